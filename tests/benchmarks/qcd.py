@@ -1,5 +1,4 @@
-"""Lattice QCD. Grid and MILC cannot be installed with pip, so their ratios to the triad, measured
-on an AVX2 EPYC, stand in for them, and plain NumPy checks the answers."""
+"""Lattice QCD, timed beside the triad. Plain NumPy checks the answers."""
 
 import math
 import time
@@ -21,11 +20,11 @@ from tests.benchmarks.measuring import (
     timer,
 )
 
-HOPPING = {  # Grid's ratio, and the target
-    (16, "double"): (0.38, 0.45),
-    (16, "single"): (0.82, 0.95),
-    (8, "double"): (0.48, 0.60),
-    (8, "single"): (1.25, 1.35),
+HOPPING = {  # the targets, in Gflop/s ÷ triad
+    (16, "double"): 0.45,
+    (16, "single"): 0.95,
+    (8, "double"): 0.60,
+    (8, "single"): 1.35,
 }
 ROUNDING = {"double": 1e-13, "single": 1e-5}
 PUBLISHED_PLAQUETTE = 0.593678, 0.000024  # Boyd et al., hep-lat/9602007: 16⁴ at β = 6.0
@@ -50,7 +49,7 @@ def numpy_hopping(u, psi):
 
 
 def hopping():
-    for (extent, precision), (grid_ratio, target) in HOPPING.items():
+    for (extent, precision), target in HOPPING.items():
         job = one_core()
         u = links.hot(job, (extent,) * 4, precision)
         psi, out = u.grid.from_numpy(random_spinors(u)), u.grid.field((4, 3), u.dtype)
@@ -60,7 +59,7 @@ def hopping():
         expected = numpy_hopping(u.to_numpy(), psi.to_numpy())
         check_same(out.to_numpy(), expected, ROUNDING[precision], "The hopping term")
         what = f"Hopping term, {extent}⁴, {precision}, Gflop/s ÷ triad"
-        yield _over_triad(what, 1320 * extent**4 / best / 1e9, triad, f"Grid {grid_ratio}", target)
+        yield _over_triad(what, 1320 * extent**4 / best / 1e9, triad, target)
         if (extent, precision) == (16, "double"):
             what = "Its first sweep, compiling included"
             yield Row(what, f"{first:.2f} s", "", *at_most(first, 2, " s"))
@@ -84,7 +83,7 @@ def cg(kappa=0.12, tolerance=1e-8):
     check_same(image, source, 10 * tolerance, "CG's solution")
     measured = f"{best * triad:.2f} ({1e3 * best:.1f} ms × {triad:.1f} GB/s)"
     what = "A CG iteration, 16⁴, double, GB of triad"
-    yield Row(what, measured, "Grid 0.70", *at_most(best * triad, 0.60))
+    yield Row(what, measured, "", *at_most(best * triad, 0.60))
 
 
 def su3():
@@ -96,7 +95,7 @@ def su3():
     best, triad = beside_triad(best_of(8, timer(job.sweep, su3_program.multiply, c, a, b)))
     check_same(c.to_numpy(), a.to_numpy() @ b.to_numpy(), ROUNDING["single"], "The product")
     what = f"SU(3) product, {products:,}, single, Gflop/s ÷ triad"
-    yield _over_triad(what, 198 * products / best / 1e9, triad, "Grid 0.82", 0.90)
+    yield _over_triad(what, 198 * products / best / 1e9, triad, 0.90)
 
 
 def heat_bath():
@@ -107,7 +106,7 @@ def heat_bath():
     # One configuration of 8⁴ scatters by about 0.002.
     check_same(links.plaquette(job, u), PUBLISHED_PLAQUETTE[0], 0.02, "The plaquette")
     what = "Heat bath, 8⁴, double, M links/s ÷ triad"
-    yield _over_triad(what, 4 * 8**4 / best / 1e6, triad, "MILC 0.060", 0.12)
+    yield _over_triad(what, 4 * 8**4 / best / 1e6, triad, 0.12)
 
 
 def plaquette():
@@ -120,6 +119,6 @@ def plaquette():
     yield Row("Plaquette, 16⁴, β = 6.0", measured, peer, *at_most(apart, 2, " σ"))
 
 
-def _over_triad(what, rate, triad, peer, target):
+def _over_triad(what, rate, triad, target):
     measured = f"{rate / triad:.3g} ({rate:.1f} ÷ {triad:.1f})"
-    return Row(what, measured, peer, *at_least(rate / triad, target))
+    return Row(what, measured, "", *at_least(rate / triad, target))
