@@ -23,8 +23,8 @@ from canopy.lattice.box import whole_number
 from canopy.lattice.field import Field
 from canopy.lattice.ownership import Ownership
 from canopy.lattice.values import check_kind
-from machine.plans import Algorithm, Plan, Planner
-from machine.stages import Blocks
+from machine.collectives.algorithms import Algorithm, Plan, Planner
+from machine.collectives.stages import Blocks
 
 __all__ = [
     "Algorithm",

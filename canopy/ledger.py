@@ -15,7 +15,7 @@ from canopy.ranks.launcher import notice
 from canopy.report import Figures, Report, TaskReport, Time
 from canopy.text import counted, duration
 from machine import Machine, Schedule, Timing
-from machine.mix import Mix
+from machine.simulator.mix import Mix
 
 ASKED_FOR_ACTORS = 'the job has engine="actors"'
 

@@ -15,7 +15,7 @@ from canopy.lattice.field import Field
 from canopy.lattice.grid import Grid, Scope
 from canopy.lattice.sets import SiteSet
 from machine import Schedule
-from machine.mix import Mix
+from machine.simulator.mix import Mix
 
 Task = Callable[..., Any]
 

@@ -7,21 +7,21 @@ from machine.errors import CanopyError
 __all__ = ["CanopyError", "Machine", "Schedule", "Timing", "allreduce_seconds", "simulate"]
 
 if TYPE_CHECKING:
-    from machine.collectives import allreduce_seconds
-    from machine.hardware import Machine
+    from machine.collectives.allreduce import allreduce_seconds
     from machine.schedule import Schedule
-    from machine.simulator import simulate
-    from machine.timing import Timing
+    from machine.simulator.simulation import simulate
+    from machine.simulator.timing import Timing
+    from machine.spec.machine import Machine
 else:  # so that the error alone needs no NumPy
     from machine import lazy
 
     __getattr__, __dir__ = lazy.on_first_use(
         globals(),
         {
-            "Machine": "machine.hardware",
+            "Machine": "machine.spec.machine",
             "Schedule": "machine.schedule",
-            "Timing": "machine.timing",
-            "allreduce_seconds": "machine.collectives",
-            "simulate": "machine.simulator",
+            "Timing": "machine.simulator.timing",
+            "allreduce_seconds": "machine.collectives.allreduce",
+            "simulate": "machine.simulator.simulation",
         },
     )

@@ -6,7 +6,7 @@ import re
 from canopy.cli.parser import Flag
 from canopy.job import ENGINES
 from canopy.study.readers import INT, PATH, TEXT, Reader, choice
-from machine.values import whole_numbers
+from machine.spec.values import whole_numbers
 
 
 def _layout(text: str) -> tuple[int, ...]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from canopy.tracing.graph import F32, F64, Node
 from canopy.tracing.operations import LIBM, NUMPY
 from canopy.tracing.program import Computed, Place, Program, Route
-from machine.mix import Mix
+from machine.simulator.mix import Mix
 
 _KINDS = {
     **dict.fromkeys([*NUMPY, "select", "cast"], "integer"),

@@ -6,8 +6,8 @@ import os
 from typing import Any, TypeVar
 
 from machine.errors import CanopyError
-from machine.hardware import Machine
-from machine.values import MAX_COUNT
+from machine.spec.machine import Machine
+from machine.spec.values import MAX_COUNT
 
 T = TypeVar("T")
 

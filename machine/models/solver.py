@@ -4,10 +4,10 @@ import math
 from typing import NamedTuple
 
 from machine.errors import CanopyError
-from machine.hardware import Machine
 from machine.models import inputs
 from machine.models.inputs import MachineLike, Result, given_or
 from machine.models.tree import allreduce
+from machine.spec.machine import Machine
 
 GIB = 2**30
 

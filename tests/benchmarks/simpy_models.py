@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import simpy
 
-from machine.routing import partition_for
+from machine.simulator.routing import partition_for
 
 
 class Path(NamedTuple):

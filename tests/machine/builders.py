@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from machine import Machine, Schedule
-from machine.routing import partition_for
+from machine.simulator.routing import partition_for
 
 FILES = Path(__file__).with_name("files")
 

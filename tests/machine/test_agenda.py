@@ -6,7 +6,7 @@ import itertools
 import numpy as np
 import pytest
 
-from machine.agenda import empty_agenda, has_events, pop, push
+from machine.simulator.agenda import empty_agenda, has_events, pop, push
 
 WAITS = {
     "smooth": lambda rng, step: rng.exponential(1e-6),

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from machine import CanopyError, Machine
-from machine.reader import dotted_keys
-from machine.spec import Spec
+from machine.spec.reader import dotted_keys
+from machine.spec.tables import Spec
 from tests.machine.builders import FILES, load
 
 CRATES = (FILES / "crates.toml").read_text()

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from machine import CanopyError, Machine
-from machine.rings import along_rings
+from machine.topology.rings import along_rings
 from tests.machine.builders import neighbors, routes
 
 QCDOC = Machine.load("qcdoc")

@@ -5,7 +5,7 @@ import pytest
 
 import canopy
 from machine import Machine
-from machine.writer import as_toml
+from machine.spec.writer import as_toml
 
 FILE = """
 version = 1

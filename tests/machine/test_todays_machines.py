@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from machine import Machine, simulate
-from machine.folding import place_closely
-from machine.torus import job_box
+from machine.topology.folding import place_closely
+from machine.topology.torus import job_box
 from tests.machine.builders import Round, Transfer, neighbors, schedule_of
 
 FUGAKU = Machine.load("fugaku")

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from machine import Machine
-from machine.crossbar import CrossbarNetwork, wire
-from machine.placement import fold
-from machine.spec import fewest_buses
-from machine.torus import partition
+from machine.spec.tables import fewest_buses
+from machine.topology.crossbar import CrossbarNetwork, wire
+from machine.topology.placement import fold
+from machine.topology.torus import partition
 from tests.machine.builders import load, neighbors, route_names, routes
 
 

@@ -7,9 +7,9 @@ from typing import Any
 from canopy.study.calibration import probes
 from canopy.study.calibration.probes import BANDWIDTH, BUFFERS, LATENCY, MESSAGE_OVERHEAD
 from machine import Machine
-from machine.parameter import Parameter
-from machine.spec import MAX_NODES
-from machine.writer import assembled
+from machine.spec.parameter import Parameter
+from machine.spec.tables import MAX_NODES
+from machine.spec.writer import assembled
 
 _ALIKE = 1.15  # working sets whose bandwidths are within this factor make one tier
 

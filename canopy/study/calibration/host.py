@@ -15,7 +15,7 @@ from canopy.ranks import launcher
 from canopy.study.calibration import description, fitting, launching, probes, timing
 from canopy.text import counted
 from machine import Machine
-from machine.writer import as_toml
+from machine.spec.writer import as_toml
 
 SECONDS = 15.0
 

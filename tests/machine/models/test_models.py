@@ -8,8 +8,8 @@ import pytest
 from scipy import integrate, stats
 
 from machine import CanopyError, Machine, allreduce_seconds, models, simulate
+from machine.collectives.stages import Blocks, at_once
 from machine.models.network import network_figures
-from machine.stages import Blocks, at_once
 from tests.machine.builders import Round, Transfer, load, schedule_of
 
 YEAR = 365.25 * 86_400

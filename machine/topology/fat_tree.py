@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from machine.network import Indices, ResourceGroup, Step, ports
-from machine.placement import nest
-from machine.spec import FatTree
+from machine.spec.tables import FatTree
+from machine.topology.network import Indices, ResourceGroup, Step, ports
+from machine.topology.placement import nest
 
 
 class FatTreeNetwork:

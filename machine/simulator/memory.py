@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from machine.schedule import Schedule
-from machine.spec import MemoryTier, Node
+from machine.spec.tables import MemoryTier, Node
 
 Times = NDArray[np.float64]
 

@@ -7,13 +7,13 @@ from typing import Literal
 import attrs
 import numpy as np
 
-from machine.halving import Cut, cuts
-from machine.hardware import Machine
-from machine.network import Indices
-from machine.routing import partition_for
+from machine.collectives.halving import Cut, cuts
+from machine.collectives.stages import Blocks, at_once, one_by_one, working
 from machine.schedule import Schedule
-from machine.simulator import simulate
-from machine.stages import Blocks, at_once, one_by_one, working
+from machine.simulator.routing import partition_for
+from machine.simulator.simulation import simulate
+from machine.spec.machine import Machine
+from machine.topology.network import Indices
 
 Algorithm = Literal["auto", "serial", "direct", "tree"]
 

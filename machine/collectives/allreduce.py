@@ -5,10 +5,10 @@ import math
 
 import numpy as np
 
-from machine.hardware import Machine
-from machine.network import Indices
 from machine.schedule import Schedule
-from machine.simulator import simulate
+from machine.simulator.simulation import simulate
+from machine.spec.machine import Machine
+from machine.topology.network import Indices
 
 BYTES_PER_TERM = 8
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from machine.errors import CanopyError
-from machine.parameter import Parameter
-from machine.reader import HEADING_KEYS, Table
-from machine.values import whole_numbers
+from machine.spec.parameter import Parameter
+from machine.spec.reader import HEADING_KEYS, Table
+from machine.spec.values import whole_numbers
 
 
 def overridden(parameters: Iterable[Parameter], settings: Mapping[str, object]) -> Table:

@@ -6,16 +6,16 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from machine import events, records
-from machine.agenda import NOBODY, empty_agenda
-from machine.hardware import Machine
-from machine.memory import shared_tiers, working_time
-from machine.mix import Mix, as_run
-from machine.records import Records
-from machine.routing import find_routes, partition_for
 from machine.schedule import Schedule
-from machine.spec import Transfers
-from machine.timing import Timeline, Timing
+from machine.simulator import events, records
+from machine.simulator.agenda import NOBODY, empty_agenda
+from machine.simulator.memory import shared_tiers, working_time
+from machine.simulator.mix import Mix, as_run
+from machine.simulator.records import Records
+from machine.simulator.routing import find_routes, partition_for
+from machine.simulator.timing import Timeline, Timing
+from machine.spec.machine import Machine
+from machine.spec.tables import Transfers
 
 
 def simulate(

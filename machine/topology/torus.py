@@ -5,12 +5,12 @@ import math
 
 import numpy as np
 
-from machine.folding import box_for, place_closely
-from machine.network import Indices, ResourceGroup, Step
-from machine.placement import fold
-from machine.remap import folded_axes
-from machine.rings import Groups, along_rings, embed
-from machine.spec import Torus
+from machine.spec.remap import folded_axes
+from machine.spec.tables import Torus
+from machine.topology.folding import box_for, place_closely
+from machine.topology.network import Indices, ResourceGroup, Step
+from machine.topology.placement import fold
+from machine.topology.rings import Groups, along_rings, embed
 
 DIRECTIONS = (1, -1)
 

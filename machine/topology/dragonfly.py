@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
-from machine.network import Indices, ResourceGroup, Step, ports
-from machine.placement import nest
-from machine.spec import Dragonfly
+from machine.spec.tables import Dragonfly
+from machine.topology.network import Indices, ResourceGroup, Step, ports
+from machine.topology.placement import nest
 
 
 class DragonflyNetwork:

@@ -6,16 +6,16 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from machine.agenda import NOBODY
-from machine.crossbar import CrossbarNetwork
-from machine.dragonfly import DragonflyNetwork
-from machine.fat_tree import FatTreeNetwork
 from machine.jit import jit
-from machine.network import Indices, Network
-from machine.records import RESOURCE, ROUTE, Records
 from machine.schedule import Schedule
-from machine.spec import Crossbar, Dragonfly, FatTree, Topology, Torus
-from machine.torus import TorusNetwork
+from machine.simulator.agenda import NOBODY
+from machine.simulator.records import RESOURCE, ROUTE, Records
+from machine.spec.tables import Crossbar, Dragonfly, FatTree, Topology, Torus
+from machine.topology.crossbar import CrossbarNetwork
+from machine.topology.dragonfly import DragonflyNetwork
+from machine.topology.fat_tree import FatTreeNetwork
+from machine.topology.network import Indices, Network
+from machine.topology.torus import TorusNetwork
 
 MOST_CACHED_PAIRS = 2**15  # all-to-all patterns that change every sweep must not fill the memory
 

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from machine.schedule import Schedule
-from machine.spec import Node, Spec
+from machine.spec.tables import Node, Spec
 
 
 class Mix(NamedTuple):

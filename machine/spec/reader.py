@@ -11,9 +11,9 @@ import cattrs
 from cattrs.gen import make_dict_structure_fn
 
 from machine.errors import CanopyError
-from machine.parameter import ORIGINS, Parameter
-from machine.spec import MemoryTier, NamedTiers, Spec, SpecError
-from machine.values import Rule, one_of
+from machine.spec.parameter import ORIGINS, Parameter
+from machine.spec.tables import MemoryTier, NamedTiers, Spec, SpecError
+from machine.spec.values import Rule, one_of
 
 VERSION = 1
 HEADING_KEYS = ("version", "name", "description")

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from machine.jit import bare_jit
-from machine.records import Record, Records
+from machine.simulator.records import Record, Records
 
 NEVER = -1.0
 NOBODY = -1

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import attrs
 
-from machine.remap import folded_axes
-from machine.values import (
+from machine.spec.remap import folded_axes
+from machine.spec.values import (
     Bandwidth,
     Bytes,
     Count,

@@ -1,0 +1,1 @@
+"""Operations that all nodes take part in, as schedules for the simulator."""

@@ -1,0 +1,1 @@
+"""The discrete-event simulator, which times a schedule on a machine."""

@@ -1,0 +1,1 @@
+"""The networks: their resources, where a job's nodes lie, and the routes between them."""
