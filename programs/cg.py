@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 import canopy
-from programs import stopping
+from programs.common import stopping
 from programs.gauge_files import GaugeFile, open_gauge
 from programs.qcd import even_odd, links
 from programs.qcd.collapsed import CollapsedWilson

@@ -17,7 +17,8 @@ import numpy as np
 
 import canopy
 from canopy import collectives
-from programs import checks, npy_files, ranks, shared_files
+from programs.common import checks, ranks
+from programs.formats import npy_files, shared_files
 
 MACHINE = "acpmaps"
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import canopy
-from programs import checks
+from programs.common import checks
 from programs.qcd import links
 
 MACHINE = "acpmaps"

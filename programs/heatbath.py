@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 import canopy
-from programs import autocorrelation, checks, ranks
-from programs.qcd import links, updates
+from programs.common import checks, ranks
+from programs.qcd import autocorrelation, links, updates
 from programs.qcd.chain import Chain
 
 MACHINE = "acpmaps"

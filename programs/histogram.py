@@ -7,7 +7,8 @@ import numpy as np
 
 import canopy
 from canopy import Field, Site
-from programs import checks, ranks, shared_files
+from programs.common import checks, ranks
+from programs.formats import shared_files
 from programs.sparse import requests
 
 

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 import canopy
-from programs import checks, images, ranks, stopping
+from programs.common import checks, ranks, stopping
+from programs.formats import images
 
 MACHINE = "qcdoc"
 SIDES = {"size": 2}

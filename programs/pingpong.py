@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import canopy
-from programs import checks, ranks, rates
+from programs.common import checks, ranks, rates
 
 MACHINE = "qpace"
 

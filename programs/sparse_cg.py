@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import canopy
-from programs import checks, shared_files, stopping
-from programs.sparse import definiteness, matrix_market, poisson, vector_files
+from programs.common import checks, stopping
+from programs.formats import matrix_market, shared_files, vector_files
+from programs.sparse import definiteness, poisson
 from programs.sparse.conjugate_gradient import solve
 from programs.sparse.matrix import MAX_BLOCK, Matrix
 

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import canopy
-from programs import checks, ranks, rates
+from programs.common import checks, ranks, rates
 
 MACHINE = "qcdoc"
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 import canopy
-from programs import checks, ranks, rates
+from programs.common import checks, ranks, rates
 from programs.qcd.su3 import haar
 
 MACHINE = "qs20"

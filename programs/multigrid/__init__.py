@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 import canopy
-from programs import checks, ranks, shared_files, stopping
+from programs.common import checks, ranks, stopping
+from programs.formats import shared_files
 from programs.multigrid import convergence, sources
 from programs.multigrid.cycle import Prolongation, Smoother, VCycle, check_size
 from programs.multigrid.halos import WIDEST_BLOCK, WIDTH, WideLevel

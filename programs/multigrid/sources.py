@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import canopy
-from programs import npy_files
+from programs.formats import npy_files
 
 
 async def noise(site: canopy.Site, f: canopy.Field) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 import canopy
-from programs import ranks
+from programs.common import ranks
 
 # Another value of one of these would make another chain.
 FIXED = ("lattice", "beta", "overrelax", "precision", "start")

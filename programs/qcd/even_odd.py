@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 import canopy
+from programs.common.stopping import Stop
 from programs.qcd import least_squares
 from programs.qcd.wilson import EVEN, ODD, Wilson
-from programs.stopping import Stop
 
 
 class Schur:

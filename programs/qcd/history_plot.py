@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import canopy
-from programs.autocorrelation import Estimate
+from programs.qcd.autocorrelation import Estimate
 from programs.qcd.chain import Chain
 
 FORMATS = ("png", "pdf", "svg")

@@ -11,7 +11,7 @@ import numpy as np
 
 import canopy
 from canopy import Field, Site
-from programs.stopping import Stop
+from programs.common.stopping import Stop
 
 TINY = math.ulp(0)  # so that a residual that has vanished gives a step of 0, not 0/0
 

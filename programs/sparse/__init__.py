@@ -1,1 +1,1 @@
-"""What the irregular programs share: sparse matrices, their files, and random requests."""
+"""What the irregular programs share: sparse matrices and random requests."""

@@ -12,9 +12,9 @@ import numpy as np
 
 import canopy
 from canopy import Field, Site
+from programs.common.stopping import Stop
 from programs.sparse import definiteness
 from programs.sparse.matrix import Matrix
-from programs.stopping import Stop
 
 VANISHED = 1e-60  # an |r|² beyond which steps would only underflow
 

@@ -8,8 +8,8 @@ import numpy as np
 import canopy
 from programs import heatbath
 from programs import su3 as su3_program
+from programs.common.stopping import Stop
 from programs.qcd import even_odd, links, updates, wilson
-from programs.stopping import Stop
 from tests.benchmarks.measuring import (
     Row,
     at_least,

@@ -3,7 +3,7 @@ import pyerrors
 import pytest
 from scipy import signal
 
-from programs.autocorrelation import estimate
+from programs.qcd.autocorrelation import estimate
 
 
 def chain(memory, length):

@@ -6,7 +6,8 @@ import pytest
 from PIL import Image
 
 import canopy
-from programs import images, jacobi
+from programs import jacobi
+from programs.formats import images
 
 PICTURE = np.random.default_rng(3).integers(0, 256, (7, 12), np.uint8)
 

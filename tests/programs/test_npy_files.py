@@ -7,7 +7,7 @@ import pytest
 from numpy.lib import format as npy
 
 import canopy
-from programs import npy_files
+from programs.formats import npy_files
 
 ARRAY = np.arange(24.0).reshape(4, 6)
 

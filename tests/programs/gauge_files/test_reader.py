@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import canopy
-from programs.gauge_files import open_gauge, sites, storage, write_gauge
+from programs.formats.gauge import sites, storage
+from programs.gauge_files import open_gauge, write_gauge
 from tests.programs.gauge_files import encoders
 from tests.programs.gauge_files.encoders import ENCODERS
 from tests.programs.gauge_files.fields import all_links, averages

@@ -10,7 +10,7 @@ import pytest
 from PIL import ExifTags, Image
 
 import canopy
-from programs import images
+from programs.formats import images
 
 GREYS = np.random.default_rng(1).integers(0, 256, (24, 40), np.uint8)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import canopy
-from programs import images
+from programs.formats import images
 
 EDGES = np.array([[-297, 0, 368], [12, -1, 255]])
 DAT = "3 2\n-297 0 368\n12 -1 255\n"

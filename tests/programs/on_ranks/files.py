@@ -7,8 +7,9 @@ import numpy as np
 
 import canopy
 from canopy.lattice import values
-from programs import shared_files
-from programs.gauge_files import open_gauge, storage, su3, write_gauge
+from programs.formats import shared_files
+from programs.formats.gauge import storage, su3
+from programs.gauge_files import open_gauge, write_gauge
 from programs.qcd.collapsed import CollapsedWilson
 from tests.programs.gauge_files import encoders
 from tests.programs.gauge_files.fields import random_links

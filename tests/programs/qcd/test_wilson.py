@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import canopy
+from programs.common.stopping import Stop
 from programs.qcd import even_odd, wilson
-from programs.stopping import Stop
 from tests.programs.qcd import dense
 
 LATTICE = (4, 2, 2, 6)

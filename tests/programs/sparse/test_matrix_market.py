@@ -10,7 +10,7 @@ import scipy.io
 from scipy import sparse
 
 import canopy
-from programs.sparse import matrix_market, text_files
+from programs.formats import matrix_market, text_files
 
 BANNER = "%%MatrixMarket matrix coordinate real symmetric\n"
 CLEAN = BANNER + "3 3 4\n1 1 4\n2 1 -1.5e-1\n2 2 5\n3 3 6\n"

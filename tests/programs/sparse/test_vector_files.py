@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import canopy
-from programs.sparse import vector_files
+from programs.formats import vector_files
 
 
 def npy(array):

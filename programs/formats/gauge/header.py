@@ -4,9 +4,9 @@ import dataclasses
 import re
 from decimal import Decimal
 
-from programs.gauge_files.checksums import Method
-from programs.gauge_files.errors import Refusal
-from programs.gauge_files.storage import Storage
+from programs.formats.gauge.checksums import Method
+from programs.formats.gauge.errors import Refusal
+from programs.formats.gauge.storage import Storage
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from programs.gauge_files.sites import Indices
-from programs.gauge_files.storage import Slab
+from programs.formats.gauge.sites import Indices
+from programs.formats.gauge.storage import Slab
 
 WORD_MASK = 0xFFFFFFFF
 ROTATION_PERIODS = (29, 31)

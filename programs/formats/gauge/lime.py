@@ -4,8 +4,8 @@ import dataclasses
 import struct
 from typing import BinaryIO
 
-from programs.gauge_files.errors import Refusal
-from programs.gauge_files.storage import read_exactly
+from programs.formats.gauge.errors import Refusal
+from programs.formats.gauge.storage import read_exactly
 
 MAGIC = bytes.fromhex("456789ab")
 VERSION = 1

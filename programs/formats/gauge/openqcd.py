@@ -5,10 +5,10 @@ from typing import BinaryIO
 
 import numpy as np
 
-from programs.gauge_files.errors import Refusal
-from programs.gauge_files.header import Header, Stated
-from programs.gauge_files.sites import Coordinates, Indices, Lattice, spelled, step
-from programs.gauge_files.storage import Storage, read_exactly
+from programs.formats.gauge.errors import Refusal
+from programs.formats.gauge.header import Header, Stated
+from programs.formats.gauge.sites import Coordinates, Indices, Lattice, spelled, step
+from programs.formats.gauge.storage import Storage, read_exactly
 
 HEADER = struct.Struct("<4id")  # t, x, y, z, and the mean of Re Tr over the plaquettes
 MAX_EXTENT = 1 << 14

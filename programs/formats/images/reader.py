@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 import canopy
-from programs.images import compressed, pgm, text
-from programs.images.raster import WHITE, Raster, Refusal
+from programs.formats.images import compressed, pgm, text
+from programs.formats.images.raster import WHITE, Raster, Refusal
 
 
 def read_image(path: Path) -> Raster:

@@ -4,16 +4,16 @@ import dataclasses
 import re
 from typing import BinaryIO
 
-from programs.gauge_files import checksums
-from programs.gauge_files.errors import Refusal
-from programs.gauge_files.header import (
+from programs.formats.gauge import checksums
+from programs.formats.gauge.errors import Refusal
+from programs.formats.gauge.header import (
     Checksum,
     Header,
     parse_average,
     parse_checksum,
     parse_extent,
 )
-from programs.gauge_files.storage import Storage, read_exactly, starts_unitary
+from programs.formats.gauge.storage import Storage, read_exactly, starts_unitary
 
 BEGIN = re.compile(rb"(\xef\xbb\xbf)?(\s|#[^\r\n]*+)*+BEGIN_HEADER", re.IGNORECASE)
 END = re.compile(rb"[\r\n][ \t]*END_HEADER[ \t]*(\r*\n|\r)", re.IGNORECASE)

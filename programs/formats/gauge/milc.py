@@ -3,11 +3,11 @@
 import struct
 from typing import BinaryIO
 
-from programs.gauge_files import checksums
-from programs.gauge_files.errors import Refusal
-from programs.gauge_files.header import Checksum, Header
-from programs.gauge_files.sites import spelled
-from programs.gauge_files.storage import Storage, read_exactly
+from programs.formats.gauge import checksums
+from programs.formats.gauge.errors import Refusal
+from programs.formats.gauge.header import Checksum, Header
+from programs.formats.gauge.sites import spelled
+from programs.formats.gauge.storage import Storage, read_exactly
 
 MAGIC = 20103
 BYTE_ORDER_OF_MAGIC = {struct.pack(f"{order}i", MAGIC): order for order in "<>"}

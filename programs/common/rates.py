@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 import canopy
-from programs import ranks
+from programs.common import ranks
 
 
 def emulated_seconds(job: canopy.Job, action: Callable[[], object]) -> float:

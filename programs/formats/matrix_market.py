@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from programs.sparse import text_files
-from programs.sparse.text_files import Lines, Piece, Refusal, content, quoted
+from programs.formats import text_files
+from programs.formats.text_files import Lines, Piece, Refusal, content, quoted
 
 MAX_EXTENT = (1 << 31) - 1
 

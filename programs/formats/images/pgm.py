@@ -7,8 +7,8 @@ import re
 
 import numpy as np
 
-from programs.images import text
-from programs.images.raster import Raster, Refusal
+from programs.formats.images import text
+from programs.formats.images.raster import Raster, Refusal
 
 _TEXT_MAGIC = re.compile(r"\s*[Pp]2\b")
 _BINARY_MAGIC = re.compile(rb"[Pp]5[\s#]")

@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import canopy
-from programs import ranks
-from programs.gauge_files import ildg, milc, nersc, openqcd, su3
-from programs.gauge_files.errors import Refusal, naming
-from programs.gauge_files.header import Checksum, Header
-from programs.gauge_files.sites import Coordinates, Indices, Lattice, slabs, spelled
-from programs.gauge_files.storage import Slab, Storage
+from programs.common import ranks
+from programs.formats.gauge import ildg, milc, nersc, openqcd, su3
+from programs.formats.gauge.errors import Refusal, naming
+from programs.formats.gauge.header import Checksum, Header
+from programs.formats.gauge.sites import Coordinates, Indices, Lattice, slabs, spelled
+from programs.formats.gauge.storage import Slab, Storage
 
 # openQCD comes last because it has no magic number.
 FORMATS = (

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import canopy
-from programs import ranks, shared_files
-from programs.gauge_files import checksums, ildg, nersc, su3
-from programs.gauge_files.errors import Refusal, naming
-from programs.gauge_files.sites import Coordinates, Lattice, numbered, slabs
-from programs.gauge_files.storage import Storage
+from programs.common import ranks
+from programs.formats import shared_files
+from programs.formats.gauge import checksums, ildg, nersc, su3
+from programs.formats.gauge.errors import Refusal, naming
+from programs.formats.gauge.sites import Coordinates, Lattice, numbered, slabs
+from programs.formats.gauge.storage import Storage
 
 FORMATS = {"nersc": (nersc.frame, checksums.Nersc()), "ildg": (ildg.frame, checksums.Scidac())}
 

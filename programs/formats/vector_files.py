@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import canopy
-from programs import npy_files
-from programs.sparse import matrix_market, text_files
-from programs.sparse.text_files import Lines, Piece, Refusal
+from programs.formats import matrix_market, npy_files, text_files
+from programs.formats.text_files import Lines, Piece, Refusal
 
 _EMPTY_CELLS = re.compile(r"(?<![,; \t])[,; \t]++$", re.MULTILINE)
 _BRACKETED_REAL = re.compile(r"\([^()j\n]*\)")

@@ -8,9 +8,9 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from programs.gauge_files import su3
-from programs.gauge_files.errors import Refusal
-from programs.gauge_files.sites import Coordinates, Indices, Lattice, batches, spelled, x_fastest
+from programs.formats.gauge import su3
+from programs.formats.gauge.errors import Refusal
+from programs.formats.gauge.sites import Coordinates, Indices, Lattice, batches, spelled, x_fastest
 
 # The stored form of some sites, one a row.
 Slab = NDArray[np.uint8]

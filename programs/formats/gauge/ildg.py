@@ -3,17 +3,17 @@
 import re
 from typing import BinaryIO
 
-from programs.gauge_files import checksums, inference, lime
-from programs.gauge_files.errors import Refusal
-from programs.gauge_files.header import (
+from programs.formats.gauge import checksums, inference, lime
+from programs.formats.gauge.errors import Refusal
+from programs.formats.gauge.header import (
     Checksum,
     Header,
     parse_average,
     parse_checksum,
     parse_extent,
 )
-from programs.gauge_files.sites import Lattice, spelled
-from programs.gauge_files.storage import Storage, read_exactly
+from programs.formats.gauge.sites import Lattice, spelled
+from programs.formats.gauge.storage import Storage, read_exactly
 
 ILDG_FORMAT = "ildg-format"
 ILDG_LINKS = "ildg-binary-data"

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from programs.images.raster import WHITE, Raster, Refusal
+from programs.formats.images.raster import WHITE, Raster, Refusal
 
 _MAGIC = {"PNG": b"\x89PNG", "JPEG": b"\xff\xd8\xff"}
 

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from programs.gauge_files.errors import Refusal
-from programs.gauge_files.sites import Coordinates, Lattice
+from programs.formats.gauge.errors import Refusal
+from programs.formats.gauge.sites import Coordinates, Lattice
 
 Links = NDArray[np.complex128]
 

@@ -6,9 +6,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-from programs.gauge_files.errors import Refusal
-from programs.gauge_files.sites import step
-from programs.gauge_files.storage import Storage, starts_unitary
+from programs.formats.gauge.errors import Refusal
+from programs.formats.gauge.sites import step
+from programs.formats.gauge.storage import Storage, starts_unitary
 
 SAMPLE_SITES = 512
 # Re Tr / 3 of unrelated links averages 0 ± 0.01 over the sample; a plaquette is 0.4 or more.

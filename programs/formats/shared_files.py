@@ -11,7 +11,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 import canopy
-from programs import ranks
+from programs.common import ranks
 
 # Ascending places in a file, and the record that goes to each.
 Records = tuple[NDArray[np.intp], NDArray[Any]]

@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from programs.images.raster import Raster, Refusal
+from programs.formats.images.raster import Raster, Refusal
 
 LARGEST = 1e15  # so that no sum of squares overflows
 

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 import canopy
-from programs.images.raster import WHITE, Raster
+from programs.formats.images.raster import WHITE, Raster
 
 _PILLOW_FORMATS = {".pgm": "PPM", ".png": "PNG"}
 

@@ -1,0 +1,1 @@
+"""Other codes' files: gauge configurations, images, matrices, vectors and arrays."""

@@ -1,0 +1,1 @@
+"""The gauge formats, one a module. `programs.gauge_files` is their public face."""
