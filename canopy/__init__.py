@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from canopy.errors import CanopyError, ConvergenceError, PredictionError
-from canopy.progress import progress  # now, or its module of the same name could hide it
+from canopy.base.errors import CanopyError, ConvergenceError, PredictionError
+from canopy.base.progress import progress
 from canopy.ranks import ending as _ending
 
 __all__ = [
@@ -28,13 +28,13 @@ __all__ = [
 
 if TYPE_CHECKING:
     from canopy import collectives, models, study
-    from canopy.checkpoint import load_checkpoint, save_checkpoint
-    from canopy.files import atomic_write, check_writable
-    from canopy.job import Job
+    from canopy.base.files import atomic_write, check_writable
+    from canopy.job.checkpoint import load_checkpoint, save_checkpoint
+    from canopy.job.job import Job
+    from canopy.job.report import Report
     from canopy.lattice.field import Field
     from canopy.lattice.grid import Grid
-    from canopy.report import Report
-    from canopy.site import Site
+    from canopy.task.site import Site
     from machine import Machine
 else:  # only those who use a name pay for its import
     from machine import lazy as _lazy
@@ -44,16 +44,16 @@ else:  # only those who use a name pay for its import
         {
             "Field": "canopy.lattice.field",
             "Grid": "canopy.lattice.grid",
-            "Job": "canopy.job",
+            "Job": "canopy.job.job",
             "Machine": "machine",
-            "Report": "canopy.report",
-            "Site": "canopy.site",
-            "atomic_write": "canopy.files",
-            "check_writable": "canopy.files",
+            "Report": "canopy.job.report",
+            "Site": "canopy.task.site",
+            "atomic_write": "canopy.base.files",
+            "check_writable": "canopy.base.files",
             "collectives": "canopy.collectives",
-            "load_checkpoint": "canopy.checkpoint",
+            "load_checkpoint": "canopy.job.checkpoint",
             "models": "canopy.models",
-            "save_checkpoint": "canopy.checkpoint",
+            "save_checkpoint": "canopy.job.checkpoint",
             "study": "canopy.study",
         },
     )

@@ -11,9 +11,9 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
+from canopy.base.errors import CanopyError, ConvergenceError
+from canopy.base.installed import DISTRIBUTION, installed
 from canopy.cli.overview import SUMMARIES, overview
-from canopy.errors import CanopyError, ConvergenceError
-from canopy.installed import DISTRIBUTION, installed
 from canopy.ranks import ending, launcher
 
 FAILED, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141
@@ -80,7 +80,7 @@ def _run(command: str, words: list[str]) -> None:
 
 
 def _no_such_command(word: str) -> CanopyError:
-    from canopy.study.options import suggestion
+    from canopy.study.loading.options import suggestion
 
     is_program = word.endswith(".py") or word in installed("program")
     hint = f" Did you mean run {word}?" if is_program else suggestion(word, SUMMARIES)
@@ -115,7 +115,7 @@ def _show(error: BaseException) -> None:
         # Python flushes standard output again as it exits, and would complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     elif isinstance(error, CanopyError):
-        from canopy.text import printable
+        from canopy.base.text import printable
 
         message = "\n".join([f"canopy: {error}", *getattr(error, "__notes__", []), *_origin(error)])
         print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
@@ -125,7 +125,7 @@ def _show(error: BaseException) -> None:
 
 def _origin(error: BaseException) -> list[str]:
     """The line of a user's file that made the faulty call, as no traceback will show it."""
-    from canopy.study.loading import is_users_file
+    from canopy.study.loading.modules import is_users_file
 
     calls = list(traceback.walk_tb(error.__traceback__))[:-1]
     return [

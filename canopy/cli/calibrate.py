@@ -7,7 +7,7 @@ from canopy.cli import flags, output
 from canopy.cli.overview import SUMMARIES
 from canopy.cli.parser import Flag, Parser
 from canopy.study.calibration.host import SECONDS
-from canopy.study.readers import INT, PATH, reader_for
+from canopy.study.loading.readers import INT, PATH, reader_for
 
 _OUT = Path("host.toml")
 _FLAGS = (

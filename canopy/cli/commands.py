@@ -4,14 +4,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 from canopy import study
+from canopy.base.errors import CanopyError
+from canopy.base.text import as_text
 from canopy.cli import flags, output
 from canopy.cli.overview import SUMMARIES
 from canopy.cli.parser import Parser
 from canopy.cli.request import Request, with_settings
-from canopy.errors import CanopyError
 from canopy.ranks import launcher
 from canopy.study.repeating import PREDICTED
-from canopy.text import as_text
 from machine import Machine
 
 _MACHINE = (flags.MACHINE, flags.SET)

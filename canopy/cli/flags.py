@@ -4,8 +4,8 @@ import argparse
 import re
 
 from canopy.cli.parser import Flag
-from canopy.job import ENGINES
-from canopy.study.readers import INT, PATH, TEXT, Reader, choice
+from canopy.job.job import ENGINES
+from canopy.study.loading.readers import INT, PATH, TEXT, Reader, choice
 from machine.spec.values import whole_numbers
 
 

@@ -5,15 +5,15 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from canopy import models
+from canopy.base.text import Table, as_text, duration, energy
 from canopy.cli import flags, output
 from canopy.cli.overview import SUMMARIES
 from canopy.cli.parser import OWN, Parser, description_of
 from canopy.cli.request import with_settings
-from canopy.study.options import Option, suggestion
-from canopy.study.plain import plain
-from canopy.study.program import Program
-from canopy.study.readers import reader_for
-from canopy.text import Table, as_text, duration, energy
+from canopy.study.loading.options import Option, suggestion
+from canopy.study.loading.plain import plain
+from canopy.study.loading.program import Program
+from canopy.study.loading.readers import reader_for
 from machine import Machine
 
 _MODELS = {name.replace("_", "-"): getattr(models, name) for name in models.__all__}

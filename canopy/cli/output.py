@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from canopy.base.text import Table, printable
 from canopy.ranks import launcher
-from canopy.study.display import Shown
-from canopy.text import Table, printable
+from canopy.study.plots.display import Shown
 
 _MOST_ITEMS = 256
 

@@ -1,6 +1,6 @@
 """What `canopy --help` prints. It imports nothing of the runtime, so that it comes at once."""
 
-from canopy.installed import installed
+from canopy.base.installed import installed
 
 SUMMARIES = {
     "run": "Run a program, and report what it costs on an emulated machine.",

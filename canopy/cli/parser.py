@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from canopy.errors import CanopyError
-from canopy.study.options import REQUIRED, suggestion
-from canopy.study.program import Program
-from canopy.study.readers import FLAG, Reader, as_typed
+from canopy.base.errors import CanopyError
+from canopy.study.loading.options import REQUIRED, suggestion
+from canopy.study.loading.program import Program
+from canopy.study.loading.readers import FLAG, Reader, as_typed
 
 OWN = "own "  # begins the names of the program's values among those of the command
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import attrs
 
+from canopy.base.errors import CanopyError
+from canopy.base.files import check_writable
+from canopy.base.installed import installed
 from canopy.cli import flags, output
 from canopy.cli.parser import OWN, Flag, Parser, description_of
-from canopy.errors import CanopyError
-from canopy.files import check_writable
-from canopy.installed import installed
-from canopy.study.display import check_plot
-from canopy.study.program import Program
+from canopy.study.loading.program import Program
+from canopy.study.plots.display import check_plot
 from machine import Machine
 
 

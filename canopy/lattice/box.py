@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.errors import CanopyError
+from canopy.base.errors import CanopyError
 
 Coordinates = tuple[NDArray[np.int64], ...]
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.errors import CanopyError, PredictionError
-from canopy.interrupts import uninterrupted
+from canopy.base.errors import CanopyError, PredictionError
+from canopy.base.interrupts import uninterrupted
+from canopy.base.unknown import Unknown
 from canopy.lattice import memory, values
 from canopy.lattice.box import Box
 from canopy.lattice.storage import Storage
-from canopy.unknown import Unknown
 
 if TYPE_CHECKING:
     from canopy.lattice.grid import Grid

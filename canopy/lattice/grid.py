@@ -9,13 +9,13 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from canopy.errors import CanopyError
+from canopy.base.errors import CanopyError
 from canopy.lattice import memory, values
 from canopy.lattice.box import Box, Coordinates, extents, node_counts
 from canopy.lattice.field import Field
 from canopy.lattice.layout import Layout
 from canopy.lattice.offset import Offset
-from canopy.lattice.ownership import Ownership, factor
+from canopy.lattice.partition import Ownership, factor
 from canopy.lattice.sets import Map, SiteSet
 from canopy.lattice.storage import Storage
 from canopy.ranks.world import ALONE, World

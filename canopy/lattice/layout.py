@@ -16,9 +16,9 @@ import os
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.errors import CanopyError
+from canopy.base.errors import CanopyError
 from canopy.lattice.box import Box, Coordinates
-from canopy.lattice.ownership import factorizations
+from canopy.lattice.partition import factorizations
 
 _TILE_BLOCKS = 32
 _FEWEST_TILES = 32  # so that padding the last one costs little

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.errors import CanopyError
+from canopy.base.errors import CanopyError
 from canopy.ranks import launcher
 
 CACHE_LINE = 64

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from canopy.errors import CanopyError
+from canopy.base.errors import CanopyError
 
 
 class _Vector(tuple[Any, ...]):

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from canopy.errors import CanopyError
+from canopy.base.errors import CanopyError
+from canopy.base.unknown import Unknown
 from canopy.lattice.box import Box
-from canopy.unknown import Unknown
 
 WholeGrid = ArrayLike | Callable[..., Any]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from canopy.study.program import Run
+from canopy.study.loading.program import Run
 
 
 def attributed(notes: Sequence[str], runs: Sequence[tuple[str, Run]]) -> list[str]:

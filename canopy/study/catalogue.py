@@ -4,11 +4,11 @@ from typing import Any
 
 import attrs
 
-from canopy.study.display import Shown
-from canopy.study.plain import plain
-from canopy.study.program import MachineLike
-from canopy.study.readers import as_typed
-from canopy.text import Table, counted
+from canopy.base.text import Table, counted
+from canopy.study.loading.plain import plain
+from canopy.study.loading.program import MachineLike
+from canopy.study.loading.readers import as_typed
+from canopy.study.plots.display import Shown
 from machine import Machine
 
 

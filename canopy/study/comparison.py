@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 
-from canopy.report import summary_rows
-from canopy.study import drawing
+from canopy.base.text import Table, counted, printable
+from canopy.job.report import summary_rows
 from canopy.study.attribution import attributed
-from canopy.study.display import Drawn
-from canopy.study.program import MachineLike, Program, ProgramLike, Run
+from canopy.study.loading.program import MachineLike, Program, ProgramLike, Run
+from canopy.study.plots import drawing
+from canopy.study.plots.display import Drawn
 from canopy.study.repeating import Case, check_job_options, notes_on, run_all
-from canopy.text import Table, counted, printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

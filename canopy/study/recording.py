@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from canopy.errors import CanopyError
-from canopy.job import Job
+from canopy.base.errors import CanopyError
+from canopy.base.text import Table
+from canopy.job.job import Job
+from canopy.job.ledger import Ledger
 from canopy.lattice.box import whole_number
-from canopy.ledger import Ledger
-from canopy.study import perfetto, pictures
-from canopy.study.display import Drawn
-from canopy.study.tape import Load, Tape
-from canopy.text import Table
+from canopy.study.plots import perfetto, pictures
+from canopy.study.plots.display import Drawn
+from canopy.study.plots.tape import Load, Tape
 from machine import Machine
 
 if TYPE_CHECKING:

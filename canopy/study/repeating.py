@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from canopy.errors import CanopyError
-from canopy.progress import progress
-from canopy.study.plain import plain
-from canopy.study.program import Program, Run
-from canopy.unknown import refusing_text
+from canopy.base.errors import CanopyError
+from canopy.base.progress import progress
+from canopy.base.unknown import refusing_text
+from canopy.study.loading.plain import plain
+from canopy.study.loading.program import Program, Run
 
 STATEFUL_WORDS = {"checkpoint", "resume"}
 JOB_OPTIONS = ("threads", "merge_rounds", "engine", "seed", "workers", "predict")

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import attrs
 
-from canopy.errors import CanopyError
-from canopy.study import drawing
-from canopy.study.display import Drawn
-from canopy.study.plain import plain
-from canopy.study.program import MachineLike, Program, ProgramLike
-from canopy.text import Table, printable
+from canopy.base.errors import CanopyError
+from canopy.base.text import Table, printable
+from canopy.study.loading.plain import plain
+from canopy.study.loading.program import MachineLike, Program, ProgramLike
+from canopy.study.plots import drawing
+from canopy.study.plots.display import Drawn
 
 if TYPE_CHECKING:
     import matplotlib.figure

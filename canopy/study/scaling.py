@@ -4,15 +4,15 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from canopy.errors import CanopyError
+from canopy.base.errors import CanopyError
+from canopy.base.text import counted
 from canopy.lattice.box import extents
 from canopy.study import weak_scaling
 from canopy.study.attribution import attributed
-from canopy.study.program import MachineLike, Program, ProgramLike, Run
-from canopy.study.readers import as_typed
+from canopy.study.loading.program import MachineLike, Program, ProgramLike, Run
+from canopy.study.loading.readers import as_typed
 from canopy.study.repeating import Case, check_job_options, notes_on, predict_or_run_all
 from canopy.study.series import Point, Series
-from canopy.text import counted
 
 DEFAULT_NODES = (1, 2, 4, 8, 16)
 

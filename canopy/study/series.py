@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
 
-from canopy.files import atomic_write
-from canopy.study import drawing
-from canopy.study.display import Drawn
-from canopy.study.plain import plain
-from canopy.study.program import Run
-from canopy.study.readers import as_typed
-from canopy.text import Table, duration, energy, printable
+from canopy.base.files import atomic_write
+from canopy.base.text import Table, duration, energy, printable
+from canopy.study.loading.plain import plain
+from canopy.study.loading.program import Run
+from canopy.study.loading.readers import as_typed
+from canopy.study.plots import drawing
+from canopy.study.plots.display import Drawn
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,11 +6,11 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from canopy.errors import CanopyError
+from canopy.base.errors import CanopyError
 from canopy.lattice.box import extents, whole_number
-from canopy.lattice.ownership import factorizations
-from canopy.study.program import Program, Run
-from canopy.study.readers import as_typed
+from canopy.lattice.partition import factorizations
+from canopy.study.loading.program import Program, Run
+from canopy.study.loading.readers import as_typed
 
 SIZE_OPTIONS = ("lattice", "size")
 _TOLERATED_GROWTH = 1.5

@@ -6,15 +6,9 @@ from typing import Any
 import attrs
 import numpy as np
 
-from canopy import reductions
-from canopy.lattice.grid import Grid
-from canopy.lattice.storage import Storage
-from canopy.sweep import Cost
-from canopy.tracing.counting import mixes
-from canopy.tracing.graph import BOOL, FALSE, I64, TRUE
-from canopy.tracing.lifting import cast, leaves, lift
-from canopy.tracing.operations import int_range
-from canopy.tracing.program import (
+from canopy.ir.builder import BOOL, FALSE, I64, TRUE
+from canopy.ir.primitives import int_range
+from canopy.ir.program import (
     Computed,
     FieldType,
     Itinerary,
@@ -25,9 +19,15 @@ from canopy.tracing.program import (
     Send,
     Total,
 )
+from canopy.lattice.grid import Grid
+from canopy.lattice.storage import Storage
+from canopy.task import results
+from canopy.task.sweep import Cost
+from canopy.tracing.cost import mixes
 from canopy.tracing.refusal import Untraceable
 from canopy.tracing.site import Change, Effects
 from canopy.tracing.tracer import Path, Tracer
+from canopy.tracing.values.lifting import cast, leaves, lift
 
 
 class Assembler:
@@ -160,7 +160,7 @@ class Assembler:
     def _result(self, returned: dict[int, Any]) -> Any:
         if not returned:
             return None
-        if len({reductions.form(value) for value in returned.values()}) > 1:
+        if len({results.form(value) for value in returned.values()}) > 1:
             raise Untraceable(
                 "returns values of different forms on different paths", "Return one form, or None."
             )
@@ -171,9 +171,7 @@ class Assembler:
                 for k in range(len(first))
             )
             return [self._result(column) for column in columns]
-        wide = reductions.accumulator(
-            np.result_type(*(x.dtype for x in returned.values())), self._how
-        )
+        wide = results.accumulator(np.result_type(*(x.dtype for x in returned.values())), self._how)
         widened = {n: cast(x, I64 if wide == BOOL else wide) for n, x in returned.items()}
         dtype, start = next(iter(widened.values())).part_dtype, len(self._totals)
         neutral = self._graph.const(identity(dtype, self._how), dtype)
@@ -192,7 +190,7 @@ def identity(dtype: np.dtype[Any], how: str) -> float:
 def lifted_result(tracer: Tracer, returned: Any) -> Any:
     if isinstance(returned, tuple):
         return tuple(lifted_result(tracer, part) for part in returned)
-    return None if returned is None else lift(tracer, returned, reductions.WHAT)
+    return None if returned is None else lift(tracer, returned, results.WHAT)
 
 
 def _field_type(storage: Storage) -> FieldType:

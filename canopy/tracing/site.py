@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from canopy import random
+from canopy.ir.builder import I64, TRUE, U64
+from canopy.ir.program import Computed, FixedRoute, Part, Place, Route, Stop
 from canopy.lattice.field import Field
 from canopy.lattice.grid import Grid
 from canopy.lattice.offset import Coords
 from canopy.lattice.sets import Map
-from canopy.site import Address, At, Request, Site
-from canopy.tracing import retrying
-from canopy.tracing.graph import I64, TRUE, U64
-from canopy.tracing.lifting import cast, from_elements, lift, plain
-from canopy.tracing.program import Computed, FixedRoute, Part, Place, Route, Stop
+from canopy.task import random
+from canopy.task.site import Address, At, Request, Site
+from canopy.tracing.control import retry
 from canopy.tracing.refusal import Untraceable
-from canopy.tracing.stand_ins import TracedField, TracedMap
-from canopy.tracing.traced import Traced
 from canopy.tracing.tracer import Tracer
+from canopy.tracing.values.lifting import cast, from_elements, lift, plain
+from canopy.tracing.values.stand_ins import TracedField, TracedMap
+from canopy.tracing.values.traced import Traced
 
 
 class Change(NamedTuple):
@@ -131,7 +131,7 @@ class TracingSite(Site):
         return random.box_muller(uniforms(0), uniforms(1)) if normal else uniforms(0)
 
     def _retry(self, trial: Callable[[], tuple[Any, Any]], limit: int) -> Any:
-        return retrying.trace_loop(self._tracer, trial, limit)
+        return retry.trace_loop(self._tracer, trial, limit)
 
     def _work(self, flops: float) -> None:
         self._tracer.leave_merged_arm()

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from canopy.slips import no_dropped_coroutines
-from canopy.sweep import Sweep, body_of, start
-from canopy.tracing import dispatch
+from canopy.ir.program import Program, Route
+from canopy.task.diagnostics import no_dropped_coroutines
+from canopy.task.sweep import Sweep, body_of, start
 from canopy.tracing.assembling import Assembler, lifted_result
-from canopy.tracing.branching import Branches
 from canopy.tracing.budget import Budget
+from canopy.tracing.capture.mirror import Mirror, Source
+from canopy.tracing.control.branching import Branches
 from canopy.tracing.guards import Binder, Inputs
-from canopy.tracing.mirror import Mirror, Source
-from canopy.tracing.program import Program, Route
 from canopy.tracing.refusal import CannotMerge, Namespace, Signal, Untraceable, describe, place
+from canopy.tracing.rules import dispatch
 from canopy.tracing.site import Effects, TracingSite
 from canopy.tracing.tracer import PRECISIONS, Tracer
 

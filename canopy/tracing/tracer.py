@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import attrs
 
-from canopy.errors import CanopyError
+from canopy.base.errors import CanopyError
+from canopy.ir.builder import BOOL, TRUE, Graph
 from canopy.tracing.budget import CALL, Budget
-from canopy.tracing.graph import BOOL, TRUE, Graph
 from canopy.tracing.guards import Guards
 from canopy.tracing.refusal import CannotMerge, Namespace, Signal, Untraceable
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import canopy
-from canopy.compiler import pool
+from canopy.backends.cpu import pool
 from tests.canopy.common import noise
 
 MACHINES = [

@@ -20,7 +20,7 @@ def imported_by(*words):
 )
 def test_no_work_needs_no_numpy(words):
     imported = imported_by(*words)
-    assert "canopy.errors" in imported
+    assert "canopy.base.errors" in imported
     assert not imported & {"numpy", "numba", "llvmlite", "attrs"}
 
 

@@ -61,7 +61,7 @@ def test_a_resumed_chain_is_the_same_bit_for_bit_on_other_nodes(tmp_path, precis
 KILLED_IN_A_WRITE = """
 import os, signal, sys
 import canopy
-from canopy.checkpoint import members
+from canopy.job.checkpoint import members
 from programs import heatbath
 from programs.qcd import chain
 

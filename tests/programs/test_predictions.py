@@ -3,7 +3,7 @@
 import pytest
 
 import canopy
-from canopy.study.program import Program
+from canopy.study.loading.program import Program
 
 PREDICTABLE = [
     ("cg", {"lattice": (4, 4, 2, 4), "iterations": 2, "pion": True}),

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import attrs
 
-from canopy.compiler import pool
-from canopy.errors import CanopyError
-from canopy.files import atomic_write, check_writable
+from canopy.backends.cpu import pool
+from canopy.base.errors import CanopyError
+from canopy.base.files import atomic_write, check_writable
+from canopy.base.progress import progress
+from canopy.base.text import counted
 from canopy.lattice.box import whole_number
-from canopy.progress import progress
 from canopy.ranks import launcher
 from canopy.study.calibration import description, fitting, launching, probes, timing
-from canopy.text import counted
 from machine import Machine
 from machine.spec.writer import as_toml
 

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from canopy.compiler.pool import host_cores
+from canopy.backends.cpu.pool import host_cores
 from canopy.ranks import launcher
 from machine import Machine
 

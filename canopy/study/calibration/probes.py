@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from canopy.job import Job
+from canopy.job.job import Job
 from canopy.lattice import memory
 from canopy.lattice.field import Field
 from canopy.lattice.grid import Grid
 from canopy.study.calibration import tasks
-from canopy.sweep import Task
+from canopy.task.sweep import Task
 
 SWEEP_OVERHEAD = "node.sweep_overhead"
 BUFFERS = "buffers"  # of every tier

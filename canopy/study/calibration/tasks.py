@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from canopy.lattice.field import Field
-from canopy.site import Site
+from canopy.task.site import Site
 
 _PRODUCTS = 6
 _STEPS = 8

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from canopy.ledger import Bill
+from canopy.job.ledger import Bill
 from canopy.ranks.world import World
 from canopy.study.calibration.probes import Probe
 from machine import Machine, Schedule, allreduce_seconds, simulate

@@ -3,9 +3,9 @@
 import pytest
 
 from canopy import Job
-from canopy.installed import installed
-from canopy.study.program import Program
-from canopy.study.readers import PATH
+from canopy.base.installed import installed
+from canopy.study.loading.program import Program
+from canopy.study.loading.readers import PATH
 
 INPUTS = {"edges", "file", "gauge", "image", "input", "matrix", "rhs", "source"}
 REQUIRED = {"gauge": "--file absent.nersc"}

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from canopy.study import loading
+from canopy.study.loading import modules
 
 CHROMA = [0.034234, 0.694755, 0.034269, 0.00598865, 0.00166017, 0.000545867, 0.00018601, 6.4102e-05]
 
@@ -138,8 +138,8 @@ def test_a_wrong_name_is_refused(canopy, line, message):
 
 
 def test_a_program_that_cannot_be_imported_spoils_no_other(canopy, monkeypatch):
-    programs = loading.installed("program") | {"broken": "no_such_module"}
-    monkeypatch.setattr(loading, "installed", lambda kind: programs)
+    programs = modules.installed("program") | {"broken": "no_such_module"}
+    monkeypatch.setattr(modules, "installed", lambda kind: programs)
     assert "broken cannot be loaded: No module named" in canopy("run broken").refusal
     assert "--kappa" in canopy("run cg --help").out
 

@@ -4,7 +4,7 @@ import csv
 
 import pytest
 
-from canopy.installed import installed
+from canopy.base.installed import installed
 
 PAPER = """
 from canopy.study import Claim, Curve, Figure, Reproduction

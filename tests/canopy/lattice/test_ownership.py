@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import canopy
-from canopy.lattice.ownership import Ownership
+from canopy.lattice.partition import Ownership
 from tests.canopy import oracle
 from tests.canopy.common import boundaries, lattices
 

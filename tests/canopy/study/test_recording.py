@@ -8,7 +8,7 @@ import pytest
 
 import canopy
 from canopy import study
-from canopy.study import tape
+from canopy.study.plots import tape
 
 
 async def pull(site, u):

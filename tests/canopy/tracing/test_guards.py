@@ -10,8 +10,8 @@ import weakref
 import numpy as np
 import pytest
 
-from canopy.compiler import probe
-from canopy.compiler.kernel import Kernel
+from canopy.backends.cpu.kernel import Kernel
+from canopy.engines.compiled import spot_check
 from tests.canopy.tracing.harness import Pair, Run, sample
 
 WORLD = """
@@ -53,7 +53,7 @@ def or_else(function):
 @pytest.fixture
 def unchecked(monkeypatch):
     """Without the check on a few sites, only the guards stand between a change and an error."""
-    monkeypatch.setattr(probe, "CHECKED_SITES", 0)
+    monkeypatch.setattr(spot_check, "CHECKED_SITES", 0)
 
 
 @pytest.fixture

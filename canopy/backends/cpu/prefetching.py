@@ -1,0 +1,63 @@
+"""Ask early for the memory that a kernel is about to stream through.
+
+The hardware loses track of fields with many numbers to a site, which a body reads out of order,
+and it stops at each page. So data is asked for in the order of its addresses, a little with each
+load. Of the reads of one number, only the first to get to a site needs this; but a sweep over one
+parity reads its own sites and the others as two streams.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from canopy.backends.cpu import staging
+from canopy.backends.llvm.builder import Function
+from canopy.ir.program import FieldType, Program
+from canopy.lattice.grid import MAX_AXES
+from canopy.lattice.memory import CACHE_LINE
+
+BYTES_AHEAD = 2048
+FEWEST_VECTORS_AHEAD = 2
+
+
+Loads = Mapping[tuple[int, int | None], list[int]]  # the numbers, by slot and route
+
+
+def leading(program: Program, loads: Loads) -> Loads:
+    """For each number of a field and each parity, the read that reaches furthest on in C order."""
+    furthest: dict[tuple[int, int, int], tuple[tuple[int, ...], int | None]] = {}
+    for (slot, route), numbers in loads.items():
+        step = (0,) * MAX_AXES if route is None else program.routes[route]
+        if isinstance(step, tuple):
+            for number in numbers:
+                stream = slot, number, sum(step) % 2
+                if stream not in furthest or step > furthest[stream][0]:
+                    furthest[stream] = step, route
+    chosen = defaultdict(list)
+    for (slot, number, _), (_, route) in furthest.items():
+        chosen[slot, route].append(number)
+    return chosen
+
+
+class Prefetcher:
+    def __init__(self, code: Function, loads: int) -> None:
+        """The body of the loop makes this many `loads`."""
+        self._code, self._loads, self._done = code, loads, 0
+        self._lines: list[tuple[str, int]] = []
+
+    def follow(self, field: FieldType, base: str, vector: str, numbers: Iterable[int]) -> None:
+        code, size = self._code, field.dtype.itemsize
+        ahead = max(FEWEST_VECTORS_AHEAD, BYTES_AHEAD // (len(field.outside) * code.lanes * size))
+        start = staging.vector_address(code, field, base, code.let(f"add i64 {vector}, {ahead}"))
+        lines = sorted({number * field.lanes * size // CACHE_LINE for number in numbers})
+        self._lines += [(start, line * CACHE_LINE) for line in lines]
+
+    def before_load(self) -> None:
+        due = slice(*(n * len(self._lines) // self._loads for n in (self._done, self._done + 1)))
+        self._done += 1
+        for start, offset in self._lines[due]:
+            prefetch(self._code, start, offset)
+
+
+def prefetch(code: Function, start: str, offset: int = BYTES_AHEAD) -> None:
+    hints = ("i32", "0"), ("i32", "3"), ("i32", "1")  # a read, into the nearest data cache
+    code.call("llvm.prefetch.p0", "void", ("ptr", code.offset(start, offset)), *hints)

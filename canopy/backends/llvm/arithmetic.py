@@ -1,0 +1,171 @@
+"""The graph's arithmetic as vector instructions, with NumPy's results in the corner cases."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from canopy.backends.llvm import vector_math
+from canopy.backends.llvm.builder import DType, Function
+from canopy.ir import primitives
+from canopy.ir.builder import BOOL, F64, U64
+from canopy.task import random
+
+_INTRINSICS = {
+    **{name: name for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")},
+    "abs": "fabs",
+}
+_FLOAT_COMPARISONS = {"lt": "olt", "le": "ole", "eq": "oeq", "ne": "une"}
+
+
+def apply(code: Function, op: str, dtype: DType, *args: str) -> str:
+    """`op` on arguments of type `dtype`."""
+    vector, operands = code.vector(dtype), ", ".join(args)
+    sign = "s" if dtype.kind == "i" else "u"
+    if dtype.kind == "f":
+        return _float(code, op, dtype, *args)
+    if op in primitives.COMPARISONS:
+        return code.let(f"icmp {sign * (op[0] == 'l')}{op} {vector} {operands}")
+    if op in ("max", "min"):
+        return code.intrinsic(sign + op, dtype, *args)
+    if op in ("shl", "shr"):
+        return _shift(code, op, dtype, *args)
+    if op in ("floordiv", "mod"):
+        return _divide(code, op, dtype, *args)
+    return code.let(f"{op} {vector} {operands}")
+
+
+def cast(code: Function, value: str, source: DType, target: DType) -> str:
+    def convert(instruction: str, value: str, before: DType, after: DType) -> str:
+        return code.let(f"{instruction} {code.vector(before)} {value} to {code.vector(after)}")
+
+    grows = target.itemsize > source.itemsize or source.kind == "b"
+    if target.kind == "f":
+        by_kind = {"f": "fpext" if grows else "fptrunc", "i": "sitofp"}
+        return convert(by_kind.get(source.kind, "uitofp"), value, source, target)
+    if source.kind == "f":
+        wide = target if target == U64 else np.dtype(np.int64)
+        whole = convert("fptoui" if target == U64 else "fptosi", value, source, wide)
+        return cast(code, code.let(f"freeze {code.vector(wide)} {whole}"), wide, target)
+    if grows:
+        return convert("sext" if source.kind == "i" else "zext", value, source, target)
+    return value if target.itemsize == source.itemsize else convert("trunc", value, source, target)
+
+
+def _float(code: Function, op: str, dtype: DType, *args: str) -> str:
+    vector = code.vector(dtype)
+    if op in _FLOAT_COMPARISONS:
+        return code.let(f"fcmp {_FLOAT_COMPARISONS[op]} {vector} {', '.join(args)}")
+    if op in _INTRINSICS:
+        return code.intrinsic(_INTRINSICS[op], dtype, *args)
+    if op in vector_math.FUNCTIONS:
+        return vector_math.vectorized(code, op, dtype, *args)
+    if op in primitives.LIBM:
+        return vector_math.libm(code, op, dtype, *args)
+    if op == "hypot":
+        return _hypot(code, dtype, *args)
+    a, b = args
+    if op in ("max", "min"):  # a NaN in either wins
+        best = code.select(
+            vector, code.let(f"fcmp {'ogt' if op == 'max' else 'olt'} {vector} {a}, {b}"), a, b
+        )
+        return code.select(vector, code.let(f"fcmp uno {vector} {a}, {a}"), a, best)
+    return code.let(f"f{op} {vector} {a}, {b}")
+
+
+def _hypot(code: Function, dtype: DType, a: str, b: str) -> str:
+    """Scaled by a power of two where the squares would overflow or vanish."""
+    do, number = functools.partial(_float, code), functools.partial(code.constant, dtype=dtype)
+    exponent = np.finfo(dtype).maxexp
+    a, b, vector = do("abs", dtype, a), do("abs", dtype, b), code.vector(dtype)
+    is_infinite = apply(code, "or", BOOL, *(do("eq", dtype, x, number(np.inf)) for x in (a, b)))
+    size = do("add", dtype, a, b)
+    scale = back = number(1)
+    for direction in (1, -1):
+        limit = number(2.0 ** (direction * exponent * 3 // 8))
+        beyond = do("lt", dtype, *(limit, size)[::direction])
+        shift = direction * exponent * 3 // 4
+        scale = code.select(vector, beyond, number(2.0**-shift), scale)
+        back = code.select(vector, beyond, number(2.0**shift), back)
+    a, b = do("mul", dtype, a, scale), do("mul", dtype, b, scale)
+    squares = code.intrinsic("fmuladd", dtype, a, a, do("mul", dtype, b, b))
+    length = do("mul", dtype, do("sqrt", dtype, squares), back)
+    return code.select(vector, is_infinite, number(np.inf), length)  # even beside a NaN
+
+
+def _shift(code: Function, op: str, dtype: DType, value: str, count: str) -> str:
+    vector, last = code.vector(dtype), code.constant(8 * dtype.itemsize - 1, dtype)
+    if op == "shr" and dtype.kind == "i":
+        return code.let(f"ashr {vector} {value}, {code.intrinsic('umin', dtype, count, last)}")
+    shifted = code.let(f"{'shl' if op == 'shl' else 'lshr'} {vector} {value}, {count}")
+    return code.select(
+        vector, code.let(f"icmp ule {vector} {count}, {last}"), shifted, "zeroinitializer"
+    )
+
+
+def _divide(code: Function, op: str, dtype: DType, a: str, b: str) -> str:
+    """Rounds down, and gives 0 for a division by 0, where the hardware would trap."""
+    vector, zero, one = code.vector(dtype), "zeroinitializer", code.constant(1, dtype)
+    do, mask = functools.partial(apply, code), np.dtype(bool)
+    by_zero = do("eq", dtype, b, zero)
+    if dtype.kind == "u":
+        safe = code.select(vector, by_zero, one, b)
+        result = code.let(f"{'urem' if op == 'mod' else 'udiv'} {vector} {a}, {safe}")
+        return code.select(vector, by_zero, zero, result)
+    trivial = do("or", mask, by_zero, do("eq", dtype, b, code.constant(-1, dtype)))
+    safe = code.select(vector, trivial, one, b)
+    quotient = code.let(f"sdiv {vector} {a}, {safe}")
+    rest = do("sub", dtype, a, do("mul", dtype, quotient, safe))
+    opposite = do("lt", dtype, do("xor", dtype, rest, b), zero)
+    wraps = do("and", mask, opposite, do("ne", dtype, rest, zero))
+    if op == "mod":
+        return code.select(vector, wraps, do("add", dtype, rest, b), rest)
+    quotient = code.select(vector, wraps, do("sub", dtype, quotient, one), quotient)
+    return code.select(vector, trivial, do("mul", dtype, a, b), quotient)
+
+
+def divide_by_constant(code: Function, op: str, dtype: DType, a: str, b: int) -> str:
+    """For `b > 0`. LLVM turns the division into a multiplication."""
+    vector, divisor = code.vector(dtype), code.constant(b, dtype)
+    if b & (b - 1) == 0:
+        if op == "mod":
+            return code.let(f"and {vector} {a}, {code.constant(b - 1, dtype)}")
+        return apply(code, "shr", dtype, a, code.constant(b.bit_length() - 1, dtype))
+    return _divide(code, op, dtype, a, divisor)
+
+
+class Word:
+    """A vector of uint64 on which `random.block` can compute."""
+
+    def __init__(self, code: Function, value: str) -> None:
+        self._code, self.value = code, value
+
+    def _apply(self, instruction: str, other: Any) -> "Word":
+        code = self._code
+        operand = other.value if isinstance(other, Word) else code.constant(other, U64)
+        return Word(code, code.let(f"{instruction} {code.vector(U64)} {self.value}, {operand}"))
+
+    def __mul__(self, other: Any) -> "Word":
+        return self._apply("and", random.WORD)._apply("mul", other)  # a 32-bit product is cheaper
+
+    __add__ = functools.partialmethod(_apply, "add")
+    __and__ = functools.partialmethod(_apply, "and")
+    __or__ = functools.partialmethod(_apply, "or")
+    __xor__ = functools.partialmethod(_apply, "xor")
+    __lshift__ = functools.partialmethod(_apply, "shl")
+    __rshift__ = functools.partialmethod(_apply, "lshr")
+
+
+def block(code: Function, *inputs: str) -> tuple[Word, ...]:
+    """Philox on the seed, the epoch, the site's index and its count of draws."""
+    return random.block(*(Word(code, x) for x in inputs))
+
+
+def uniform(code: Function, words: tuple[Word, ...], half: int, dtype: DType) -> str:
+    bits, scale = random.fraction_bits(words[2 * half], words[2 * half + 1], dtype)
+    # Below 2**52 an integer is the fraction of a double, which is quicker than a conversion.
+    biased = (bits | int(np.float64(2.0**52).view(np.int64))).value
+    real = code.let(f"bitcast {code.vector(U64)} {biased} to {code.vector(F64)}")
+    centred = _float(code, "sub", F64, real, code.constant(2.0**52 - 0.5, F64))
+    result = _float(code, "mul", F64, centred, code.constant(scale, F64))
+    return result if dtype == F64 else cast(code, result, F64, dtype)

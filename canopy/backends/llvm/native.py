@@ -1,0 +1,85 @@
+"""Turn LLVM IR into machine code for this host."""
+
+import ctypes
+import functools
+import threading
+from pathlib import Path
+from typing import Any
+
+from canopy.backends.llvm import code_cache
+
+_LOCK = threading.Lock()  # LLVM's context is shared
+
+
+class NativeCode:
+    """`run(frame, first_chunk, end_chunk)` calls the module's `kernel` without the GIL."""
+
+    def __init__(self, ir: str) -> None:
+        self._ir = ir
+        with _LOCK:
+            llvm, machine = _llvm(), _target_machine()
+            code = code_cache.cached(
+                _toolchain() + ir, lambda: machine.emit_object(_optimized(ir, machine))
+            )
+            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            self._engine.finalize_object()
+        prototype = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+        self.address: int = self._engine.get_function_address("kernel")
+        self.run = prototype(self.address)
+
+    def assembly(self) -> str:
+        with _LOCK:
+            machine = _target_machine()
+            return str(machine.emit_assembly(_optimized(self._ir, machine)))
+
+
+@functools.lru_cache(maxsize=256)
+def compile_ir(ir: str) -> NativeCode:
+    """Offsets and extents are no part of the IR, so many traces share one piece of code."""
+    return NativeCode(ir)
+
+
+@functools.cache
+def has_fma() -> bool:
+    llvm = _llvm()
+    return not llvm.get_process_triple().startswith("x86") or llvm.get_host_cpu_features()["fma"]
+
+
+@functools.cache
+def _llvm() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm
+
+
+@functools.cache
+def _toolchain() -> str:
+    """All but the IR that decides the code: this file's settings, LLVM and the processor."""
+    llvm = _llvm()
+    host = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
+    return repr((Path(__file__).read_bytes(), llvm.llvm_version_info, host))
+
+
+def _target_machine() -> Any:
+    llvm = _llvm()
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        cpu=llvm.get_host_cpu_name(),
+        features=llvm.get_host_cpu_features().flatten(),
+        opt=2,
+        jit=True,
+    )
+
+
+def _optimized(ir: str, machine: Any) -> Any:
+    """The graph is folded and vectorised already; LLVM's own passes would only cost time."""
+    llvm = _llvm()
+    module = llvm.parse_assembly(ir)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    return module

@@ -1,0 +1,1 @@
+"""What every layer may use: errors, files, interrupts, progress, text, and unknown values."""

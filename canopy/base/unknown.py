@@ -1,0 +1,207 @@
+"""What a sweep returns in a prediction: a value of known type and shape, and no more.
+
+Arithmetic on it gives another, so it can be passed to later sweeps. A decision on it is an error.
+"""
+
+import contextlib
+import contextvars
+import inspect
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from canopy.base import dataflow
+from canopy.base.errors import PredictionError
+
+_BINARY = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
+_OTHERS = "lt le gt ge eq ne neg pos abs invert"
+
+# The functions and methods whose results' shapes and types follow from their arguments'.
+_SHAPE_KEEPING = """
+    all allclose amax amin angle any append argmax argmin argsort around astype average cholesky
+    clip column_stack concatenate conj conjugate copy cross cumprod cumsum det diag diagonal diff
+    dot eigh eigvalsh einsum expand_dims fft fft2 fftn fftshift flatten flip hstack ifft ifft2
+    ifftn imag inner inv irfft isclose item kron matrix_transpose max mean median min moveaxis norm
+    outer pinv prod qr ravel real reshape rfft roll round slogdet solve sort squeeze stack std sum
+    svd swapaxes tensordot tolist trace transpose tril triu var vdot vstack where
+"""
+_OF_THE_TYPE = "shape ndim size dtype nbytes itemsize iscomplexobj isrealobj result_type"
+
+_takes_text: contextvars.ContextVar[bool] = contextvars.ContextVar("takes_text", default=True)
+
+
+class Unknown:
+    __slots__ = ("sample",)
+    __array_priority__ = 150
+
+    def __init__(self, like: Any) -> None:
+        is_array = isinstance(like, np.ndarray)
+        self.sample = np.broadcast_to(like.dtype.type(1), like.shape) if is_array else type(like)(1)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self.sample)  # so that `isinstance` takes the branch that a real run would
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if method == "at" or any(type(out) is not Unknown for out in kwargs.pop("out", ())):
+            _refuse("puts a sweep's result into an array", "Write `a = a + x`, not `a += x`.")
+        return _apply(getattr(ufunc, method), *args, **kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function.__name__ in _OF_THE_TYPE.split():
+            return function(*_samples(args))
+        if function.__module__ == "numpy.linalg" and np.ndim(args[0]) > 1:
+            ones = np.asarray(_samples(args[0]))  # which would be singular
+            args = ones + np.eye(*ones.shape[-2:], dtype=ones.dtype), *args[1:]
+        return _call(function, args[1:] if function is not np.where else (), *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        member = getattr(self.sample, name)
+        if name in _OF_THE_TYPE.split():
+            return member
+        if name in ("real", "imag", "T", "mT"):
+            return _hide(member)
+        if name == "fill":
+            return lambda value: None
+        if not callable(member):
+            _needs_values()
+        return lambda *args, **kwargs: _call(member, args, *args, **kwargs)
+
+    def __getitem__(self, index: Any) -> Any:
+        return _hide(self.sample[index])  # an unknown index or mask refuses by itself
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        """Whatever goes in, the array is as unknown as before."""
+
+    def __len__(self) -> int:
+        return len(self.sample)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(_hide, self.sample)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return _apply(round, self, digits)
+
+    def __divmod__(self, other: Any) -> Any:
+        return _apply(divmod, self, other)
+
+    def __format__(self, spec: str = "") -> str:
+        if not _takes_text.get():
+            _refuse("turns a sweep's result into text", "Skip that step `if job.predict`.")
+        return "unknown"
+
+    __repr__ = __format__
+
+    def __bool__(self) -> NoReturn:
+        _refuse(
+            "decides on a value that the fields hold",
+            "Run a fixed number of sweeps, with no test of convergence. "
+            "For max, min or a choice of values, use np.maximum, np.minimum or np.where.",
+        )
+
+    def __float__(self) -> float:
+        return math.nan if _decides_nothing() else self.__int__()
+
+    def __complex__(self) -> complex:
+        return complex(math.nan, math.nan) if _decides_nothing() else self.__int__()
+
+    def __int__(self) -> NoReturn:
+        _refuse(
+            "turns a sweep's result into a plain number, on which it might then decide",
+            "Leave out float() and int(), and use NumPy's functions in place of math's.",
+        )
+
+    __index__ = __hash__ = __int__
+
+    def __array__(self, *args: Any, **kwargs: Any) -> Any:
+        like = np.asarray(self.sample)
+        if like.dtype.kind not in "fc" or not _decides_nothing():
+            _needs_values()
+        return np.broadcast_to(like.dtype.type(math.nan), like.shape)
+
+
+@contextlib.contextmanager
+def refusing_text() -> Iterator[None]:
+    """For a prediction that nobody asked for, which must not put "unknown" in a user's files."""
+    token = _takes_text.set(False)
+    try:
+        yield
+    finally:
+        _takes_text.reset(token)
+
+
+def without_nans(value: Any) -> Any:
+    """In a prediction a NaN is an unknown that `float()` has converted. Make it one again."""
+    if type(value) in (tuple, list):
+        return type(value)(map(without_nans, value))
+    if type(value) is dict:
+        return {key: without_nans(item) for key, item in value.items()}
+    is_float = issubclass(type(value), float | complex | np.inexact | np.ndarray)
+    return Unknown(value) if is_float and np.any(value != value) else value
+
+
+def _decides_nothing() -> bool:
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith((__name__, "numpy")):
+        frame = frame.f_back
+    return dataflow.is_harmless(frame)
+
+
+def _needs_values() -> NoReturn:
+    _refuse(
+        "needs the values of a field or of a sweep",
+        "Skip that step `if job.predict`. To make an array of results, use np.stack.",
+    )
+
+
+def _refuse(what: str, remedy: str) -> NoReturn:
+    raise PredictionError(f"A prediction has no values, but the program {what}.\n{remedy}")
+
+
+def _call(function: Callable[..., Any], options: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`options` are the arguments that might be counts, on which the result's shape would hang."""
+    is_search = function is np.where and len(args) == 1
+    if function.__name__ not in _SHAPE_KEEPING.split() or is_search or "out" in kwargs:
+        _needs_values()
+    if _holds_count((*options, *kwargs.values())):
+        _needs_values()
+    return _apply(function, *args, **kwargs)
+
+
+def _holds_count(value: Any) -> bool:
+    if type(value) in (tuple, list):
+        return any(map(_holds_count, value))
+    return type(value) is Unknown and np.asarray(value.sample).dtype.kind in "biu"
+
+
+def _apply(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    with np.errstate(all="ignore"):
+        return _hide(function(*_samples(args), **{k: _samples(x) for k, x in kwargs.items()}))
+
+
+def _samples(value: Any) -> Any:
+    if type(value) in (tuple, list):
+        return type(value)(map(_samples, value))
+    return value.sample if type(value) is Unknown else value
+
+
+def _hide(result: Any) -> Any:
+    if isinstance(result, tuple | list):
+        return getattr(type(result), "_make", type(result))(map(_hide, result))
+    is_value = isinstance(result, int | float | complex | np.ndarray | np.generic)
+    return Unknown(result) if is_value else result
+
+
+def _method(function: Callable[..., Any], order: int = 1) -> Callable[..., Any]:
+    return lambda *operands: _apply(function, *operands[::order])
+
+
+for _name in (_BINARY + " " + _OTHERS).split():
+    setattr(Unknown, f"__{_name}__", _method(getattr(operator, f"__{_name}__")))
+for _name in _BINARY.split():
+    setattr(Unknown, f"__r{_name}__", _method(getattr(operator, f"__{_name}__"), order=-1))

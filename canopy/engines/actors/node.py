@@ -1,0 +1,154 @@
+"""A node as an actor: its sites' tasks, the scheduler that coalesces their reads, and a server."""
+
+import operator
+from collections import deque
+from typing import Any
+
+import numpy as np
+import trio
+
+from canopy.engines.actors.fabric import Fabric, Gather, RemoteRead, RemoteWrite, Work
+from canopy.engines.actors.shard import Shard
+from canopy.engines.actors.site import NodeSite, Places
+from canopy.lattice.box import Box
+from canopy.task.python_site import Change
+from canopy.task.sweep import Cost, Sweep
+
+
+class SiteFailed(Exception):
+    """Carries a task's exception out through the nurseries."""
+
+    def __init__(self, coords: tuple[int, ...], error: Exception) -> None:
+        self.coords, self.error = tuple(coords), error
+
+
+class Abandoned(BaseException):
+    """Ends a site that shields a read from the cancellation of its sweep."""
+
+
+class Node:
+    def __init__(
+        self,
+        rank: int,
+        sweep: Sweep,
+        arguments: tuple[tuple[Any, ...], dict[str, Any]],
+        cost: Cost | None,
+        fabric: Fabric,
+        shard: Shard,
+    ) -> None:
+        self.rank = rank
+        self.shard = shard
+        self.returned: list[tuple[int, Any]] = []
+        self.drew = False
+        self.done = trio.Event()
+        self._sweep, self._arguments, self._cost, self._fabric = sweep, arguments, cost, fabric
+        box = sweep.sites.grid._ownership.box(rank)
+        self._unstarted, self.places = _sites_in(box, sweep), Places(box)
+        self._suspended: list[trio.lowlevel.Task] = []
+        self._running = 0
+        self._idle = trio.Event()
+        self._reads: list[RemoteRead] = []
+        self._writes: list[RemoteWrite] = []
+        self._ended: list[NodeSite] = []
+
+    @trio.lowlevel.enable_ki_protection  # suspended sites rely on the `finally`
+    async def run(self, after: trio.Event | None) -> None:
+        """Serve other nodes until the fabric closes, and run this node's sites `after` an event."""
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._serve)
+            try:
+                if after is not None:
+                    await after.wait()
+                while self._suspended or self._unstarted:
+                    await self._round(nursery)
+            finally:
+                self.done.set()
+                self._resume()
+
+    async def _serve(self) -> None:
+        async for message in self._fabric.mailbox(self.rank):
+            if isinstance(message, Gather):
+                message.reply_to.send_nowait([self.shard.look_up(*at) for at in message.places])
+            else:
+                for change in message.changes:
+                    self.shard.accept(change)
+
+    async def _round(self, nursery: trio.Nursery) -> None:
+        if resumed := self._resume():
+            await self._wait_for(resumed)
+        limit = self._sweep.threads or 1
+        # A new site suspends at most once, so a batch can never overshoot the limit.
+        while batch := min(limit - len(self._suspended), len(self._unstarted)):
+            for _ in range(batch):
+                nursery.start_soon(self._run_next_site, name=self._sweep.name)
+            await self._wait_for(batch)
+        flops = memory_bytes = 0.0
+        for site in sorted(self._ended, key=operator.attrgetter("_index")):
+            cost = self._cost or site._estimate()
+            flops += cost.flops + site._declared
+            memory_bytes += cost.memory_bytes
+        work = Work(flops, memory_bytes, resumed if self._sweep.threads else 0)
+        reads, writes = self._reads, self._writes
+        self._reads, self._writes, self._ended = [], [], []
+        await self._fabric.end_round(self.rank, work, reads, writes)
+
+    async def _wait_for(self, count: int) -> None:
+        """Wait until `count` sites have each suspended or ended."""
+        self._running, self._idle = count, trio.Event()
+        await self._idle.wait()
+
+    def _resume(self) -> int:
+        resumed, self._suspended = self._suspended, []
+        for task in resumed:
+            trio.lowlevel.reschedule(task)
+        return len(resumed)
+
+    async def _run_next_site(self) -> None:
+        self._fabric.poll()
+        # Taking the site only now keeps C order, however trio shuffles the batch.
+        site = NodeSite(self, *self._unstarted.popleft())
+        try:
+            returned = await site._run(*self._arguments)
+        except Exception as error:
+            raise SiteFailed(site.coords, error) from None
+        except Abandoned:
+            return
+        if returned is not None:
+            self.returned.append((site._index, returned))
+        self.drew |= site._draws > 0
+        self._ended.append(site)
+        self._pause()
+
+    @trio.lowlevel.enable_ki_protection
+    async def suspend(self, reads: list[RemoteRead]) -> None:
+        """Only the node ends this wait: a site that left it by itself would upset the rounds."""
+        if not self.done.is_set():
+            self._reads += reads
+            self._suspended.append(trio.lowlevel.current_task())
+            self._pause()
+            await trio.lowlevel.wait_task_rescheduled(lambda _: trio.lowlevel.Abort.FAILED)
+        if self.done.is_set():
+            await trio.lowlevel.checkpoint()
+            raise Abandoned
+
+    def post(self, change: Change) -> None:
+        owner = change.field._grid._ownership.owner(change.target)
+        if owner == self.rank:
+            self.shard.accept(change)
+        else:
+            self._writes.append(RemoteWrite(owner, change))
+
+    def _pause(self) -> None:
+        self._running -= 1
+        if not self._running:
+            self._idle.set()
+
+
+def _sites_in(box: Box, sweep: Sweep) -> deque[tuple[tuple[int, ...], int, int]]:
+    if not box.size:
+        return deque()
+    members = sweep.sites._members(box)
+    coords = zip(*(x.tolist() for x in members), strict=True)
+    indices = np.ravel_multi_index(members, sweep.sites.grid.shape)
+    places = np.ravel_multi_index(tuple(map(operator.sub, members, box.start)), box.shape)
+    return deque(zip(coords, indices.tolist(), places.tolist(), strict=True))

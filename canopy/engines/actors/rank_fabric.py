@@ -1,0 +1,108 @@
+"""The fabric between MPI ranks, each of which runs one node."""
+
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+import trio
+from numpy.typing import NDArray
+
+from canopy.engines.actors.fabric import Fabric, RemoteRead, RemoteWrite
+from canopy.engines.actors.shard import Shard
+from canopy.lattice.field import Field
+from canopy.lattice.grid import Scope
+from canopy.ranks.mpi import INTERRUPTED, MpiWorld
+from canopy.ranks.post import Post
+from canopy.task.python_site import Change
+
+_Name = tuple[int, tuple[int, ...], bytes]  # a field's serial, and a view's shape and components
+
+
+class FailedElsewhere(Exception):
+    """A site of another rank has raised, so there is no use in going on."""
+
+
+class _Request(NamedTuple):
+    places: list[tuple[_Name, tuple[int, ...]]]
+
+
+class _Reply(NamedTuple):
+    values: list[Any]
+
+
+class _Changes(NamedTuple):
+    changes: list[tuple[int, _Name, tuple[int, ...], bytes, bool]]
+
+
+class RankFabric(Fabric):
+    def __init__(self, scope: Scope, shard: Shard, coalesce: bool) -> None:
+        super().__init__(scope.world.size, coalesce)
+        self._world, self._scope, self._shard = cast(MpiWorld, scope.world), scope, shard
+        self._post = Post(self._world, self._receive)
+        self._fields: dict[_Name, Field] = {}
+        self._awaited: dict[int, list[list[RemoteRead]]] = {}  # by owner, the oldest first
+        self._must_stop = False
+        self._world.closed = "a task may not make a collective call"
+
+    def poll(self) -> None:
+        self._post.poll()
+        if self._must_stop:
+            raise FailedElsewhere
+
+    def finish(self, failure: BaseException | None) -> None:
+        """Serve the other ranks until all have ended the sweep."""
+        world = self._world
+        if not isinstance(failure, Exception | None):
+            world.closed = INTERRUPTED
+            return
+        if failure is not None and not self._must_stop:
+            for peer in {*range(world.size)} - {world.rank}:
+                self._post.send(peer, None)
+        self._post.close()
+        world.closed = None
+
+    async def _deliver(
+        self, gathers: list[list[RemoteRead]], scatters: list[list[RemoteWrite]]
+    ) -> None:
+        for blocks in gathers:
+            self._awaited.setdefault(blocks[0].owner, []).append(blocks)
+            self._post.send(blocks[0].owner, _Request([(_name(x.field), x.coords) for x in blocks]))
+        for writes in scatters:
+            changes = [
+                (source, _name(field), target, value.tobytes(), add)
+                for _, (source, field, target, value, add) in writes
+            ]
+            self._post.send(writes[0].owner, _Changes(changes))
+        self._await_replies()
+
+    @trio.lowlevel.disable_ki_protection  # an owner may be in a task that never ends
+    def _await_replies(self) -> None:
+        self._post.wait(lambda: not any(self._awaited.values()))
+
+    def _receive(self, sender: int, letter: _Request | _Reply | _Changes | None) -> None:
+        if isinstance(letter, _Request):
+            found = (self._shard.look_up(self._field(name), at) for name, at in letter.places)
+            self._post.send(sender, _Reply([value.tobytes() for value in found]))
+        elif isinstance(letter, _Reply):
+            for block, data in zip(self._awaited[sender].pop(0), letter.values, strict=True):
+                block.value = _value(block.field, data)[()]
+        elif isinstance(letter, _Changes):
+            for source, name, target, data, add in letter.changes:
+                field = self._field(name)
+                self._shard.accept(Change(source, field, target, _value(field, data), add))
+        else:
+            self._must_stop = True
+
+    def _field(self, name: _Name) -> Field:
+        if name not in self._fields:
+            serial, shape, components = name
+            (storage,) = (x for x in self._scope.storages if x.serial == serial)
+            self._fields[name] = Field(storage, np.frombuffer(components, np.int64).reshape(shape))
+        return self._fields[name]
+
+
+def _name(field: Field) -> _Name:
+    return field._storage.serial, field.shape, field._components.tobytes()
+
+
+def _value(field: Field, data: bytes) -> NDArray[Any]:
+    return np.frombuffer(data, field.dtype).reshape(field.shape).copy()

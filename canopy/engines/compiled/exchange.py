@@ -1,0 +1,184 @@
+"""Bring other ranks' values to their ghost slots, with one real message for each transfer.
+
+A rank tells each owner once what it will need, and in which messages. From then on the owner sends
+unasked.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from canopy.ir.program import Part
+from canopy.lattice.ghosts import Ghosts
+from canopy.lattice.grid import Grid
+from canopy.lattice.storage import Storage
+from canopy.ranks.world import World
+from canopy.schedule.rounds import Ints
+from machine.jit import bare_jit
+
+if TYPE_CHECKING:
+    from canopy.ranks.mpi import MpiWorld
+    from canopy.ranks.traffic import Traffic
+
+_ALIGNMENT = 8
+_TILE = 8
+_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
+
+
+class Blocks(NamedTuple):
+    """Remote values. Those with one owner and one `transfer` travel in one message."""
+
+    parts: list[Part]
+    part: Ints
+    site: Ints  # its index in C order
+    transfer: Ints
+
+    def sites(self, storages: Sequence[Storage]) -> list[tuple[Grid, Ints]]:
+        grids = (storages[part.slot].grid for part in self.parts)
+        return [(grid, self.site[self.part == number]) for number, grid in enumerate(grids)]
+
+    def only(self, chosen: NDArray[Any]) -> "Blocks":
+        return Blocks(self.parts, self.part[chosen], self.site[chosen], self.transfer[chosen])
+
+    @staticmethod
+    def joined(pieces: Sequence[tuple[Part, Ints, Ints]]) -> "Blocks":
+        """From the indices and the transfers of each part. A part may repeat."""
+        parts, none = list(dict.fromkeys(piece[0] for piece in pieces)), np.empty(0, np.int64)
+        rows = [(np.full(len(index), parts.index(x)), index, turn) for x, index, turn in pieces]
+        return Blocks(parts, *map(np.concatenate, zip((none,) * 3, *rows, strict=True)))
+
+
+class Exchange:
+    """Making one is collective, and so is running it."""
+
+    def __init__(
+        self,
+        world: World,
+        blocks: Blocks,
+        storages: Sequence[Storage],
+        ghosts: Ghosts,
+        loaded: Iterable[int] = (),
+    ) -> None:
+        """The fields in the slots `loaded` get room for the ghosts even if nothing is sent."""
+        self._world = cast("MpiWorld", world)
+        self._rooms = {
+            slot: ghosts.room(storages[slot].grid)
+            for slot in {*loaded, *(x.slot for x in blocks.parts)}
+        }
+        owner, place, width = (np.empty(len(blocks.part), np.int64) for _ in range(3))
+        for number, (grid, indices) in enumerate(blocks.sites(storages)):
+            chosen = blocks.part == number
+            owner[chosen] = grid._ownership.owners(np.unravel_index(indices, grid.shape))
+            place[chosen] = ghosts.slots_of(grid, indices)
+            width[chosen] = storages[blocks.parts[number].slot].part_dtype.itemsize
+        # Wide numbers go first, so that all are aligned; and then the order in memory.
+        order = np.lexsort((place, blocks.part, -width, blocks.transfer, owner))
+        limits = np.searchsorted(owner[order], np.arange(1, world.size))
+        wanted = [blocks.only(chosen) for chosen in np.split(order, limits)]
+        self._incoming = _Side(wanted, storages, ghosts)
+        self._outgoing = _Side(world.deal("planning messages", wanted), storages, ghosts)
+
+    def reserve(self, storages: Sequence[Storage]) -> None:
+        """It may move a field in memory."""
+        for slot, room in self._rooms.items():
+            storages[slot].reserve(room)
+
+    def start(self, storages: Sequence[Storage]) -> "Traffic":
+        """From here on the fields may change: all that the others need has been copied out."""
+        from canopy.ranks.traffic import Traffic
+
+        self.reserve(storages)
+        outgoing, incoming = self._outgoing, self._incoming
+        outbox, inbox = self._world.buffers(outgoing.size, incoming.size)
+        outgoing.copy(storages, outbox, out=True)
+        return Traffic(self._world, outgoing.messages, outbox, incoming.messages, inbox)
+
+    def finish(self, traffic: "Traffic", storages: Sequence[Storage]) -> None:
+        traffic.finish()
+        self._incoming.copy(storages, traffic.inbox, out=False)
+
+    def run(self, storages: Sequence[Storage]) -> None:
+        self.finish(self.start(storages), storages)
+
+
+class _Side:
+    """Where the blocks to or from each peer lie, in the fields and in the buffer.
+
+    In a message, up to `_TILE` blocks of one part lie abreast as the sites of a field do. So a row
+    of sites that is whole in a field is copied a vector at a time.
+    """
+
+    def __init__(self, by_peer: list[Blocks], storages: Sequence[Storage], ghosts: Ghosts) -> None:
+        from canopy.ranks.traffic import Messages
+
+        self.size = 0
+        self.messages: list[Messages] = []
+        found: dict[Part, list[Ints]] = {}
+        for peer, blocks in enumerate(by_peer):
+            if not len(blocks.part):
+                continue
+            sizes = [len(x.components) * storages[x.slot].dtype.itemsize for x in blocks.parts]
+            starts, limits = _laid_out(np.array(sizes)[blocks.part], blocks.transfer, self.size)
+            self.messages.append(Messages(peer, limits))
+            self.size = _aligned(int(limits[-1, 1]))
+            lane, abreast = _tiles(blocks)
+            table = np.stack([blocks.site, starts[np.arange(len(lane)) - lane], lane, abreast])
+            for number in np.unique(blocks.part).tolist():
+                found.setdefault(blocks.parts[number], []).append(table[:, blocks.part == number])
+        self.copies = []
+        for (slot, components), tables in found.items():
+            storage, (sites, tile, lane, abreast) = storages[slot], np.concatenate(tables, axis=1)
+            places = storage.index(ghosts.slots_of(storage.grid, sites), np.zeros((), np.int64))
+            numbers = (np.c_[[*components]] * storage.parts + np.arange(storage.parts)).ravel()
+            firsts = np.flatnonzero((lane == 0) | (np.diff(places, prepend=0) != 1))
+            starts = tile // storage.part_dtype.itemsize + lane
+            columns = (x[firsts] for x in (places, starts, abreast))
+            rows = np.column_stack([*columns, np.diff(firsts, append=len(places))])
+            self.copies.append((slot, rows, numbers * storage.lanes))
+
+    def copy(self, storages: Sequence[Storage], buffer: NDArray[np.uint8], out: bool) -> None:
+        for slot, rows, numbers in self.copies:
+            word = _UNSIGNED[storages[slot].part_dtype.itemsize]
+            _copy(storages[slot].raw.view(word), buffer.view(word), rows, numbers, out)
+
+
+def _tiles(blocks: Blocks) -> tuple[Ints, Ints]:
+    """Each block's place in its tile, and how many that tile has."""
+    changes = np.diff(blocks.transfer, prepend=-1) | np.diff(blocks.part, prepend=-1)
+    firsts = np.flatnonzero(changes)
+    counts = np.diff(firsts, append=len(changes))
+    within = np.arange(len(changes)) - np.repeat(firsts, counts)
+    lane = within % _TILE
+    return lane, np.minimum(_TILE, np.repeat(counts, counts) - (within - lane))
+
+
+def _laid_out(sizes: Ints, transfer: Ints, origin: int) -> tuple[Ints, Ints]:
+    """Where each block starts, and where each message starts and ends."""
+    firsts = np.flatnonzero(np.diff(transfer, prepend=-1))
+    lengths, before = np.add.reduceat(sizes, firsts), np.cumsum(sizes) - sizes
+    begins = origin + np.cumsum(_aligned(lengths)) - _aligned(lengths)
+    shifts = np.repeat(begins - before[firsts], np.diff(firsts, append=len(sizes)))
+    return before + shifts, np.column_stack([begins, begins + lengths])
+
+
+def _aligned(size: Any) -> Any:
+    return -(-size // _ALIGNMENT) * _ALIGNMENT
+
+
+@bare_jit
+def _copy(field: NDArray[Any], buffer: NDArray[Any], rows: Ints, numbers: Ints, out: bool) -> None:
+    """A row has a place in the field, one in the buffer, the stride there, and a count of sites."""
+    target, source = (buffer, field) if out else (field, buffer)
+    for row in range(len(rows)):
+        count = rows[row, 3]
+        for n in range(len(numbers)):
+            in_field, in_buffer = rows[row, 0] + numbers[n], rows[row, 1] + n * rows[row, 2]
+            to, of = (in_buffer, in_field) if out else (in_field, in_buffer)
+            if count == _TILE:
+                for lane in range(_TILE):  # unsigned, so that numba tests for no negative index
+                    target[np.uint64(to + lane)] = source[np.uint64(of + lane)]
+            else:
+                for lane in range(count):
+                    target[np.uint64(to + lane)] = source[np.uint64(of + lane)]

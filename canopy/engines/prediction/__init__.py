@@ -1,0 +1,1 @@
+"""The prediction engine: it times a sweep, and computes no value."""

@@ -1,0 +1,164 @@
+"""The `.npy` members of an uncompressed ZIP archive. Of a field, each rank moves its own sites."""
+
+import functools
+import io
+import math
+import operator
+import struct
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import IO, Any, BinaryIO, NamedTuple
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from canopy.job.checkpoint import crc
+from canopy.lattice import values
+from canopy.lattice.box import Box
+from canopy.lattice.field import Field
+from canopy.ranks.world import World
+
+_LOCAL_HEADER = struct.Struct("<26x2H")  # it ends in the lengths of the name and the extra field
+
+
+class Stored(NamedTuple):
+    """An array in an archive, whose size has been found to fit its header."""
+
+    info: zipfile.ZipInfo
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    header: bytes
+    offset: int  # of the numbers in the file
+
+
+def npy_header(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bytes:
+    header = io.BytesIO()
+    npy.write_array_header_1_0(header, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+    return header.getvalue()
+
+
+def write_all(file: BinaryIO, world: World, members: Mapping[str, bytes | Field]) -> None:
+    """Fill a file that all ranks have open. The first rank's `bytes` are the ones that count."""
+    call = "save_checkpoint()"
+    fields = {name: x for name, x in members.items() if isinstance(x, Field)}
+    starts = {name: x for name, x in members.items() if isinstance(x, bytes)}
+    starts |= {name: npy_header(x.grid.shape + x.shape, x.dtype) for name, x in fields.items()}
+    infos, offsets, end = [], {}, 0
+    for name in members:
+        info = zipfile.ZipInfo(name)
+        info.header_offset, info.CRC, info.external_attr = end, 0, 0o600 << 16
+        size = _size(fields[name]) if name in fields else 0
+        info.file_size = info.compress_size = len(starts[name]) + size
+        offsets[name] = end + len(info.FileHeader(zip64=True)) + len(starts[name])
+        end = offsets[name] + size
+        infos.append(info)
+    offsets = world.gather(call, offsets)[0]
+    with world.together(call):
+        own = {name: _write_sites(file, offsets[name], field) for name, field in fields.items()}
+    parts = world.gather(call, own)
+    if world.rank:
+        return
+    for info in infos:
+        start = starts[info.filename]
+        info.CRC = _whole_crc(info, start, (part.get(info.filename, 0) for part in parts))
+        file.seek(info.header_offset)
+        file.write(info.FileHeader(zip64=True))
+        file.write(start)
+    file.seek(end)
+    with zipfile.ZipFile(file, "w") as archive:  # it writes the directory as it closes
+        archive.filelist.extend(infos)
+
+
+def read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    with archive.open(name) as member:
+        shape, dtype = _read_header(archive, member)
+        return np.frombuffer(member.read(), dtype).reshape(shape).copy()
+
+
+def find(archive: zipfile.ZipFile, file: BinaryIO, name: str) -> Stored:
+    with archive.open(name) as member:
+        shape, dtype = _read_header(archive, member)
+        header_size = member.tell()
+    info = archive.getinfo(name)
+    file.seek(info.header_offset)
+    lengths = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
+    file.seek(sum(lengths), io.SEEK_CUR)
+    return Stored(info, shape, dtype, file.read(header_size), file.tell())
+
+
+def read_field(file: BinaryIO, world: World, stored: Stored, field: Field) -> None:
+    """Fill a new field. Together the ranks verify the very bytes that they have read."""
+    call, own = "load_checkpoint()", []
+    slabs = values.slabs(field.grid._layout.box, field.shape)
+
+    def next_slab(*_: object) -> NDArray[Any]:
+        slab = next(slabs)
+        piece = np.empty(slab.shape + field.shape, stored.dtype)
+        places, runs = _runs(field, slab, piece)
+        for place, run in zip(places.tolist(), runs, strict=True):
+            file.seek(stored.offset + place)
+            if file.readinto(run) != len(run):  # type: ignore[attr-defined]
+                raise EOFError(f"{stored.info.filename} ends early")
+        own.append(_part_of_crc(field, places, runs))
+        return piece
+
+    with world.together(call):
+        field._copy_in(next_slab)
+    if _whole_crc(stored.info, stored.header, world.gather(call, _xor(own))) != stored.info.CRC:
+        raise ValueError(f"the CRC of {stored.info.filename} fails")
+
+
+def _write_sites(file: BinaryIO, offset: int, field: Field) -> int:
+    """Returns their part of the CRC."""
+    own = []
+    for slab in values.slabs(field.grid._layout.box, field.shape):
+        places, runs = _runs(field, slab, field._copy_out(slab))
+        for place, run in zip(places.tolist(), runs, strict=True):
+            file.seek(offset + place)
+            file.write(run)
+        own.append(_part_of_crc(field, places, runs))
+    return _xor(own)
+
+
+def _runs(
+    field: Field, slab: Box, piece: NDArray[Any]
+) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
+    """Where each unbroken run of a slab begins among the field's bytes, and a view of its own."""
+    shape = field.grid.shape
+    cut = max((mu for mu, extent in enumerate(shape) if slab.shape[mu] < extent), default=0)
+    firsts: Any = (*slab.coordinates()[:cut], *slab.start[cut:])
+    places = np.ravel(np.ravel_multi_index(firsts, shape)).astype(np.int64) * field._nbytes
+    return places, piece.reshape(len(places), -1).view(np.uint8)
+
+
+def _part_of_crc(field: Field, places: NDArray[np.int64], runs: NDArray[np.uint8]) -> int:
+    return crc.combined(list(map(zlib.crc32, runs)), _size(field) - places - runs.shape[1])
+
+
+def _whole_crc(info: zipfile.ZipInfo, start: bytes, parts: Iterable[int]) -> int:
+    return crc.combined([zlib.crc32(start)], [info.file_size - len(start)]) ^ _xor(parts)
+
+
+def _xor(parts: Iterable[int]) -> int:
+    return functools.reduce(operator.xor, parts, 0)
+
+
+def _size(field: Field) -> int:
+    return field.grid._size * field._nbytes
+
+
+def _read_header(archive: zipfile.ZipFile, member: IO[bytes]) -> tuple[Any, np.dtype[Any]]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            npy.read_magic(member)
+            shape, is_fortran, dtype = npy.read_array_header_1_0(member)
+    except Exception as error:  # NumPy parses the header as Python, and can fail in many ways
+        raise ValueError(f"the header of {member.name} is unreadable") from error
+    size = archive.getinfo(member.name).file_size - member.tell()
+    fits = math.prod(shape) * dtype.itemsize == size and min(shape, default=0) >= 0
+    if is_fortran or not values.is_numeric(dtype) or not fits:
+        raise ValueError(f"the header of {member.name} does not fit its data")
+    return shape, dtype

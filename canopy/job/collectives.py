@@ -1,0 +1,215 @@
+"""The collectives of `canopy.collectives`: their checks, their values and their cost."""
+
+import functools
+import math
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from canopy.base.errors import CanopyError
+from canopy.base.interrupts import uninterrupted
+from canopy.job.job import Job
+from canopy.lattice import blocks
+from canopy.lattice.box import whole_number
+from canopy.lattice.field import Field
+from canopy.lattice.partition import Ownership
+from canopy.lattice.values import check_kind
+from canopy.task import results
+from machine.collectives.algorithms import Algorithm, Plan, Planner
+from machine.collectives.stages import Blocks
+
+T = TypeVar("T")
+
+_BARRIER_BYTES = 1
+
+
+def scatter(job: Job, source: Field, target: Field, *, algorithm: Algorithm = "auto") -> None:
+    """Copy `source`, a field of `job.grid(shape, nodes=1)`, to a grid that is spread out."""
+    call = _Call("scatter", job, algorithm, source, target)
+    call.require_one_node("source", source)
+    _redistribute(call, source, target)
+
+
+def gather(job: Job, source: Field, target: Field, *, algorithm: Algorithm = "auto") -> None:
+    """Copy `source`, which is spread out, to a field of `job.grid(shape, nodes=1)`."""
+    call = _Call("gather", job, algorithm, source, target)
+    call.require_one_node("target", target)
+    _redistribute(call, source, target)
+
+
+def all_to_all(job: Job, source: Field, target: Field, *, algorithm: Algorithm = "auto") -> None:
+    """Copy `source` to a grid of the same shape on any other layout, as from rows to columns."""
+    _redistribute(_Call("all_to_all", job, algorithm, source, target), source, target)
+
+
+def broadcast(
+    job: Job, source: Field, target: Field, *, root: int = 0, algorithm: Algorithm = "auto"
+) -> None:
+    """Copy the block of `source` on the node of rank `root` to every node's block of `target`."""
+    call = _Call("broadcast", job, algorithm, source, target)
+    nodes, size = call.equal_blocks(source, target)
+    call.require_fit(target, source.shape, source.dtype)
+    if whole_number(root, "root", least=0) >= nodes:
+        raise CanopyError(f"root must be a rank from 0 to {nodes - 1}, not {root}.")
+    call.finish(lambda: blocks.of_node(source, int(root)), Planner.broadcast, int(root), size)
+
+
+def all_gather(job: Job, source: Field, target: Field, *, algorithm: Algorithm = "auto") -> None:
+    """Give every node all blocks of `source`: `target[r]` gets that of the node of rank `r`."""
+    call = _Call("all_gather", job, algorithm, source, target)
+    nodes, size = call.equal_blocks(source, target)
+    call.require_fit(target, (nodes, *source.shape), source.dtype)
+
+    def stacked() -> NDArray[Any]:
+        return np.stack(list(blocks.of_each_node(source)), axis=source.grid.ndim)
+
+    call.finish(stacked, Planner.all_gather, size)
+
+
+def all_reduce(
+    job: Job, source: Field, target: Field, *, reduce: str = "sum", algorithm: Algorithm = "auto"
+) -> None:
+    """Give every node the "sum", "max" or "min" of all blocks of `source`, number by number.
+
+    A sum accumulates in 64 bits, in the order of the ranks.
+    """
+    call = _Call("all_reduce", job, algorithm, source, target)
+    _, size = call.equal_blocks(source, target)
+    if not isinstance(reduce, str) or reduce not in results.UFUNCS:
+        raise CanopyError(f'reduce is "sum", "max" or "min", not {reduce!r}.')
+    if reduce != "sum" and source.dtype.kind == "c":
+        raise CanopyError(f'Complex numbers have no "{reduce}". Reduce a field of their abs().')
+    dtype = source.dtype
+    if reduce == "sum":
+        dtype = np.result_type(dtype, np.uint64 if dtype.kind == "u" else np.int64)
+    call.require_fit(target, source.shape, dtype)
+
+    def total() -> NDArray[Any]:
+        widened = (block.astype(dtype) for block in blocks.of_each_node(source))
+        return functools.reduce(results.UFUNCS[reduce], widened)
+
+    flops = size // source._storage.part_dtype.itemsize
+    call.finish(total, Planner.all_reduce, size, flops)
+
+
+def barrier(job: Job, *, algorithm: Algorithm = "auto") -> None:
+    """Have every node hear from all the others. Sweeps need none: each ends on all nodes."""
+    _Call("barrier", job, algorithm).finish(None, Planner.all_reduce, _BARRIER_BYTES, 0)
+
+
+def gather_objects(job: Job, value: T) -> list[T]:
+    """The Python object that each MPI rank gives; `[value]` with no ranks.
+
+    It serves what processes do for themselves, such as a file's checksum, and is not emulated.
+    """
+    if not isinstance(job, Job):
+        raise CanopyError(f"gather_objects takes the job first, not {type(job).__name__}.")
+    return job._world.gather("gather_objects()", value)
+
+
+class _Call:
+    """One collective, from the checks of its arguments to its entry in the report."""
+
+    def __init__(self, name: str, job: Job, algorithm: Algorithm, *fields: Field) -> None:
+        self.name, self._job, self._algorithm, self._fields = name, job, algorithm, fields
+        self._began = time.perf_counter()
+        if not isinstance(job, Job):
+            raise CanopyError(f"{name} takes the job first, not {type(job).__name__}.")
+        if job._scope.sweeping:
+            raise CanopyError(f"{name} cannot run during a sweep. Call it between two sweeps.")
+        if not isinstance(algorithm, str) or algorithm not in get_args(Algorithm):
+            raise CanopyError(
+                f'algorithm is "auto", "serial", "direct" or "tree", not {algorithm!r}.'
+            )
+        for role, field in zip(("source", "target"), fields, strict=False):
+            if not isinstance(field, Field):
+                raise CanopyError(f"The {role} of {name} is a field, not {type(field).__name__}.")
+            if field.grid._scope is not job._scope:
+                raise CanopyError(f"The {role} of {name} is a field of another job.")
+        if len({field.grid.shape for field in fields}) > 1:
+            shapes = " and ".join(str(field.grid.shape) for field in fields)
+            raise CanopyError(f"{name} needs grids of one shape, not {shapes}.")
+
+    def require_one_node(self, role: str, field: Field) -> None:
+        if math.prod(field.grid.nodes) > 1:
+            raise CanopyError(
+                f"The {role} of {self.name} must be on one node, but is on {field.grid.nodes}.\n"
+                "Make it on job.grid(shape, nodes=1), or use all_to_all."
+            )
+
+    def require_fit(self, target: Field, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        if target.shape != shape:
+            raise CanopyError(
+                f"The target of {self.name} needs a value of shape {shape} at each site, "
+                f"not {target.shape}."
+            )
+        check_kind(dtype, target.dtype, f"The result of {self.name}")
+
+    def equal_blocks(self, source: Field, target: Field) -> tuple[int, int]:
+        """The number of nodes, and the bytes of `source` on each."""
+        grid = source.grid
+        if target.grid.nodes != grid.nodes:
+            raise CanopyError(
+                f"{self.name} needs both fields on one layout of nodes, "
+                f"not {grid.nodes} and {target.grid.nodes}."
+            )
+        if any(extent % count for extent, count in zip(grid.shape, grid.nodes, strict=True)):
+            raise CanopyError(
+                f"{self.name} needs equal blocks, but the nodes {grid.nodes} do not divide the "
+                f"grid {grid.shape}.\nFor one site on each node, use job.grid(job.nodes)."
+            )
+        return grid._ownership.count, grid._ownership.fullest * source._nbytes
+
+    def finish(
+        self, values: Callable[[], NDArray[Any]] | None, pattern: Callable[..., Plan], *args: Any
+    ) -> None:
+        job = self._job
+        layouts = [field.grid.nodes for field in self._fields] or [job._scope.nodes]
+        widest = max(layouts, key=math.prod)
+        layout = widest if math.prod(widest) == job.nodes else (job.nodes,)  # as for a sweep
+        planner = Planner(job.machine, layout, math.prod(widest), self._algorithm)
+        plan = _plan(pattern, planner, *args)
+        bills = [job._ledger.bill(stage, layout, self._resident_bytes) for stage in plan.stages]
+        ready = time.perf_counter()
+        call = f"{self.name}({', '.join(map(repr, (self._algorithm, *args)))})"
+        with job._world.in_one_piece():
+            (fields,) = job._world.meet(call, hash(tuple(x._identity() for x in self._fields)))
+            if len(set(fields)) > 1:
+                raise CanopyError(f"The ranks call {self.name} with different fields.")
+            result = None if values is None or job.predict else values()
+        with uninterrupted():
+            if result is not None:
+                blocks.fill(self._fields[-1], result)
+            label = f"{self.name} ({plan.algorithm})"
+            job._ledger.charge_collective(
+                label, bills, time.perf_counter() - self._began, ready - self._began
+            )
+
+    def _resident_bytes(self) -> int:
+        return sum(x.node_bytes for x in {field._storage for field in self._fields})
+
+
+@functools.lru_cache(maxsize=16)
+def _plan(pattern: Callable[..., Plan], planner: Planner, *args: Any) -> Plan:
+    return pattern(planner, *args)
+
+
+def _redistribute(call: _Call, source: Field, target: Field) -> None:
+    call.require_fit(target, source.shape, source.dtype)
+    owners = source.grid._ownership, target.grid._ownership
+    call.finish(lambda: blocks.held_on(target.grid, source), _exchange, *owners, source._nbytes)
+
+
+def _exchange(planner: Planner, before: Ownership, after: Ownership, site_bytes: int) -> Plan:
+    """A block is the overlap of a node's old box with a node's new one, found axis by axis."""
+    source = target = np.zeros(1, np.int64)
+    size = np.array([site_bytes])
+    for extent, old, new in zip(before.shape, before.nodes, after.nodes, strict=True):
+        edges = np.union1d(*(-(-np.arange(count + 1) * extent // count) for count in (old, new)))
+        source = np.add.outer(source * old, edges[:-1] * old // extent)
+        target = np.add.outer(target * new, edges[:-1] * new // extent)
+        size = np.multiply.outer(size, np.diff(edges))
+    return planner.exchange(Blocks.between(source, target, size))

@@ -1,0 +1,317 @@
+"""A job: a machine, its nodes, and the sweeps that run on them."""
+
+import contextlib
+import contextvars
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import numpy as np
+
+from canopy.backends.cpu import pool
+from canopy.backends.cpu.kernel import Kernel
+from canopy.base.errors import CanopyError, PredictionError
+from canopy.base.unknown import without_nans
+from canopy.job.ledger import Ledger
+from canopy.job.repeats import MISSED
+from canopy.job.report import Report
+from canopy.job.runner import Runner
+from canopy.lattice.box import node_counts, whole_number
+from canopy.lattice.grid import Grid, Scope
+from canopy.lattice.sets import SiteSet
+from canopy.ranks import launcher
+from canopy.ranks.world import ALONE, World
+from canopy.task import random, results
+from canopy.task.sweep import Sweep, Task, fields_in, name_of, sites_to_sweep
+from machine import Machine
+
+if TYPE_CHECKING:
+    import trio
+
+T = TypeVar("T")
+
+ENGINES = ("auto", "actors", "compiled")
+
+_enclosing: contextvars.ContextVar[tuple[Scope, ...]] = contextvars.ContextVar("sweeps", default=())
+
+
+class Job:
+    """Runs site tasks on `nodes` nodes of an emulated `machine`.
+
+    `machine` is a preset's name, a TOML path or a `Machine`. `nodes` is a count, or one count for
+    each axis. `threads` is the most sites that a node keeps suspended. `workers` is the number of
+    host cores for compiled code. None of these changes a result.
+
+    With `predict`, fields hold no data and sweeps are only timed. They return unknown values,
+    which allow arithmetic and may be passed to later sweeps; deciding on one is an error.
+
+    With `merge_rounds`, a compiled sweep sends each owner all of its reads in one transfer, and
+    all of its writes in another. In an MPI launch each rank is one node, unless the job predicts.
+    """
+
+    __slots__ = (
+        "__weakref__",
+        "_ledger",
+        "_machine",
+        "_merge_rounds",
+        "_multithreading",
+        "_runner",
+        "_scope",
+        "_seed",
+        "_threads",
+        "_turn",
+    )
+
+    def __init__(
+        self,
+        *,
+        machine: str | os.PathLike[str] | Machine = "acpmaps",
+        nodes: int | Sequence[int] | None = None,
+        multithreading: bool = True,
+        threads: int = 512,
+        engine: str = "auto",
+        seed: int = 0,
+        workers: int | None = None,
+        predict: bool = False,
+        merge_rounds: bool = False,
+    ) -> None:
+        if not isinstance(machine, str | os.PathLike | Machine):
+            raise CanopyError(f"machine is a preset's name, a path or a Machine, not {machine!r}.")
+        if not isinstance(multithreading, int | np.bool_) or multithreading not in (0, 1):
+            raise CanopyError(f"multithreading is True or False, not {multithreading!r}.")
+        if not isinstance(engine, str) or engine not in ENGINES:
+            raise CanopyError(f'engine is "auto", "actors" or "compiled", not {engine!r}.')
+        self._machine = machine if isinstance(machine, Machine) else Machine.load(machine)
+        self._merge_rounds = bool(merge_rounds and multithreading)  # like `threads`, unused if off
+        ranks = launcher.world()
+        counts = node_counts(ranks.size if nodes is None else nodes)
+        self._scope = Scope(counts, bool(predict), ALONE if predict else ranks)
+        if self._world.size not in (1, self.nodes):
+            raise CanopyError(
+                f"The job asks for {self.nodes} nodes, but the launcher started {ranks.size} "
+                "ranks, and each rank is one node.\n"
+                "Leave out the nodes, or emulate them with no launcher."
+            )
+        self._machine.check_nodes(self.nodes)
+        self._multithreading, self._threads = bool(multithreading), whole_number(threads, "threads")
+        self._seed = _bounded(seed, "seed", random.MAX_SEED)
+        workers = None if workers is None else whole_number(workers, "workers")
+        self._ledger = Ledger(
+            self._machine,
+            self.nodes,
+            ranks=self._world.size,
+            multithreading=self._multithreading,
+            threads=self._threads,
+            merge_rounds=self._merge_rounds,
+        )
+        workers = pool.usable(workers, ranks.sharing_cores)
+        self._runner = Runner(engine, workers, self._ledger, self.predict, self._world)
+        self._turn: trio.Lock | None = None
+
+    @property
+    def machine(self) -> Machine:
+        return self._machine
+
+    @property
+    def nodes(self) -> int:
+        return math.prod(self._scope.nodes)
+
+    @property
+    def rank(self) -> int:
+        """Which of the `ranks` this process is."""
+        return launcher.world().rank
+
+    @property
+    def ranks(self) -> int:
+        """The number of processes in the MPI launch, and 1 with none."""
+        return launcher.world().size
+
+    @property
+    def multithreading(self) -> bool:
+        return self._multithreading
+
+    @property
+    def threads(self) -> int:
+        return self._threads
+
+    @property
+    def merge_rounds(self) -> bool:
+        return self._merge_rounds
+
+    @property
+    def predict(self) -> bool:
+        return self._scope.predict
+
+    @property
+    def seed(self) -> int:
+        return self._seed
+
+    @property
+    def random_epoch(self) -> int:
+        """Advances after each sweep that drew. Save and set it to resume a run."""
+        if not self._runner.predictor.knows_epoch:
+            raise PredictionError(
+                "A prediction cannot tell the epoch: a task drew only for some values."
+            )
+        return self._runner.epoch
+
+    @random_epoch.setter
+    def random_epoch(self, epoch: int) -> None:
+        self._runner.epoch = _bounded(epoch, "random_epoch", random.MAX_EPOCH)
+        self._runner.predictor.knows_epoch = True
+
+    def grid(
+        self,
+        shape: int | Sequence[int],
+        boundary: str | Sequence[str] = "periodic",
+        nodes: int | Sequence[int] | None = None,
+    ) -> Grid:
+        """`boundary` is "periodic" or "open", or one for each axis. `nodes` overrides the job's."""
+        return Grid(self._scope, shape, boundary, nodes)
+
+    def sweep(
+        self,
+        task: Task,
+        /,
+        *args: Any,
+        over: Grid | SiteSet | None = None,
+        reduce: str = "sum",
+        **kwargs: Any,
+    ) -> Any:
+        """Run `task(site, *args, **kwargs)` on each site of `over`, all at once.
+
+        `over` is by default the first field's grid. Returns the "sum", "max" or "min" of what the
+        tasks return. If it raises, nothing has changed.
+        """
+        runner, scope = self._runner, self._scope
+        repeats = runner.repeats.get(id(getattr(task, "__code__", None)))
+        if repeats and not scope.sweeping:
+            try:
+                scope.sweeping = True
+                for repeat in repeats.values():
+                    value = repeat(task, args, kwargs, over, reduce, self._seed, runner)
+                    if value is not MISSED:
+                        return value
+            finally:
+                scope.sweeping = False
+        return self._alone(runner.run, self._describe(task, args, kwargs, over, reduce))
+
+    async def sweep_async(
+        self,
+        task: Task,
+        /,
+        *args: Any,
+        over: Grid | SiteSet | None = None,
+        reduce: str = "sum",
+        **kwargs: Any,
+    ) -> Any:
+        """`sweep`, inside a running trio program. Sweeps of one job take turns."""
+        import trio
+
+        if not trio.lowlevel.in_trio_run():
+            raise CanopyError("job.sweep_async runs inside trio.run. Elsewhere, use job.sweep.")
+        scope, enclosing = self._scope, _enclosing.get()
+        if scope in enclosing:  # it would wait for its turn for ever
+            raise _nested()
+        self._turn = self._turn or trio.Lock()
+        if self._turn.locked() and self._world.size > 1:
+            raise CanopyError(
+                "On MPI ranks sweeps cannot wait for their turn: trio would order them differently "
+                "on each rank.\nAwait one job.sweep_async after the other."
+            )
+        async with self._turn:
+            sweep = self._describe(task, args, kwargs, over, reduce)
+            if scope.sweeping:
+                raise _nested()
+            try:
+                scope.sweeping = True
+                _enclosing.set((*enclosing, scope))
+                return await self._runner.run_async(sweep)
+            finally:
+                scope.sweeping = False
+                _enclosing.set(enclosing)
+
+    def report(self) -> Report:
+        """Totals since the start, or since `reset_report`."""
+        return self._ledger.report()
+
+    def reset_report(self) -> None:
+        self._ledger.reset()
+
+    @contextlib.contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        """Count the sweeps of a `with` block in `report.phases[name]` too. The innermost wins."""
+        if not isinstance(name, str):
+            raise CanopyError(f"The name of a phase is a str, not {name!r}.")
+        outer, self._ledger.phase = self._ledger.phase, name
+        try:
+            yield
+        finally:
+            self._ledger.phase = outer
+
+    def graph(self, task: Task, /, *args: Any, **kwargs: Any) -> str:
+        """The traced graph of `sweep(task, *args, **kwargs)`, as text. It runs nothing."""
+        return str(self._alone(self._runner.program, self._describe_call(task, args, kwargs)))
+
+    def assembly(self, task: Task, /, *args: Any, **kwargs: Any) -> str:
+        """The machine code of `sweep(task, *args, **kwargs)`, as text. It runs nothing."""
+        sweep = self._describe_call(task, args, kwargs)
+        program = self._alone(self._runner.program, sweep)
+        return Kernel(program, sweep.sites.grid._layout.lanes).code.assembly()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        """Drop the compiled code and its spare memory. Fields and the report stay usable."""
+        self._runner.forget()
+
+    def __repr__(self) -> str:
+        return f"<Job on {self.nodes} nodes of {self._machine.name}>"
+
+    @property
+    def _world(self) -> World:
+        return self._scope.world
+
+    def _describe(
+        self, task: Task, args: tuple[Any, ...], kwargs: dict[str, Any], over: Any, reduce: str
+    ) -> Sweep:
+        name = name_of(task)
+        if not isinstance(reduce, str) or reduce not in results.UFUNCS:
+            raise CanopyError(f'reduce is "sum", "max" or "min", not {reduce!r}.')
+        sites = sites_to_sweep(over, fields_in((*args, *kwargs.values())), self._scope, name)
+        threads = self._threads if self._multithreading else None
+        epoch = self._runner.epoch
+        if self._scope.predict:
+            args, kwargs = without_nans((args, kwargs))
+        seed, merged = self._seed, self._merge_rounds
+        threads = sites._grid._size if merged else threads
+        return Sweep(task, name, args, kwargs, sites, reduce, seed, epoch, threads, merged, over)
+
+    def _describe_call(self, task: Task, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sweep:
+        over, reduce = kwargs.pop("over", None), kwargs.pop("reduce", "sum")
+        return self._describe(task, args, kwargs, over, reduce)
+
+    def _alone(self, action: Callable[[Sweep], T], sweep: Sweep) -> T:
+        """Meanwhile the job takes no other sweep, and no field of it may be assigned."""
+        scope = self._scope
+        if scope.sweeping:
+            raise _nested()
+        try:  # no context manager: Ctrl-C can stop its __exit__ before the first line
+            scope.sweeping = True
+            return action(sweep)
+        finally:
+            scope.sweeping = False
+
+
+def _bounded(value: int, name: str, most: int) -> int:
+    if whole_number(value, name, least=0) > most:
+        raise CanopyError(f"{name} must be below 2**{most.bit_length()}, not {value}.")
+    return int(value)
+
+
+def _nested() -> CanopyError:
+    return CanopyError(
+        "A sweep cannot start while another of the same job runs, nor inside a task."
+    )

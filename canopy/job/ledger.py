@@ -1,0 +1,287 @@
+"""Time each distinct schedule once on a job's machine, and keep the running totals."""
+
+import math
+import weakref
+from collections import Counter, defaultdict
+from fractions import Fraction
+from typing import Any, Protocol
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+import machine
+from canopy.base.text import counted, duration
+from canopy.job.report import Figures, Report, TaskReport, Time
+from canopy.ranks.launcher import notice
+from machine import Machine, Schedule, Timing
+from machine.simulator.mix import Mix
+
+ASKED_FOR_ACTORS = 'the job has engine="actors"'
+
+_MAX_UNFOLDED = 64
+_OVERHEADS = {
+    "switching": "thread switches",
+    "communication": "the overhead and latency of transfers",
+    "collectives": "global sums and collectives",
+}
+
+
+@attrs.frozen(eq=False)
+class Bill:
+    """What one sweep costs, before its global sum; or one stage of a collective."""
+
+    layout: tuple[int, ...]
+    timing: Timing
+    counts: NDArray[np.int64]  # remote reads, remote writes, transfers, bytes
+    flops: float
+    resident_bytes: int
+    schedule: "weakref.ref[Schedule]"  # weak, as a bill is kept for as long as its schedule lives
+    mix: Mix | None
+
+
+class Observer(Protocol):
+    """Sees each sweep that is charged, and each stage of a collective."""
+
+    def note(self, task: str, schedule: Schedule, bill: Bill, summed_bytes: int) -> None: ...
+
+    def reset(self) -> None: ...
+
+
+@attrs.define
+class _Account:
+    """One task's sweeps in one phase. Repeats are only counted, to keep a sweep's overhead small.
+
+    Seconds add up as exact fractions, so the totals do not depend on how the sweeps were grouped.
+    """
+
+    repeats: Counter[tuple[Bill, int]] = attrs.Factory(Counter)
+    reasons: dict[str, str] = attrs.Factory(dict)  # by engine
+    estimated: bool = False
+    wall_seconds: float = 0.0
+    setup_seconds: float = 0.0
+    sweeps: int = 0
+    collectives: int = 0
+    flops: float = 0.0
+    counts: Any = attrs.Factory(lambda: np.zeros(4, np.int64))
+    time: Any = attrs.Factory(lambda: np.zeros(5, object))
+    busy: Any = 0.0
+
+
+def _running_seconds(accounts: list[_Account]) -> float:
+    return math.fsum(x.wall_seconds - x.setup_seconds for x in accounts)
+
+
+class Ledger:
+    def __init__(self, hardware: Machine, nodes: int, **settings: Any) -> None:
+        """`settings` are the job's, as a `Report` names them."""
+        self._machine, self._nodes, self._settings = hardware, nodes, settings
+        self._bills: weakref.WeakKeyDictionary[Schedule, Bill] = weakref.WeakKeyDictionary()
+        self._timings: weakref.WeakValueDictionary[Any, Timing] = weakref.WeakValueDictionary()
+        self._resources: tuple[str, ...] = ()
+        self.observer: Observer | None = None
+        self.phase: str | None = None
+        self._has_warned = False
+        self.reset()
+
+    def reset(self) -> None:
+        self._accounts: dict[tuple[str, str | None], _Account] = defaultdict(_Account)
+        self._collectives: dict[tuple[str, str | None], _Account] = defaultdict(_Account)
+        self._phases: dict[str | None, None] = {}  # in the order of their first use
+        self._excess_bytes, self._overfull_tier = 0, ""
+        if self.observer is not None:
+            self.observer.reset()
+
+    def bill(
+        self, schedule: Schedule, layout: tuple[int, ...], resident_bytes: Any, mix: Any = None
+    ) -> Bill:
+        """`resident_bytes()` gives the field data on the fullest node, and `mix()` a `Mix`."""
+        bill = self._bills.get(schedule)
+        if bill is None:
+            layout = layout if math.prod(layout) == self._nodes else (self._nodes,)
+            resident, mix = resident_bytes(), mix and mix()
+            timing = self._timing(schedule, layout, resident, mix)
+            writes = schedule.blocks.sum(where=schedule.is_write, dtype=np.int64)
+            reads = schedule.blocks.sum(dtype=np.int64) - writes
+            counts = np.array([reads, writes, len(schedule.peer), schedule.payload.sum()])
+            flops = float(schedule.flops.sum())
+            bill = Bill(layout, timing, counts, flops, resident, weakref.ref(schedule), mix)
+            self._bills[schedule] = bill
+            self._resources = timing.resource_names
+        return bill
+
+    def _timing(
+        self, schedule: Schedule, layout: tuple[int, ...], resident: int, mix: Any
+    ) -> Timing:
+        """Different sweeps often have equal schedules, and their fields lie in one tier."""
+        name, tier = self._machine.spec.node.tier_for(resident, self._nodes)
+        key = schedule.digest(), layout, name, mix
+        if (known := self._timings.get(key)) is not None:
+            return attrs.evolve(known, excess_bytes=max(0, resident - tier.room(self._nodes)))
+        timing = machine.simulate(self._machine, layout, schedule, resident_bytes=resident, mix=mix)
+        self._timings[key] = timing
+        return timing
+
+    def charge(
+        self,
+        task: str,
+        bill: Bill,
+        summed_bytes: int,
+        engine: str,
+        reason: str,
+        estimated: bool,
+        wall_seconds: float,
+        setup_seconds: float,
+    ) -> None:
+        self._phases[self.phase] = None
+        account = self._accounts[task, self.phase]
+        account.repeats[bill, summed_bytes] += 1
+        account.reasons[engine] = reason
+        account.estimated |= estimated
+        account.wall_seconds += wall_seconds
+        account.setup_seconds += setup_seconds
+        if len(account.repeats) > _MAX_UNFOLDED:
+            self._fold(account)
+        if self.observer is not None or bill.timing.excess_bytes:
+            self._observe(task, bill, summed_bytes)
+
+    def charge_collective(
+        self, name: str, stages: list[Bill], wall_seconds: float, setup_seconds: float
+    ) -> None:
+        """All of its time counts as `collectives`, and none of its messages as `transfers`."""
+        self._phases[self.phase] = None
+        account = self._collectives[name, self.phase]
+        account.collectives += 1
+        account.wall_seconds += wall_seconds
+        account.setup_seconds += setup_seconds
+        account.time[-1] += Fraction(math.fsum(bill.timing.seconds for bill in stages))
+        for bill in stages:
+            account.busy += bill.timing.busy
+            self._observe(name, bill, 0)
+
+    def _observe(self, name: str, bill: Bill, summed_bytes: int) -> None:
+        if bill.timing.excess_bytes > self._excess_bytes:
+            self._excess_bytes, self._overfull_tier = bill.timing.excess_bytes, bill.timing.tier
+            if not self._has_warned:
+                self._has_warned = True
+                notice(self._memory_warning())
+        if self.observer is not None and (schedule := bill.schedule()) is not None:
+            self.observer.note(name, schedule, bill, summed_bytes)
+
+    def _memory_warning(self) -> str:
+        size, unit = (2**20, "MiB") if self._excess_bytes >= 2**20 else (2**10, "KiB")
+        return (
+            "Warning: the fields in use exceed an emulated node's memory "
+            f"({self._overfull_tier.replace('_', ' ')}) by "
+            f"{math.ceil(10 * self._excess_bytes / size) / 10:,.1f} {unit}. The times assume that "
+            "they fit. Use more nodes, or a smaller lattice."
+        )
+
+    def running_seconds(self) -> float:
+        """The host's time so far, less compiling and planning. Far cheaper than a report."""
+        return _running_seconds([*self._accounts.values(), *self._collectives.values()])
+
+    def report(self) -> Report:
+        by_task = defaultdict(list)
+        by_phase: dict[str, list[_Account]] = {x: [] for x in self._phases if x is not None}
+        for (task, phase), account in self._accounts.items():
+            self._fold(account)
+            by_task[task].append(account)
+            if phase is not None:
+                by_phase[phase].append(account)
+        for (_, phase), account in self._collectives.items():
+            if phase is not None:
+                by_phase[phase].append(account)
+        tasks = {name: self._task_report(accounts) for name, accounts in by_task.items()}
+        totals = self._figures([*self._accounts.values(), *self._collectives.values()])
+        return Report(
+            **totals,
+            machine=self._machine.name,
+            nodes=self._nodes,
+            **self._settings,
+            tasks=tasks,
+            phases={name: Figures(**self._figures(x)) for name, x in by_phase.items()},
+            notes=self._notes(tasks, Figures(**totals)),
+        )
+
+    def _task_report(self, accounts: list[_Account]) -> TaskReport:
+        reasons = {engine: reason for x in accounts for engine, reason in x.reasons.items()}
+        engine = "actors" if "actors" in reasons else "compiled"
+        reason = "in some sweeps, " * (len(reasons) > 1) + reasons[engine]
+        return TaskReport(**self._figures(accounts), engine=engine, reason=reason)
+
+    def _notes(self, tasks: dict[str, TaskReport], totals: Figures) -> list[str]:
+        notes = []
+        for name, task in tasks.items():
+            if task.engine == "actors" and task.reason != ASKED_FOR_ACTORS:
+                notes.append(f"{name} ran on the actors: {task.reason}")
+            if task.engine == "actors" and self._settings["merge_rounds"]:
+                notes.append(f"The rounds of {name} were not merged: the actors cannot do that.")
+            if task.flops_estimated:
+                notes.append(f"The flops of {name} are estimated, since it could not be traced.")
+        if tasks and not totals.flops:
+            notes.append(
+                "No flops were counted, as integer work is free in this model. "
+                "For a meaningful efficiency, declare it with site.work."
+            )
+        part, cost = max(_OVERHEADS.items(), key=lambda item: totals.time[item[0]])
+        if totals.time[part] > 2 * totals.bottleneck_load * totals.emulated_seconds:
+            notes.append(f"The pace is set by {cost}, more than by the busiest resource.")
+        if self._excess_bytes:
+            notes.append(self._memory_warning())
+        for name in dict.fromkeys(name for name, _ in self._collectives):
+            accounts = [x for (other, _), x in self._collectives.items() if other == name]
+            calls = counted(sum(x.collectives for x in accounts), "call")
+            seconds = duration(float(sum(x.time[-1] for x in accounts)))
+            notes.append(f"The collective {name} took {seconds} of emulated time, in {calls}.")
+        return notes
+
+    def _fold(self, account: _Account) -> None:
+        for (bill, summed_bytes), repeats in account.repeats.items():
+            timing = bill.timing
+            summing = summed_bytes and machine.allreduce_seconds(
+                self._machine, bill.layout, summed_bytes
+            )
+            parts = timing.compute, timing.switching, timing.communication, timing.waiting, summing
+            account.time += [repeats * Fraction(part) for part in parts]
+            account.busy += repeats * timing.busy
+            account.counts += repeats * bill.counts
+            account.flops += repeats * bill.flops
+            account.sweeps += repeats
+            account.collectives += repeats * bool(summed_bytes)
+        account.repeats.clear()
+
+    def _energy(self, time: Time) -> float | None:
+        if (power := self._machine.spec.power) is None:
+            return None
+        idle = time.communication + time.waiting + time.collectives
+        return self._nodes * power.joules(time.compute + time.switching, idle)
+
+    def _figures(self, accounts: list[_Account]) -> dict[str, Any]:
+        reads, writes, transfers, payload = sum(
+            (x.counts for x in accounts), np.zeros(4, np.int64)
+        ).tolist()
+        time = Time(*map(float, sum((x.time for x in accounts), np.zeros(5, object))))
+        seconds = math.fsum(attrs.astuple(time))
+        busy = np.atleast_1d(sum(x.busy for x in accounts))
+        load = np.round(busy / (seconds or 1), 12)  # so that rounding never decides a tie
+        running = _running_seconds(accounts)
+        return {
+            "sweeps": sum(x.sweeps for x in accounts),
+            "remote_reads": reads,
+            "remote_writes": writes,
+            "transfers": transfers,
+            "bytes": payload,
+            "coalescing_degree": (reads + writes) / transfers if transfers else 1.0,
+            "collectives": sum(x.collectives for x in accounts),
+            "flops": math.fsum(x.flops for x in accounts),
+            "flops_estimated": any(x.estimated for x in accounts),
+            "emulated_seconds": seconds,
+            "energy_joules": self._energy(time),
+            "efficiency": time.compute / seconds if seconds else 1.0,
+            "wall_seconds": math.fsum(x.wall_seconds for x in accounts),
+            "measured_seconds": running if self._settings["ranks"] > 1 else None,
+            "time": time,
+            "bottleneck": self._resources[load.argmax()] if load.any() else "none",
+            "bottleneck_load": float(load.max()),
+        }

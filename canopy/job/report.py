@@ -1,0 +1,181 @@
+"""What the sweeps of a job have cost on its machine."""
+
+from typing import Any
+
+import attrs
+
+from canopy.base.text import Table, as_html, as_text, counted, duration, energy
+
+
+@attrs.frozen
+class Time:
+    """Emulated seconds, averaged over the nodes. They add up to `emulated_seconds`."""
+
+    compute: float
+    switching: float
+    communication: float
+    waiting: float
+    collectives: float
+
+    def __getitem__(self, part: str) -> float:
+        return float(attrs.asdict(self)[part])
+
+
+@attrs.frozen(repr=False)
+class Figures:
+    sweeps: int
+    remote_reads: int
+    remote_writes: int
+    transfers: int
+    bytes: int
+    coalescing_degree: float
+    collectives: int
+    flops: float
+    flops_estimated: bool
+    emulated_seconds: float
+    energy_joules: float | None  # modelled; None unless the machine gives its power
+    efficiency: float
+    wall_seconds: float
+    measured_seconds: float | None  # on MPI ranks: `wall_seconds`, less compiling and planning
+    time: Time
+    bottleneck: str
+    bottleneck_load: float  # the share of the emulated time for which it was busy
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same figures as plain data, ready for JSON."""
+        return attrs.asdict(self)
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.to_dict().items())})"
+        )
+
+
+@attrs.frozen(repr=False)
+class TaskReport(Figures):
+    engine: str
+    reason: str
+
+
+@attrs.frozen(repr=False)
+class Report(Figures):
+    """Totals since the job began or its report was reset.
+
+    Only `wall_seconds` and `measured_seconds` come from a clock; on MPI ranks, from each one's own.
+    """
+
+    machine: str
+    nodes: int
+    ranks: int  # the processes that ran it
+    multithreading: bool
+    threads: int
+    merge_rounds: bool
+    tasks: dict[str, TaskReport]
+    phases: dict[str, Figures]
+    notes: list[str]
+
+    def __repr__(self) -> str:
+        return as_text(self._parts())
+
+    def _repr_html_(self) -> str:
+        return as_html(self._parts())
+
+    def _parts(self) -> list[str | Table]:
+        tasks = [Table(self._task_rows(), left=(0, 1))] if self.tasks else []
+        phases = [Table(self._phase_rows())] if self.phases else []
+        return [
+            self._title(),
+            *tasks,
+            *phases,
+            Table(summary_rows(self), header=False),
+            *self.notes,
+        ]
+
+    def _title(self) -> str:
+        threads = f"on, up to {self.threads} threads" if self.multithreading else "off"
+        threads = "on, rounds merged" if self.merge_rounds else threads
+        nodes = counted(self.nodes, "node") + " on MPI ranks" * (self.ranks > 1)
+        return f"{self.machine}, {nodes}, multithreading {threads}"
+
+    def _energy_heading(self) -> list[str]:
+        return [] if self.energy_joules is None else ["energy"]
+
+    def _phase_rows(self) -> list[list[str]]:
+        parts = [part.name for part in attrs.fields(Time)]
+        return [["phase", "transfers", "emulated", *parts, *self._energy_heading()]] + [
+            [
+                name,
+                f"{x.transfers:,}",
+                *map(duration, [x.emulated_seconds, *attrs.astuple(x.time)]),
+                *_energy_cells(x),
+            ]
+            for name, x in self.phases.items()
+        ]
+
+    def _task_rows(self) -> list[list[str]]:
+        columns = [
+            "task",
+            "engine",
+            "sweeps",
+            "remote values",
+            "transfers",
+            "degree",
+            "emulated",
+            *["measured"] * (self.ranks > 1),
+            "efficiency",
+            *self._energy_heading(),
+        ]
+        return [columns] + [
+            [
+                name,
+                task.engine,
+                f"{task.sweeps:,}",
+                f"{task.remote_reads + task.remote_writes:,}",
+                f"{task.transfers:,}",
+                f"{task.coalescing_degree:.1f}",
+                duration(task.emulated_seconds),
+                *_measured_cells(task),
+                f"{task.efficiency:.1%}",
+                *_energy_cells(task),
+            ]
+            for name, task in self.tasks.items()
+        ]
+
+
+def summary_rows(*reports: Figures) -> list[list[str]]:
+    """One row for each figure, and one column for each report."""
+    columns = [_summary(report) for report in reports]
+    labels = max(columns, key=len)
+    return [[label, *(column.get(label, "-") for column in columns)] for label in labels]
+
+
+def _summary(report: Figures) -> dict[str, str]:
+    total = report.emulated_seconds or 1.0
+    return {
+        "remote reads": f"{report.remote_reads:,}",
+        "remote writes": f"{report.remote_writes:,}",
+        "transfers": f"{report.transfers:,}",
+        "bytes": f"{report.bytes:,}",
+        "coalescing degree": f"{report.coalescing_degree:.1f}",
+        "flops": f"{report.flops:,.0f}" + " (estimated)" * report.flops_estimated,
+        "efficiency": f"{report.efficiency:.1%}",
+        "emulated time": duration(report.emulated_seconds),
+        **{
+            f"  {part}": f"{seconds / total:.1%}"
+            for part, seconds in attrs.asdict(report.time).items()
+        },
+        **dict(zip(["modelled energy"], _energy_cells(report), strict=False)),
+        "bottleneck": report.bottleneck,
+        "  busy for": f"{report.bottleneck_load:.1%}",
+        "measured time (host)": duration(report.wall_seconds),
+        **dict(zip(["  without set-up"], _measured_cells(report), strict=False)),
+    }
+
+
+def _measured_cells(figures: Figures) -> list[str]:
+    return [] if figures.measured_seconds is None else [duration(figures.measured_seconds)]
+
+
+def _energy_cells(figures: Figures) -> list[str]:
+    """None at all on a machine that gives no power."""
+    return [] if figures.energy_joules is None else [energy(figures.energy_joules)]

@@ -1,0 +1,1 @@
+"""From which site asks for what, and when, to the messages that carry it."""

@@ -1,0 +1,1 @@
+"""How a study's results are shown: as text, pictures and timelines."""

@@ -1,0 +1,1 @@
+"""The meaning of a task, which every engine keeps: its site, draws, writes and results."""

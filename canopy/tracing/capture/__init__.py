@@ -1,0 +1,1 @@
+"""Copy all that a task can reach, and leave a guard for each thing that it reads."""

@@ -1,0 +1,258 @@
+"""The library functions that are known to be pure, in the form that a traced task calls them."""
+
+import builtins
+import cmath
+import copy
+import functools
+import itertools
+import math
+import operator
+import types
+import typing
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from canopy.ir.builder import FALSE
+from canopy.lattice.field import Field
+from canopy.lattice.grid import Grid
+from canopy.lattice.sets import Map, SiteSet
+from canopy.task.site import Site
+from canopy.tracing.capture.purity import is_library_code
+from canopy.tracing.control import merging
+from canopy.tracing.refusal import Untraceable
+from canopy.tracing.tracer import TYPES, Tracer
+from canopy.tracing.values.lifting import leaves
+from canopy.tracing.values.proxies import ClassProxy, Instance, Proxy, Super
+from canopy.tracing.values.stand_ins import SPECIAL_METHODS, Frozen, Refused, refuse
+from canopy.tracing.values.symbolic import Symbolic
+from canopy.tracing.values.traced import Traced
+
+_PURE_BUILTINS = (
+    "abs dict divmod enumerate filter format frozenset iter len list map "
+    "next object pow range repr reversed round set slice sorted str sum tuple zip"
+)
+_AS_THEY_ARE = {
+    id(value)
+    for value in (
+        *(getattr(builtins, name) for name in _PURE_BUILTINS.split()),
+        *(
+            value
+            for module in (operator, itertools)
+            for value in vars(module).values()
+            if callable(value)
+        ),
+        *(functools.reduce, functools.partial, typing.cast, NotImplemented, Ellipsis),
+        *(np.dtype, np.finfo, np.iinfo, np.ndarray, np.ndindex, np.s_),
+        *(np.generic, np.number, np.integer, np.floating, np.complexfloating, np.inexact),
+        *(Field, Grid, Map, SiteSet, Site),
+    )
+}
+_IMPURE_NUMPY = (  # how the names of such functions start
+    *("load", "save", "from", "gen", "set_", "seterr", "setbuf", "get"),
+    *("show", "info", "test", "print", "shares", "may_share"),
+)
+_SCALARS = (bool, int, float, complex, np.int64, np.float32, np.float64, np.complex128)
+_ALIASES = (types.GenericAlias, types.UnionType)
+
+
+class Call:
+    """A pure function whose arguments may be symbolic."""
+
+    def __init__(self, tracer: Tracer, real: Any) -> None:
+        self._tracer, self.real = tracer, real
+        self._is_numpys = getattr(real, "__module__", None) not in ("builtins", "math", "cmath")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._is_numpys or any(isinstance(leaf, Symbolic) for leaf in leaves(args)):
+            return self._tracer.call(self.real, *args, **kwargs)
+        return self.real(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("reduce", "accumulate", "outer") and isinstance(self.real, np.ufunc):
+            return Call(self._tracer, getattr(self.real, name))
+        if name == "dtype" and isinstance(self.real, type):
+            return np.dtype(self.real)  # so that NumPy takes this as a type
+        if name in ("__name__", "nin", "nout", "identity"):
+            return getattr(self.real, name)
+        if not name.startswith("_") and hasattr(self.real, name):
+            raise Untraceable(
+                f"uses {self.real.__name__}.{name}, which does not compile",
+                "Write that step with a loop.",
+            )
+        raise AttributeError(name)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.real == _real(other))
+
+    def __hash__(self) -> int:
+        return hash(self.real)
+
+    def __or__(self, other: Any) -> Any:
+        return self.real | _real(other)
+
+    __ror__ = __or__
+
+
+class Library:
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer = tracer
+        self._known: dict[int, Any] = {
+            id(isinstance): _is_instance,
+            id(issubclass): lambda kind, classes: issubclass(_real(kind), _real(classes)),
+            id(callable): _is_callable,
+            id(hasattr): _has_attribute,
+            id(getattr): _get_attribute,
+            id(super): Super,
+            id(any): functools.partial(self._over_truths, any, np.any),
+            id(all): functools.partial(self._over_truths, all, np.all),
+            id(np.ndenumerate): lambda array: ((at, array[at]) for at in np.ndindex(array.shape)),
+            id(copy.copy): _copy,
+            id(copy.deepcopy): _copy,
+            id(type): self._type_of,
+            id(max): functools.partial(self._extreme, max, operator.gt),
+            id(min): functools.partial(self._extreme, min, operator.lt),
+            id(np.empty): Call(tracer, np.zeros),
+            id(np.errstate): _errstate,
+            id(math.prod): math.prod,
+        }
+
+    def find(self, value: Any) -> Any:
+        """What stands for `value`, or None if it is not a library's."""
+        if id(value) in _AS_THEY_ARE or _is_annotation(value):
+            return value
+        if type(value) is types.MethodWrapperType and value.__self__ is object.__setattr__:
+            return value  # frozen attrs classes fill in their instances with this
+        if id(value) not in self._known and _is_exception(value):
+            self._known[id(value)] = self._exception(value)
+        if id(value) not in self._known and _is_pure_function(value):
+            self._known[id(value)] = Call(self._tracer, value)
+        return self._known.get(id(value))
+
+    def _exception(self, kind: Any) -> Any:
+        """A site that makes an exception with a constructor of the user's is left to Python."""
+        if not any(isinstance(x, types.FunctionType) for x in (kind.__init__, kind.__new__)):
+            return kind
+        if isinstance(kind.__new__, types.FunctionType):
+            return refuse(kind)
+        return type(
+            kind.__name__, (kind,), {"__init__": lambda *_, **__: self._tracer.require(FALSE)}
+        )
+
+    def _over_truths(self, builtin: Any, reduce: Any, items: Any) -> Any:
+        """`any` or `all`. A generator must be followed step by step, since it may draw."""
+        is_flat = isinstance(items, tuple | list) or (isinstance(items, Traced) and items.ndim == 1)
+        if not is_flat or not all(isinstance(x, merging.NUMERIC) and not np.ndim(x) for x in items):
+            return builtin(items)
+        return self._tracer.call(bool, self._tracer.call(reduce, items))
+
+    def _type_of(self, value: Any) -> Any:
+        _need_exact_type(value)
+        if isinstance(value, Instance):
+            return value._type_
+        kind = _kind(value)
+        if isinstance(value, tuple):
+            return kind  # a named tuple's is a mirror already
+        return self.find(kind) or refuse(kind)
+
+    def _extreme(self, builtin: Any, beats: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        items = list(args[0]) if len(args) == 1 else args
+        if kwargs or not items or not any(isinstance(item, Symbolic) for item in items):
+            return builtin(items, **kwargs)
+        if not any(isinstance(item, Traced) for item in items):
+            return self._tracer.call(builtin, tuple(items))
+        best = items[0]
+        for item in items[1:]:
+            best = merging.pick(self._tracer, beats(item, best), item, best)
+        return best
+
+
+def _is_pure_function(value: Any) -> bool:
+    if any(value is kind for kind in (bool, int, float, complex)):
+        return True
+    if isinstance(value, type):
+        return issubclass(value, np.number | np.bool_) and is_library_code(value)
+    name = getattr(value, "__name__", None) if callable(value) else None
+    if not isinstance(name, str):
+        return False
+    is_pure = name == "fromfunction" or not name.startswith(_IMPURE_NUMPY)
+    modules = (math, cmath, np, np.linalg, np.fft) if is_pure else ()
+    return any(vars(module).get(name) is value for module in modules)
+
+
+def _is_exception(value: Any) -> bool:
+    return isinstance(value, type) and issubclass(value, Exception)
+
+
+def _errstate(**settings: str) -> Any:
+    if set(settings.values()) - {"ignore", "warn"}:
+        raise Untraceable("asks NumPy to act on floating-point errors", "Test with np.isfinite.")
+    return np.errstate(**settings)  # type: ignore[arg-type]
+
+
+def _real(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_real, value))
+    if isinstance(value, Refused):
+        value._refuse()
+    if isinstance(value, Call):
+        return value.real
+    return value._real_ if isinstance(value, ClassProxy) else value
+
+
+def _kind(value: Any) -> type:
+    """The type that the real task sees."""
+    if isinstance(value, Refused):
+        value._refuse()
+    if isinstance(value, Proxy):
+        return value._type_._real_ if isinstance(value, Instance) else type(value._real_)
+    if isinstance(value, Symbolic):
+        return value.kind
+    if isinstance(value, Frozen):
+        return value.original
+    if isinstance(value, Call):
+        return type(value.real)
+    return next((kind for kind in (Field, Map) if isinstance(value, kind)), type(value))
+
+
+def _need_exact_type(value: Any) -> None:
+    if isinstance(value, Traced) and not value.shape and value.tracer.has_mixed_types:
+        value.tracer.insist_on_paths(TYPES)
+
+
+def _is_instance(value: Any, classes: Any) -> bool:
+    if len({issubclass(kind, _real(classes)) for kind in _SCALARS}) > 1:
+        _need_exact_type(value)
+    return issubclass(_kind(value), _real(classes))
+
+
+def _is_callable(value: Any) -> bool:
+    return any("__call__" in vars(base) for base in _kind(value).__mro__)
+
+
+def _has_attribute(value: Any, name: str) -> bool:
+    if isinstance(value, Symbolic):
+        return hasattr(value.kind, name)
+    if isinstance(value, Instance) and name in SPECIAL_METHODS:
+        return name in dir(_kind(value))
+    return hasattr(value, name)
+
+
+def _get_attribute(value: Any, name: str, *default: Any) -> Any:
+    return default[0] if default and not _has_attribute(value, name) else getattr(value, name)
+
+
+def _copy(value: Any) -> Any:
+    if isinstance(value, Symbolic):
+        return value.copy()
+    if not isinstance(value, int | float | complex | np.generic):
+        raise Untraceable("copies something other than an array", "Build a new one instead.")
+    return value
+
+
+def _is_annotation(value: Any) -> bool:
+    """An inner function's annotations are evaluated each time that it is defined."""
+    if isinstance(value, type):
+        return value.__module__ in ("typing", "collections.abc", "numbers")
+    return type(value).__module__ == "typing" or type(value) in _ALIASES

@@ -1,0 +1,302 @@
+"""A copy of all that a task can reach, made as the trace reaches it.
+
+The trace runs in this copy, so a side effect is caught before it happens. Each value that is
+copied leaves a guard, so a later change to the original is noticed.
+"""
+
+import collections
+import contextvars
+import functools
+import types
+import weakref
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from canopy.base.unknown import Unknown
+from canopy.lattice import values
+from canopy.lattice.field import Field
+from canopy.lattice.grid import Grid
+from canopy.lattice.sets import Map, SiteSet
+from canopy.tracing.capture import purity, scopes
+from canopy.tracing.capture.containers import FrozenDict, FrozenList, FrozenSet
+from canopy.tracing.capture.library import Library
+from canopy.tracing.capture.purity import ATOMS, NUMBERS, is_literal
+from canopy.tracing.control import rewriting
+from canopy.tracing.control.branching import Branches
+from canopy.tracing.refusal import Namespace, Untraceable
+from canopy.tracing.rules.indexing import SHORT_AXIS
+from canopy.tracing.tracer import BOOLS, Tracer
+from canopy.tracing.values.lifting import lift
+from canopy.tracing.values.proxies import ClassProxy, Instance, Proxy, RecordMember
+from canopy.tracing.values.stand_ins import Refused, TracedField, TracedMap, changes_outside, refuse
+from canopy.tracing.values.uniform import Uniform
+
+MAX_ITEMS = 4096
+MAX_FOLDED_ARRAY = 1024  # a larger array is read at run time, not built into the code
+
+_DICTS = (dict, collections.OrderedDict, types.MappingProxyType)
+
+
+class Source(NamedTuple):
+    name: str  # its variable in the guards
+    label: str  # the way to it from the task, the same in every trace
+    is_argument: bool = False
+
+
+class Mirror:
+    def __init__(self, tracer: Tracer, history: dict[str, Any], branches: Branches | None) -> None:
+        """`history` holds the numbers that earlier traces took as constant. With `branches`,
+        functions are rewritten so that their `if`s can merge."""
+        self.tracer, self.guards = tracer, tracer.guards
+        self.storages: dict[Any, str] = {}
+        self.maps: list[str] = []
+        self.branches, self.library = branches, Library(tracer)
+        self._history = history
+        self._by_name: dict[str, Any] = {}
+        self._by_identity: dict[int, tuple[Any, str, Any]] = {}
+        self._namespaces: dict[int, Namespace] = {}
+        self._watched: list[tuple[Any, list[Any]]] = []
+
+    def follow(self, value: Any, parent: Source, step: str) -> Any:
+        """The stand-in for `value`, which `step`, such as `[0]` or `.x`, reaches from `parent`."""
+        is_argument = parent.is_argument and step.startswith("[")
+        name = self.guards.let(parent.name + step)
+        return self.of(value, Source(name, parent.label + step, is_argument))
+
+    def attribute(self, owner: Any, source: Source, name: str) -> Any:
+        if not name.isidentifier():
+            raise Untraceable(f"reads the attribute {name!r}", "Use a dict.")
+        return self.follow(getattr(owner, name), source, f".{name}")
+
+    def fixed(self, value: Any, label: str) -> Any:
+        """The stand-in for a value that is reached in the same way on every sweep."""
+        return self.of(value, Source(self.guards.constant(value), label))
+
+    def of(self, value: Any, source: Source) -> Any:
+        if source.name not in self._by_name:
+            self._by_name[source.name] = self._copy(value, source)
+        return self._by_name[source.name]
+
+    def check_unchanged(self) -> None:
+        for copy, items in self._watched:
+            if list(map(id, _items(copy))) != list(map(id, items)):
+                raise changes_outside("a list, a dict or a function's attribute")
+
+    def finish(self) -> list[str]:
+        """Add the last guards, and return the fields' names."""
+        names, known = list(self.storages.values()), self._by_identity.values()
+        self.guards.all_different(names)
+        self.guards.all_different([name for _, name, copy in known if isinstance(copy, Instance)])
+        return names
+
+    def release(self) -> None:
+        """Let go of the fields' memory. The mirror is full of cycles, and so it lingers."""
+        self.storages.clear()
+        self._by_identity.clear()
+        self.tracer.signals.clear()
+
+    def _copy(self, value: Any, source: Source) -> Any:
+        kind, guards = type(value), self.guards
+        if kind in ATOMS:
+            guards.same_type(source.name, value)
+            guards.equal(source.name, value)
+            return value
+        if kind is Unknown:
+            guards.same_type(source.name, value)
+            name = guards.let(f"{source.name}.sample")
+            return Uniform(self.tracer, value.sample, name, source.is_argument, is_known=False)
+        is_array = kind is np.ndarray and values.is_numeric(value.dtype)
+        if is_array or kind in NUMBERS or isinstance(value, np.number):
+            return self._number(value, source)
+        if kind is Field:
+            return self._field(value, source)
+        if (
+            kind is object
+            or isinstance(value, Grid | SiteSet | np.dtype)
+            or purity.is_plain_enum(value)
+        ):
+            guards.same_object(source.name, value)
+            return value
+        known = self.library.find(value)
+        if known is not None:
+            guards.same_object(source.name, value)
+            return known
+        guards.same_type(source.name, value)
+        if kind is tuple:
+            return tuple(self._sequence(value, source))
+        if purity.is_record(kind) and purity.is_open_class(kind):
+            return tuple.__new__(self._class_of(value, source), self._sequence(value, source))
+        if kind is slice:
+            return slice(
+                *(self.attribute(value, source, part) for part in ("start", "stop", "step"))
+            )
+        if kind is types.MethodType and not purity.is_library_method(value):
+            parts = (self.attribute(value, source, part) for part in ("__func__", "__self__"))
+            return types.MethodType(*parts)
+        if id(value) in self._by_identity:
+            _, name, copy = self._by_identity[id(value)]
+            guards.check(f"{source.name} is {name}")
+            return copy
+        return self._remember(value, source, self._object(value, source))
+
+    def _remember(self, value: Any, source: Source, copy: Any) -> Any:
+        self._by_identity[id(value)] = value, source.name, copy
+        return copy
+
+    def _number(self, value: Any, source: Source) -> Any:
+        """A constant, unless it is an argument, is large, or has been seen to change."""
+        uniform = Uniform(self.tracer, value, source.name, source.is_argument)
+        if source.is_argument or uniform.size > MAX_FOLDED_ARRAY:
+            return uniform
+        content = np.asarray(value).tobytes() if type(value) is not int else value
+        if self._history.setdefault(source.label, content) != content:
+            self._history[source.label] = None
+            return uniform
+        uniform.pin()
+        if not uniform.shape:
+            return value[()] if isinstance(value, np.ndarray) else value
+        array = lift(self.tracer, value)
+        array.refs.flags.writeable = False
+        return array
+
+    def _field(self, field: Field, source: Source) -> Any:
+        self.guards.same_type(source.name, field)
+        self.guards.equal(f"{source.name}._signature", field._signature)
+        name = self.guards.let(f"{source.name}._storage")
+        first = self.storages.setdefault(field._storage, name)
+        if first != name:
+            self.guards.check(f"{name} is {first}")
+        if id(field) in self._by_identity:
+            _, same, copy = self._by_identity[id(field)]
+            self.guards.check(f"{source.name} is {same}")
+            return copy
+        slot = list(self.storages).index(field._storage)
+        return self._remember(
+            field, source, TracedField(weakref.proxy(field._storage), field._components, slot)
+        )
+
+    def _sequence(self, items: Any, source: Source) -> list[Any]:
+        self._check_length(items, source)
+        return [self.follow(item, source, f"[{position}]") for position, item in enumerate(items)]
+
+    def _check_length(self, items: Any, source: Source) -> None:
+        if len(items) > MAX_ITEMS:
+            self.guards.check(f"len({source.name}) > {MAX_ITEMS}")
+            what = f"reaches a {type(items).__name__} of more than {MAX_ITEMS:,} items"
+            raise Untraceable(what, "Use a NumPy array, or a field.")
+        self.guards.check(f"len({source.name}) == {len(items)}")
+
+    def _object(self, value: Any, source: Source) -> Any:
+        kind = type(value)
+        if kind in (list, set, frozenset, *_DICTS):
+            return self._container(value, source)
+        if kind is Map:
+            grids = f"({source.name}.grid, {source.name}.target)"
+            self.guards.equal(grids, (value.grid, value.target))
+            self.maps.append(source.name)
+            return TracedMap(value, len(self.maps) - 1)
+        if kind is functools.partial:
+            function = self.attribute(value, source, "func")
+            args, keywords = (self.attribute(value, source, part) for part in ("args", "keywords"))
+            return functools.partial(function, *args, **keywords)
+        if kind is contextvars.ContextVar:
+            self.guards.same_object(source.name, value)
+            return scopes.Scratch(self, value, source)
+        if isinstance(value, types.ModuleType):
+            return Proxy(self, value, source)
+        if isinstance(value, functools._lru_cache_wrapper):
+            return scopes.Cached(self, value, source)
+        if kind is types.FunctionType and not purity.is_library_code(value):
+            return self._function(value, source)
+        if isinstance(value, type) and purity.is_open_class(value):
+            return self._class(value, source)
+        if purity.is_open_class(kind):
+            return Instance(self, value, source, self._class_of(value, source))
+        if callable(value) and not hasattr(value, "__self__"):  # a bound method is new each time
+            self.guards.same_object(source.name, value)
+        return refuse(value)
+
+    def _class_of(self, value: Any, source: Source) -> Any:
+        name = self.guards.let(f"type({source.name})")
+        return self.of(type(value), Source(name, f"type({source.label})"))
+
+    def _class(self, kind: type, source: Source) -> Any:
+        self.guards.same_object(source.name, kind)
+        proxy = ClassProxy(self, kind, source)
+        if not purity.is_record(kind):
+            return proxy
+        members = {name: RecordMember(proxy, name) for name in purity.added_members(kind)}
+        return type(kind.__name__, (kind,), {**members, "__slots__": ()})
+
+    def _container(self, value: Any, source: Source) -> Any:
+        copy: Any
+        if type(value) is list:
+            copy = self._remember(value, source, FrozenList())  # it may contain itself
+            list.extend(copy, self._sequence(value, source))
+            if len(value) > SHORT_AXIS and all(isinstance(x, (*NUMBERS, np.number)) for x in value):
+                copy.source = source.name
+        elif type(value) in _DICTS:
+            copy = self._remember(value, source, FrozenDict())
+            dict.update(copy, self._entries(value, source))
+        elif all(map(is_literal, value)):
+            self.guards.equal(source.name, frozenset(value))
+            copy = FrozenSet(value)
+        else:
+            return refuse(value)
+        self._watched.append((copy, _items(copy)))
+        return copy
+
+    def _entries(self, table: dict[Any, Any], source: Source) -> list[tuple[Any, Any]]:
+        guards, entries = self.guards, []
+        self._check_length(table, source)
+        keys = Source(guards.let(f"list({source.name})"), f"keys({source.label})")
+        for position, (key, item) in enumerate(table.items()):
+            guards.equal(f"{keys.name}[{position}]", key)
+            name = guards.let(f"{source.name}[{guards.constant(key)}]")
+            place = Source(name, f"{source.label}[{position}]", source.is_argument)
+            key = key if is_literal(key) else self.follow(key, keys, f"[{position}]")
+            entries.append((key, self.of(item, place)))
+        return entries
+
+    def _function(self, function: types.FunctionType, source: Source) -> Any:
+        code, guards = function.__code__, self.guards
+        guards.same_object(f"{source.name}.__code__", code)
+        effect = next(purity.stores_outside(code, set(code.co_freevars)), None)
+        if effect is not None:
+            what = f"assigns to {effect[0]}, a variable that outlives the site"
+            remedy = "Use a local variable, a field or a contextvars.ContextVar."
+            return Refused(lambda: Untraceable(what, remedy, effect[1]))
+        if purity.tells_bools_by_identity(code):
+            self.tracer.insist_on_paths(BOOLS)
+        guards.same_object(f"{source.name}.__globals__", function.__globals__)
+        traced = code if self.branches is None else rewriting.with_merging_branches(code)
+        cells = {name: types.CellType() for name in code.co_freevars}
+        closure = tuple(cells[name] for name in traced.co_freevars)
+        copy = types.FunctionType(
+            traced, self._namespace(function), function.__name__, None, closure
+        )
+        self._remember(function, source, copy)  # it may call itself
+        for position, cell in enumerate(function.__closure__ or ()):
+            try:
+                content = cell.cell_contents
+            except ValueError:  # not yet assigned
+                continue
+            step = f".__closure__[{position}].cell_contents"
+            cells[code.co_freevars[position]].cell_contents = self.follow(content, source, step)
+        copy.__defaults__ = self.attribute(function, source, "__defaults__")
+        copy.__kwdefaults__ = self.attribute(function, source, "__kwdefaults__")
+        copy.__dict__.update(self.attribute(function, source, "__dict__"))
+        self._watched.append((copy.__dict__, _items(copy.__dict__)))
+        return copy
+
+    def _namespace(self, function: types.FunctionType) -> Namespace:
+        real = function.__globals__
+        if id(real) not in self._namespaces:
+            source = Source(self.guards.constant(real), f"{real.get('__name__')}.globals")
+            self._namespaces[id(real)] = scopes.Globals(self, real, source)
+        return self._namespaces[id(real)]
+
+
+def _items(container: Any) -> list[Any]:
+    return [*container, *container.values()] if isinstance(container, dict) else list(container)

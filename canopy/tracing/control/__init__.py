@@ -1,0 +1,1 @@
+"""Control flow under trace: `if`s that merge, early exits, lookups and `site.retry`."""

@@ -1,0 +1,194 @@
+"""Rewrite a function so that both arms of an `if` can run in one trace.
+
+Without this each `if` on a site's value doubles the number of paths. The rewritten code calls
+`branching.Branches`, and does just what the original did wherever a condition is a plain one.
+"""
+
+import __future__
+
+import ast
+import functools
+import inspect
+import itertools
+import linecache
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any
+
+from canopy.tracing.control import exits
+from canopy.tracing.control.templates import RUNTIME, UNMERGED, expression, statements
+
+_ADDED = "__added__"  # a parameter that tells the lambdas made here from the user's
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_NOT_IN_A_LAMBDA = (ast.Await, ast.NamedExpr, ast.Yield, ast.YieldFrom)
+_MERGEABLE = (  # `_assigned` knows the names that these bind
+    *(ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Pass, ast.FunctionDef),
+    *(ast.If, ast.For, ast.While, ast.With, ast.Break, ast.Continue),
+)
+
+
+def with_merging_branches(code: CodeType) -> CodeType:
+    """The rewritten code, or `code` itself if its source is not at hand."""
+    return _rewritten(code, code.co_filename, "".join(linecache.getlines(code.co_filename)))
+
+
+@functools.lru_cache(maxsize=512)
+def _rewritten(code: CodeType, filename: str, source: str) -> CodeType:
+    try:
+        for unit in _units(ast.parse(source), code.co_firstlineno):
+            if _find(code, unit) == code:  # or else the file has changed since it was imported
+                rewriter = _Rewriter(f"{filename}:{code.co_firstlineno}:{code.co_name}")
+                new = _find(code, ast.fix_missing_locations(rewriter.visit(unit)))
+                return new if new and set(new.co_freevars) == set(code.co_freevars) else code
+    except (SyntaxError, IndexError, ValueError, RecursionError):
+        pass
+    return code
+
+
+def _units(module: ast.Module, line: int) -> Iterator[ast.Module]:
+    """The statement that holds `line`, as it may have been compiled.
+
+    Calls on imported names compile differently, and a notebook compiles statements apart.
+    """
+    statement = module.body[sum((part.end_lineno or 0) < line for part in module.body)]
+    nodes = exits.own_nodes(module.body)
+    imports = [node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)]
+    yield ast.Module([*imports, statement], [])
+    yield ast.Module([statement], [])
+
+
+def _find(like: CodeType, unit: ast.Module) -> CodeType | None:
+    def walk(code: CodeType) -> Iterator[CodeType]:
+        yield code
+        for inner in filter(inspect.iscode, code.co_consts):
+            yield from walk(inner)
+
+    flags = like.co_flags & __future__.annotations.compiler_flag
+    compiled = compile(unit, like.co_filename, "exec", flags, dont_inherit=True)
+    identity = like.co_qualname, like.co_firstlineno
+    own = (code for code in walk(compiled) if _ADDED not in code.co_varnames)
+    found = [code for code in own if (code.co_qualname, code.co_firstlineno) == identity]
+    return found[0] if len(found) == 1 else None
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self, prefix: str) -> None:
+        self._keys = (f"{prefix}:{number}" for number in itertools.count())
+        self._forks = (f"{UNMERGED}fork{number}__" for number in itertools.count())
+
+    def visit_FunctionDef(self, node: exits.Function) -> Any:
+        node.body = exits.flagged_body(node)
+        return self.generic_visit(node)
+
+    visit_AsyncFunctionDef = visit_FunctionDef
+
+    def visit_If(self, node: ast.If) -> Any:
+        arms = node.body + node.orelse
+        is_mergeable, names = _is_mergeable(arms), sorted(set(_assigned(arms)))
+        test, node.test = self._truth(node.test), ast.Constant(True)
+        self.generic_visit(node)
+        node.test = test
+        if not is_mergeable:
+            return node
+        fork = next(self._forks)
+        rebind = "".join(f"; {name} = {fork}.values[{name!r}]" for name in names)
+        start, first, switch, second, join = statements(
+            f"{fork} = {RUNTIME}.fork({next(self._keys)!r}, None, {RUNTIME}.locals(), {names!r})\n"
+            f"if {fork}.runs_first: pass\n"
+            f"if {fork}.merging: {fork}.switch({RUNTIME}.locals()){rebind}\n"
+            f"if {fork}.runs_second: pass\n"
+            f"if {fork}.merging: {fork}.join({RUNTIME}.locals()){rebind}\n",
+            node,
+        )
+        start.value.args[1] = test
+        first.body, second.body = node.body, node.orelse or second.body
+        return [start, first, switch, second, join]
+
+    def visit_IfExp(self, node: ast.IfExp) -> Any:
+        if _must_stay(node.body) or _must_stay(node.orelse):
+            return self.generic_visit(node)
+        arms = (_thunk(self.visit(arm)) for arm in (node.body, node.orelse))
+        return self._branching_call("choose", node, self._truth(node.test), *arms)
+
+    def visit_BoolOp(self, node: ast.BoolOp, as_truth: bool = False) -> Any:
+        if any(map(_must_stay, node.values[1:])):
+            return self.generic_visit(node)
+        *firsts, rest = map(self._truth if as_truth else self.visit, node.values)
+        method = "both" if isinstance(node.op, ast.And) else "either"
+        for first in reversed(firsts):
+            rest = self._branching_call(method, first, first, _thunk(rest))
+        return rest
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
+        if isinstance(node.op, ast.Not):
+            return _call("negate", node, self._truth(node.operand))
+        return self.generic_visit(node)
+
+    def visit_Compare(self, node: ast.Compare) -> Any:
+        operands = [node.left, *node.comparators]
+        if len(operands) == 2 and isinstance(node.ops[0], ast.In | ast.NotIn):
+            found = _call("contains", node, *map(self.visit, operands))
+            return found if isinstance(node.ops[0], ast.In) else _call("negate", node, found)
+        if len(operands) == 2 or any(map(_must_stay, operands[2:])):
+            return self.generic_visit(node)
+        # `a < b < c` is `(lambda x, y: x < y and y < c)(a, b)`, which evaluates `b` once.
+        chain = expression(f"(lambda {_ADDED}, __y__: {_ADDED} < __y__ and __y__ < 0)()", node)
+        first, rest = chain.func.body.values
+        first.ops, rest.ops, rest.comparators = node.ops[:1], node.ops[1:], operands[2:]
+        chain.args = operands[:2]
+        return self.visit(chain)
+
+    def visit_Subscript(self, node: ast.Subscript) -> Any:
+        self.generic_visit(node)
+        has_slice = any(isinstance(part, ast.Slice) for part in ast.walk(node.slice))
+        if has_slice or not isinstance(node.ctx, ast.Load):
+            return node
+        return _call("item", node, node.value, node.slice)
+
+    def _truth(self, node: ast.expr) -> ast.expr:
+        if isinstance(node, ast.BoolOp):
+            return _call("truth", node, self.visit_BoolOp(node, as_truth=True))
+        return _call("truth", node, self.visit(node))
+
+    def _branching_call(self, method: str, where: ast.expr, *args: ast.expr) -> ast.expr:
+        return _call(method, where, expression(repr(next(self._keys)), where), *args)
+
+
+def _call(method: str, where: ast.expr, *args: ast.expr) -> ast.expr:
+    call: ast.Call = expression(f"{RUNTIME}.{method}()", where)
+    call.args += args
+    return call
+
+
+def _thunk(body: ast.expr) -> ast.expr:
+    thunk: ast.Lambda = expression(f"lambda {_ADDED}=None: 0", body)
+    thunk.body = body
+    return thunk
+
+
+def _must_stay(node: ast.AST) -> bool:
+    """Whether `node` would mean something else inside a lambda."""
+    return any(
+        isinstance(part, _NOT_IN_A_LAMBDA) or (isinstance(part, ast.Name) and part.id == "super")
+        for part in ast.walk(node)
+    )
+
+
+def _is_mergeable(arms: list[ast.stmt]) -> bool:
+    nodes = list(exits.own_nodes(arms))
+    if any(exits.exits(arms)) or any(isinstance(x, ast.Yield | ast.YieldFrom) for x in nodes):
+        return False
+    return all(isinstance(node, _MERGEABLE) for node in nodes if isinstance(node, ast.stmt))
+
+
+def _assigned(nodes: list[Any]) -> Iterator[str]:
+    for node in nodes:
+        if isinstance(node, ast.FunctionDef):
+            yield node.name
+        elif isinstance(node, ast.Name):
+            if isinstance(node.ctx, ast.Store) and not node.id.startswith(UNMERGED):
+                yield node.id
+        elif isinstance(node, _COMPREHENSIONS):
+            yield from (x.target.id for x in ast.walk(node) if isinstance(x, ast.NamedExpr))
+        elif not isinstance(node, ast.Lambda):
+            yield from _assigned(list(ast.iter_child_nodes(node)))

@@ -1,0 +1,132 @@
+"""Determinants, inverses and solutions of small matrices, by Gaussian elimination.
+
+Each site picks its own pivots, by selects. As in NumPy, the work is done in double precision.
+"""
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from canopy.ir.builder import F64
+from canopy.tracing.rules import reductions
+from canopy.tracing.tracer import Tracer
+from canopy.tracing.values.lifting import cast, lift
+from canopy.tracing.values.traced import Traced
+
+MAX_SIZE = 4  # the selects grow as the cube of this
+
+_ROUNDING = 8 * float(np.finfo(float).eps)  # of one step, here and in LAPACK together
+
+Rows = list[list[Any]]  # an entry is a number, or an array of them for a stack of matrices
+
+
+class _Elimination:
+    """Makes the square at the left of `rows` upper triangular."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows, self.size = rows, len(rows)
+        self.is_odd: Any = np.False_  # the number of exchanges
+        self._errors: Rows = [[0.0] * self.size for _ in rows]  # bounds, in units of `_ROUNDING`
+        for k in range(self.size):
+            for i in range(k + 1, self.size):
+                self._exchange_if_larger(k, i)
+            for i in range(k + 1, self.size):
+                self._clear(k, i)
+        self.pivots = [row[k] for k, row in enumerate(rows)]
+
+    def may_be_singular(self) -> Any:
+        """Whether a pivot is so near zero that NumPy's, rounded otherwise, may be zero."""
+        doubts = (
+            (pivot == 0) | (_size(pivot) < _ROUNDING * self._errors[k][k])
+            for k, pivot in enumerate(self.pivots)
+        )
+        return np.any(functools.reduce(operator.or_, doubts))
+
+    def solution(self) -> Rows:
+        """For each of the columns beyond the square."""
+        found = [row[self.size :] for row in self.rows]
+        for k in reversed(range(self.size)):
+            found[k] = [x / self.pivots[k] for x in found[k]]
+            for i in range(k):
+                pairs = zip(found[i], found[k], strict=True)
+                found[i] = [x - self.rows[i][k] * known for x, known in pairs]
+        return found
+
+    def _exchange_if_larger(self, k: int, i: int) -> None:
+        swaps = _size(self.rows[i][k]) > _size(self.rows[k][k])
+        self.is_odd = self.is_odd ^ swaps
+        for table in self.rows, self._errors:
+            for j in range(k, len(table[k])):
+                upper, lower = table[k][j], table[i][j]
+                table[k][j], table[i][j] = _where(swaps, lower, upper), _where(swaps, upper, lower)
+
+    def _clear(self, k: int, i: int) -> None:
+        top, row, errors = self.rows[k], self.rows[i], self._errors
+        pivot = _where(top[k] == 0, 1, top[k])  # below a zero there are only zeros
+        factor = row[k] / pivot
+        for j in range(k + 1, len(row)):
+            row[j] = row[j] - factor * top[j]
+        weight = _size(factor)
+        spread = weight + (errors[i][k] + weight * errors[k][k]) / _size(pivot)
+        for j in range(k + 1, self.size):
+            errors[i][j] = errors[i][j] + weight * errors[k][j] + spread * _size(top[j])
+
+
+def _where(condition: Any, yes: Any, no: Any) -> Any:
+    chosen: Any = np.where(condition, yes, no)
+    return chosen[()]
+
+
+def _size(entry: Any) -> Any:
+    return abs(entry.real) + abs(entry.imag) if entry.dtype.kind == "c" else abs(entry)
+
+
+def _is_small_square(a: Traced) -> bool:
+    return a.ndim >= 2 and 0 < a.shape[-2] == a.shape[-1] <= MAX_SIZE
+
+
+def _rows(matrix: Traced) -> Rows:
+    wide = cast(matrix, np.result_type(matrix.dtype, F64))
+    height, width = matrix.shape[-2:]
+    return [[wide[..., i, j][()] for j in range(width)] for i in range(height)]
+
+
+def _determinant(tracer: Tracer, matrix: Any) -> Any:
+    a = reductions.floating(tracer, matrix)
+    if not _is_small_square(a):
+        return NotImplemented
+    done = _Elimination(_rows(a))
+    product = functools.reduce(operator.mul, done.pivots)
+    return cast(lift(tracer, _where(done.is_odd, -product, product)), a.dtype)
+
+
+def _solve(tracer: Tracer, a: Any, b: Any) -> Any:
+    a, b = reductions.floating(tracer, a), reductions.floating(tracer, b)
+    if not _is_small_square(a) or not b.size:
+        return NotImplemented
+    shape = np.matmul(np.zeros(a.shape), np.zeros(b.shape)).shape  # or NumPy's own error
+    sides = zip(_rows(a), _rows(b[:, None] if b.ndim == 1 else b), strict=True)
+    done = _Elimination([left + right for left, right in sides])
+    tracer.require(tracer.graph.negate(lift(tracer, done.may_be_singular()).ref))
+    dtype, stack = np.result_type(a.dtype, b.dtype), shape[: -1 if b.ndim == 1 else -2]
+    entries = (cast(lift(tracer, x), dtype) for x in itertools.chain(*done.solution()))
+    refs = np.stack([np.broadcast_to(x.refs, stack) for x in entries], axis=-1)
+    return Traced(tracer, refs.reshape(shape), dtype)
+
+
+def _inverse(tracer: Tracer, matrix: Any) -> Any:
+    a = reductions.floating(tracer, matrix)
+    if not _is_small_square(a):
+        return NotImplemented
+    return _solve(tracer, a, np.eye(a.shape[-1], dtype=a.part_dtype))
+
+
+RULES: dict[Any, Callable[..., Any]] = {
+    np.linalg.det: _determinant,
+    np.linalg.inv: _inverse,
+    np.linalg.solve: _solve,
+}

@@ -1,0 +1,202 @@
+"""What a task gets in place of modules, classes and instances."""
+
+import enum
+import functools
+import inspect
+import types
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from canopy.tracing.refusal import Untraceable, user_frame
+from canopy.tracing.values.stand_ins import OPERATOR_METHODS, SPECIAL_METHODS, changes_outside
+
+if TYPE_CHECKING:
+    from canopy.tracing.capture.mirror import Mirror, Source
+
+
+class Proxy:
+    """Reading an attribute leaves a guard, and none can be set."""
+
+    __slots__ = ("_mirror_", "_real_", "_source_")
+
+    def __init__(self, mirror: "Mirror", real: Any, source: "Source") -> None:
+        for name, value in {"_mirror_": mirror, "_real_": real, "_source_": source}.items():
+            object.__setattr__(self, name, value)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__array"):
+            raise AttributeError(name)
+        if not hasattr(self._real_, name):
+            self._mirror_.guards.check(f"not hasattr({self._source_.name}, {name!r})")
+        return self._mirror_.attribute(self._real_, self._source_, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise changes_outside(f"the attribute {name}")
+
+    def __delattr__(self, name: str) -> None:
+        raise changes_outside(f"the attribute {name}")
+
+
+class ClassProxy(Proxy):
+    __slots__ = ()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        kind, instance = self._real_, Local(self._mirror_, None, self._source_, self)
+        if isinstance(kind, enum.EnumType) and len(args) == 1:
+            return self._with_value_(args[0])
+        if kind is types.SimpleNamespace:
+            vars(instance).update(*args, **kwargs)
+        elif not _is_made_plainly(kind):
+            raise Untraceable(f"makes a {kind.__name__}", "Make it before the sweep.")
+        elif inspect.isfunction(inspect.getattr_static(kind, "__init__")):
+            self._member_("__init__", instance)(*args, **kwargs)
+        return instance
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter([getattr(self, member.name) for member in self._real_])  # those of an enum
+
+    def __or__(self, other: Any) -> Any:
+        return Any  # in an annotation
+
+    __ror__ = __or__
+
+    def _with_value_(self, value: Any) -> Any:
+        for member in self:
+            if member.value == value:
+                return member
+        raise ValueError(f"The value is not a valid {self._real_.__name__}")
+
+    def _member_(self, name: str, instance: Any) -> Any:
+        """What `instance.name` finds in this class."""
+        member = inspect.getattr_static(self._real_, name)
+        if isinstance(member, property):
+            return self._mirror_.follow(member.fget, self._source_, f".{name}.fget")(instance)
+        if isinstance(member, types.MemberDescriptorType):
+            raise AttributeError(name)
+        found = self.__getattr__(name)
+        return types.MethodType(found, instance) if inspect.isfunction(member) else found
+
+
+class Instance(Proxy):
+    __slots__ = ("_type_",)
+    __array_ufunc__ = None
+
+    def __init__(self, mirror: "Mirror", real: Any, source: "Source", of_type: ClassProxy) -> None:
+        super().__init__(mirror, real, source)
+        object.__setattr__(self, "_type_", of_type)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return self._type_
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__array"):
+            raise AttributeError(name)
+        kind = self._type_._real_
+        member = inspect.getattr_static(kind, name, None)
+        if isinstance(member, property):
+            return self._type_._member_(name, self)
+        if isinstance(member, functools.cached_property) and not self._has_cached_(name):
+            # Tracing the function refuses one with side effects before it has run.
+            self._mirror_.follow(member.func, self._type_._source_, f".{name}.func")(self)
+        elif _runs_code(member) or inspect.isfunction(getattr(kind, "__getattr__", None)):
+            self._check_stored_(name, member)
+        if isinstance(self, Local):
+            return self._type_._member_(name, self)
+        return super().__getattr__(name)
+
+    def _has_cached_(self, name: str) -> bool:
+        if isinstance(self, Local):
+            raise Untraceable(f"reads the cached property {name} of an object that it has made")
+        return name in vars(self._real_)
+
+    def _check_stored_(self, name: str, member: Any) -> None:
+        """Refuse an attribute that code of the user's would work out."""
+        if isinstance(member, functools.cached_property | types.DynamicClassAttribute):
+            return
+        is_stored = member is not None or name in getattr(self._real_, "__dict__", ())
+        if _runs_code(member) or not is_stored:
+            raise Untraceable(f"reads .{name}, which is computed in a way that cannot be traced")
+
+
+class Local(Instance):
+    """An object that the task itself has made, and so may change."""
+
+    __slots__ = ("__dict__",)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        kind = self._type_._real_
+        member = inspect.getattr_static(kind, name, None)
+        if inspect.isfunction(kind.__setattr__) or isinstance(member, property):
+            raise Untraceable(f"sets .{name} in a way that cannot be traced")
+        object.__setattr__(self, name, value)
+
+
+class Super:
+    """`super()` in a method of the user's."""
+
+    def __init__(self, *args: Any) -> None:
+        if not args:
+            frame: Any = user_frame()
+            args = frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]]
+        if not (isinstance(args[0], ClassProxy) and isinstance(args[1], Instance)):
+            raise Untraceable("uses super() in a way that cannot be traced")
+        self._args = args
+
+    def __getattribute__(self, name: str) -> Any:
+        after, instance = object.__getattribute__(self, "_args")
+        bases = list(zip(instance._type_._real_.__mro__, instance._type_.__mro__, strict=True))
+        later = bases[[real for real, _ in bases].index(after._real_) + 1 :]
+        owner = next((proxy for real, proxy in later if name in vars(real)), None)
+        if isinstance(owner, ClassProxy):
+            return owner._member_(name, instance)
+        if owner is object and name == "__init__":
+            return lambda: None
+        raise Untraceable(f"uses super().{name}, which cannot be traced")
+
+
+class RecordMember:
+    """A method or constant of a named tuple's class, mirrored when it is used."""
+
+    def __init__(self, owner: ClassProxy, name: str) -> None:
+        self._owner, self._name = owner, name
+
+    def __get__(self, instance: Any, kind: type) -> Any:
+        if instance is None:
+            return getattr(self._owner, self._name)
+        return self._owner._member_(self._name, instance)
+
+
+def _is_made_plainly(kind: Any) -> bool:
+    if type(kind).__call__ is not type.__call__:
+        return False
+    return kind.__new__ is object.__new__ and not inspect.isabstract(kind)
+
+
+def _runs_code(member: Any) -> bool:
+    return inspect.isfunction(inspect.getattr_static(type(member), "__get__", None))
+
+
+def _forward(name: str) -> Callable[..., Any]:
+    def method(self: Instance, *args: Any, **kwargs: Any) -> Any:
+        kind = self._type_._real_
+        member = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
+        if inspect.isfunction(member):
+            return self._type_._member_(name, self)(*args, **kwargs)
+        is_default = member is vars(object).get(name)
+        if is_default and name == "__bool__":
+            return not hasattr(kind, "__len__") or bool(len(self))
+        if is_default and name == "__hash__":
+            return id(self)
+        if is_default and name == "__ne__":
+            equal = self.__eq__(*args)
+            return equal if equal is NotImplemented else not equal
+        if is_default and name in OPERATOR_METHODS and args:
+            return NotImplemented
+        raise Untraceable(f"uses {name} of a {kind.__name__}, which cannot be traced")
+
+    return method
+
+
+for _name in SPECIAL_METHODS:
+    setattr(Instance, _name, _forward(_name))

@@ -1,0 +1,106 @@
+"""What a task gets in place of fields, maps, and the objects whose effects are unknown."""
+
+import types
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from canopy.lattice.field import Field
+from canopy.lattice.sets import Map
+from canopy.lattice.storage import Storage
+from canopy.tracing.refusal import Signal, Untraceable
+from canopy.tracing.values.lifting import plain
+from canopy.tracing.values.symbolic import OPERATORS
+
+_SIDES = ("", "r", "i")
+OPERATOR_METHODS = [f"__{s}{f.__name__.rstrip('_')}__" for f in OPERATORS for s in _SIDES]
+SPECIAL_METHODS = [
+    *OPERATOR_METHODS,
+    *(f"__{name}__" for name in ("call", "getitem", "setitem", "delitem", "len", "iter", "next")),
+    *(f"__{name}__" for name in ("bool", "contains", "enter", "exit", "float", "index", "hash")),
+    *(f"__{name}__" for name in ("repr", "str", "format")),
+]
+
+
+def changes_outside(what: str) -> Untraceable:
+    return Untraceable(
+        f"changes {what}, which outlives the site",
+        "Keep state in fields, and give results with return.",
+    )
+
+
+class Frozen:
+    """The base of the copies of lists, dicts and sets, which refuse to change."""
+
+    __slots__ = ()
+    original: type
+
+
+class Refused:
+    """Harmless to hold, but any use of it stops the trace."""
+
+    __slots__ = ("_signal",)
+    _signal: Callable[[], Signal]
+
+    def __init__(self, signal: Callable[[], Signal]) -> None:
+        object.__setattr__(self, "_signal", signal)
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise self._signal()
+
+    __getattr__ = __setattr__ = __delattr__ = _refuse
+
+
+for _name in SPECIAL_METHODS:
+    setattr(Refused, _name, Refused._refuse)
+
+
+def refuse(value: Any) -> Refused:
+    """The stand-in for something whose effects are unknown."""
+    name = _full_name(value).removeprefix("builtins.").lstrip("._")
+    if "random" in name.lower():
+        remedy = "Use site.random() or site.normal()."
+    else:
+        remedy = "Use it outside the task, and pass in what it gives."
+    what = f"uses {name}, which may have side effects or hidden state"
+    return Refused(lambda: Untraceable(what, remedy))
+
+
+def _full_name(value: Any) -> str:
+    if not (callable(value) and isinstance(getattr(value, "__name__", None), str)):
+        return f"{type(value).__module__}.{type(value).__name__}"
+    owner = getattr(value, "__self__", None)
+    if owner is not None and not isinstance(owner, types.ModuleType):
+        return f"{type(owner).__module__}.{type(owner).__name__}.{value.__name__}"
+    module = getattr(value, "__module__", None) or getattr(owner, "__name__", "")
+    return f"{module}.{value.__name__}"
+
+
+class TracedField(Field):
+    __slots__ = ("_slot",)
+
+    def __init__(self, storage: Storage, components: NDArray[np.int64], slot: int) -> None:
+        super().__init__(storage, components)
+        self._slot = slot
+
+    def to_numpy(self) -> NoReturn:
+        raise Untraceable("calls field.to_numpy()", "Use site.read.")
+
+    def local_pieces(self, order: str = "C") -> NoReturn:
+        raise Untraceable("calls field.local_pieces()", "Use site.read.")
+
+    def __getitem__(self, index: Any) -> "TracedField":
+        return super().__getitem__(plain(index))
+
+    def _view(self, components: NDArray[np.int64]) -> "TracedField":
+        return TracedField(self._storage, components, self._slot)
+
+
+class TracedMap(Map):
+    __slots__ = ("_slot",)
+
+    def __init__(self, real: Map, slot: int) -> None:
+        super().__init__(real._grid, real._target, real._targets)
+        self._slot = slot

@@ -1,0 +1,162 @@
+"""Values in the graph: they may differ from site to site."""
+
+import operator
+from collections.abc import Hashable
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from canopy.ir.builder import BOOL, I64, DType, Graph
+from canopy.tracing.refusal import CannotMerge, Untraceable
+from canopy.tracing.tracer import Tracer
+from canopy.tracing.values.symbolic import Symbolic
+
+MAX_ENUMERATED = 16  # values of an integer that are worth a path each
+
+
+class Traced(Symbolic):
+    """`refs` holds the refs as the numbers of a real or complex array.
+
+    So NumPy itself reshapes, slices and stacks them, and views share memory just where the real
+    task's would.
+    """
+
+    __slots__ = ("refs",)
+
+    def __init__(self, tracer: Tracer, refs: Any, dtype: DType, weak: bool = False) -> None:
+        self.refs: NDArray[Any] = np.asarray(refs, _carrier(dtype))
+        if not self.refs.shape:
+            self.refs = self.refs.copy()  # a scalar is no view
+        super().__init__(tracer, self.refs.shape, dtype, weak)
+
+    @classmethod
+    def truth(cls, tracer: Tracer, ref: int) -> "Traced":
+        return cls(tracer, ref, BOOL, weak=True)
+
+    @property
+    def is_index(self) -> bool:
+        return not self.shape and self.dtype.kind in ("biu" if self.weak else "iu")
+
+    @property
+    def has_many_values(self) -> bool:
+        """Whether this integer differs too much between sites to get a path for each value."""
+        low, high = self.graph.bounds(self.ref, self.dtype)
+        return high - low >= MAX_ENUMERATED and self.ref not in self.tracer.origins
+
+    @property
+    def graph(self) -> Graph:
+        return self.tracer.graph
+
+    @property
+    def part_dtype(self) -> DType:
+        return part_of(self.dtype)
+
+    @property
+    def ref(self) -> int:
+        return int(self.refs.item())
+
+    def elements(self, shape: tuple[int, ...] | None = None) -> list[Any]:
+        """The refs in C order, broadcast to `shape`; a pair of them for each complex number."""
+        refs = self.refs if shape in (None, self.shape) else np.broadcast_to(self.refs, shape)
+        if self.dtype.kind == "c":
+            return [(int(z.real), int(z.imag)) for z in refs.ravel().tolist()]
+        return list(map(int, refs.ravel().tolist()))
+
+    def parts(self, shape: tuple[int, ...] | None = None) -> list[int]:
+        """The refs of all the real numbers, each real part before its imaginary part."""
+        elements = self.elements(shape)
+        return [ref for pair in elements for ref in pair] if self.dtype.kind == "c" else elements
+
+    def is_constant(self) -> bool:
+        nodes = self.graph.nodes
+        return all(
+            nodes[abs(int(x.real))].op == nodes[abs(int(x.imag))].op == "const"
+            for x in self.refs.flat
+        )
+
+    def settled(self) -> Any:
+        """A constant scalar goes back to being an ordinary number."""
+        return super().settled() if self.is_array or not self.is_constant() else self.constant()
+
+    def constant(self) -> Any:
+        """The value if it is the same at every site, or else None."""
+        if not self.is_constant():
+            return None
+        values = list(map(self.graph.value, self.parts()))
+        array = np.array(values, self.part_dtype).view(self.dtype).reshape(self.shape)
+        array.flags.writeable = False  # a write to this copy would be lost
+        return array.item() if self.weak else array[()]
+
+    def overwrite(self, index: Any, refs: NDArray[Any]) -> None:
+        if not self.refs.flags.writeable:
+            raise Untraceable("changes an array that is not its own", "Change a .copy() of it.")
+        if id(_root(self.refs)) in self.tracer.entangled:
+            raise CannotMerge(self.tracer.entangled[id(_root(self.refs))][1])
+        self.refs[index] = refs
+
+    def entangle(self, branch: Hashable) -> None:
+        """In the real task this may be one array with another. A write must then fork `branch`."""
+        self.tracer.entangled[id(_root(self.refs))] = self, branch
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError("The truth value of an array is ambiguous. Use .any() or .all().")
+        truth = self.astype(BOOL).reshape(())
+        return self.tracer.decide(truth.ref) if isinstance(truth, Traced) else bool(truth)
+
+    def __index__(self) -> int:
+        if not self.is_index:
+            raise TypeError(f"{self.kind.__name__!r} object cannot be interpreted as an integer")
+        if self.ref in self.tracer.origins:
+            uniform, index = self.tracer.origins[self.ref]
+            return int(np.asarray(uniform.pin())[index])
+        low, high = self.graph.bounds(self.ref, self.dtype)
+        if low < high:
+            self.tracer.on_fork()  # the rewritten source can index a list or a dict with this
+        if self.has_many_values:
+            raise Untraceable(
+                "needs a plain int, but this one differs from site to site",
+                "For range(n) or a slice [:n], write `for k in range(WIDTH): if k < n:` with a "
+                "fixed WIDTH. For a lookup, index a NumPy array.",
+            )
+        wide = self.graph.cast(self.ref, self.dtype, I64)
+        for value in range(low, high):
+            if self.tracer.decide(self.graph.apply("eq", I64, wide, self.graph.const(value, I64))):
+                return value
+        return high
+
+    def __hash__(self) -> int:
+        self.tracer.on_fork()
+        return hash(operator.index(self))
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
+        value = self.constant()
+        return np.asarray(value, dtype) if value is not None else self.__float__()
+
+    def __float__(self) -> NoReturn:
+        raise Untraceable(
+            "hands a site's value to code that cannot be traced",
+            "Write that step with arithmetic and NumPy's functions.",
+        )
+
+    __int__ = __complex__ = __float__
+
+
+class Boxed(Traced):
+    """An array with no axes. Unlike a scalar it can change in place."""
+
+    __slots__ = ()
+    is_array = True
+
+
+def _carrier(dtype: DType) -> type:
+    return np.complex128 if dtype.kind == "c" else np.float64
+
+
+def part_of(dtype: DType) -> DType:
+    return np.dtype(dtype.char.lower()) if dtype.kind == "c" else dtype
+
+
+def _root(array: NDArray[Any]) -> Any:
+    return array if array.base is None else array.base
