@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # As pip does on installing: Python may be set not to, and the tests start many processes.
-BYTECODE := $(PYTHON) -m compileall -q canopy machine programs
+BYTECODE := $(PYTHON) -m compileall -q _canopy canopy machine programs
 
 .PHONY: demo test lint bench
 

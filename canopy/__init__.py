@@ -29,32 +29,29 @@ __all__ = [
 if TYPE_CHECKING:
     from canopy import collectives, models, study
     from canopy.base.files import atomic_write, check_writable
+    from canopy.base.hardware import Machine
     from canopy.job.checkpoint import load_checkpoint, save_checkpoint
     from canopy.job.job import Job
     from canopy.job.report import Report
     from canopy.lattice.field import Field
     from canopy.lattice.grid import Grid
     from canopy.task.site import Site
-    from machine import Machine
 else:  # only those who use a name pay for its import
-    from machine import lazy as _lazy
+    from _canopy import lazy as _lazy
 
     __getattr__, __dir__ = _lazy.on_first_use(
         globals(),
+        __name__,
         {
-            "Field": "canopy.lattice.field",
-            "Grid": "canopy.lattice.grid",
-            "Job": "canopy.job.job",
-            "Machine": "machine",
-            "Report": "canopy.job.report",
-            "Site": "canopy.task.site",
-            "atomic_write": "canopy.base.files",
-            "check_writable": "canopy.base.files",
-            "collectives": "canopy.collectives",
-            "load_checkpoint": "canopy.job.checkpoint",
-            "models": "canopy.models",
-            "save_checkpoint": "canopy.job.checkpoint",
-            "study": "canopy.study",
+            "": "collectives models study",
+            "base.files": "atomic_write check_writable",
+            "base.hardware": "Machine",
+            "job.checkpoint": "load_checkpoint save_checkpoint",
+            "job.job": "Job",
+            "job.report": "Report",
+            "lattice.field": "Field",
+            "lattice.grid": "Grid",
+            "task.site": "Site",
         },
     )
 

@@ -5,6 +5,7 @@ values: "serial" moves one block at a time, "direct" sends all at once, "tree" c
 log₂(nodes) stages, and "auto" takes the quicker of the last two on the job's machine.
 """
 
+from canopy.base.hardware import Algorithm
 from canopy.job.collectives import (
     all_gather,
     all_reduce,
@@ -15,7 +16,6 @@ from canopy.job.collectives import (
     gather_objects,
     scatter,
 )
-from machine.collectives.algorithms import Algorithm
 
 __all__ = [
     "Algorithm",

@@ -1,5 +1,5 @@
 """Closed-form models of time and energy, for machines of any size. See docs/cresta.md."""
 
-from machine.models import allreduce, cg, energy, fft, read_chain, restart
+from canopy.base.hardware import allreduce, cg, energy, fft, read_chain, restart
 
 __all__ = ["allreduce", "cg", "energy", "fft", "read_chain", "restart"]

@@ -1,27 +1,31 @@
-"""Emulated hardware. It knows nothing of lattices."""
+"""Emulated hardware. It knows nothing of lattices.
+
+Its modules import each other relatively, as the runtime loads them under another name (`_canopy`).
+"""
 
 from typing import TYPE_CHECKING
 
-from machine.errors import CanopyError
+from _canopy import lazy
 
 __all__ = ["CanopyError", "Machine", "Schedule", "Timing", "allreduce_seconds", "simulate"]
 
 if TYPE_CHECKING:
-    from machine.collectives.allreduce import allreduce_seconds
-    from machine.schedule import Schedule
-    from machine.simulator.simulation import simulate
-    from machine.simulator.timing import Timing
-    from machine.spec.machine import Machine
+    from .collectives.allreduce import allreduce_seconds
+    from .errors import CanopyError
+    from .schedule import Schedule
+    from .simulator.simulation import simulate
+    from .simulator.timing import Timing
+    from .spec.machine import Machine
 else:  # so that the error alone needs no NumPy
-    from machine import lazy
-
     __getattr__, __dir__ = lazy.on_first_use(
         globals(),
+        "_canopy.machine",
         {
-            "Machine": "machine.spec.machine",
-            "Schedule": "machine.schedule",
-            "Timing": "machine.simulator.timing",
-            "allreduce_seconds": "machine.collectives.allreduce",
-            "simulate": "machine.simulator.simulation",
+            "collectives.allreduce": "allreduce_seconds",
+            "errors": "CanopyError",
+            "schedule": "Schedule",
+            "simulator.simulation": "simulate",
+            "simulator.timing": "Timing",
+            "spec.machine": "Machine",
         },
     )

@@ -5,7 +5,7 @@ import types
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from machine.jit_cache import enable_cache
+from .jit_cache import enable_cache
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -1,1 +1,3 @@
-"""The programs of the papers, written on Canopy's public names alone."""
+"""The papers' programs. Each is one module that defines `main`, on Canopy's public names alone."""
+
+import _canopy  # noqa: F401  (it finds this package's modules)

@@ -8,7 +8,7 @@ import numpy as np
 
 import canopy
 from programs.common import checks, ranks
-from programs.qcd import autocorrelation, links, updates
+from programs.qcd import autocorrelation, history_plot, links, updates
 from programs.qcd.chain import Chain
 
 MACHINE = "acpmaps"
@@ -88,8 +88,6 @@ def main(
     if save is not None:
         links.save(job, u, save, None, settings["precision"])
     if plot is not None:
-        from programs.qcd import history_plot
-
         ranks.once(job, lambda: history_plot.draw(plot, chain, plaquette))
     return result
 
@@ -121,8 +119,6 @@ def _check_files(
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise canopy.CanopyError("save, plot and checkpoint must be different files.")
     if plot is not None:
-        from programs.qcd import history_plot
-
         history_plot.format_of(plot)
     if resume and checkpoint is None:
         raise canopy.CanopyError("--resume needs --checkpoint FILE.")

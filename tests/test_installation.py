@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+PACKAGES = "_canopy", "canopy", "machine", "programs"
 # Permission bits bind root only once it has given up the right to override them.
 BOUND = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
 
@@ -54,7 +55,7 @@ def output(process):
 
 def test_the_wheel_holds_every_source_and_preset(installed):
     def files(top):
-        found = (x for name in ("canopy", "machine", "programs") for x in (top / name).rglob("*"))
+        found = (x for name in PACKAGES for x in (top / name).rglob("*"))
         return {x.relative_to(top) for x in found if x.suffix in (".py", ".toml", ".typed")}
 
     assert Path("machine/presets/acpmaps.toml") in files(installed)

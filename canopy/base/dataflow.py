@@ -9,8 +9,9 @@ import ast
 import functools
 import itertools
 import linecache
-from types import FrameType
-from typing import Any
+from collections.abc import Callable
+from types import CodeType, FrameType
+from typing import Any, TypeVar
 
 _PASSING = (
     *(ast.BinOp, ast.Tuple, ast.List, ast.Dict),
@@ -24,6 +25,16 @@ _KEEP_A_NAN = {
 _ENDS = {"print", "sweep", "sweep_async"}
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.Module)
 
+F = TypeVar("F", bound=Callable[..., Any])
+
+_result_takers: set[CodeType] = set()
+
+
+def takes_result(function: F) -> F:
+    """Mark a function that calls a whole program, and decides nothing on what that returns."""
+    _result_takers.add(function.__code__)
+    return function
+
 
 def is_harmless(frame: FrameType | None, callee: str | None = None) -> bool:
     """Whether the value of the call that `frame` is making decides nothing.
@@ -32,8 +43,8 @@ def is_harmless(frame: FrameType | None, callee: str | None = None) -> bool:
     """
     if frame is None:
         return False
-    if frame.f_globals.get("__name__") == "canopy.study.loading.program":
-        return True  # it is the program's result
+    if frame.f_code in _result_takers:
+        return True
     tree = _parsed("".join(linecache.getlines(frame.f_code.co_filename)))
     position = next(itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
     call = tree.calls.get(position)

@@ -4,7 +4,7 @@ import contextlib
 import contextvars
 from collections.abc import Iterator
 
-from machine import CanopyError
+from canopy.base.hardware import CanopyError
 
 __all__ = ["CanopyError", "ConvergenceError", "PredictionError"]
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Protocol
 
-from machine.errors import CanopyError
+from canopy.base.errors import CanopyError
 
 if TYPE_CHECKING:
     from canopy.ranks.world import World

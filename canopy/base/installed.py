@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from _canopy import ROOT
+
 DISTRIBUTION = "canopy-lattice"
 FUNCTIONS = {"program": "main", "paper": "reproduce"}
-
-_ROOT = Path(__file__).parents[2]  # the distribution's packages lie side by side
 
 
 def installed(kind: str) -> dict[str, str]:
@@ -27,7 +27,7 @@ def installed(kind: str) -> dict[str, str]:
     modules = {
         name.replace("_", "-"): f"{package}.{name}"
         for package in packages
-        for name in _defining(FUNCTIONS[kind], _ROOT.joinpath(*package.split(".")))
+        for name in _defining(FUNCTIONS[kind], ROOT.joinpath(*package.split(".")))
     }
     modules |= {point.name: point.module for point in entry_points(group=group)}
     return dict(sorted(modules.items()))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from canopy import study
 from canopy.base.errors import CanopyError
+from canopy.base.hardware import Machine
 from canopy.base.text import as_text
 from canopy.cli import flags, output
 from canopy.cli.overview import SUMMARIES
@@ -12,7 +13,6 @@ from canopy.cli.parser import Parser
 from canopy.cli.request import Request, with_settings
 from canopy.ranks import launcher
 from canopy.study.repeating import PREDICTED
-from machine import Machine
 
 _MACHINE = (flags.MACHINE, flags.SET)
 

@@ -3,10 +3,10 @@
 import argparse
 import re
 
+from canopy.base.hardware import whole_numbers
 from canopy.cli.parser import Flag
 from canopy.job.job import ENGINES
 from canopy.study.loading.readers import INT, PATH, TEXT, Reader, choice
-from machine.spec.values import whole_numbers
 
 
 def _layout(text: str) -> tuple[int, ...]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from canopy import models
+from canopy.base.hardware import Machine
 from canopy.base.text import Table, as_text, duration, energy
 from canopy.cli import flags, output
 from canopy.cli.overview import SUMMARIES
@@ -14,7 +15,6 @@ from canopy.study.loading.options import Option, suggestion
 from canopy.study.loading.plain import plain
 from canopy.study.loading.program import Program
 from canopy.study.loading.readers import reader_for
-from machine import Machine
 
 _MODELS = {name.replace("_", "-"): getattr(models, name) for name in models.__all__}
 _MACHINE = flags.MACHINE._replace(help="A preset or a TOML file, for the hardware's figures.")

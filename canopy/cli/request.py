@@ -10,12 +10,12 @@ import attrs
 
 from canopy.base.errors import CanopyError
 from canopy.base.files import check_writable
+from canopy.base.hardware import Machine
 from canopy.base.installed import installed
 from canopy.cli import flags, output
 from canopy.cli.parser import OWN, Flag, Parser, description_of
 from canopy.study.loading.program import Program
 from canopy.study.plots.display import check_plot
-from machine import Machine
 
 
 @attrs.frozen

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canopy.base.errors import CanopyError
+from canopy.base.hardware import Algorithm, Blocks, Plan, Planner
 from canopy.base.interrupts import uninterrupted
 from canopy.job.job import Job
 from canopy.lattice import blocks
@@ -18,8 +19,6 @@ from canopy.lattice.field import Field
 from canopy.lattice.partition import Ownership
 from canopy.lattice.values import check_kind
 from canopy.task import results
-from machine.collectives.algorithms import Algorithm, Plan, Planner
-from machine.collectives.stages import Blocks
 
 T = TypeVar("T")
 

@@ -12,6 +12,7 @@ import numpy as np
 from canopy.backends.cpu import pool
 from canopy.backends.cpu.kernel import Kernel
 from canopy.base.errors import CanopyError, PredictionError
+from canopy.base.hardware import Machine
 from canopy.base.unknown import without_nans
 from canopy.job.ledger import Ledger
 from canopy.job.repeats import MISSED
@@ -24,7 +25,6 @@ from canopy.ranks import launcher
 from canopy.ranks.world import ALONE, World
 from canopy.task import random, results
 from canopy.task.sweep import Sweep, Task, fields_in, name_of, sites_to_sweep
-from machine import Machine
 
 if TYPE_CHECKING:
     import trio

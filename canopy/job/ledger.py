@@ -10,12 +10,11 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-import machine
+from canopy.base import hardware
+from canopy.base.hardware import Machine, Mix, Schedule, Timing
 from canopy.base.text import counted, duration
 from canopy.job.report import Figures, Report, TaskReport, Time
 from canopy.ranks.launcher import notice
-from machine import Machine, Schedule, Timing
-from machine.simulator.mix import Mix
 
 ASKED_FOR_ACTORS = 'the job has engine="actors"'
 
@@ -73,9 +72,9 @@ def _running_seconds(accounts: list[_Account]) -> float:
 
 
 class Ledger:
-    def __init__(self, hardware: Machine, nodes: int, **settings: Any) -> None:
+    def __init__(self, machine: Machine, nodes: int, **settings: Any) -> None:
         """`settings` are the job's, as a `Report` names them."""
-        self._machine, self._nodes, self._settings = hardware, nodes, settings
+        self._machine, self._nodes, self._settings = machine, nodes, settings
         self._bills: weakref.WeakKeyDictionary[Schedule, Bill] = weakref.WeakKeyDictionary()
         self._timings: weakref.WeakValueDictionary[Any, Timing] = weakref.WeakValueDictionary()
         self._resources: tuple[str, ...] = ()
@@ -118,7 +117,9 @@ class Ledger:
         key = schedule.digest(), layout, name, mix
         if (known := self._timings.get(key)) is not None:
             return attrs.evolve(known, excess_bytes=max(0, resident - tier.room(self._nodes)))
-        timing = machine.simulate(self._machine, layout, schedule, resident_bytes=resident, mix=mix)
+        timing = hardware.simulate(
+            self._machine, layout, schedule, resident_bytes=resident, mix=mix
+        )
         self._timings[key] = timing
         return timing
 
@@ -239,7 +240,7 @@ class Ledger:
     def _fold(self, account: _Account) -> None:
         for (bill, summed_bytes), repeats in account.repeats.items():
             timing = bill.timing
-            summing = summed_bytes and machine.allreduce_seconds(
+            summing = summed_bytes and hardware.allreduce_seconds(
                 self._machine, bill.layout, summed_bytes
             )
             parts = timing.compute, timing.switching, timing.communication, timing.waiting, summing

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from canopy.base.errors import CanopyError
+from canopy.base.hardware import Schedule
 from canopy.base.interrupts import uninterrupted
 from canopy.engines.compiled.engine import Engine, NotCompiled
 from canopy.engines.compiled.executable import Prepared
@@ -23,7 +24,6 @@ from canopy.task import random, results
 from canopy.task.sweep import Cost, Outcome, Sweep, fields_in, may_return_value
 from canopy.tracing.guards import Inputs
 from canopy.tracing.trace import Refusal, Traces
-from machine import Schedule
 
 TRACES = "it traces to a graph"
 SLOW_SITES = 10_000  # a fallback gets a notice once it has run this many, about a second's worth

@@ -4,7 +4,7 @@ import contextlib
 import pickle
 from typing import Any
 
-from machine.errors import CanopyError
+from canopy.base.errors import CanopyError
 
 
 def packed(error: Exception) -> bytes:

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import TYPE_CHECKING, NoReturn
 
+from canopy.base.errors import CanopyError
 from canopy.ranks import copies, launcher
-from machine.errors import CanopyError
 
 if TYPE_CHECKING:
     from canopy.ranks.mpi import MpiWorld

@@ -5,7 +5,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, NamedTuple
 
-from machine.errors import CanopyError
+from canopy.base.errors import CanopyError
 
 if TYPE_CHECKING:
     from canopy.ranks.world import World

@@ -18,9 +18,9 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
+from canopy.base.errors import CanopyError
 from canopy.ranks import copies
 from canopy.ranks.world import World, digest
-from machine.errors import CanopyError
 
 T = TypeVar("T")
 

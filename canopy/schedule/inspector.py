@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canopy.backends.cpu.tables import Where
+from canopy.base.hardware import Schedule
 from canopy.ir.program import Itinerary, Part, Program, Stop
 from canopy.lattice import memory
 from canopy.lattice.grid import Grid
@@ -15,7 +16,6 @@ from canopy.lattice.sets import Map
 from canopy.schedule import rounds, symmetry
 from canopy.schedule.rounds import Ints
 from canopy.task.sweep import Sweep
-from machine import Schedule
 
 _SITES_AT_ONCE = 1 << 18
 _NOWHERE = -(1 << 40)  # an owner's term past an open edge: no sum of terms makes up for it

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from machine.jit import jit
+from canopy.base.hardware import jit
 
 Ints = NDArray[np.int64]
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
+from canopy.base.hardware import Schedule
 from canopy.lattice.grid import Grid
 from canopy.schedule.rounds import Ints
-from machine import Schedule
 
 
 def patterns(grid: Grid, offsets: Sequence[tuple[int, ...]], by_parity: bool) -> tuple[Ints, Ints]:

@@ -4,12 +4,12 @@ from typing import Any
 
 import attrs
 
+from canopy.base.hardware import Machine
 from canopy.base.text import Table, counted
 from canopy.study.loading.plain import plain
 from canopy.study.loading.program import MachineLike
 from canopy.study.loading.readers import as_typed
 from canopy.study.plots.display import Shown
-from machine import Machine
 
 
 def machines(machine: MachineLike | None = None) -> Shown:

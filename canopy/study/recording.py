@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from canopy.base.errors import CanopyError
+from canopy.base.hardware import Machine
 from canopy.base.text import Table
 from canopy.job.job import Job
 from canopy.job.ledger import Ledger
@@ -14,7 +15,6 @@ from canopy.lattice.box import whole_number
 from canopy.study.plots import perfetto, pictures
 from canopy.study.plots.display import Drawn
 from canopy.study.plots.tape import Load, Tape
-from machine import Machine
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -11,11 +11,10 @@ from typing import Any
 import attrs
 
 from canopy.base.errors import CanopyError
+from canopy.base.hardware import Mix, Schedule
 from canopy.lattice.field import Field
 from canopy.lattice.grid import Grid, Scope
 from canopy.lattice.sets import SiteSet
-from machine import Schedule
-from machine.simulator.mix import Mix
 
 Task = Callable[..., Any]
 

@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from canopy.base.hardware import Mix
 from canopy.ir.builder import F32, F64, Node
 from canopy.ir.primitives import LIBM, NUMPY
 from canopy.ir.program import Computed, Place, Program, Route
-from machine.simulator.mix import Mix
 
 _KINDS = {
     **dict.fromkeys([*NUMPY, "select", "cast"], "integer"),

@@ -7,13 +7,13 @@ from typing import Literal
 import attrs
 import numpy as np
 
-from machine.collectives.halving import Cut, cuts
-from machine.collectives.stages import Blocks, at_once, one_by_one, working
-from machine.schedule import Schedule
-from machine.simulator.routing import partition_for
-from machine.simulator.simulation import simulate
-from machine.spec.machine import Machine
-from machine.topology.network import Indices
+from ..schedule import Schedule
+from ..simulator.routing import partition_for
+from ..simulator.simulation import simulate
+from ..spec.machine import Machine
+from ..topology.network import Indices
+from .halving import Cut, cuts
+from .stages import Blocks, at_once, one_by_one, working
 
 Algorithm = Literal["auto", "serial", "direct", "tree"]
 

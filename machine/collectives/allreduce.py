@@ -5,10 +5,10 @@ import math
 
 import numpy as np
 
-from machine.schedule import Schedule
-from machine.simulator.simulation import simulate
-from machine.spec.machine import Machine
-from machine.topology.network import Indices
+from ..schedule import Schedule
+from ..simulator.simulation import simulate
+from ..spec.machine import Machine
+from ..topology.network import Indices
 
 BYTES_PER_TERM = 8
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from machine.topology.network import Indices
+from ..topology.network import Indices
 
 
 class Cut(NamedTuple):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from machine.schedule import Schedule
-from machine.topology.network import Indices
+from ..schedule import Schedule
+from ..topology.network import Indices
 
 
 class Blocks(NamedTuple):

@@ -4,10 +4,10 @@ Each takes a machine, which gives the figures of the hardware that are left as N
 a dict of its results, followed by the figures that it used. Times are modelled, not emulated.
 """
 
-from machine.models.failures import restart
-from machine.models.reading import read_chain
-from machine.models.solver import cg, energy
-from machine.models.transform import fft
-from machine.models.tree import allreduce
+from .failures import restart
+from .reading import read_chain
+from .solver import cg, energy
+from .transform import fft
+from .tree import allreduce
 
 __all__ = ["allreduce", "cg", "energy", "fft", "read_chain", "restart"]

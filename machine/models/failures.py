@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 from typing import Literal
 
-from machine.errors import CanopyError
-from machine.models import inputs
-from machine.models.inputs import Result, given_or
+from ..errors import CanopyError
+from . import inputs
+from .inputs import Result, given_or
 
 HOUR, DAY, YEAR = 3600.0, 86_400.0, 365.25 * 86_400
 

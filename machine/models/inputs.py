@@ -5,9 +5,9 @@ import numbers
 import os
 from typing import Any, TypeVar
 
-from machine.errors import CanopyError
-from machine.spec.machine import Machine
-from machine.spec.values import MAX_COUNT
+from ..errors import CanopyError
+from ..spec.machine import Machine
+from ..spec.values import MAX_COUNT
 
 T = TypeVar("T")
 

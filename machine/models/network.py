@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
-from machine.spec.machine import Machine
-from machine.spec.tables import Crossbar, Dragonfly, FatTree, Resource, Topology, Torus
-from machine.topology.torus import job_box
+from ..spec.machine import Machine
+from ..spec.tables import Crossbar, Dragonfly, FatTree, Resource, Topology, Torus
+from ..topology.torus import job_box
 
 
 class Figures(NamedTuple):

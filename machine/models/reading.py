@@ -2,10 +2,10 @@
 
 import math
 
-from machine.errors import CanopyError
-from machine.models import inputs
-from machine.models.inputs import MachineLike, Result
-from machine.models.tree import allreduce
+from ..errors import CanopyError
+from . import inputs
+from .inputs import MachineLike, Result
+from .tree import allreduce
 
 INDEX_BYTES, VALUE_BYTES = 4, 8
 

@@ -3,11 +3,11 @@
 import math
 from typing import NamedTuple
 
-from machine.errors import CanopyError
-from machine.models import inputs
-from machine.models.inputs import MachineLike, Result, given_or
-from machine.models.tree import allreduce
-from machine.spec.machine import Machine
+from ..errors import CanopyError
+from ..spec.machine import Machine
+from . import inputs
+from .inputs import MachineLike, Result, given_or
+from .tree import allreduce
 
 GIB = 2**30
 

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterable
 
-from machine.errors import CanopyError
-from machine.models import inputs
-from machine.models.inputs import MachineLike, Result, given_or
-from machine.models.network import network_figures
+from ..errors import CanopyError
+from . import inputs
+from .inputs import MachineLike, Result, given_or
+from .network import network_figures
 
 FLOPS_PER_POINT_AND_LEVEL = 5  # of a complex transform of radix 2
 CROSSING = 0.5  # the report's f: half of an all-to-all's bytes pass between two halves

@@ -2,9 +2,9 @@
 
 import math
 
-from machine.models import inputs
-from machine.models.inputs import MachineLike, Result, given_or
-from machine.models.network import network_figures
+from . import inputs
+from .inputs import MachineLike, Result, given_or
+from .network import network_figures
 
 REPORT_LATENCY = 1e-6  # section 5.2.4
 

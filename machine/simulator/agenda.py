@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from machine.jit import bare_jit
-from machine.simulator.records import Record, Records
+from ..jit import bare_jit
+from .records import Record, Records
 
 NEVER = -1.0
 NOBODY = -1

@@ -7,9 +7,9 @@ ordered by time and then by a counter, so a run repeats exactly.
 import numpy as np
 from numpy.typing import NDArray
 
-from machine.jit import bare_jit
-from machine.simulator.agenda import NEVER, NOBODY, Agenda, has_events, pop, push
-from machine.simulator.records import Protocol, Record, Records, Workload
+from ..jit import bare_jit
+from .agenda import NEVER, NOBODY, Agenda, has_events, pop, push
+from .records import Protocol, Record, Records, Workload
 
 Hops = NDArray[np.int32]
 

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from machine.schedule import Schedule
-from machine.spec.tables import MemoryTier, Node
+from ..schedule import Schedule
+from ..spec.tables import MemoryTier, Node
 
 Times = NDArray[np.float64]
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
-from machine.schedule import Schedule
-from machine.spec.tables import Node, Spec
+from ..schedule import Schedule
+from ..spec.tables import Node, Spec
 
 
 class Mix(NamedTuple):

@@ -6,16 +6,16 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from machine.jit import jit
-from machine.schedule import Schedule
-from machine.simulator.agenda import NOBODY
-from machine.simulator.records import RESOURCE, ROUTE, Records
-from machine.spec.tables import Crossbar, Dragonfly, FatTree, Topology, Torus
-from machine.topology.crossbar import CrossbarNetwork
-from machine.topology.dragonfly import DragonflyNetwork
-from machine.topology.fat_tree import FatTreeNetwork
-from machine.topology.network import Indices, Network
-from machine.topology.torus import TorusNetwork
+from ..jit import jit
+from ..schedule import Schedule
+from ..spec.tables import Crossbar, Dragonfly, FatTree, Topology, Torus
+from ..topology.crossbar import CrossbarNetwork
+from ..topology.dragonfly import DragonflyNetwork
+from ..topology.fat_tree import FatTreeNetwork
+from ..topology.network import Indices, Network
+from ..topology.torus import TorusNetwork
+from .agenda import NOBODY
+from .records import RESOURCE, ROUTE, Records
 
 MOST_CACHED_PAIRS = 2**15  # all-to-all patterns that change every sweep must not fill the memory
 

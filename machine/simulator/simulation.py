@@ -6,16 +6,16 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from machine.schedule import Schedule
-from machine.simulator import events, records
-from machine.simulator.agenda import NOBODY, empty_agenda
-from machine.simulator.memory import shared_tiers, working_time
-from machine.simulator.mix import Mix, as_run
-from machine.simulator.records import Records
-from machine.simulator.routing import find_routes, partition_for
-from machine.simulator.timing import Timeline, Timing
-from machine.spec.machine import Machine
-from machine.spec.tables import Transfers
+from ..schedule import Schedule
+from ..spec.machine import Machine
+from ..spec.tables import Transfers
+from . import events, records
+from .agenda import NOBODY, empty_agenda
+from .memory import shared_tiers, working_time
+from .mix import Mix, as_run
+from .records import Records
+from .routing import find_routes, partition_for
+from .timing import Timeline, Timing
 
 
 def simulate(

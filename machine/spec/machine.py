@@ -7,9 +7,9 @@ from pathlib import Path
 
 import attrs
 
-from machine.errors import CanopyError
-from machine.spec.parameter import Parameter
-from machine.spec.tables import Spec
+from ..errors import CanopyError
+from .parameter import Parameter
+from .tables import Spec
 
 PRESETS = Path(__file__).parents[1] / "presets"
 
@@ -63,8 +63,8 @@ class Machine:
         A value may also be command-line text, such as "16e6" or "4x4x2". Its origin becomes
         `assumed`.
         """
-        from machine.spec.reader import structure
-        from machine.spec.settings import overridden
+        from .reader import structure
+        from .settings import overridden
 
         tables = overridden(self._parameters, settings)
         return Machine(self.name, self.description, *structure(tables, f"Settings of {self.name}"))
@@ -79,7 +79,7 @@ def _preset(name: str) -> Machine:
 
 
 def _read(path: Path) -> Machine:
-    from machine.spec.reader import parse, structure  # cattrs is slow to import
+    from .reader import parse, structure  # cattrs is slow to import
 
     try:
         data = path.read_bytes()

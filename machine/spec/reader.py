@@ -10,10 +10,10 @@ import attrs
 import cattrs
 from cattrs.gen import make_dict_structure_fn
 
-from machine.errors import CanopyError
-from machine.spec.parameter import ORIGINS, Parameter
-from machine.spec.tables import MemoryTier, NamedTiers, Spec, SpecError
-from machine.spec.values import Rule, one_of
+from ..errors import CanopyError
+from .parameter import ORIGINS, Parameter
+from .tables import MemoryTier, NamedTiers, Spec, SpecError
+from .values import Rule, one_of
 
 VERSION = 1
 HEADING_KEYS = ("version", "name", "description")

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from machine.errors import CanopyError
-from machine.spec.parameter import Parameter
-from machine.spec.reader import HEADING_KEYS, Table
-from machine.spec.values import whole_numbers
+from ..errors import CanopyError
+from .parameter import Parameter
+from .reader import HEADING_KEYS, Table
+from .values import whole_numbers
 
 
 def overridden(parameters: Iterable[Parameter], settings: Mapping[str, object]) -> Table:

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import attrs
 
-from machine.spec.remap import folded_axes
-from machine.spec.values import (
+from .remap import folded_axes
+from .values import (
     Bandwidth,
     Bytes,
     Count,

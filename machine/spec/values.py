@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import attrs
 
-from machine.spec.remap import is_remap
+from .remap import is_remap
 
 MAX_COUNT = 2**53  # whole numbers above this do not survive being written as 1e16
 

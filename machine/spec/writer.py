@@ -3,21 +3,21 @@
 import json
 from collections.abc import Iterable
 
-from machine.spec.machine import Machine
-from machine.spec.parameter import Parameter
+from .machine import Machine
+from .parameter import Parameter
 
 
 def assembled(name: str, description: str, parameters: Iterable[Parameter]) -> Machine:
     """The parameters are checked like a file's, and their units are filled in."""
-    from machine.spec.reader import structure  # cattrs is slow to import
-    from machine.spec.settings import overridden
+    from .reader import structure  # cattrs is slow to import
+    from .settings import overridden
 
     return Machine(name, description, *structure(overridden(parameters, {}), name))
 
 
 def as_toml(machine: Machine) -> str:
     """A file that loads as this machine. It gives no name, and so is called after itself."""
-    from machine.spec.reader import VERSION
+    from .reader import VERSION
 
     tables: dict[str, list[str]] = {}
     for key, value, _, origin, note in machine.parameters():

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from machine.spec.tables import Crossbar
-from machine.topology.network import Indices, ResourceGroup, Step
-from machine.topology.placement import group_neighbors
+from ..spec.tables import Crossbar
+from .network import Indices, ResourceGroup, Step
+from .placement import group_neighbors
 
 
 def wire(crates: int, buses_per_crate: int) -> list[tuple[int, int]]:

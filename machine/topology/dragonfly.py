@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
-from machine.spec.tables import Dragonfly
-from machine.topology.network import Indices, ResourceGroup, Step, ports
-from machine.topology.placement import nest
+from ..spec.tables import Dragonfly
+from .network import Indices, ResourceGroup, Step, ports
+from .placement import nest
 
 
 class DragonflyNetwork:

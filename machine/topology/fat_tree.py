@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from machine.spec.tables import FatTree
-from machine.topology.network import Indices, ResourceGroup, Step, ports
-from machine.topology.placement import nest
+from ..spec.tables import FatTree
+from .network import Indices, ResourceGroup, Step, ports
+from .placement import nest
 
 
 class FatTreeNetwork:

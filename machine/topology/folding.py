@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from machine.topology.network import Indices
-from machine.topology.placement import snake
-from machine.topology.rings import along_rings
+from .network import Indices
+from .placement import snake
+from .rings import along_rings
 
 STRIDES = (2, 3, 4)  # at which two axes of the grid may be interleaved on one of the torus
 MOST_SPLITS = 3  # of the torus's axes into two digits

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from machine.spec.tables import Resource
+from ..spec.tables import Resource
 
 Indices = NDArray[np.int64]
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from machine.topology.network import Indices
+from .network import Indices
 
 
 def group_neighbors(layout: tuple[int, ...], capacity: Indices) -> list[Indices]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from machine.topology.network import Indices
+from .network import Indices
 
 Groups = Sequence[Sequence[int]]
 

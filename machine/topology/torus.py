@@ -5,12 +5,12 @@ import math
 
 import numpy as np
 
-from machine.spec.remap import folded_axes
-from machine.spec.tables import Torus
-from machine.topology.folding import box_for, place_closely
-from machine.topology.network import Indices, ResourceGroup, Step
-from machine.topology.placement import fold
-from machine.topology.rings import Groups, along_rings, embed
+from ..spec.remap import folded_axes
+from ..spec.tables import Torus
+from .folding import box_for, place_closely
+from .network import Indices, ResourceGroup, Step
+from .placement import fold
+from .rings import Groups, along_rings, embed
 
 DIRECTIONS = (1, -1)
 

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from matplotlib.figure import Figure
 
 import canopy
 from programs.qcd.autocorrelation import Estimate
@@ -20,6 +19,8 @@ def format_of(path: Path) -> str:
 
 
 def draw(path: Path, chain: Chain, plaquette: Estimate) -> None:
+    from matplotlib.figure import Figure
+
     warmup, lattice = chain.settings["warmup"], "×".join(map(str, chain.links.grid.shape))
     figure = Figure(figsize=(10, 4), layout="constrained")
     figure.suptitle(f"SU(3) heat bath on {lattice}, β = {chain.settings['beta']:g}")

@@ -30,7 +30,7 @@ def one_iteration(nodes):
     u = links.blank(job, lattice_for(layout_for(nodes)), "single")
     schur = even_odd.Schur(wilson.Wilson(job, u, 0.12))
     x, y, z = (schur.vector() for _ in range(3))
-    with mock.patch("machine.simulate", wraps=machine.simulate) as simulate:
+    with mock.patch("canopy.base.hardware.simulate", wraps=machine.simulate) as simulate:
         schur.apply(y, x)
         schur.apply(y, x, dagger=True)
         schur.sweep(least_squares.descend, x, y, 1.0)

@@ -8,10 +8,10 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from canopy.base.hardware import jit
 from canopy.lattice.ghosts import Ghosts
 from canopy.lattice.layout import Layout
 from canopy.lattice.sets import Map, SiteSet
-from machine.jit import jit
 
 Where = tuple[int, ...] | Map
 

@@ -9,6 +9,7 @@ from typing import Any
 import trio
 
 from canopy.base.errors import CanopyError
+from canopy.base.hardware import Schedule
 from canopy.engines.actors.fabric import Fabric
 from canopy.engines.actors.node import Node, SiteFailed
 from canopy.engines.actors.shard import Clash, Shard
@@ -17,7 +18,6 @@ from canopy.task import results
 from canopy.task.diagnostics import explain, no_dropped_coroutines
 from canopy.task.python_site import read_only_arguments
 from canopy.task.sweep import Cost, Outcome, Sweep
-from machine import Schedule
 
 _BYTES_A_SITE = 200  # at the least: its coordinates and its index, as Python objects
 

@@ -10,9 +10,9 @@ import attrs
 import numpy as np
 import trio
 
+from canopy.base.hardware import Schedule
 from canopy.lattice.field import Field
 from canopy.task.python_site import Change
-from machine import Schedule
 
 
 @attrs.define

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from canopy.base.hardware import bare_jit
 from canopy.ir.program import Part
 from canopy.lattice.ghosts import Ghosts
 from canopy.lattice.grid import Grid
 from canopy.lattice.storage import Storage
 from canopy.ranks.world import World
 from canopy.schedule.rounds import Ints
-from machine.jit import bare_jit
 
 if TYPE_CHECKING:
     from canopy.ranks.mpi import MpiWorld

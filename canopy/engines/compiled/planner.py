@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from canopy.backends.cpu.kernel import Kernel
 from canopy.backends.cpu.tables import Plan, Where, make_plan
+from canopy.base.hardware import Schedule
 from canopy.engines.compiled.addresses import Addresses, Stage, stages_of
 from canopy.ir.program import Program
 from canopy.lattice.ghosts import Ghosts
@@ -13,7 +14,6 @@ from canopy.lattice.sets import Map, SiteSet
 from canopy.schedule.inspector import Asked, inspect
 from canopy.task.sweep import Sweep
 from canopy.tracing.guards import Inputs
-from machine import Schedule
 
 T = TypeVar("T")
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from canopy.base.hardware import jit
 from canopy.engines.compiled.exchange import Blocks, Exchange
 from canopy.engines.compiled.halo import held_coordinates
 from canopy.ir.program import Part, Program
@@ -18,7 +19,6 @@ from canopy.lattice.storage import Storage
 from canopy.schedule.inspector import Asked
 from canopy.schedule.rounds import Ints
 from canopy.task.python_site import two_writers
-from machine.jit import jit
 
 
 class TwoWriters(Exception):

@@ -4,12 +4,9 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from canopy.base.hardware import MAX_NODES, Machine, Parameter, assembled
 from canopy.study.calibration import probes
 from canopy.study.calibration.probes import BANDWIDTH, BUFFERS, LATENCY, MESSAGE_OVERHEAD
-from machine import Machine
-from machine.spec.parameter import Parameter
-from machine.spec.tables import MAX_NODES
-from machine.spec.writer import assembled
 
 _ALIKE = 1.15  # working sets whose bandwidths are within this factor make one tier
 

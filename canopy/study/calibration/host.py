@@ -9,13 +9,12 @@ import attrs
 from canopy.backends.cpu import pool
 from canopy.base.errors import CanopyError
 from canopy.base.files import atomic_write, check_writable
+from canopy.base.hardware import Machine, as_toml
 from canopy.base.progress import progress
 from canopy.base.text import counted
 from canopy.lattice.box import whole_number
 from canopy.ranks import launcher
 from canopy.study.calibration import description, fitting, launching, probes, timing
-from machine import Machine
-from machine.spec.writer import as_toml
 
 SECONDS = 15.0
 

@@ -9,8 +9,8 @@ import tempfile
 from pathlib import Path
 
 from canopy.backends.cpu.pool import host_cores
+from canopy.base.hardware import Machine
 from canopy.ranks import launcher
-from machine import Machine
 
 _PATIENCE_SECONDS = 300  # beyond the measuring itself
 

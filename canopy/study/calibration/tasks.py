@@ -7,6 +7,9 @@ import numpy as np
 
 from canopy.lattice.field import Field
 from canopy.task.site import Site
+from canopy.tracing.capture import purity
+
+purity.holds_tasks(__name__)
 
 _PRODUCTS = 6
 _STEPS = 8

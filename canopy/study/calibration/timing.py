@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from canopy.base.hardware import Machine, Schedule, allreduce_seconds, simulate
 from canopy.job.ledger import Bill
 from canopy.ranks.world import World
 from canopy.study.calibration.probes import Probe
-from machine import Machine, Schedule, allreduce_seconds, simulate
 
 _BURST_SECONDS = 3e-3
 _MOST_SWEEPS = 7

@@ -1,12 +1,12 @@
 """Find the module of a program or a paper: an installed one by its name, or a user's file."""
 
-import importlib
 import os
 import re
 import sys
 import types
 from pathlib import Path
 
+from _canopy import import_module
 from canopy.base.errors import CanopyError
 from canopy.base.installed import installed
 from canopy.study.loading.options import suggestion
@@ -25,7 +25,7 @@ def load(kind: str, name: str | os.PathLike[str]) -> types.ModuleType:
             f"Give the path of a .py file, or one of: {', '.join(modules)}."
         )
     try:
-        return importlib.import_module(modules[str(name)])
+        return import_module(modules[str(name)])
     except ImportError as error:
         raise CanopyError(f"The {kind} {name} cannot be loaded: {error}.") from error
 

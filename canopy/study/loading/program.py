@@ -9,7 +9,9 @@ from typing import Any
 
 import attrs
 
+from canopy.base import dataflow
 from canopy.base.errors import CanopyError, no_swallowed_refusals
+from canopy.base.hardware import Machine
 from canopy.base.installed import FUNCTIONS
 from canopy.base.unknown import without_nans
 from canopy.job.job import Job
@@ -18,7 +20,6 @@ from canopy.lattice.box import whole_number
 from canopy.study.loading import modules
 from canopy.study.loading.options import Option, checked, options_of
 from canopy.study.loading.plain import plain
-from machine import Machine
 
 ProgramLike = str | os.PathLike[str] | Callable[..., Any]
 MachineLike = str | os.PathLike[str] | Machine
@@ -76,6 +77,7 @@ class Program:
     def values(self, options: Mapping[str, Any] | None) -> dict[str, Any]:
         return checked(self.name, self.options, options)
 
+    @dataflow.takes_result
     def run(self, job: Job, values: Mapping[str, Any]) -> Run:
         with job, no_swallowed_refusals() if job.predict else contextlib.nullcontext():
             result = self.function(job, **values)
@@ -94,6 +96,7 @@ def _job_defaults(name: str, home: object) -> dict[str, Any]:
     return {} if threads is None else {"threads": whole_number(threads, f"THREADS in {name}")}
 
 
+@dataflow.takes_result
 async def _awaited(coroutine: Any) -> Any:
     return await coroutine
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from machine.spec.values import whole_numbers
+from canopy.base.hardware import whole_numbers
 
 
 class Reader(NamedTuple):

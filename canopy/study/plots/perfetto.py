@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from canopy.base.files import atomic_write
+from canopy.base.hardware import Machine, allreduce_seconds, simulate
 from canopy.base.text import counted, duration, printable
 from canopy.job.report import Report
 from canopy.study.plots.tape import Kept, Tape
-from machine import Machine, allreduce_seconds, simulate
 
 Event = dict[str, Any]
 

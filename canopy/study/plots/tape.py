@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from canopy.base.hardware import Schedule
 from canopy.job.ledger import Bill
-from machine import Schedule
 
 MAX_BINS = 1024  # on larger jobs, traffic is added up over runs of nodes
 MAX_KEPT_STEPS = 500_000  # rounds and transfers

@@ -6,6 +6,7 @@ import enum
 import functools
 import inspect
 import itertools
+import os
 import sys
 import sysconfig
 import types
@@ -14,16 +15,24 @@ from typing import Any
 
 import numpy as np
 
+from _canopy import ROOT
 from canopy.lattice.offset import Coords, Offset
 from canopy.tracing.refusal import place
 
 NUMBERS = (int, float, complex)
 ATOMS = (type(None), bool, np.bool_, str, bytes, range, Offset, Coords)
 
-_PACKAGES = ("numpy", "scipy", "numba", "trio", "canopy", "machine")
-_OWN_TASKS = "canopy.study.calibration.tasks"  # traced like a user's
+_PACKAGES = ("numpy", "scipy", "numba", "trio")
+_RUNTIME_FOLDERS = tuple(f"{ROOT / name}{os.sep}" for name in ("canopy", "machine"))
 _HEAP_TYPE = 1 << 9
 _RECORD_STOCK = {"_fields", "_field_defaults", "_make", "_replace", "_asdict"}
+
+_task_modules: set[str] = set()
+
+
+def holds_tasks(module: str) -> None:
+    """Have this module of the runtime traced like a user's, and not taken for a library."""
+    _task_modules.add(module)
 
 
 def is_literal(value: Any) -> bool:
@@ -38,7 +47,7 @@ def is_library_code(value: Any) -> bool:
     if module == "builtins" and isinstance(value, type):
         return not value.__flags__ & _HEAP_TYPE  # `exec` puts a user's classes there
     package = module.partition(".")[0]
-    return (package in _PACKAGES and module != _OWN_TASKS) or _is_standard(package)
+    return package in _PACKAGES or _is_runtime(module) or _is_standard(package)
 
 
 def is_library_method(method: types.MethodType) -> bool:
@@ -100,6 +109,12 @@ def tells_bools_by_identity(code: types.CodeType) -> bool:
         if step.opname == "IS_OP" and isinstance(before.argval, bool):
             return True
     return any(map(tells_bools_by_identity, filter(inspect.iscode, code.co_consts)))
+
+
+def _is_runtime(module: str) -> bool:
+    """Told by the folder, since the names `machine` and `programs` may be a user's."""
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    return file.startswith(_RUNTIME_FOLDERS) and module not in _task_modules
 
 
 def _is_standard(package: str) -> bool:

@@ -25,7 +25,7 @@ def test_every_entry_point_is_listed_and_no_helper_module(kind):
 
 
 def test_new_files_in_a_copy_of_the_tree_are_found(tmp_path):
-    for package in ("canopy", "machine", "programs"):
+    for package in ("_canopy", "canopy", "machine", "programs"):
         shutil.copytree(ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("*.nb?"))
     (tmp_path / "programs/my_solver.py").write_text(PROGRAM)
     (tmp_path / "programs/my_helper.py").write_text("raise SystemExit('imported')\n")

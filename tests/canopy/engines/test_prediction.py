@@ -273,7 +273,7 @@ def test_a_very_long_axis_takes_no_memory():
 def test_equal_schedules_are_timed_once_and_each_keeps_its_own_memory():
     job = canopy.Job(machine="qcdoc", nodes=2, predict=True)
     grid = job.grid(1 << 12)
-    with mock.patch("machine.simulate", wraps=machine.simulate) as simulate:
+    with mock.patch("canopy.base.hardware.simulate", wraps=machine.simulate) as simulate:
         for numbers in (1 << 14, 1 << 15):  # two fields of 256, and then of 512 MiB; a node has 128
             job.sweep(common.copy, grid.field(numbers)[0], grid.field(numbers)[0], (1,))
     assert simulate.call_count == 1

@@ -1,0 +1,60 @@
+"""How the packages `machine` and `programs` are imported, so that a user's file may have either name.
+
+Their modules really are `_canopy.machine.*` and `_canopy.programs.*`. The runtime imports only
+those, and so never runs a user's `machine.py`, nor takes its place. Where the short names do lead to
+Canopy's folders, they are aliases of the same modules.
+"""
+
+import importlib
+import importlib.util
+import sys
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+ROOT = Path(__file__).parents[1]  # the distribution's packages lie side by side
+PACKAGES = ("machine", "programs")
+
+
+def import_module(name: str) -> ModuleType:
+    """As `importlib.import_module`, but the names of `PACKAGES` mean Canopy's own.
+
+    They do so within the module too while it loads, so that a program can have the plain imports
+    that a user's copy of it needs.
+    """
+    package = name.partition(".")[0]
+    if package not in PACKAGES:
+        return importlib.import_module(name)
+    before = _take_out(package)
+    try:
+        sys.modules[package] = importlib.import_module(f"{__name__}.{package}")
+        return importlib.import_module(f"{__name__}.{name}")
+    finally:
+        _take_out(package)
+        sys.modules.update(before)
+
+
+def _take_out(package: str) -> dict[str, ModuleType]:
+    return {x: sys.modules.pop(x) for x in list(sys.modules) if x.partition(".")[0] == package}
+
+
+class _Aliases:
+    """Finds and loads `machine.spec` as the very module `_canopy.machine.spec`, and so on."""
+
+    def find_spec(self, name: str, path: Any, target: object = None) -> ModuleSpec | None:
+        package = name.partition(".")[0]
+        if package in PACKAGES and any(Path(x).is_relative_to(ROOT / package) for x in path or ()):
+            real = importlib.util.find_spec(f"{__name__}.{name}")
+            return real and ModuleSpec(name, self, origin=real.origin)  # type: ignore[arg-type]
+        return None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = importlib.import_module(f"{__name__}.{module.__name__}")
+
+
+__path__.append(str(ROOT))
+sys.meta_path.insert(0, _Aliases())

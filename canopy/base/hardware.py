@@ -1,0 +1,49 @@
+"""All that the runtime takes from the package `machine`, each name when it is first used.
+
+No other module of the runtime imports that package: a user's `machine.py` may have its name.
+"""
+
+from typing import TYPE_CHECKING
+
+from _canopy import lazy
+
+if TYPE_CHECKING:
+    from machine.collectives.algorithms import Algorithm, Plan, Planner
+    from machine.collectives.allreduce import allreduce_seconds
+    from machine.collectives.stages import Blocks
+    from machine.errors import CanopyError
+    from machine.jit import bare_jit, jit
+    from machine.models import allreduce, cg, energy, fft, read_chain, restart
+    from machine.schedule import Schedule
+    from machine.simulator.mix import Mix
+    from machine.simulator.simulation import simulate
+    from machine.simulator.timing import Timing
+    from machine.spec.machine import Machine
+    from machine.spec.parameter import Parameter
+    from machine.spec.tables import MAX_NODES
+    from machine.spec.values import whole_numbers
+    from machine.spec.writer import as_toml, assembled
+    from machine.text import open_text
+else:
+    __getattr__, __dir__ = lazy.on_first_use(
+        globals(),
+        "_canopy.machine",
+        {
+            "collectives.algorithms": "Algorithm Plan Planner",
+            "collectives.allreduce": "allreduce_seconds",
+            "collectives.stages": "Blocks",
+            "errors": "CanopyError",
+            "jit": "bare_jit jit",
+            "models": "allreduce cg energy fft read_chain restart",
+            "schedule": "Schedule",
+            "simulator.mix": "Mix",
+            "simulator.simulation": "simulate",
+            "simulator.timing": "Timing",
+            "spec.machine": "Machine",
+            "spec.parameter": "Parameter",
+            "spec.tables": "MAX_NODES",
+            "spec.values": "whole_numbers",
+            "spec.writer": "as_toml assembled",
+            "text": "open_text",
+        },
+    )
