@@ -21,16 +21,21 @@ __all__ = [
     "collectives",
     "load_checkpoint",
     "models",
+    "open_text",
     "progress",
     "save_checkpoint",
     "study",
+    "write_npy",
+    "write_records",
 ]
 
 if TYPE_CHECKING:
     from canopy import collectives, models, study
-    from canopy.base.files import atomic_write, check_writable
-    from canopy.base.hardware import Machine
+    from canopy.base.files import check_writable
+    from canopy.base.hardware import Machine, open_text
+    from canopy.base.records import write_records
     from canopy.job.checkpoint import load_checkpoint, save_checkpoint
+    from canopy.job.files import atomic_write, write_npy
     from canopy.job.job import Job
     from canopy.job.report import Report
     from canopy.lattice.field import Field
@@ -44,8 +49,10 @@ else:  # only those who use a name pay for its import
         __name__,
         {
             "": "collectives models study",
-            "base.files": "atomic_write check_writable",
-            "base.hardware": "Machine",
+            "base.files": "check_writable",
+            "base.hardware": "Machine open_text",
+            "base.records": "write_records",
+            "job.files": "atomic_write write_npy",
             "job.checkpoint": "load_checkpoint save_checkpoint",
             "job.job": "Job",
             "job.report": "Report",

@@ -15,6 +15,7 @@ from canopy.job.collectives import (
     gather,
     gather_objects,
     scatter,
+    together,
 )
 
 __all__ = [
@@ -27,4 +28,5 @@ __all__ = [
     "gather",
     "gather_objects",
     "scatter",
+    "together",
 ]

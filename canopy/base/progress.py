@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, TextIO
 
-from canopy.ranks.launcher import speaks
+from canopy.base.launcher import speaks
 
 _display: contextvars.ContextVar[Any] = contextvars.ContextVar("display", default=None)
 

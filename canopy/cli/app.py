@@ -11,10 +11,11 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
+from canopy.base import launcher
 from canopy.base.errors import CanopyError, ConvergenceError
 from canopy.base.installed import DISTRIBUTION, installed
 from canopy.cli.overview import SUMMARIES, overview
-from canopy.ranks import ending, launcher
+from canopy.ranks import ending
 
 FAILED, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141
 

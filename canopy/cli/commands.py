@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from canopy import study
+from canopy.base import launcher
 from canopy.base.errors import CanopyError
 from canopy.base.hardware import Machine
 from canopy.base.text import as_text
@@ -11,7 +12,6 @@ from canopy.cli import flags, output
 from canopy.cli.overview import SUMMARIES
 from canopy.cli.parser import Parser
 from canopy.cli.request import Request, with_settings
-from canopy.ranks import launcher
 from canopy.study.repeating import PREDICTED
 
 _MACHINE = (flags.MACHINE, flags.SET)

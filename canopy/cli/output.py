@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from canopy.base import launcher
 from canopy.base.text import Table, printable
-from canopy.ranks import launcher
 from canopy.study.plots.display import Shown
 
 _MOST_ITEMS = 256

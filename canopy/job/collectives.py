@@ -1,5 +1,6 @@
 """The collectives of `canopy.collectives`: their checks, their values and their cost."""
 
+import contextlib
 import functools
 import math
 import time
@@ -18,6 +19,7 @@ from canopy.lattice.box import whole_number
 from canopy.lattice.field import Field
 from canopy.lattice.partition import Ownership
 from canopy.lattice.values import check_kind
+from canopy.ranks.world import World
 from canopy.task import results
 
 T = TypeVar("T")
@@ -104,9 +106,21 @@ def gather_objects(job: Job, value: T) -> list[T]:
 
     It serves what processes do for themselves, such as a file's checksum, and is not emulated.
     """
+    return _world_of("gather_objects", job).gather("gather_objects()", value)
+
+
+def together(job: Job) -> contextlib.AbstractContextManager[None]:
+    """Around work that may fail on some MPI ranks only: then all raise the first one's error.
+
+    Every rank must enter the block, and make no collective call in it. It is not emulated.
+    """
+    return _world_of("together", job).together("together()")
+
+
+def _world_of(name: str, job: Job) -> World:
     if not isinstance(job, Job):
-        raise CanopyError(f"gather_objects takes the job first, not {type(job).__name__}.")
-    return job._world.gather("gather_objects()", value)
+        raise CanopyError(f"{name} takes the job first, not {type(job).__name__}.")
+    return job._world
 
 
 class _Call:
@@ -115,8 +129,7 @@ class _Call:
     def __init__(self, name: str, job: Job, algorithm: Algorithm, *fields: Field) -> None:
         self.name, self._job, self._algorithm, self._fields = name, job, algorithm, fields
         self._began = time.perf_counter()
-        if not isinstance(job, Job):
-            raise CanopyError(f"{name} takes the job first, not {type(job).__name__}.")
+        self._world = _world_of(name, job)
         if job._scope.sweeping:
             raise CanopyError(f"{name} cannot run during a sweep. Call it between two sweeps.")
         if not isinstance(algorithm, str) or algorithm not in get_args(Algorithm):
@@ -174,8 +187,8 @@ class _Call:
         bills = [job._ledger.bill(stage, layout, self._resident_bytes) for stage in plan.stages]
         ready = time.perf_counter()
         call = f"{self.name}({', '.join(map(repr, (self._algorithm, *args)))})"
-        with job._world.in_one_piece():
-            (fields,) = job._world.meet(call, hash(tuple(x._identity() for x in self._fields)))
+        with self._world.in_one_piece():
+            (fields,) = self._world.meet(call, hash(tuple(x._identity() for x in self._fields)))
             if len(set(fields)) > 1:
                 raise CanopyError(f"The ranks call {self.name} with different fields.")
             result = None if values is None or job.predict else values()

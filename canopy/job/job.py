@@ -21,7 +21,7 @@ from canopy.job.runner import Runner
 from canopy.lattice.box import node_counts, whole_number
 from canopy.lattice.grid import Grid, Scope
 from canopy.lattice.sets import SiteSet
-from canopy.ranks import launcher
+from canopy.ranks import joining
 from canopy.ranks.world import ALONE, World
 from canopy.task import random, results
 from canopy.task.sweep import Sweep, Task, fields_in, name_of, sites_to_sweep
@@ -84,7 +84,7 @@ class Job:
             raise CanopyError(f'engine is "auto", "actors" or "compiled", not {engine!r}.')
         self._machine = machine if isinstance(machine, Machine) else Machine.load(machine)
         self._merge_rounds = bool(merge_rounds and multithreading)  # like `threads`, unused if off
-        ranks = launcher.world()
+        ranks = joining.world()
         counts = node_counts(ranks.size if nodes is None else nodes)
         self._scope = Scope(counts, bool(predict), ALONE if predict else ranks)
         if self._world.size not in (1, self.nodes):
@@ -120,12 +120,12 @@ class Job:
     @property
     def rank(self) -> int:
         """Which of the `ranks` this process is."""
-        return launcher.world().rank
+        return joining.world().rank
 
     @property
     def ranks(self) -> int:
         """The number of processes in the MPI launch, and 1 with none."""
-        return launcher.world().size
+        return joining.world().size
 
     @property
     def multithreading(self) -> bool:

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from canopy.base import hardware
 from canopy.base.hardware import Machine, Mix, Schedule, Timing
+from canopy.base.launcher import notice
 from canopy.base.text import counted, duration
 from canopy.job.report import Figures, Report, TaskReport, Time
-from canopy.ranks.launcher import notice
 
 ASKED_FOR_ACTORS = 'the job has engine="actors"'
 

@@ -10,6 +10,7 @@ import numpy as np
 from canopy.base.errors import CanopyError
 from canopy.base.hardware import Schedule
 from canopy.base.interrupts import uninterrupted
+from canopy.base.launcher import notice
 from canopy.engines.compiled.engine import Engine, NotCompiled
 from canopy.engines.compiled.executable import Prepared
 from canopy.engines.compiled.planner import put
@@ -18,7 +19,6 @@ from canopy.engines.prediction.engine import Predictor, cannot_predict
 from canopy.ir.program import Program
 from canopy.job import lockstep, repeats
 from canopy.job.ledger import ASKED_FOR_ACTORS, Bill, Ledger
-from canopy.ranks.launcher import notice
 from canopy.ranks.world import World
 from canopy.task import random, results
 from canopy.task.sweep import Cost, Outcome, Sweep, fields_in, may_return_value

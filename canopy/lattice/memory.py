@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canopy.base.errors import CanopyError
-from canopy.ranks import launcher
+from canopy.ranks import joining
 
 CACHE_LINE = 64
 _HUGE_PAGE = 2 << 20
@@ -66,7 +66,7 @@ def check_fits(nbytes: int, what: str, remedy: str = "Use a smaller lattice.") -
 def _limit() -> tuple[int, str]:
     """The most bytes that this process may hold, and who says so."""
     ulimits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
-    ranks = launcher.world().sharing_memory
+    ranks = joining.world().sharing_memory
     host = "this host has" if ranks == 1 else f"each of the {ranks} ranks on this host has"
     return min(
         [

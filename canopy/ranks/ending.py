@@ -10,8 +10,9 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import TYPE_CHECKING, NoReturn
 
+from canopy.base import launcher
 from canopy.base.errors import CanopyError
-from canopy.ranks import copies, launcher
+from canopy.ranks import copies, joining
 
 if TYPE_CHECKING:
     from canopy.ranks.mpi import MpiWorld
@@ -42,13 +43,13 @@ def watch() -> None:
 
         if os.getpid() == process and not MPI.Is_finalized():
             try:
-                launcher.world().meet("the end of the program")
+                joining.world().meet("the end of the program")
             except (CanopyError, KeyboardInterrupt) as error:
                 on_exception(type(error), error.with_traceback(None), None)
 
     sys.excepthook = on_exception
     with contextlib.suppress(CanopyError):  # the first job raises it
-        launcher.world()
+        joining.world()
         atexit.register(on_exit)
 
 
@@ -58,7 +59,7 @@ def fail(error: BaseException, show: Callable[[], object], status: int) -> NoRet
         signal.signal(signal.SIGINT, signal.SIG_IGN)
     _flush()
     try:
-        world: MpiWorld = launcher.world()  # type: ignore[assignment]
+        world: MpiWorld = joining.world()  # type: ignore[assignment]
     except CanopyError:
         _fail_unjoined(show, status)
     from mpi4py import MPI

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
 
-from canopy.base.files import atomic_write
 from canopy.base.text import Table, duration, energy, printable
+from canopy.job.files import atomic_write
 from canopy.study.loading.plain import plain
 from canopy.study.loading.program import Run
 from canopy.study.loading.readers import as_typed

@@ -16,9 +16,10 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from canopy.base.errors import CanopyError, PredictionError
-from canopy.base.files import atomic_write
 from canopy.base.interrupts import uninterrupted
+from canopy.base.records import npy_header
 from canopy.job.checkpoint import members
+from canopy.job.files import atomic_write
 from canopy.job.job import Job
 from canopy.lattice import values
 from canopy.lattice.field import Field
@@ -148,7 +149,7 @@ def _json_number(value: Any) -> Any:
 
 
 def _npy(array: np.ndarray[Any, Any]) -> bytes:
-    return members.npy_header(array.shape, array.dtype) + array.tobytes()
+    return npy_header(array.shape, array.dtype) + array.tobytes()
 
 
 def _read(

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from canopy.base.records import npy_header, write_runs
 from canopy.job.checkpoint import crc
 from canopy.lattice import values
 from canopy.lattice.box import Box
@@ -32,12 +33,6 @@ class Stored(NamedTuple):
     dtype: np.dtype[Any]
     header: bytes
     offset: int  # of the numbers in the file
-
-
-def npy_header(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bytes:
-    header = io.BytesIO()
-    npy.write_array_header_1_0(header, {"descr": dtype.str, "fortran_order": False, "shape": shape})
-    return header.getvalue()
 
 
 def write_all(file: BinaryIO, world: World, members: Mapping[str, bytes | Field]) -> None:
@@ -116,9 +111,7 @@ def _write_sites(file: BinaryIO, offset: int, field: Field) -> int:
     own = []
     for slab in values.slabs(field.grid._layout.box, field.shape):
         places, runs = _runs(field, slab, field._copy_out(slab))
-        for place, run in zip(places.tolist(), runs, strict=True):
-            file.seek(offset + place)
-            file.write(run)
+        write_runs(file, offset + places, runs)
         own.append(_part_of_crc(field, places, runs))
     return _xor(own)
 

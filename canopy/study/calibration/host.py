@@ -7,13 +7,15 @@ from pathlib import Path
 import attrs
 
 from canopy.backends.cpu import pool
+from canopy.base import launcher
 from canopy.base.errors import CanopyError
-from canopy.base.files import atomic_write, check_writable
+from canopy.base.files import check_writable
 from canopy.base.hardware import Machine, as_toml
 from canopy.base.progress import progress
 from canopy.base.text import counted
+from canopy.job.files import atomic_write
 from canopy.lattice.box import whole_number
-from canopy.ranks import launcher
+from canopy.ranks import joining
 from canopy.study.calibration import description, fitting, launching, probes, timing
 
 SECONDS = 15.0
@@ -38,7 +40,7 @@ def calibrate(
         raise CanopyError(f"seconds must be a positive number, not {seconds!r}.")
     if not isinstance(out, str | os.PathLike | None):
         raise CanopyError(f"out is the path of a file to write, not {out!r}.")
-    world = launcher.world()
+    world = joining.world()
     with world.together(_CALL):
         if out is not None and world.rank == 0:
             check_writable(out)
@@ -57,7 +59,7 @@ def calibrate(
 
 
 def _measured(workers: int | None, seconds: float) -> Machine:
-    world = launcher.world()
+    world = joining.world()
     workers = min(world.gather(_CALL, pool.usable(workers, world.sharing_cores)))
     job, uncoalesced = probes.jobs(workers=workers)
     room = min(world.gather(_CALL, probes.room()))

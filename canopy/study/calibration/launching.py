@@ -9,8 +9,8 @@ import tempfile
 from pathlib import Path
 
 from canopy.backends.cpu.pool import host_cores
+from canopy.base import launcher
 from canopy.base.hardware import Machine
-from canopy.ranks import launcher
 
 _PATIENCE_SECONDS = 300  # beyond the measuring itself
 
@@ -21,7 +21,7 @@ def on_two_ranks(workers: int | None, seconds: float) -> Machine | str:
     mpiexec = shutil.which("mpiexec", path=places)
     if os.environ.get(launcher.SWITCH) == "0":
         return f"{launcher.SWITCH} is 0"
-    if any(size in os.environ for size, _ in launcher._SIZES_AND_RANKS):
+    if launcher.is_launched():
         return "the launcher started one rank"
     if importlib.util.find_spec("mpi4py") is None:
         return "mpi4py is not installed"

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from canopy.base.errors import CanopyError
-from canopy.base.files import atomic_write, check_writable
+from canopy.base.files import check_writable
 from canopy.base.text import Table, as_html, as_text
+from canopy.job.files import atomic_write
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

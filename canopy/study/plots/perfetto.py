@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from canopy.base.files import atomic_write
 from canopy.base.hardware import Machine, allreduce_seconds, simulate
 from canopy.base.text import counted, duration, printable
+from canopy.job.files import atomic_write
 from canopy.job.report import Report
 from canopy.study.plots.tape import Kept, Tape
 

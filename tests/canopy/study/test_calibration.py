@@ -6,8 +6,8 @@ import pytest
 
 import canopy
 from canopy import study
+from canopy.base import launcher
 from canopy.cli import main
-from canopy.ranks import launcher
 from canopy.study.calibration import description, fitting, host, launching, probes, timing
 from machine import Machine
 from tests.launching import launch
