@@ -1,8 +1,8 @@
-"""How the packages `machine` and `programs` are imported, so that a user's file may have either name.
+"""Import the packages `machine` and `programs` so that a user's file may have either name.
 
 Their modules really are `_canopy.machine.*` and `_canopy.programs.*`. The runtime imports only
-those, and so never runs a user's `machine.py`, nor takes its place. Where the short names do lead to
-Canopy's folders, they are aliases of the same modules.
+those, and so never runs a user's `machine.py`, nor takes its place. Where the short names do lead
+to Canopy's folders, they are aliases of the same modules.
 """
 
 import importlib

@@ -38,8 +38,7 @@ if TYPE_CHECKING:
     from canopy.job.files import atomic_write, write_npy
     from canopy.job.job import Job
     from canopy.job.report import Report
-    from canopy.lattice.field import Field
-    from canopy.lattice.grid import Grid
+    from canopy.lattice.handles import Field, Grid
     from canopy.task.site import Site
 else:  # only those who use a name pay for its import
     from _canopy import lazy as _lazy
@@ -56,8 +55,7 @@ else:  # only those who use a name pay for its import
             "job.checkpoint": "load_checkpoint save_checkpoint",
             "job.job": "Job",
             "job.report": "Report",
-            "lattice.field": "Field",
-            "lattice.grid": "Grid",
+            "lattice.handles": "Field Grid",
             "task.site": "Site",
         },
     )

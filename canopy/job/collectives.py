@@ -16,8 +16,8 @@ from canopy.base.interrupts import uninterrupted
 from canopy.job.job import Job
 from canopy.lattice import blocks
 from canopy.lattice.box import whole_number
-from canopy.lattice.field import Field
-from canopy.lattice.partition import Ownership
+from canopy.lattice.handles import Field, domain_of, view_of
+from canopy.lattice.partition import Partition
 from canopy.lattice.values import check_kind
 from canopy.ranks.world import World
 from canopy.task import results
@@ -55,7 +55,9 @@ def broadcast(
     call.require_fit(target, source.shape, source.dtype)
     if whole_number(root, "root", least=0) >= nodes:
         raise CanopyError(f"root must be a rank from 0 to {nodes - 1}, not {root}.")
-    call.finish(lambda: blocks.of_node(source, int(root)), Planner.broadcast, int(root), size)
+    call.finish(
+        lambda: blocks.of_node(view_of(source), int(root)), Planner.broadcast, int(root), size
+    )
 
 
 def all_gather(job: Job, source: Field, target: Field, *, algorithm: Algorithm = "auto") -> None:
@@ -65,7 +67,7 @@ def all_gather(job: Job, source: Field, target: Field, *, algorithm: Algorithm =
     call.require_fit(target, (nodes, *source.shape), source.dtype)
 
     def stacked() -> NDArray[Any]:
-        return np.stack(list(blocks.of_each_node(source)), axis=source.grid.ndim)
+        return np.stack(list(blocks.of_each_node(view_of(source))), axis=source.grid.ndim)
 
     call.finish(stacked, Planner.all_gather, size)
 
@@ -89,10 +91,10 @@ def all_reduce(
     call.require_fit(target, source.shape, dtype)
 
     def total() -> NDArray[Any]:
-        widened = (block.astype(dtype) for block in blocks.of_each_node(source))
+        widened = (block.astype(dtype) for block in blocks.of_each_node(view_of(source)))
         return functools.reduce(results.UFUNCS[reduce], widened)
 
-    flops = size // source._storage.part_dtype.itemsize
+    flops = size // view_of(source).storage.part_dtype.itemsize
     call.finish(total, Planner.all_reduce, size, flops)
 
 
@@ -139,7 +141,7 @@ class _Call:
         for role, field in zip(("source", "target"), fields, strict=False):
             if not isinstance(field, Field):
                 raise CanopyError(f"The {role} of {name} is a field, not {type(field).__name__}.")
-            if field.grid._scope is not job._scope:
+            if domain_of(field.grid).scope is not job._scope:
                 raise CanopyError(f"The {role} of {name} is a field of another job.")
         if len({field.grid.shape for field in fields}) > 1:
             shapes = " and ".join(str(field.grid.shape) for field in fields)
@@ -173,7 +175,9 @@ class _Call:
                 f"{self.name} needs equal blocks, but the nodes {grid.nodes} do not divide the "
                 f"grid {grid.shape}.\nFor one site on each node, use job.grid(job.nodes)."
             )
-        return grid._ownership.count, grid._ownership.fullest * source._nbytes
+        return domain_of(grid).partition.count, domain_of(grid).partition.fullest * view_of(
+            source
+        ).nbytes
 
     def finish(
         self, values: Callable[[], NDArray[Any]] | None, pattern: Callable[..., Plan], *args: Any
@@ -188,20 +192,22 @@ class _Call:
         ready = time.perf_counter()
         call = f"{self.name}({', '.join(map(repr, (self._algorithm, *args)))})"
         with self._world.in_one_piece():
-            (fields,) = self._world.meet(call, hash(tuple(x._identity() for x in self._fields)))
+            (fields,) = self._world.meet(
+                call, hash(tuple(view_of(x).identity() for x in self._fields))
+            )
             if len(set(fields)) > 1:
                 raise CanopyError(f"The ranks call {self.name} with different fields.")
             result = None if values is None or job.predict else values()
         with uninterrupted():
             if result is not None:
-                blocks.fill(self._fields[-1], result)
+                blocks.fill(view_of(self._fields[-1]), result)
             label = f"{self.name} ({plan.algorithm})"
             job._ledger.charge_collective(
                 label, bills, time.perf_counter() - self._began, ready - self._began
             )
 
     def _resident_bytes(self) -> int:
-        return sum(x.node_bytes for x in {field._storage for field in self._fields})
+        return sum(x.node_bytes for x in {view_of(field).storage for field in self._fields})
 
 
 @functools.lru_cache(maxsize=16)
@@ -211,17 +217,22 @@ def _plan(pattern: Callable[..., Plan], planner: Planner, *args: Any) -> Plan:
 
 def _redistribute(call: _Call, source: Field, target: Field) -> None:
     call.require_fit(target, source.shape, source.dtype)
-    owners = source.grid._ownership, target.grid._ownership
-    call.finish(lambda: blocks.held_on(target.grid, source), _exchange, *owners, source._nbytes)
+    owners = domain_of(source.grid).partition, domain_of(target.grid).partition
+    call.finish(
+        lambda: blocks.held_on(domain_of(target.grid), view_of(source)),
+        _exchange,
+        *owners,
+        view_of(source).nbytes,
+    )
 
 
-def _exchange(planner: Planner, before: Ownership, after: Ownership, site_bytes: int) -> Plan:
+def _exchange(planner: Planner, before: Partition, after: Partition, site_bytes: int) -> Plan:
     """A block is the overlap of a node's old box with a node's new one, found axis by axis."""
     source = target = np.zeros(1, np.int64)
     size = np.array([site_bytes])
-    for extent, old, new in zip(before.shape, before.nodes, after.nodes, strict=True):
-        edges = np.union1d(*(-(-np.arange(count + 1) * extent // count) for count in (old, new)))
-        source = np.add.outer(source * old, edges[:-1] * old // extent)
-        target = np.add.outer(target * new, edges[:-1] * new // extent)
+    for axis, (old, new) in enumerate(zip(before.nodes, after.nodes, strict=True)):
+        edges = np.union1d(before.cuts(axis), after.cuts(axis))
+        source = np.add.outer(source * old, before.position(axis, edges[:-1]))
+        target = np.add.outer(target * new, after.position(axis, edges[:-1]))
         size = np.multiply.outer(size, np.diff(edges))
     return planner.exchange(Blocks.between(source, target, size))

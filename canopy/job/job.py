@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import numpy as np
 
 from canopy.backends.cpu import pool
+from canopy.backends.cpu.buffer import Host
 from canopy.backends.cpu.kernel import Kernel
 from canopy.base.errors import CanopyError, PredictionError
 from canopy.base.hardware import Machine
@@ -18,13 +19,14 @@ from canopy.job.ledger import Ledger
 from canopy.job.repeats import MISSED
 from canopy.job.report import Report
 from canopy.job.runner import Runner
+from canopy.lattice import declarations
 from canopy.lattice.box import node_counts, whole_number
-from canopy.lattice.grid import Grid, Scope
-from canopy.lattice.sets import SiteSet
+from canopy.lattice.domain import Scope
+from canopy.lattice.handles import Grid, SiteSet, sites_of
 from canopy.ranks import joining
 from canopy.ranks.world import ALONE, World
 from canopy.task import random, results
-from canopy.task.sweep import Sweep, Task, fields_in, name_of, sites_to_sweep
+from canopy.task.sweep import Sweep, Task, fields_in, name_of, swept
 
 if TYPE_CHECKING:
     import trio
@@ -86,7 +88,7 @@ class Job:
         self._merge_rounds = bool(merge_rounds and multithreading)  # like `threads`, unused if off
         ranks = joining.world()
         counts = node_counts(ranks.size if nodes is None else nodes)
-        self._scope = Scope(counts, bool(predict), ALONE if predict else ranks)
+        self._scope = Scope(counts, Host(), ALONE if predict else ranks, bool(predict))
         if self._world.size not in (1, self.nodes):
             raise CanopyError(
                 f"The job asks for {self.nodes} nodes, but the launcher started {ranks.size} "
@@ -168,7 +170,7 @@ class Job:
         nodes: int | Sequence[int] | None = None,
     ) -> Grid:
         """`boundary` is "periodic" or "open", or one for each axis. `nodes` overrides the job's."""
-        return Grid(self._scope, shape, boundary, nodes)
+        return Grid(declarations.grid(self._scope, shape, boundary, nodes))
 
     def sweep(
         self,
@@ -258,7 +260,7 @@ class Job:
         """The machine code of `sweep(task, *args, **kwargs)`, as text. It runs nothing."""
         sweep = self._describe_call(task, args, kwargs)
         program = self._alone(self._runner.program, sweep)
-        return Kernel(program, sweep.sites.grid._layout.lanes).code.assembly()
+        return Kernel(program, sweep.sites.domain.layout.lanes).code.assembly()
 
     def __enter__(self) -> Self:
         return self
@@ -280,14 +282,17 @@ class Job:
         name = name_of(task)
         if not isinstance(reduce, str) or reduce not in results.UFUNCS:
             raise CanopyError(f'reduce is "sum", "max" or "min", not {reduce!r}.')
-        sites = sites_to_sweep(over, fields_in((*args, *kwargs.values())), self._scope, name)
+        chosen = swept(over, fields_in((*args, *kwargs.values())), self._scope, name)
+        grid, sites = chosen if isinstance(chosen, Grid) else chosen.grid, sites_of(chosen)
         threads = self._threads if self._multithreading else None
         epoch = self._runner.epoch
         if self._scope.predict:
             args, kwargs = without_nans((args, kwargs))
         seed, merged = self._seed, self._merge_rounds
-        threads = sites._grid._size if merged else threads
-        return Sweep(task, name, args, kwargs, sites, reduce, seed, epoch, threads, merged, over)
+        threads = sites.domain.size if merged else threads
+        return Sweep(
+            task, name, args, kwargs, grid, sites, reduce, seed, epoch, threads, merged, over
+        )
 
     def _describe_call(self, task: Task, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sweep:
         over, reduce = kwargs.pop("over", None), kwargs.pop("reduce", "sum")

@@ -6,7 +6,7 @@ from canopy.base.errors import CanopyError
 from canopy.engines.compiled.planner import Planner
 from canopy.ir.program import Program
 from canopy.ranks.world import digest
-from canopy.task.sweep import Sweep, body_of, fields_in
+from canopy.task.sweep import Sweep, body_of
 from canopy.tracing.guards import Inputs
 from canopy.tracing.trace import Refusal
 
@@ -20,7 +20,7 @@ def agree(sweep: Sweep, found: Found, engine: str, planner: Planner) -> Found:
 
     Ordinary arguments may differ between ranks, and so may the graphs.
     """
-    world, call = sweep.sites.grid._scope.world, f"job.sweep({sweep.name})"
+    world, call = sweep.sites.domain.world, f"job.sweep({sweep.name})"
     outline = course = 0
     if not isinstance(found, Refusal):
         program, inputs = found
@@ -47,9 +47,9 @@ def agree(sweep: Sweep, found: Found, engine: str, planner: Planner) -> Found:
 
 def _identity(sweep: Sweep, engine: str) -> int:
     line = getattr(getattr(body_of(sweep.task), "__code__", None), "co_firstlineno", 0)
-    fields = (x._identity() for x in fields_in((*sweep.args, *sweep.kwargs.values())))
+    fields = (x.identity() for x in sweep.views)
     settings = digest(sweep.reduce + engine), sweep.threads or 0, sweep.merge_rounds
-    sites = sweep.sites._serial, *sweep.sites.grid.shape, *sweep.sites.grid.nodes
+    sites = sweep.sites.serial, *sweep.sites.domain.shape, *sweep.sites.domain.partition.nodes
     return hash((line, sweep.seed, sweep.epoch, *sites, *settings, *fields))
 
 

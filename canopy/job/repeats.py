@@ -46,7 +46,7 @@ def can_repeat(sweep: Sweep, prepared: Prepared) -> bool:
     flags = (program.totals[position].ref for position in (program.drew, program.returns))
     return bool(
         is_plain(sweep.task)
-        and len(sweep.sites)
+        and sweep.sites.size
         and prepared.launch.halo is None
         and not program.fails
         and len(program.itineraries) == 1

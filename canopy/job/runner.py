@@ -21,7 +21,7 @@ from canopy.job import lockstep, repeats
 from canopy.job.ledger import ASKED_FOR_ACTORS, Bill, Ledger
 from canopy.ranks.world import World
 from canopy.task import random, results
-from canopy.task.sweep import Cost, Outcome, Sweep, fields_in, may_return_value
+from canopy.task.sweep import Cost, Outcome, Sweep, may_return_value
 from canopy.tracing.guards import Inputs
 from canopy.tracing.trace import Refusal, Traces
 
@@ -98,7 +98,7 @@ class Runner:
         if isinstance(found, Refusal):
             if found.raised and self._engine == "compiled":
                 with self._world.together("tracing"):  # the task's own exception says more
-                    raise_own_error(sweep, sweep.sites._first())
+                    raise_own_error(sweep, sweep.sites.first())
             return None, self._fall_back(sweep, found.reason, None, None)
         program, inputs = found
         if self._engine == "actors":
@@ -121,7 +121,7 @@ class Runner:
                 return value, None
         with self._world.together("a failed sweep"):
             raise_own_error(sweep, [outcome], prepared.ghosts)  # as a rule, it does
-        site = map(int, np.unravel_index(outcome, sweep.sites.grid.shape))
+        site = map(int, np.unravel_index(outcome, sweep.sites.domain.shape))
         reason = (
             f"at site {tuple(site)} it catches an error, outgrows 64-bit ints, "
             "or meets a nearly singular matrix."
@@ -156,7 +156,7 @@ class Runner:
         if self._engine == "actors":
             return _Choice("actors", ASKED_FOR_ACTORS, cost, inputs)
         before = self._fallen_back[sweep.name]
-        self._fallen_back[sweep.name] += len(sweep.sites)
+        self._fallen_back[sweep.name] += sweep.sites.size
         if before < SLOW_SITES <= self._fallen_back[sweep.name]:
             notice(f"{sweep.name} runs slowly, on the actors, because {reason}")
         return _Choice("actors", reason, cost, inputs)
@@ -172,12 +172,12 @@ class Runner:
         self, sweep: Sweep, schedule: Schedule, cost: Cost | None, inputs: Inputs | None
     ) -> Bill:
         def resident_bytes() -> int:
-            given = (field._storage for field in fields_in((*sweep.args, *sweep.kwargs.values())))
+            given = (view.storage for view in sweep.views)
             return sum(x.node_bytes for x in set(given if inputs is None else inputs.storages))
 
         sites = sweep.sites
         return self.ledger.bill(
-            schedule, sites._grid.nodes, resident_bytes, lambda: cost and cost.mix(sites)
+            schedule, sites.domain.partition.nodes, resident_bytes, lambda: cost and cost.mix(sites)
         )
 
     def _finish(
@@ -208,7 +208,7 @@ class Runner:
             wall_seconds,
             ready - began,
         )
-        if value is None and (not len(sweep.sites) or may_return_value(sweep.task)):
+        if value is None and (not sweep.sites.size or may_return_value(sweep.task)):
             return results.nothing(sweep.reduce)
         return value
 

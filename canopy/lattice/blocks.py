@@ -1,4 +1,4 @@
-"""Whole nodes' shares of a field, wherever they are held. On MPI ranks each call is collective."""
+"""Whole nodes' shares of a field, wherever they are held. All but `fill` are collective."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,49 +6,51 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.lattice import values
-from canopy.lattice.field import Field
-from canopy.lattice.grid import Grid
+from canopy.lattice.box import Box
+from canopy.lattice.domain import Domain
+from canopy.lattice.view import View
 
 
-def of_node(field: Field, node: int) -> NDArray[Any]:
-    world, box = field.grid._scope.world, field.grid._ownership.box(node)
-    is_held = world.size == 1 or world.rank == node
-    block = field._copy_out(box) if is_held else np.empty(box.shape + field.shape, field.dtype)
-    world.broadcast(block, node)
-    return block
+def of_node(view: View, node: int) -> NDArray[Any]:
+    return _from_rank(view, view.domain.partition.box(node), view.domain.world.rank_of(node))
 
 
-def of_each_node(field: Field) -> Iterator[NDArray[Any]]:
-    ownership = field.grid._ownership
-    if field.grid._scope.world.size > 1:
-        return (of_node(field, node) for node in range(ownership.count))
-    whole = field.to_numpy()
-    return (whole[ownership.box(node).slices] for node in range(ownership.count))
+def of_each_node(view: View) -> Iterator[NDArray[Any]]:
+    domain, partition = view.domain, view.domain.partition
+    for rank in range(domain.world.size):
+        if nodes := domain.world.nodes_of(rank, partition.count):
+            held = domain.held_by(rank)
+            array = _from_rank(view, held, rank)
+            yield from (array[partition.box(node).within(held)] for node in nodes)
 
 
-def held_on(grid: Grid, field: Field) -> NDArray[Any]:
-    """The values of `field` at the sites that this process holds of another grid of its shape."""
-    world, wanted = grid._scope.world, grid._layout.box
-    if world.size == 1:
-        return field.to_numpy()
-    boxes = map(grid._ownership.box, range(world.size))
-    given = [field._copy_out(box.overlap(field.grid._layout.box)) for box in boxes]
-    array = np.empty(wanted.shape + field.shape, field.dtype)
-    for sender, piece in enumerate(world.deal("moving blocks", given)):
+def held_on(domain: Domain, view: View) -> NDArray[Any]:
+    """The values of `view` at the sites that this process holds of another grid of its shape."""
+    wanted, own = domain.held, view.domain.held
+    given = [view.copy_out(domain.held_by(x).overlap(own)) for x in range(domain.world.size)]
+    pieces = domain.world.deal("moving blocks", given)
+    if len(pieces) == 1:
+        return pieces[0]
+    array = np.empty(wanted.shape + view.shape, view.dtype)
+    for sender, piece in enumerate(pieces):
         if piece.size:
-            array[wanted.overlap(field.grid._ownership.box(sender)).within(wanted)] = piece
+            array[wanted.overlap(view.domain.held_by(sender)).within(wanted)] = piece
     return array
 
 
-def fill(field: Field, block: NDArray[Any]) -> None:
+def fill(view: View, block: NDArray[Any]) -> None:
     """Repeat `block` over the sites that this process holds."""
-    box, storage = field.grid._layout.box, field._storage
+    box = view.domain.held
     if not box.size:
         return
     copies = [held // own for held, own in zip(box.shape, block.shape, strict=False)]
     if max(copies) > 1:
-        block = np.tile(block, copies + [1] * len(field.shape))
-    for slab in values.slabs(box, field.shape):
-        slots = storage.slots_for(slab.coordinates(), field.shape)
-        storage.put(slots, field._components, block[slab.within(box)])
+        block = np.tile(block, copies + [1] * len(view.shape))
+    for slab in view.slabs(box):
+        view.put(slab, block[slab.within(box)])
+
+
+def _from_rank(view: View, box: Box, rank: int) -> NDArray[Any]:
+    array = view.copy_out(box) if view.domain.world.rank == rank else view.empty(box)
+    view.domain.world.broadcast(array, rank)
+    return array

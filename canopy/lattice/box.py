@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from canopy.base.errors import CanopyError
 
-Coordinates = tuple[NDArray[np.int64], ...]
+Ints = NDArray[np.int64]
+Coordinates = tuple[Ints, ...]
 
 
 @attrs.frozen
@@ -37,6 +38,18 @@ class Box:
         """Where this box lies in an array of the sites of `outer`."""
         limits = zip(self.start, self.stop, outer.start, strict=True)
         return tuple(slice(start - origin, stop - origin) for start, stop, origin in limits)
+
+    def relative(self, coords: tuple[Any, ...]) -> Coordinates:
+        """Coordinates on the grid, as indices into an array of this box's sites."""
+        return tuple(x - start for x, start in zip(coords, self.start, strict=True))
+
+    def absolute(self, indices: tuple[Any, ...]) -> Coordinates:
+        """The inverse of `relative`."""
+        return tuple(x + start for x, start in zip(indices, self.start, strict=True))
+
+    def sites(self, places: NDArray[Any]) -> Coordinates:
+        """The coordinates of the sites with these numbers, counted in C order within the box."""
+        return self.absolute(np.unravel_index(places, tuple(max(1, x) for x in self.shape)))
 
     def holds(self, coords: tuple[Any, ...]) -> NDArray[np.bool_]:
         inside: Any = True

@@ -11,12 +11,10 @@ but near, as in a banded matrix, and the lanes of a block then share what they r
 
 import functools
 import math
-import os
 
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.base.errors import CanopyError
 from canopy.lattice.box import Box, Coordinates
 from canopy.lattice.partition import factorizations
 
@@ -27,9 +25,9 @@ _FEWEST_TILES = 32  # so that padding the last one costs little
 class Layout:
     """The slots of the sites in `box`, which are all that this process holds of a grid."""
 
-    def __init__(self, box: Box) -> None:
+    def __init__(self, box: Box, vector_bytes: int) -> None:
         self.box = box
-        self.lanes = vector_bytes() // 4
+        self.lanes = vector_bytes // 4
         shape = tuple(max(1, extent) for extent in box.shape)
         self._split = _choose_split(shape, self.lanes)
         self._outer = self._sub_box = _outer_shape(shape, self._split)
@@ -39,10 +37,6 @@ class Layout:
         self.blocks = math.prod(self._outer) if box.size else 0
         self.slots = self.blocks * self.lanes
         self._parities_apart = self._outer[-1] % 2 == 0
-
-    def lanes_for(self, itemsize: int) -> int:
-        """How many sites lie side by side in a field of numbers of this size."""
-        return self.lanes // 2 if itemsize == 8 else self.lanes
 
     def slots_at(self, coords: Coordinates) -> NDArray[np.int64]:
         """The slots of held sites. The coordinate arrays broadcast against each other."""
@@ -113,22 +107,9 @@ class Layout:
         return np.asarray((place >> 1) + (parity & 1) * (self.blocks // 2))
 
 
-def vector_bytes() -> int:
-    """The host's vector width, unless the variable CANOPY_VECTOR_BYTES forces another."""
-    forced = os.environ.get("CANOPY_VECTOR_BYTES")
-    if not forced:
-        return _host_vector_bytes()
-    if forced not in ("16", "32", "64"):
-        raise CanopyError(f"CANOPY_VECTOR_BYTES must be 16, 32 or 64, not {forced!r}.")
-    return int(forced)
-
-
-@functools.cache
-def _host_vector_bytes() -> int:
-    import llvmlite.binding as llvm
-
-    features = llvm.get_host_cpu_features()
-    return 64 if features.get("avx512f") else 32 if features.get("avx2") else 16
+def lanes_for(itemsize: int, block_lanes: int) -> int:
+    """How many sites lie side by side in a field of numbers of this size."""
+    return block_lanes // 2 if itemsize == 8 else block_lanes
 
 
 def _outer_shape(shape: tuple[int, ...], split: tuple[int, ...]) -> tuple[int, ...]:

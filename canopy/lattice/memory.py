@@ -48,14 +48,14 @@ def allocate(nbytes: int, room: int = 0) -> NDArray[np.uint8]:
 
 def check_room(nbytes: int, what: str) -> None:
     """As `check_fits`, beside all the fields that this process holds."""
-    if nbytes + sum(_held.values()) > _limit()[0]:
+    if nbytes + sum(_held.values()) > limit()[0]:
         gc.collect()  # the fields of a dropped job wait in cycles
         check_fits(nbytes + sum(_held.values()), what, _PREDICT)
 
 
 def check_fits(nbytes: int, what: str, remedy: str = "Use a smaller lattice.") -> None:
     """Refuse at once what would only fill the host's memory and then be killed."""
-    most, whose = _limit()
+    most, whose = limit()
     if nbytes > most:
         raise CanopyError(
             f"{what} would need {_size(nbytes)}, but {whose} {_size(most)} of memory.\n{remedy}"
@@ -63,7 +63,7 @@ def check_fits(nbytes: int, what: str, remedy: str = "Use a smaller lattice.") -
 
 
 @functools.cache
-def _limit() -> tuple[int, str]:
+def limit() -> tuple[int, str]:
     """The most bytes that this process may hold, and who says so."""
     ulimits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
     ranks = joining.world().sharing_memory

@@ -2,7 +2,8 @@
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import attrs
 import numpy as np
@@ -12,8 +13,12 @@ from canopy.lattice.box import Box
 
 
 @attrs.frozen
-class Ownership:
-    """With `n` nodes along an axis of extent `L`, coordinate `x` belongs to node `x*n // L`."""
+class Partition:
+    """The one home of ownership: each node owns a box, and `nodes` of them lie along each axis.
+
+    With `n` nodes along an axis of extent `L`, coordinate `x` is at position `x*n // L`. Nodes are
+    numbered by their positions in C order. Coordinates and positions are ints, or arrays of them.
+    """
 
     shape: tuple[int, ...]
     nodes: tuple[int, ...]
@@ -22,25 +27,36 @@ class Ownership:
     def count(self) -> int:
         return math.prod(self.nodes)
 
-    def box(self, rank: int) -> Box:
+    def position(self, axis: int, x: Any) -> Any:
+        return x * self.nodes[axis] // self.shape[axis]
+
+    def start(self, axis: int, position: Any) -> Any:
+        """The first coordinate at this position or beyond: the inverse of `position`."""
+        return -(-position * self.shape[axis] // self.nodes[axis])
+
+    def cuts(self, axis: int) -> NDArray[np.int64]:
+        """Where each position starts, and then where the last one ends."""
+        return np.array([self.start(axis, n) for n in range(self.nodes[axis] + 1)])
+
+    def owner(self, coords: Iterable[Any]) -> Any:
+        node = 0
+        for axis, x in enumerate(coords):
+            node = node * self.nodes[axis] + self.position(axis, x)
+        return node
+
+    def owner_of_index(self, index: NDArray[Any]) -> Any:
+        return self.owner(np.unravel_index(index, self.shape))
+
+    def box(self, node: int) -> Box:
         """The sites of one node, which may be none."""
-        if rank >= self.count:
+        if node >= self.count:
             return Box((0,) * len(self.shape), (0,) * len(self.shape))
         start, stop = [], []
-        for extent, count in zip(self.shape[::-1], self.nodes[::-1], strict=True):
-            rank, position = divmod(rank, count)
-            start.append(-(-position * extent // count))
-            stop.append(-(-(position + 1) * extent // count))
+        for axis in reversed(range(len(self.shape))):
+            node, position = divmod(node, self.nodes[axis])
+            start.append(self.start(axis, position))
+            stop.append(self.start(axis, position + 1))
         return Box(tuple(start[::-1]), tuple(stop[::-1]))
-
-    def owner(self, coords: tuple[int, ...]) -> int:
-        rank = 0
-        for x, extent, count in zip(coords, self.shape, self.nodes, strict=True):
-            rank = rank * count + x * count // extent
-        return rank
-
-    def owners(self, coords: tuple[NDArray[np.int64], ...]) -> NDArray[np.int64]:
-        return np.asarray(self.owner(coords))  # type: ignore[arg-type]
 
     @property
     def fullest(self) -> int:

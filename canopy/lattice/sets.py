@@ -1,92 +1,91 @@
 """Sets of sites, and fixed maps from the sites of one grid to those of another."""
 
-from typing import TYPE_CHECKING
+import weakref
 
 import numpy as np
 from numpy.typing import NDArray
 
+from canopy.lattice import memory
 from canopy.lattice.box import Box, Coordinates
-
-if TYPE_CHECKING:
-    from canopy.lattice.grid import Grid
+from canopy.lattice.domain import Domain, Scope
 
 
-class SiteSet:
-    """Made by `grid.even`, `grid.odd` and `grid.subset`. `len()` counts its sites."""
+class Sites:
+    """All sites of a domain, those of one parity, or those that a mask over the held box picks."""
 
-    __slots__ = ("__weakref__", "_grid", "_mask", "_parity", "_serial", "_size")
+    __slots__ = ("__weakref__", "domain", "mask", "parity", "serial", "size")
 
     def __init__(
-        self, grid: "Grid", *, parity: int | None = None, mask: NDArray[np.bool_] | None = None
+        self, domain: Domain, *, parity: int | None = None, mask: NDArray[np.bool_] | None = None
     ) -> None:
-        self._grid, self._parity, self._mask = grid, parity, mask
-        world = grid._scope.world
-        self._serial = next(world.serials)
+        self.domain, self.parity, self.mask = domain, parity, mask
+        self.serial = next(domain.world.serials)
         if mask is not None:
-            self._size = sum(world.meet("grid.subset()", int(np.count_nonzero(mask)))[0])
+            self.size = sum(domain.world.meet("grid.subset()", int(np.count_nonzero(mask)))[0])
         elif parity is not None:
-            self._size = (grid._size + 1 - parity) // 2
+            self.size = (domain.size + 1 - parity) // 2
         else:
-            self._size = grid._size
+            self.size = domain.size
 
-    @property
-    def grid(self) -> "Grid":
-        return self._grid
-
-    def __len__(self) -> int:
-        return self._size
-
-    def __repr__(self) -> str:
-        return f"<{self._size} sites of {self._grid!r}>"
-
-    def _contains(self, coords: Coordinates) -> NDArray[np.bool_]:
-        if self._mask is not None:
-            return self._mask[_held(self._grid, coords)]
-        if self._parity is not None:
-            return np.asarray(sum(coords) % 2 == self._parity)
+    def contains(self, coords: Coordinates) -> NDArray[np.bool_]:
+        if self.mask is not None:
+            return self.mask[self.domain.held.relative(coords)]
+        if self.parity is not None:
+            return np.asarray(sum(coords) % 2 == self.parity)
         return np.ones(np.broadcast_shapes(*(x.shape for x in coords)), bool)
 
-    def _members(self, box: Box) -> Coordinates:
+    def members(self, box: Box) -> Coordinates:
         """The coordinates of the set's sites in `box`, in C order."""
-        found = np.nonzero(self._contains(box.coordinates()))
-        return tuple(x + start for x, start in zip(found, box.start, strict=True))
+        return box.absolute(np.nonzero(self.contains(box.coordinates())))
 
-    def _first(self) -> list[int]:
+    def first(self) -> list[int]:
         """The C-order index of the first site that this process holds, if there is one."""
-        for slab in self._grid._layout.box.slabs(1 << 12):
-            if (members := self._members(slab))[0].size:
-                return [int(np.ravel_multi_index([x[0] for x in members], self._grid.shape))]
+        for slab in self.domain.held.slabs(1 << 12):
+            if (members := self.members(slab))[0].size:
+                return [int(np.ravel_multi_index([x[0] for x in members], self.domain.shape))]
         return []
 
 
-class Map:
-    """Made by `grid.map`. It serves as `where` in `site.read`, `gather`, `write` and `add`."""
+class SiteMap:
+    """For each held site of `domain`, a C-order index into `target`, or -1 for no site."""
 
-    __slots__ = ("__weakref__", "_grid", "_target", "_targets")
+    __slots__ = ("__weakref__", "domain", "indices", "target")
 
-    def __init__(self, grid: "Grid", target: "Grid", targets: NDArray[np.int64]) -> None:
-        """`targets` holds C-order indices into `target`, and -1 past an open edge.
+    def __init__(self, domain: Domain, target: Domain, indices: NDArray[np.int64]) -> None:
+        self.domain, self.target, self.indices = domain, target, indices
 
-        Like a set's mask, it covers the sites that this process holds.
-        """
-        self._grid, self._target, self._targets = grid, target, targets
-
-    @property
-    def grid(self) -> "Grid":
-        return self._grid
-
-    @property
-    def target(self) -> "Grid":
-        return self._target
-
-    def __repr__(self) -> str:
-        return f"<Map from {self._grid!r} to {self._target!r}>"
-
-    def _follow(self, coords: Coordinates) -> tuple[Coordinates, NDArray[np.bool_]]:
-        index = self._targets[_held(self._grid, coords)]
-        reached = np.unravel_index(np.maximum(index, 0), self._target.shape)
-        return reached, index >= 0
+    def follow(self, coords: Coordinates) -> tuple[Coordinates, NDArray[np.bool_]]:
+        index = self.indices[self.domain.held.relative(coords)]
+        return np.unravel_index(np.maximum(index, 0), self.target.shape), index >= 0
 
 
-def _held(grid: "Grid", coords: Coordinates) -> Coordinates:
-    return tuple(x - start for x, start in zip(coords, grid._layout.box.start, strict=True))
+Where = tuple[int, ...] | SiteMap  # an offset or a map
+
+_maps: weakref.WeakKeyDictionary[Scope, weakref.WeakSet[SiteMap]] = weakref.WeakKeyDictionary()
+
+
+def blank_map(domain: Domain, target: Domain) -> SiteMap:
+    """One whose indices are yet to be filled in, if it fits beside the job's other maps."""
+    maps = _maps.setdefault(domain.scope, weakref.WeakSet())
+    memory.check_fits(sum(x.indices.nbytes for x in maps) + 8 * domain.held.size, "The maps")
+    maps.add(made := SiteMap(domain, target, np.empty(domain.held.shape, np.int64)))
+    return made
+
+
+def target_of(domain: Domain, where: Where) -> Domain:
+    return where.target if isinstance(where, SiteMap) else domain
+
+
+def follow(
+    domain: Domain, coords: Coordinates, where: Where
+) -> tuple[Coordinates, NDArray[np.bool_]]:
+    """The sites that `where` leads to from these, and from which of them it leads to one."""
+    if isinstance(where, SiteMap):
+        return where.follow(coords)
+    return domain.geometry.sites_at(tuple(x + step for x, step in zip(coords, where, strict=True)))
+
+
+def indices_reached(domain: Domain, coords: Coordinates, where: Where) -> NDArray[np.int64]:
+    """As `follow`, as C-order indices, with -1 for no site."""
+    reached, inside = follow(domain, coords, where)
+    return np.where(inside, np.ravel_multi_index(reached, target_of(domain, where).shape), -1)

@@ -1,7 +1,4 @@
-"""What the ranks do together. This class is the case of one process; `MpiWorld` is the other.
-
-Every method is collective. Its `call` says what the program was doing, and must be the same on all.
-"""
+"""What the ranks do together."""
 
 import contextlib
 import functools
@@ -14,12 +11,25 @@ T = TypeVar("T")
 
 
 class World:
+    """The processes of a run. This class is the case of one process; `MpiWorld` is the other.
+
+    So code that calls it need not ask which it is. A method with a `call` is collective: the `call`
+    says what the program was doing, and must be the same on all ranks.
+    """
+
     rank, size = 0, 1
     sharing_cores = 1  # the ranks that may run on this one's cores, itself among them
     sharing_memory = 1
 
     def __init__(self) -> None:
         self.serials = itertools.count(1)  # ranks make their objects in one order, so these agree
+
+    def nodes_of(self, rank: int, nodes: int) -> range:
+        """Which of so many nodes a rank runs: all of them if it is alone, and else its own."""
+        return range(rank, nodes, self.size)
+
+    def rank_of(self, node: int) -> int:
+        return node % self.size
 
     def meet(self, call: str, *numbers: int) -> list[list[int]]:
         """For each of a few 64-bit `numbers`, every rank's."""

@@ -11,10 +11,10 @@ from canopy.backends.cpu.tables import Where
 from canopy.base.hardware import Schedule
 from canopy.ir.program import Itinerary, Part, Program, Stop
 from canopy.lattice import memory
-from canopy.lattice.grid import Grid
-from canopy.lattice.sets import Map
+from canopy.lattice.box import Ints
+from canopy.lattice.domain import Domain
+from canopy.lattice.sets import SiteMap
 from canopy.schedule import rounds, symmetry
-from canopy.schedule.rounds import Ints
 from canopy.task.sweep import Sweep
 
 _SITES_AT_ONCE = 1 << 18
@@ -34,18 +34,20 @@ def inspect(
     program: Program, sweep: Sweep, wheres: Sequence[Where], taken: NDArray[np.int32] | None
 ) -> tuple[Schedule, Asked]:
     """`wheres` has the routes. `taken` has each site's itinerary, if there are several."""
-    sites, grid, world = sweep.sites, sweep.sites.grid, sweep.sites.grid._scope.world
+    sites, domain, world = sweep.sites, sweep.sites.domain, sweep.sites.domain.world
     if world.size > 1:
         own, asked = _play(program, sweep, wheres, taken, np.array([world.rank]))
         return Schedule.joined(world.gather("planning a sweep", own)), asked
-    offsets = [where for where in wheres if not isinstance(where, Map)]
-    if len(offsets) == len(wheres) and sites._mask is None and taken is None:
-        played, pattern_of = symmetry.patterns(grid, offsets, sites._parity is not None)
+    offsets = [where for where in wheres if not isinstance(where, SiteMap)]
+    if len(offsets) == len(wheres) and sites.mask is None and taken is None:
+        played, pattern_of = symmetry.patterns(domain, offsets, sites.parity is not None)
     else:
-        played = pattern_of = np.arange(grid._ownership.count)
+        played = pattern_of = np.arange(domain.partition.count)
     patterns, asked = _play(program, sweep, wheres, taken, played)
-    nodes, coalesced = math.prod(grid._scope.nodes), sweep.threads is not None
-    return symmetry.spread(patterns, played, pattern_of, grid.nodes, nodes, coalesced), asked
+    nodes, coalesced = math.prod(domain.scope.nodes), sweep.threads is not None
+    return symmetry.spread(
+        patterns, played, pattern_of, domain.partition.nodes, nodes, coalesced
+    ), asked
 
 
 def _merged(itinerary: Itinerary) -> Itinerary:
@@ -66,43 +68,43 @@ def _play(
     ranks: Ints,
 ) -> tuple[Schedule, Asked]:
     """The schedule of these ranks alone."""
-    sites, threads, grid = sweep.sites, sweep.threads, sweep.sites.grid
-    ownership, held = grid._ownership, grid._layout.box
+    sites, threads, domain = sweep.sites, sweep.threads, sweep.sites.domain
+    ownership, held = domain.partition, domain.held
     boxes = map(ownership.box, ranks.tolist())
     itineraries = [_merged(x) if sweep.merge_rounds else x for x in program.itineraries]
     stops = [stop for itinerary in itineraries for stop in itinerary.stops]
     ends = np.cumsum([0, *(len(stop.values) for stop in stops)])
-    maps = [where for where in wheres if isinstance(where, Map)]
+    maps = [where for where in wheres if isinstance(where, SiteMap)]
     memory.check_fits(
-        4 * len(maps) * held.size + 32 * len(wheres) * sum(grid.shape), "Timing this sweep"
+        4 * len(maps) * held.size + 32 * len(wheres) * sum(domain.shape), "Timing this sweep"
     )
     map_owners = np.empty((len(maps), held.size), np.int32)
     for row, where in zip(map_owners, maps, strict=True):
         for start in range(0, held.size, _SITES_AT_ONCE):
             part = slice(start, start + _SITES_AT_ONCE)
-            row[part] = _owners(where, where._targets.ravel()[part])
+            row[part] = _owners(where, where.indices.ravel()[part])
     inputs: tuple[Any, ...] = (
-        np.array(grid.shape),
+        np.array(domain.shape),
         np.array([held.start, held.shape]),
         ranks,
         np.array([(box.start, box.stop) for box in boxes]),
-        -1 if sites._parity is None else sites._parity,
-        np.empty(0, bool) if sites._mask is None else sites._mask.ravel(),
+        -1 if sites.parity is None else sites.parity,
+        np.empty(0, bool) if sites.mask is None else sites.mask.ravel(),
         np.empty(0, np.int32) if taken is None else taken.ravel(),
-        np.array([maps.index(x) if isinstance(x, Map) else -1 for x in wheres], np.int64),
-        _owner_terms(grid, wheres),
+        np.array([maps.index(x) if isinstance(x, SiteMap) else -1 for x in wheres], np.int64),
+        _owner_terms(domain, wheres),
         map_owners,
         np.cumsum([0, *(len(itinerary.stops) for itinerary in itineraries)]),
         np.column_stack([[stop.writes for stop in stops], ends[:-1], ends[1:]]).astype(np.int64),
         np.array([value for stop in stops for value in stop.values], np.int64).reshape(-1, 2),
         np.array([program.cost.flops + one.declared for one in itineraries], float),
         float(program.cost.memory_bytes),
-        math.prod(grid._scope.nodes),
+        math.prod(domain.scope.nodes),
         min(threads or 1, ownership.fullest),
         threads is not None,
     )
     first_round = np.zeros(len(ranks) + 1, np.int64)
-    sizes, on_ranks = (64 * len(ranks) + 8192,) * 3, grid._scope.world.size > 1
+    sizes, on_ranks = (64 * len(ranks) + 8192,) * 3, domain.world.size > 1
     while True:  # the first pass tells how much room a second needs
         work, sent = np.empty((4, sizes[0])), np.empty((4, sizes[1]), np.int64)
         asked = np.empty((3, sizes[2] * on_ranks), np.int64)
@@ -133,26 +135,26 @@ def _play(
     return schedule, Asked(values, value, site, round_of if threads else np.arange(len(site)))
 
 
-def _owner_terms(grid: Grid, wheres: Sequence[Where]) -> Ints:
+def _owner_terms(domain: Domain, wheres: Sequence[Where]) -> Ints:
     """For an offset, the owner of what a site reads is a sum with one term for each coordinate."""
-    terms = np.empty((len(wheres), sum(grid.shape)), np.int64)
+    terms = np.empty((len(wheres), sum(domain.shape)), np.int64)
     for row, where in zip(terms, wheres, strict=True):
-        if not isinstance(where, Map):
-            along = [_owners_along(grid, axis, step) for axis, step in enumerate(where)]
-            strides = (math.prod(grid.nodes[axis + 1 :]) for axis in range(grid.ndim))
+        if not isinstance(where, SiteMap):
+            along = [_owners_along(domain, axis, step) for axis, step in enumerate(where)]
+            strides = (math.prod(domain.partition.nodes[axis + 1 :]) for axis in range(domain.ndim))
             row[...] = np.concatenate(
                 [np.where(x >= 0, x * n, _NOWHERE) for x, n in zip(along, strides, strict=True)]
             )
     return terms
 
 
-def _owners_along(grid: Grid, axis: int, step: int) -> Ints:
+def _owners_along(domain: Domain, axis: int, step: int) -> Ints:
     """For each coordinate, the node along this axis that is `step` further on; -1 past an edge."""
-    extent, x = grid.shape[axis], np.arange(grid.shape[axis]) + step
-    inside = grid._periodic[axis] | ((x >= 0) & (x < extent))
-    return np.where(inside, x % extent * grid.nodes[axis] // extent, -1)
+    extent, x = domain.shape[axis], np.arange(domain.shape[axis]) + step
+    inside = domain.geometry.periodic[axis] | ((x >= 0) & (x < extent))
+    return np.where(inside, x % extent * domain.partition.nodes[axis] // extent, -1)
 
 
-def _owners(where: Map, index: NDArray[Any]) -> Any:
+def _owners(where: SiteMap, index: NDArray[Any]) -> Any:
     reached = np.unravel_index(np.maximum(index, 0), where.target.shape)
-    return np.where(index >= 0, where.target._ownership.owners(reached), -1)
+    return np.where(index >= 0, where.target.partition.owner(reached), -1)

@@ -6,17 +6,19 @@ import attrs
 import numpy as np
 
 from canopy.base.hardware import Schedule
-from canopy.lattice.grid import Grid
-from canopy.schedule.rounds import Ints
+from canopy.lattice.box import Ints
+from canopy.lattice.domain import Domain
 
 
-def patterns(grid: Grid, offsets: Sequence[tuple[int, ...]], by_parity: bool) -> tuple[Ints, Ints]:
+def patterns(
+    domain: Domain, offsets: Sequence[tuple[int, ...]], by_parity: bool
+) -> tuple[Ints, Ints]:
     """One rank for each pattern, and for each rank the number of its pattern."""
     label, parity = np.zeros((), np.int64), np.zeros((), np.int64)
-    for axis, (extent, count) in enumerate(zip(grid.shape, grid.nodes, strict=True)):
+    for axis, (extent, count) in enumerate(zip(domain.shape, domain.partition.nodes, strict=True)):
         starts = np.array([-(-n * extent // count) for n in range(count + 1)])
         steps = sorted({0, *(offset[axis] for offset in offsets)})
-        views = np.hstack([_view(starts, step, grid._periodic[axis]) for step in steps])
+        views = np.hstack([_view(starts, step, domain.geometry.periodic[axis]) for step in steps])
         kind = np.unique(views, axis=0, return_inverse=True)[1].ravel()
         label, parity = label[..., None] * count + kind, parity[..., None] + starts[:-1]
     label = 2 * label + by_parity * parity % 2

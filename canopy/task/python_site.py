@@ -1,4 +1,4 @@
-"""A site with real coordinates and real values, which runs a task's own coroutine."""
+"""Run a task at one site as plain Python: its own coroutine, on real coordinates and values."""
 
 import abc
 import contextlib
@@ -11,13 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canopy.base.errors import CanopyError
-from canopy.lattice.field import Field
 from canopy.lattice.offset import Coords
-from canopy.lattice.sets import Map
+from canopy.lattice.sets import SiteMap
+from canopy.lattice.view import View
 from canopy.task import random, results
-from canopy.task.diagnostics import explain
-from canopy.task.site import Address, At, Site
+from canopy.task.executor import At, Destination, Executor
+from canopy.task.site import Site
 from canopy.task.sweep import Sweep, start
+
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 T = TypeVar("T")
 
@@ -26,62 +28,59 @@ class Change(NamedTuple):
     """One call of `site.write` or `site.add`."""
 
     source: int  # the calling site's C-order index
-    field: Field
+    view: View
     target: tuple[int, ...]
     value: NDArray[Any]
     add: bool
 
 
-class ConcreteSite(Site):
-    __slots__ = ("_declared", "_draws", "_index", "_sweep")
+class PythonExecutor(Executor):
+    """All of a real site but where its reads come from and its changes go. `index` is in C order."""
+
+    __slots__ = ("declared", "draws", "index", "sweep")
 
     def __init__(self, sweep: Sweep, coords: tuple[int, ...], index: int) -> None:
-        super().__init__(sweep.sites._grid, Coords(coords))
-        self._sweep, self._index = sweep, index
-        self._draws = 0
-        self._declared = 0.0
+        super().__init__(sweep.sites.domain, Coords(coords))
+        self.sweep, self.index = sweep, index
+        self.draws = 0
+        self.declared = 0.0  # flops
 
-    async def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        returned = await start(self._sweep.task, self._sweep.name, self, *args, **kwargs)
+    async def run(self, site: Site, arguments: Arguments) -> Any:
+        """What the task returns, when it is given a `site` with this executor."""
+        args, kwargs = arguments
+        returned = await start(self.sweep.task, self.sweep.name, site, *args, **kwargs)
         returned = results.checked(returned)
-        self._check_finished()
+        self.check_finished()
         return returned
 
-    def _reach(self, field: Field, address: Address) -> tuple[int, ...] | None:
-        """The coordinates that `address` names, or None past an open edge."""
-        if address is None:
-            return self._coords
-        if isinstance(address, Map):
-            reached, inside = address._follow(self._coords)
+    def reach(self, view: View, destination: Destination) -> tuple[int, ...] | None:
+        """The coordinates of the site that is meant, or None past an open edge."""
+        if destination is None:
+            return self.coords
+        if isinstance(destination, SiteMap):
+            reached, inside = destination.follow(self.coords)
             return tuple(map(int, reached)) if inside else None
-        if isinstance(address, At):
-            unwrapped: Iterator[int] = map(operator.index, address.coords)
-        else:
-            unwrapped = map(operator.add, self._coords, address)
-        grid, coords = field._grid, []
-        for x, extent, wraps in zip(unwrapped, grid._shape, grid._periodic, strict=True):
-            if not (wraps or 0 <= x < extent):
-                return None
-            coords.append(x % extent)
-        return tuple(coords)
+        if isinstance(destination, At):
+            return view.domain.geometry.site_at(map(operator.index, destination.coords))
+        return view.domain.geometry.site_at(map(operator.add, self.coords, destination))
 
-    def _store(self, field: Field, address: Address, value: Any, add: bool) -> None:
-        target = self._reach(field, address)
+    def store(self, view: View, destination: Destination, value: Any, add: bool) -> None:
+        target = self.reach(view, destination)
         if target is not None:
-            stored = np.empty(field.shape, field.dtype)
+            stored = np.empty(view.shape, view.dtype)
             stored[...] = value
-            self._post(Change(self._index, field, target, stored, add))
+            self.post(Change(self.index, view, target, stored, add))
 
     @abc.abstractmethod
-    def _post(self, change: Change) -> None: ...
+    def post(self, change: Change) -> None: ...
 
-    def _draw(self, normal: bool, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
-        first, count, sweep = self._draws, math.prod(shape), self._sweep
-        self._draws += count
-        drawn = random.draw(normal, sweep.seed, sweep.epoch, self._index, first, count, dtype)
+    def draw(self, normal: bool, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        first, count, sweep = self.draws, math.prod(shape), self.sweep
+        self.draws += count
+        drawn = random.draw(normal, sweep.seed, sweep.epoch, self.index, first, count, dtype)
         return drawn.reshape(shape)[()]
 
-    def _retry(self, trial: Callable[[], tuple[Any, T]], limit: int) -> T:
+    def retry(self, trial: Callable[[], tuple[Any, T]], limit: int) -> T:
         for _ in range(limit):
             accepted, value = trial()
             if accepted:
@@ -91,21 +90,12 @@ class ConcreteSite(Site):
             "Check the trial's condition for NaN, or pass a larger limit."
         )
 
-    def _work(self, flops: float) -> None:
-        self._declared += flops
-
-
-def two_writers(task_name: str, *sites_and_place: tuple[int, ...]) -> BaseException:
-    one, other, place = map(tuple, sites_and_place)
-    error = CanopyError(
-        f"Sites {one} and {other} both write the same field at {place}.\n"
-        "Give each place one writer, or combine the values with site.add."
-    )
-    return explain(error, task_name, other)
+    def work(self, flops: float) -> None:
+        self.declared += flops
 
 
 @contextlib.contextmanager
-def read_only_arguments(sweep: Sweep) -> Iterator[tuple[tuple[Any, ...], dict[str, Any]]]:
+def read_only_arguments(sweep: Sweep) -> Iterator[Arguments]:
     """The sweep's arguments, with every array among them read-only."""
     locked: list[NDArray[Any]] = []
     seen: set[int] = set()

@@ -9,7 +9,7 @@ import numpy as np
 from canopy.base.errors import CanopyError
 from canopy.base.unknown import Unknown
 from canopy.lattice import values
-from canopy.task.site import FORGOT_AWAIT
+from canopy.task.executor import FORGOT_AWAIT
 
 UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "max": np.maximum, "min": np.minimum}
 WHAT = "A task's return value"

@@ -1,23 +1,21 @@
-"""What a task sees. This class checks each call; an engine's subclass carries it out."""
+"""What a task sees."""
 
-import abc
 import inspect
 import math
 import numbers
 import operator
-from collections.abc import Callable, Generator, Sequence
-from typing import Any, NoReturn, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
-import attrs
 import numpy as np
 from numpy.typing import DTypeLike
 
 from canopy.base.errors import CanopyError
 from canopy.lattice import memory, values
-from canopy.lattice.field import Field
-from canopy.lattice.grid import MAX_SITES, Grid
+from canopy.lattice.domain import Domain
+from canopy.lattice.handles import Field, Grid, Map, site_map_of, view_of
 from canopy.lattice.offset import Coords
-from canopy.lattice.sets import Map
+from canopy.task.executor import FORGOT_AWAIT, At, Executor, Read, Request
 
 T = TypeVar("T")
 
@@ -27,36 +25,16 @@ _SCALED_DRAWS = {
     "normal": "mean + width * site.normal()",
 }
 
-
-@attrs.frozen
-class At:
-    """Absolute coordinates, not yet wrapped."""
-
-    coords: tuple[Any, ...]
-
-
-Address = None | tuple[int, ...] | Map | At  # None is the site itself, a tuple is an offset
 Where = None | Sequence[int] | Map
-Request = tuple[Field, Address]
-
-AWAITED_TWICE = "One read was awaited twice. Keep its value instead."
-FORGOT_AWAIT = (
-    "A read, or a call of an async helper, was not awaited.\n"
-    "  wrong:  value = site.read(field)        helper(site)\n"
-    "  right:  value = await site.read(field)  await helper(site)\n"
-    "The same goes for site.gather."
-)
 
 
-class Site(abc.ABC):
-    """The first argument of every task."""
+class Site:
+    """The first argument of every task. It checks each call, alike for every engine."""
 
-    __slots__ = ("_coords", "_grid", "_in_trial", "_unawaited")
+    __slots__ = ("_executor", "_grid")
 
-    def __init__(self, grid: Grid, coords: Coords) -> None:
-        self._grid, self._coords = grid, coords
-        self._unawaited = 0
-        self._in_trial = False
+    def __init__(self, grid: Grid, executor: Executor) -> None:
+        self._grid, self._executor = grid, executor
 
     @property
     def grid(self) -> Grid:
@@ -65,11 +43,11 @@ class Site(abc.ABC):
     @property
     def coords(self) -> Coords:
         """This site's position: a tuple of ints, to which offsets can be added."""
-        return self._coords
+        return self._executor.coords
 
-    def read(self, field: Field, where: Where = None, *, at: Any = None) -> "Read":
+    def read(self, field: Field, where: Where = None, *, at: Any = None) -> Read:
         """Await the value here, at an offset, through a map, or `at` absolute coordinates."""
-        return Read(self, [self._request("read", field, where, at)], _only)
+        return Read(self._executor, [self._request("read", field, where, at)], _only)
 
     def gather(
         self,
@@ -77,14 +55,15 @@ class Site(abc.ABC):
         wheres: Sequence[Where] | None = None,
         *,
         at: Any = None,
-    ) -> "Read":
+    ) -> Read:
         """Await several reads in one suspension, stacked along a new first axis.
 
         Given a list of fields, it pairs them with `wheres` or `at` and gives a tuple.
         """
-        if wheres is self._grid._neighbors and at is None and isinstance(field, Field):
-            self._request("gather", field, None, None)  # these offsets need no check
-            return Read(self, [(field, step) for step in self._grid._steps], self._stack)
+        executor = self._executor
+        if wheres is executor.domain.neighbors and at is None and isinstance(field, Field):
+            view, _ = self._request("gather", field, None, None)  # these offsets need no check
+            return Read(executor, [(view, step) for step in executor.domain.steps], executor.stack)
         if wheres is not None and at is not None:
             raise CanopyError("site.gather takes wheres or at=, not both.")
         given = wheres if at is None else at
@@ -114,11 +93,11 @@ class Site(abc.ABC):
                 raise CanopyError("at= takes coordinates, not None. For here, use site.coords.")
             requests = [self._request("gather", one, None, place) for one, place in pairs]
         if fields is not None:
-            return Read(self, requests, tuple)
+            return Read(executor, requests, tuple)
         if not requests:
             empty, _ = self._request("gather", field, None, None, anywhere=True)
-            return Read(self, [], lambda _: np.zeros((0, *empty.shape), empty.dtype))
-        return Read(self, requests, self._stack)
+            return Read(executor, [], lambda _: np.zeros((0, *empty.shape), empty.dtype))
+        return Read(executor, requests, executor.stack)
 
     def write(self, field: Field, value: Any, where: Where = None, *, at: Any = None) -> None:
         """Store `value`. It appears when the sweep ends."""
@@ -130,11 +109,11 @@ class Site(abc.ABC):
 
     def random(self, shape: int | Sequence[int] = (), dtype: DTypeLike = float) -> Any:
         """Uniform numbers in (0, 1)."""
-        return self._draw(False, *_draw_request("random", shape, dtype))
+        return self._executor.draw(False, *_draw_request("random", shape, dtype))
 
     def normal(self, shape: int | Sequence[int] = (), dtype: DTypeLike = float) -> Any:
         """Standard normal numbers."""
-        return self._draw(True, *_draw_request("normal", shape, dtype))
+        return self._executor.draw(True, *_draw_request("normal", shape, dtype))
 
     def retry(self, trial: Callable[[], tuple[Any, T]], limit: int = 10_000) -> T:
         """Call `trial()` until the `(accepted, value)` that it returns is accepted.
@@ -154,75 +133,70 @@ class Site(abc.ABC):
                 )
             return outcome
 
-        outer, self._in_trial = self._in_trial, True
+        outer, self._executor.in_trial = self._executor.in_trial, True
         try:
-            return self._retry(checked, operator.index(limit))
+            return self._executor.retry(checked, operator.index(limit))
         finally:
-            self._in_trial = outer
+            self._executor.in_trial = outer
 
     def work(self, flops: float) -> None:
         """Declare work that cannot be counted, such as a library FFT."""
-        amount = self._plain(flops)
+        amount = self._executor.plain(flops)
         if not isinstance(amount, numbers.Real) or not 0 <= float(amount) < math.inf:
             raise CanopyError(f"site.work needs a finite count of flops, not {amount!r}.")
-        self._work(float(amount))
-
-    def _check_finished(self) -> None:
-        if self._unawaited:
-            raise CanopyError(FORGOT_AWAIT)
+        self._executor.work(float(amount))
 
     def _change(self, verb: str, field: Field, value: Any, where: Where, at: Any) -> None:
-        field, address = self._request(verb, field, where, at)
+        view, destination = self._request(verb, field, where, at)
         if inspect.iscoroutine(value):
             value.close()
             raise CanopyError(FORGOT_AWAIT)
         what = f"The value given to site.{verb}"
-        array = self._array(value, what)
-        values.check_shape(array.shape, field.shape, what)
-        values.check_kind(array.dtype, field.dtype, what)
-        self._store(field, address, array, verb == "add")
+        array = self._executor.array(value, what)
+        values.check_shape(array.shape, view.shape, what)
+        values.check_kind(array.dtype, view.dtype, what)
+        self._executor.store(view, destination, array, verb == "add")
 
     def _request(
         self, verb: str, field: Any, where: Any, at: Any, anywhere: bool = False
     ) -> Request:
-        if self._in_trial:
+        if self._executor.in_trial:
             raise CanopyError(f"A trial may not call site.{verb}. Do it outside site.retry.")
         if not isinstance(field, Field):
             raise CanopyError(
                 f"site.{verb} needs a field first, not {type(field).__name__}.\n"
                 "Make one with grid.field() or grid.from_numpy(array)."
             )
-        grid = field._grid
-        if grid is not self._grid and grid._scope is not self._grid._scope:
+        view, swept = view_of(field), self._executor.domain
+        domain = view.domain
+        if domain is not swept and domain.scope is not swept.scope:
             raise CanopyError(f"site.{verb} got a field of another job. Fields stay in their job.")
         if at is not None:
             if where is not None:
                 raise CanopyError(f"site.{verb} takes where or at=, not both.")
-            return field, At(self._position(at, grid))
+            return view, At(self._position(at, domain))
         if isinstance(where, Map):
-            if where._grid is not self._grid or where._target is not grid:
+            site_map = site_map_of(where)
+            if site_map.domain is not swept or site_map.target is not domain:
                 raise CanopyError(
-                    f"This sweep needs a map from its own {self._grid!r} to the field's {grid!r}, "
+                    f"This sweep needs a map from its own {swept!r} to the field's {domain!r}, "
                     f"but got {where!r}, made from other grids."
                 )
-            return field, where
-        if grid is not self._grid and not anywhere:
+            return view, site_map
+        if domain is not swept and not anywhere:
             raise CanopyError(
-                f"The field lies on {grid!r}, another grid than the swept {self._grid!r}.\n"
+                f"The field lies on {domain!r}, another grid than the swept {swept!r}.\n"
                 "Reach it through grid.map(target, coords), or with at=."
             )
-        return field, None if where is None else self._step(where)
+        return view, None if where is None else self._executor.step(where)
 
-    def _step(self, where: Any) -> Address:
-        return _offset(where, self._grid)
-
-    def _position(self, at: Any, grid: Grid) -> tuple[Any, ...]:
+    def _position(self, at: Any, grid: Domain) -> tuple[Any, ...]:
         coords = tuple(at) if isinstance(at, tuple | list) or np.ndim(at) else (at,)
         if len(coords) != grid.ndim:
             raise CanopyError(f"at= has {len(coords)} coordinates, but {grid!r} has {grid.ndim}.")
         for x in coords:
             if type(x) is not int:
-                array = self._array(x, "at=")
+                array = self._executor.array(x, "at=")
                 if array.ndim or array.dtype.kind not in "iu":
                     raise CanopyError(
                         f"at= needs one integer for each axis, but got {array.dtype} "
@@ -230,84 +204,9 @@ class Site(abc.ABC):
                     )
         return coords
 
-    def _array(self, value: Any, what: str) -> Any:
-        """`value` as the engine's kind of array."""
-        return values.numbers(value, what)
-
-    def _stack(self, parts: list[Any]) -> Any:
-        return np.array(parts)
-
-    def _plain(self, value: Any) -> Any:
-        """`value` as an ordinary Python object."""
-        return value
-
-    @abc.abstractmethod
-    def _fetch(self, requests: list[Request]) -> Generator[Any, Any, list[Any]]: ...
-
-    @abc.abstractmethod
-    def _store(self, field: Field, address: Address, value: Any, add: bool) -> None: ...
-
-    @abc.abstractmethod
-    def _draw(self, normal: bool, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any: ...
-
-    @abc.abstractmethod
-    def _retry(self, trial: Callable[[], tuple[Any, T]], limit: int) -> T: ...
-
-    @abc.abstractmethod
-    def _work(self, flops: float) -> None: ...
-
-
-class Read:
-    """A read that has yet to be awaited. Using it as a value is the classic slip."""
-
-    __slots__ = ("_pack", "_requests", "_site")
-
-    def __init__(
-        self, site: Site, requests: list[Request], pack: Callable[[list[Any]], Any]
-    ) -> None:
-        self._site, self._pack = site, pack
-        self._requests: list[Request] | None = requests
-        site._unawaited += 1
-
-    def __await__(self) -> Generator[Any, Any, Any]:
-        requests, self._requests = self._requests, None
-        if requests is None:
-            raise CanopyError(AWAITED_TWICE)
-        self._site._unawaited -= 1
-        return self._pack((yield from self._site._fetch(requests)))
-
-    def _misused(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise CanopyError(FORGOT_AWAIT)
-
-    # Every other misuse is a TypeError or an AttributeError, which `slips` recognises.
-    __array__ = __array_ufunc__ = __getitem__ = __bool__ = __float__ = __eq__ = _misused
-    __hash__ = object.__hash__
-
 
 def _only(parts: list[T]) -> T:
     return parts[0]
-
-
-def _offset(where: Any, grid: Grid) -> tuple[int, ...] | None:
-    if isinstance(where, Coords):
-        raise CanopyError(
-            "site.coords is a position, but `where` is an offset from this site.\n"
-            "  wrong:  site.read(field, site.coords + step)\n"
-            "  right:  site.read(field, step)  or  site.read(field, at=site.coords + step)"
-        )
-    try:
-        offset = tuple(map(operator.index, where))
-    except TypeError:
-        offset = ()
-    if len(offset) != grid.ndim:
-        raise CanopyError(
-            f"`where` must be a map or an offset of {grid.ndim} ints, such as site.grid.axes[0]; "
-            f"not {where!r}."
-        )
-    if max(map(abs, offset)) > MAX_SITES:  # the same sites, by steps that fit in 64 bits
-        axes = zip(offset, grid.shape, grid._periodic, strict=True)
-        offset = tuple(x % n if wraps else max(-n, min(x, n)) for x, n, wraps in axes)
-    return offset if any(offset) else None
 
 
 def _is_number(value: Any) -> bool:

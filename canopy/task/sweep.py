@@ -12,9 +12,10 @@ import attrs
 
 from canopy.base.errors import CanopyError
 from canopy.base.hardware import Mix, Schedule
-from canopy.lattice.field import Field
-from canopy.lattice.grid import Grid, Scope
-from canopy.lattice.sets import SiteSet
+from canopy.lattice.domain import Scope
+from canopy.lattice.handles import Field, Grid, SiteSet, sites_of, view_of
+from canopy.lattice.sets import Sites
+from canopy.lattice.view import View
 
 Task = Callable[..., Any]
 
@@ -27,13 +28,19 @@ class Sweep:
     name: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    sites: SiteSet
+    grid: Grid
+    sites: Sites
     reduce: str
     seed: int
     epoch: int
     threads: int | None  # None without multithreading
     merge_rounds: bool = False
     over: Grid | SiteSet | None = None  # as the caller gave it
+
+    @property
+    def views(self) -> list[View]:
+        """The fields among the arguments."""
+        return list(map(view_of, fields_in((*self.args, *self.kwargs.values()))))
 
 
 @attrs.frozen
@@ -44,8 +51,8 @@ class Cost:
     memory_bytes: float
     mixes: tuple[Mix, Mix] = (Mix(), Mix())  # on any set of sites, and on a parity
 
-    def mix(self, sites: SiteSet) -> Mix:
-        return self.mixes[sites._parity is not None]._replace(sites=len(sites))
+    def mix(self, sites: Sites) -> Mix:
+        return self.mixes[sites.parity is not None]._replace(sites=sites.size)
 
 
 @attrs.define
@@ -69,27 +76,27 @@ def fields_in(values: Iterable[Any], depth: int = 0) -> list[Field]:
     return fields
 
 
-def sites_to_sweep(over: Any, fields: list[Field], scope: Scope, task_name: str) -> SiteSet:
+def swept(over: Any, fields: list[Field], scope: Scope, task_name: str) -> Grid | SiteSet:
     """What `over=` stands for. This also refuses what belongs to another job."""
     for field in fields:
-        if field._grid._scope is not scope:
+        if view_of(field).domain.scope is not scope:
             raise CanopyError(
                 f"{task_name} was given a field of another job. Fields stay in their job."
             )
     if over is None and not fields:
         raise CanopyError(f"{task_name} has no field among its arguments. Say over=grid.")
-    over = fields[0]._grid if over is None else over
-    sites = over._all if isinstance(over, Grid) else over
-    if not isinstance(sites, SiteSet):
+    over = fields[0].grid if over is None else over
+    if not isinstance(over, Grid | SiteSet):
         raise CanopyError(
             f"over= takes a grid or a set of sites, not {type(over).__name__}.\n"
             "Make a set with grid.even, grid.odd or grid.subset(mask)."
         )
-    if sites._grid._scope is not scope:
+    domain = sites_of(over).domain
+    if domain.scope is not scope:
         raise CanopyError("over= names sites of another job.")
     if not scope.predict:
-        sites._grid._check_held()
-    return sites
+        domain.check_held()
+    return over
 
 
 def body_of(task: Task) -> Any:

@@ -19,13 +19,14 @@ from canopy.ir.program import (
     Send,
     Total,
 )
-from canopy.lattice.grid import Grid
+from canopy.lattice.domain import Domain
+from canopy.lattice.layout import lanes_for
 from canopy.lattice.storage import Storage
 from canopy.task import results
 from canopy.task.sweep import Cost
 from canopy.tracing.cost import mixes
+from canopy.tracing.executor import Change, Effects
 from canopy.tracing.refusal import Untraceable
-from canopy.tracing.site import Change, Effects
 from canopy.tracing.tracer import Path, Tracer
 from canopy.tracing.values.lifting import cast, leaves, lift
 
@@ -42,7 +43,7 @@ class Assembler:
         }
         self._totals: list[Total] = []
 
-    def program(self, storages: list[Storage], routes: list[Route], grid: Grid) -> Program:
+    def program(self, storages: list[Storage], routes: list[Route], grid: Domain) -> Program:
         graph, effects = self._graph, self._effects
         fields = tuple(map(_field_type, storages))
         changes = (change for one in effects.values() for change in one.changes)
@@ -59,7 +60,7 @@ class Assembler:
             refs = self._sends(slot, routes, grid.ndim, sends)
             stores |= {(len(fields), number): ref for number, ref in enumerate(refs)}
             buffers.append((slot, np.zeros(sends[-1].buffered.stop, storages[slot].dtype)))
-            lanes = grid._layout.lanes_for(fields[slot].dtype.itemsize)
+            lanes = lanes_for(fields[slot].dtype.itemsize, grid.layout.lanes)
             fields += (FieldType(fields[slot].dtype, (0,) * len(refs), lanes),)
         returned = {n: one.returned for n, one in effects.items() if one.returned is not None}
         taken = {n: Itinerary(tuple(one.stops), one.declared) for n, one in effects.items()}

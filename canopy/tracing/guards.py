@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from canopy.lattice.sets import Map
+from canopy.lattice.sets import SiteMap
 from canopy.lattice.storage import Storage
 
 
@@ -13,7 +13,7 @@ class Inputs(NamedTuple):
     """What a graph takes at run time."""
 
     storages: tuple[Storage, ...]
-    maps: tuple[Map, ...]
+    maps: tuple[SiteMap, ...]
     scalars: tuple[Any, ...]
     tables: tuple[Any, ...]
 

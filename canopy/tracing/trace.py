@@ -11,15 +11,16 @@ import attrs
 
 from canopy.ir.program import Program, Route
 from canopy.task.diagnostics import no_dropped_coroutines
+from canopy.task.site import Site
 from canopy.task.sweep import Sweep, body_of, start
 from canopy.tracing.assembling import Assembler, lifted_result
 from canopy.tracing.budget import Budget
 from canopy.tracing.capture.mirror import Mirror, Source
 from canopy.tracing.control.branching import Branches
+from canopy.tracing.executor import Effects, TracingExecutor
 from canopy.tracing.guards import Binder, Inputs
 from canopy.tracing.refusal import CannotMerge, Namespace, Signal, Untraceable, describe, place
 from canopy.tracing.rules import dispatch
-from canopy.tracing.site import Effects, TracingSite
 from canopy.tracing.tracer import PRECISIONS, Tracer
 
 MAX_TASKS = 256
@@ -49,7 +50,7 @@ class Traces:
 
     def find(self, sweep: Sweep) -> tuple[Program, Inputs] | Refusal:
         body = body_of(sweep.task)
-        key = id(getattr(body, "__code__", type(body))), sweep.sites._grid, sweep.reduce
+        key = id(getattr(body, "__code__", type(body))), sweep.sites.domain, sweep.reduce
         variants = self._tasks.get(key)
         if variants is None:
             variants = self._tasks[key] = _Variants()
@@ -152,24 +153,24 @@ class _Attempt:
         kwargs = mirror.of(sweep.kwargs, Source("kwargs", "kwargs", is_argument=True))
         explored = self._tracer.explore(lambda: self._follow_path(task, args, kwargs), draws=0)
         return Assembler(self._tracer, explored, sweep.reduce).program(
-            [*mirror.storages], self._routes, sweep.sites.grid
+            [*mirror.storages], self._routes, sweep.sites.domain
         )
 
     def _follow_path(self, task: Any, args: Any, kwargs: Any) -> Effects:
-        site = TracingSite(self._tracer, self._sweep.sites.grid, self._routes)
+        executor = TracingExecutor(self._tracer, self._sweep.sites.domain, self._routes)
         self._tracer.context.clear()
         self._tracer.entangled.clear()
-        coroutine = start(task, self._sweep.name, site, *args, **kwargs)
+        coroutine = start(task, self._sweep.name, Site(self._sweep.grid, executor), *args, **kwargs)
         try:
             coroutine.send(None)
         except StopIteration as end:
-            site._effects.returned = lifted_result(self._tracer, end.value)
+            executor.effects.returned = lifted_result(self._tracer, end.value)
         else:
             coroutine.close()
             raise Untraceable("awaits something other than a read", "Await only reads.")
-        site._check_finished()
+        executor.check_finished()
         self._mirror.check_unchanged()
-        return site._effects
+        return executor.effects
 
 
 def _refusal_for(error: Exception) -> Refusal:

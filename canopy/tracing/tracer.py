@@ -1,6 +1,5 @@
 """The state of one trace: its graph, its run-time inputs, and the path being followed."""
 
-import dis
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
@@ -8,6 +7,7 @@ import attrs
 
 from canopy.base.errors import CanopyError
 from canopy.ir.builder import BOOL, TRUE, Graph
+from canopy.task.diagnostics import failed_instruction
 from canopy.tracing.budget import CALL, Budget
 from canopy.tracing.guards import Guards
 from canopy.tracing.refusal import CannotMerge, Namespace, Signal, Untraceable
@@ -191,4 +191,4 @@ def _is_deliberate(error: Exception, path: Path) -> bool:
         last = last.tb_next
     if last is None or not isinstance(last.tb_frame.f_globals, Namespace):
         return isinstance(error, CanopyError)
-    return dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    return failed_instruction(error) == "RAISE_VARARGS"

@@ -14,7 +14,7 @@ from canopy.backends.cpu.tables import Plan, coordinate_tables
 from canopy.engines.compiled.halo import Halo
 from canopy.ir.builder import F64, I64
 from canopy.ir.program import Program, Total
-from canopy.lattice.grid import Grid
+from canopy.lattice.domain import Domain
 from canopy.ranks.world import World
 from canopy.task import results
 from canopy.task.sweep import Sweep
@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 _OPERATIONS_PER_WORKER = 1 << 17  # less than this does not pay for waking a thread
 _OPERATIONS_PER_POLL = 1 << 18  # MPI moves a long message only while it is being called
 _WORDS = {
-    "source": "storages[{}].address",
-    "target": "storages[{}].address",
+    "source": "storages[{}].buffer.address",
+    "target": "storages[{}].buffer.address",
     "scalar": "scalars[{}]",
     "table": "tables[{}].ctypes.data",
 }
@@ -37,7 +37,9 @@ _PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float, "c"
 
 
 class Launch:
-    def __init__(self, kernel: Kernel, plan: Plan, grid: Grid, halo: Halo | None = None) -> None:
+    def __init__(
+        self, kernel: Kernel, plan: Plan, domain: Domain, halo: Halo | None = None
+    ) -> None:
         program = kernel.program
         self.kernel, self.plan, self.halo = kernel, plan, halo
         self._chunks = len(plan.chunks) - 1
@@ -59,7 +61,7 @@ class Launch:
         }
         self._arrays |= {"totals": self._totals}
         if kernel.needs_coordinates:
-            self._arrays |= coordinate_tables(grid._layout, grid.shape)
+            self._arrays |= coordinate_tables(domain.layout, domain.shape)
         self._frame = np.zeros(len(kernel.words) + 1, np.int64)
         self._address = self._frame.ctypes.data
         nodes = program.graph.nodes
@@ -131,7 +133,9 @@ class Launch:
 
     @functools.cached_property
     def _words(self) -> Callable[..., tuple[Any, ...]]:
-        targets = {n: f"targets.get({n}) or storages[{n}].address" for n in self.kernel.stores}
+        targets = {
+            n: f"targets.get({n}) or storages[{n}].buffer.address" for n in self.kernel.stores
+        }
         parameters = "storages, maps, scalars, tables, targets, seed, epoch"
         return eval(f"lambda {parameters}: ({self.frame_source(targets)},)")  # type: ignore[no-any-return]
 

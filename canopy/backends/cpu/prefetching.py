@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping
 from canopy.backends.cpu import staging
 from canopy.backends.llvm.builder import Function
 from canopy.ir.program import FieldType, Program
-from canopy.lattice.grid import MAX_AXES
+from canopy.lattice.geometry import MAX_AXES
 from canopy.lattice.memory import CACHE_LINE
 
 BYTES_AHEAD = 2048

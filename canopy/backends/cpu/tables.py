@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from canopy.base.hardware import jit
 from canopy.lattice.ghosts import Ghosts
 from canopy.lattice.layout import Layout
-from canopy.lattice.sets import Map, SiteSet
+from canopy.lattice.sets import SiteMap, Sites, follow
 
-Where = tuple[int, ...] | Map
+Where = tuple[int, ...] | SiteMap
 
 FIRST_ROUTE = 3
 
@@ -47,7 +47,7 @@ class Plan:
 
 
 def make_plan(
-    sites: SiteSet,
+    sites: Sites,
     wheres: Sequence[Where],
     lanes: int,
     chunk: int,
@@ -55,7 +55,7 @@ def make_plan(
     only: int | None = None,
 ) -> Plan:
     """`only` restricts the plan to the site in that slot."""
-    grid, layout = sites.grid, sites.grid._layout
+    domain, layout = sites.domain, sites.domain.layout
     if only is None:
         blocks, inner = layout.visiting_order(chunk * lanes // layout.lanes)
     else:
@@ -66,21 +66,21 @@ def make_plan(
         part = slice(start, start + _BLOCKS_AT_ONCE)
         coords, active = layout.coordinates(tuple(x[part] for x in inner))
         slots = blocks[part, None] * layout.lanes + np.arange(layout.lanes)
-        active &= sites._contains(coords) if only is None else slots == only
+        active &= sites.contains(coords) if only is None else slots == only
         active = active.reshape(-1, lanes)
         used = active.any(axis=1)
         coords, active = tuple(x.reshape(-1, lanes)[used] for x in coords), active[used]
         sources = np.empty((len(wheres), *active.shape), np.int64)
         waits = np.zeros(len(active), bool)
         for route, where in enumerate(wheres):
-            target = where.target if isinstance(where, Map) else grid
-            reached, inside = grid._follow(coords, where)
+            target = where.target if isinstance(where, SiteMap) else domain
+            reached, inside = follow(domain, coords, where)
             sources[route] = np.where(inside, ghosts.slots_at(target, reached), -1)
-            is_ghost = sources[route] >= target._layout.slots
+            is_ghost = sources[route] >= target.layout.slots
             waits |= (is_ghost & active).any(axis=1)
-            if target is grid and not reaches_set[route]:
+            if target is domain and not reaches_set[route]:
                 is_own = (sources[route] >= 0) & ~is_ghost & active
-                reaches_set[route] = sites._contains(tuple(x[is_own] for x in reached)).any()
+                reaches_set[route] = sites.contains(tuple(x[is_own] for x in reached)).any()
         tables.add(slots.reshape(-1, lanes)[used, 0] // lanes, active, sources, waits)
     return tables.plan(tuple(reaches_set.tolist()))
 

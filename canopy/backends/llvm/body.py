@@ -47,7 +47,7 @@ class Body:
         self._counters: dict[int, str] = {}
         self._active = ""
         live = graph.live(roots)
-        self._scope = _scopes(graph, live)
+        self.scope = _scopes(graph, live)
         bulky = sum(graph.nodes[ref].op in _BULKY for ref in live)
         self._shares_bulky = bulky > _MAX_INLINE or _MANY < bulky < len(live) / _DILUTED
         self._fused = {} if jitter else fusing.fused_products(graph, live, roots)
@@ -73,7 +73,7 @@ class Body:
     def _emit_all(self, roots: Iterable[int], scope: int) -> None:
         for ref in self._graph.live(roots, known=self._values):
             waits = self._graph.nodes[ref].op in ("load", "const") or ref in self._products
-            if not waits and not self._scope[ref] & ~scope and ref not in self._values:
+            if not waits and not self.scope[ref] & ~scope and ref not in self._values:
                 self._values[ref] = self._emit(ref)
 
     def _emit(self, ref: int) -> str:

@@ -12,7 +12,7 @@ from canopy.base.errors import CanopyError
 from canopy.base.hardware import Schedule
 from canopy.engines.actors.fabric import Fabric
 from canopy.engines.actors.node import Node, SiteFailed
-from canopy.engines.actors.shard import Clash, Shard
+from canopy.engines.actors.shard import Shard
 from canopy.lattice import memory
 from canopy.task import results
 from canopy.task.diagnostics import explain, no_dropped_coroutines
@@ -42,15 +42,15 @@ def run(sweep: Sweep, cost: Cost | None) -> Outcome:
 
 async def run_async(sweep: Sweep, cost: Cost | None) -> Outcome:
     """`cost` is one site's counted work, or None to estimate it."""
-    grid = sweep.sites.grid
+    domain = sweep.sites.domain
     memory.check_fits(
-        _BYTES_A_SITE * len(sweep.sites) // grid._scope.world.size,
+        _BYTES_A_SITE * sweep.sites.size // domain.world.size,
         f"Running {sweep.name} on the actors",
         "Use fewer sites.",
     )
-    if grid._scope.world.size > 1:
+    if domain.world.size > 1:
         return await _run_on_ranks(sweep, cost)
-    count = math.prod(grid._scope.nodes)
+    count = math.prod(domain.scope.nodes)
     fabric = Fabric(count, coalesce=sweep.threads is not None)
     nodes, failure = await _run_nodes(sweep, cost, fabric, {n: Shard(n) for n in range(count)})
     if failure is not None:
@@ -63,7 +63,7 @@ async def run_async(sweep: Sweep, cost: Cost | None) -> Outcome:
 async def _run_on_ranks(sweep: Sweep, cost: Cost | None) -> Outcome:
     from canopy.engines.actors.rank_fabric import FailedElsewhere, RankFabric
 
-    scope, call = sweep.sites.grid._scope, f"the end of job.sweep({sweep.name})"
+    scope, call = sweep.sites.domain.scope, f"the end of job.sweep({sweep.name})"
     world, shard = scope.world, Shard(scope.world.rank)
     fabric = RankFabric(scope, shard, coalesce=sweep.threads is not None)
     (node,), failure = await _run_nodes(sweep, cost, fabric, {world.rank: shard})
@@ -101,10 +101,7 @@ async def _run_nodes(
 
 def _settle(sweep: Sweep, nodes: list[Node]) -> tuple[Callable[[], None], Any]:
     """The action that stores these nodes' changes, and what their sites' values come to."""
-    try:
-        stores = [store for node in nodes for store in node.shard.settle()]
-    except Clash as clash:
-        raise clash.explain(sweep.name, sweep.sites.grid.shape) from None
+    stores = [store for node in nodes for store in node.shard.settle(sweep)]
     returned = sorted(
         (pair for node in nodes for pair in node.returned), key=operator.itemgetter(0)
     )

@@ -11,7 +11,7 @@ import numpy as np
 import trio
 
 from canopy.base.hardware import Schedule
-from canopy.lattice.field import Field
+from canopy.lattice.view import View
 from canopy.task.python_site import Change
 
 
@@ -20,7 +20,7 @@ class RemoteRead:
     """One block. The fabric fills in `value`."""
 
     owner: int
-    field: Field
+    view: View
     coords: tuple[int, ...]
     value: Any = None
 
@@ -30,12 +30,12 @@ class RemoteWrite(NamedTuple):
     change: Change
 
     @property
-    def field(self) -> Field:
-        return self.change.field
+    def view(self) -> View:
+        return self.change.view
 
 
 class Gather(NamedTuple):
-    places: list[tuple[Field, tuple[int, ...]]]
+    places: list[tuple[View, tuple[int, ...]]]
     reply_to: trio.MemorySendChannel[list[Any]]
 
 
@@ -86,7 +86,7 @@ class Fabric:
         for blocks in gathers:
             reply_to, reply = trio.open_memory_channel[list[Any]](1)
             replies.append(reply)
-            self._send(blocks[0].owner, Gather([(b.field, b.coords) for b in blocks], reply_to))
+            self._send(blocks[0].owner, Gather([(b.view, b.coords) for b in blocks], reply_to))
         for changes in scatters:
             self._send(changes[0].owner, Scatter([block.change for block in changes]))
         for blocks, reply in zip(gathers, replies, strict=True):
@@ -130,4 +130,4 @@ class Fabric:
 
 
 def _entry(blocks: Sequence[RemoteRead | RemoteWrite], write: bool) -> tuple[int, int, int, bool]:
-    return blocks[0].owner, len(blocks), sum(block.field._nbytes for block in blocks), write
+    return blocks[0].owner, len(blocks), sum(block.view.nbytes for block in blocks), write

@@ -9,7 +9,7 @@ import trio
 
 from canopy.engines.actors.fabric import Fabric, Gather, RemoteRead, RemoteWrite, Work
 from canopy.engines.actors.shard import Shard
-from canopy.engines.actors.site import NodeSite, Places
+from canopy.engines.actors.site import ActorSite, Places, Thread
 from canopy.lattice.box import Box
 from canopy.task.python_site import Change
 from canopy.task.sweep import Cost, Sweep
@@ -41,15 +41,15 @@ class Node:
         self.returned: list[tuple[int, Any]] = []
         self.drew = False
         self.done = trio.Event()
-        self._sweep, self._arguments, self._cost, self._fabric = sweep, arguments, cost, fabric
-        box = sweep.sites.grid._ownership.box(rank)
+        self._sweep, self._arguments, self.cost, self._fabric = sweep, arguments, cost, fabric
+        box = sweep.sites.domain.partition.box(rank)
         self._unstarted, self.places = _sites_in(box, sweep), Places(box)
         self._suspended: list[trio.lowlevel.Task] = []
         self._running = 0
         self._idle = trio.Event()
         self._reads: list[RemoteRead] = []
         self._writes: list[RemoteWrite] = []
-        self._ended: list[NodeSite] = []
+        self._ended: list[Thread] = []
 
     @trio.lowlevel.enable_ki_protection  # suspended sites rely on the `finally`
     async def run(self, after: trio.Event | None) -> None:
@@ -83,9 +83,9 @@ class Node:
                 nursery.start_soon(self._run_next_site, name=self._sweep.name)
             await self._wait_for(batch)
         flops = memory_bytes = 0.0
-        for site in sorted(self._ended, key=operator.attrgetter("_index")):
-            cost = self._cost or site._estimate()
-            flops += cost.flops + site._declared
+        for thread in sorted(self._ended, key=operator.attrgetter("index")):
+            cost = self.cost or thread.estimate()
+            flops += cost.flops + thread.declared
             memory_bytes += cost.memory_bytes
         work = Work(flops, memory_bytes, resumed if self._sweep.threads else 0)
         reads, writes = self._reads, self._writes
@@ -106,17 +106,17 @@ class Node:
     async def _run_next_site(self) -> None:
         self._fabric.poll()
         # Taking the site only now keeps C order, however trio shuffles the batch.
-        site = NodeSite(self, *self._unstarted.popleft())
+        thread = Thread(self, self._sweep, *self._unstarted.popleft())
         try:
-            returned = await site._run(*self._arguments)
+            returned = await thread.run(ActorSite(self._sweep.grid, thread), self._arguments)
         except Exception as error:
-            raise SiteFailed(site.coords, error) from None
+            raise SiteFailed(thread.coords, error) from None
         except Abandoned:
             return
         if returned is not None:
-            self.returned.append((site._index, returned))
-        self.drew |= site._draws > 0
-        self._ended.append(site)
+            self.returned.append((thread.index, returned))
+        self.drew |= thread.draws > 0
+        self._ended.append(thread)
         self._pause()
 
     @trio.lowlevel.enable_ki_protection
@@ -132,7 +132,7 @@ class Node:
             raise Abandoned
 
     def post(self, change: Change) -> None:
-        owner = change.field._grid._ownership.owner(change.target)
+        owner = change.view.domain.partition.owner(change.target)
         if owner == self.rank:
             self.shard.accept(change)
         else:
@@ -147,8 +147,8 @@ class Node:
 def _sites_in(box: Box, sweep: Sweep) -> deque[tuple[tuple[int, ...], int, int]]:
     if not box.size:
         return deque()
-    members = sweep.sites._members(box)
+    members = sweep.sites.members(box)
     coords = zip(*(x.tolist() for x in members), strict=True)
-    indices = np.ravel_multi_index(members, sweep.sites.grid.shape)
-    places = np.ravel_multi_index(tuple(map(operator.sub, members, box.start)), box.shape)
+    indices = np.ravel_multi_index(members, sweep.sites.domain.shape)
+    places = np.ravel_multi_index(box.relative(members), box.shape)
     return deque(zip(coords, indices.tolist(), places.tolist(), strict=True))

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from canopy.engines.actors.fabric import Fabric, RemoteRead, RemoteWrite
 from canopy.engines.actors.shard import Shard
-from canopy.lattice.field import Field
-from canopy.lattice.grid import Scope
+from canopy.lattice.domain import Scope
+from canopy.lattice.storage import field_with_serial
+from canopy.lattice.view import View
 from canopy.ranks.mpi import INTERRUPTED, MpiWorld
 from canopy.ranks.post import Post
 from canopy.task.python_site import Change
@@ -38,7 +39,7 @@ class RankFabric(Fabric):
         super().__init__(scope.world.size, coalesce)
         self._world, self._scope, self._shard = cast(MpiWorld, scope.world), scope, shard
         self._post = Post(self._world, self._receive)
-        self._fields: dict[_Name, Field] = {}
+        self._views: dict[_Name, View] = {}
         self._awaited: dict[int, list[list[RemoteRead]]] = {}  # by owner, the oldest first
         self._must_stop = False
         self._world.closed = "a task may not make a collective call"
@@ -65,11 +66,11 @@ class RankFabric(Fabric):
     ) -> None:
         for blocks in gathers:
             self._awaited.setdefault(blocks[0].owner, []).append(blocks)
-            self._post.send(blocks[0].owner, _Request([(_name(x.field), x.coords) for x in blocks]))
+            self._post.send(blocks[0].owner, _Request([(_name(x.view), x.coords) for x in blocks]))
         for writes in scatters:
             changes = [
-                (source, _name(field), target, value.tobytes(), add)
-                for _, (source, field, target, value, add) in writes
+                (source, _name(view), target, value.tobytes(), add)
+                for _, (source, view, target, value, add) in writes
             ]
             self._post.send(writes[0].owner, _Changes(changes))
         self._await_replies()
@@ -80,29 +81,29 @@ class RankFabric(Fabric):
 
     def _receive(self, sender: int, letter: _Request | _Reply | _Changes | None) -> None:
         if isinstance(letter, _Request):
-            found = (self._shard.look_up(self._field(name), at) for name, at in letter.places)
+            found = (self._shard.look_up(self._view(name), at) for name, at in letter.places)
             self._post.send(sender, _Reply([value.tobytes() for value in found]))
         elif isinstance(letter, _Reply):
             for block, data in zip(self._awaited[sender].pop(0), letter.values, strict=True):
-                block.value = _value(block.field, data)[()]
+                block.value = _value(block.view, data)[()]
         elif isinstance(letter, _Changes):
             for source, name, target, data, add in letter.changes:
-                field = self._field(name)
-                self._shard.accept(Change(source, field, target, _value(field, data), add))
+                view = self._view(name)
+                self._shard.accept(Change(source, view, target, _value(view, data), add))
         else:
             self._must_stop = True
 
-    def _field(self, name: _Name) -> Field:
-        if name not in self._fields:
+    def _view(self, name: _Name) -> View:
+        if name not in self._views:
             serial, shape, components = name
-            (storage,) = (x for x in self._scope.storages if x.serial == serial)
-            self._fields[name] = Field(storage, np.frombuffer(components, np.int64).reshape(shape))
-        return self._fields[name]
+            storage = field_with_serial(self._scope, serial)
+            self._views[name] = View(storage, np.frombuffer(components, np.int64).reshape(shape))
+        return self._views[name]
 
 
-def _name(field: Field) -> _Name:
-    return field._storage.serial, field.shape, field._components.tobytes()
+def _name(view: View) -> _Name:
+    return view.storage.serial, view.shape, view.components.tobytes()
 
 
-def _value(field: Field, data: bytes) -> NDArray[Any]:
-    return np.frombuffer(data, field.dtype).reshape(field.shape).copy()
+def _value(view: View, data: bytes) -> NDArray[Any]:
+    return np.frombuffer(data, view.dtype).reshape(view.shape).copy()

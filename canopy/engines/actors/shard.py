@@ -1,4 +1,4 @@
-"""One node's share of the fields: the values as the sweep found them, and the changes to come."""
+"""One node's share of the fields, during a sweep."""
 
 import operator
 from collections import defaultdict
@@ -9,59 +9,61 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canopy.lattice.box import Box
-from canopy.lattice.field import Field
 from canopy.lattice.storage import Storage
-from canopy.task.python_site import Change, two_writers
+from canopy.lattice.view import View
+from canopy.task.python_site import Change
+from canopy.task.sweep import Sweep
+from canopy.task.writes import Clash, last_writes
 
 
 class Shard:
-    def __init__(self, rank: int) -> None:
-        self._rank = rank
+    """The values as the sweep found them, and the changes to come. No field changes meanwhile."""
+
+    def __init__(self, node: int) -> None:
+        self.node = node
         self._copies: dict[Storage, tuple[Box, NDArray[Any]]] = {}
         self._changes: dict[Storage, list[Change]] = defaultdict(list)
 
-    def look_up(self, field: Field, coords: tuple[int, ...]) -> Any:
+    def look_up(self, view: View, coords: tuple[int, ...]) -> Any:
         """A copy of the value at one of this node's own sites."""
-        box, place = self._copy_of(field._storage)[0], 0
+        box, place = self._copy_of(view.storage)[0], 0
         for x, start, stop in zip(coords, box.start, box.stop, strict=True):
             place = place * (stop - start) + x - start
-        return self.value_at(field, place)
+        return self.value_at(view, place)
 
-    def value_at(self, field: Field, place: int) -> Any:
-        """`place` counts this node's sites of the field's grid in C order."""
-        _, rows = self._copies.get(field._storage) or self._copy_of(field._storage)
-        return (
-            rows[place][field._components] if field._scalar is None else rows[place, field._scalar]
-        )
+    def value_at(self, view: View, place: int) -> Any:
+        """`place` counts this node's sites of the view's grid in C order."""
+        _, rows = self._copies.get(view.storage) or self._copy_of(view.storage)
+        return rows[place][view.components] if view.scalar is None else rows[place, view.scalar]
 
-    def values_at(self, field: Field, places: NDArray[np.int64]) -> NDArray[Any]:
-        _, rows = self._copies.get(field._storage) or self._copy_of(field._storage)
-        if field._scalar is None:
-            return rows.take(places, 0).take(field._components, 1)
-        return rows[:, field._scalar][places]
+    def values_at(self, view: View, places: NDArray[np.int64]) -> NDArray[Any]:
+        _, rows = self._copies.get(view.storage) or self._copy_of(view.storage)
+        if view.scalar is None:
+            return rows.take(places, 0).take(view.components, 1)
+        return rows[:, view.scalar][places]
 
     def accept(self, change: Change) -> None:
-        self._changes[change.field._storage].append(change)
+        self._changes[change.view.storage].append(change)
 
-    def settle(self) -> list[Callable[[], None]]:
+    def settle(self, sweep: Sweep) -> list[Callable[[], None]]:
         """Work out the new values, and return the actions that store them."""
-        return [self._settle(storage, changes) for storage, changes in self._changes.items()]
+        return [self._settle(sweep, *pair) for pair in self._changes.items()]
 
     def _copy_of(self, storage: Storage) -> tuple[Box, NDArray[Any]]:
         if storage not in self._copies:
-            box = storage.grid._ownership.box(self._rank)
-            copy = Field(storage, np.arange(storage.components))._copy_out(box)
+            box = storage.domain.partition.box(self.node)
+            copy = View(storage).copy_out(box)
             self._copies[storage] = box, copy.reshape(box.size, storage.components)
         return self._copies[storage]
 
-    def _settle(self, storage: Storage, changes: list[Change]) -> Callable[[], None]:
+    def _settle(self, sweep: Sweep, storage: Storage, changes: list[Change]) -> Callable[[], None]:
         box, copy = self._copy_of(storage)
         changes.sort(key=operator.attrgetter("source"))  # stable: one site's calls keep their order
-        callers, fields, targets, given, kinds = zip(*changes, strict=True)
-        components: Any = [field._scalar for field in fields]
+        callers, views, targets, given, kinds = zip(*changes, strict=True)
+        components: Any = [view.scalar for view in views]
         if None in components:
             sizes: Any = [value.size for value in given]
-            components = np.concatenate([field._components.ravel() for field in fields])
+            components = np.concatenate([view.components.ravel() for view in views])
             values = np.concatenate([value.ravel() for value in given])
         else:
             sizes, values = 1, np.array(given, storage.dtype)
@@ -72,32 +74,12 @@ class Shard:
         sources, adds = np.repeat(callers, sizes), np.repeat(kinds, sizes)
 
         writes = np.flatnonzero(~adds)
-        writes = writes[np.argsort(places[writes], kind="stable")]
-        repeated = np.diff(places[writes]) == 0
-        clashes = np.flatnonzero(repeated & (np.diff(sources[writes]) != 0))
-        if clashes.size:
-            calls = np.repeat(np.arange(len(changes)), sizes)[writes[clashes[0] : clashes[0] + 2]]
-            raise Clash(changes[calls[0]], changes[calls[1]])
-        last_writes = writes[np.append(~repeated, True)[: len(writes)]]
+        try:
+            writes = writes[last_writes(places[writes], sources[writes])]
+        except Clash as clash:
+            call = np.repeat(np.arange(len(changes)), sizes)[writes[clash.writes[0]]]
+            raise clash.explain(sweep.name, sweep.sites.domain.geometry, targets[call]) from None
         flat = copy.reshape(-1)
-        flat[places[last_writes]] = values[last_writes]
+        flat[places[writes]] = values[writes]
         np.add.at(flat, places[adds], values[adds])
-        return lambda: storage.put(
-            storage.slots_for(box.coordinates(), (1,)),
-            np.arange(storage.components),
-            copy.reshape(*box.shape, -1),
-        )
-
-
-class Clash(Exception):
-    """Two sites wrote one place."""
-
-    def __init__(self, first: Change, second: Change) -> None:
-        self.first, self.second = first, second
-
-    def explain(self, task_name: str, shape: tuple[int, ...]) -> BaseException:
-        one, other = (
-            tuple(map(int, np.unravel_index(change.source, shape)))
-            for change in (self.first, self.second)
-        )
-        return two_writers(task_name, one, other, self.first.target)
+        return lambda: View(storage).put(box, copy.reshape(*box.shape, -1))

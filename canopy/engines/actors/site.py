@@ -1,78 +1,67 @@
 """A site on the actors: it reads from its node's shard, and suspends for the rest."""
 
 from collections.abc import Generator
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from canopy.base.errors import CanopyError
 from canopy.engines.actors.fabric import RemoteRead
+from canopy.engines.actors.shard import Shard
 from canopy.lattice.box import Box
-from canopy.lattice.field import Field
-from canopy.task.python_site import Change, ConcreteSite
-from canopy.task.site import AWAITED_TWICE, Read, Request, Site, Where
-from canopy.task.sweep import Cost
-
-if TYPE_CHECKING:
-    from canopy.engines.actors.node import Node
+from canopy.lattice.handles import Field, view_of
+from canopy.lattice.view import View
+from canopy.task.executor import AWAITED_TWICE, Executor, Read, Request
+from canopy.task.python_site import Change, PythonExecutor
+from canopy.task.site import Site, Where
+from canopy.task.sweep import Cost, Sweep
 
 _MOST_OFFSETS = 32  # with a table of their own; a task's offsets may differ at every site
 
 
-class NodeSite(ConcreteSite):
-    __slots__ = ("_bytes", "_node", "_numbers", "_place", "_waiting")
+class Scheduler(Protocol):
+    """What a site needs of its node."""
 
-    def __init__(self, node: "Node", coords: tuple[int, ...], index: int, place: int) -> None:
-        """`place` counts the node's own sites in C order."""
-        super().__init__(node._sweep, coords, index)
-        self._node, self._place = node, place
+    shard: Shard
+    places: "Places"
+    cost: Cost | None  # of one site; None if each must estimate its own
+
+    async def suspend(self, reads: list[RemoteRead]) -> None: ...
+
+    def post(self, change: Change) -> None: ...
+
+
+class Thread(PythonExecutor):
+    """One site's task on a node. `place` counts the node's own sites in C order."""
+
+    __slots__ = ("_bytes", "_numbers", "_waiting", "node", "place")
+
+    def __init__(
+        self, node: Scheduler, sweep: Sweep, coords: tuple[int, ...], index: int, place: int
+    ) -> None:
+        super().__init__(sweep, coords, index)
+        self.node, self.place = node, place
         self._numbers = self._bytes = 0
         self._waiting = False
 
-    def read(self, field: Field, where: Where = None, *, at: Any = None) -> Read:
-        if where is None and at is None and self._is_plain(field):
-            return _Ready(self, self._node.shard.value_at(field, self._place))
-        return super().read(field, where, at=at)
-
-    def gather(self, field: Any, wheres: Any = None, *, at: Any = None) -> Read:
-        if wheres is self._grid._neighbors and at is None and self._is_plain(field):
-            places = self._node.places.around(self._grid._steps)[self._place]
-            if places is not None:
-                return _Ready(self, self._node.shard.values_at(field, places))
-        return super().gather(field, wheres, at=at)
-
-    def _change(self, verb: str, field: Field, value: Any, where: Where, at: Any) -> None:
-        is_scalar = (
-            where is None and at is None and self._is_plain(field) and field._scalar is not None
-        )
-        if is_scalar and type(value) is field._storage.dtype.type:  # nothing to convert or to copy
-            self._node.shard.accept(Change(self._index, field, self._coords, value, verb == "add"))
-        else:
-            super()._change(verb, field, value, where, at)
-
-    def _is_plain(self, field: Any) -> bool:
-        """The usual case, which needs no further check and no estimate of its work."""
-        is_own = type(field) is Field and field._grid is self._grid
-        return is_own and not self._in_trial and self._node._cost is not None
-
-    def _fetch(self, requests: list[Request]) -> Generator[Any, Any, list[Any]]:
-        node, here = self._node, self._place
+    def fetch(self, requests: list[Request]) -> Generator[Any, Any, list[Any]]:
+        node, shard, here = self.node, self.node.shard, self.place
         found: list[Any] = []
         remote: dict[int, RemoteRead] = {}
-        for field, address in requests:
-            if node._cost is None:
-                self._touch(field)
-            place = here if address is None else -1
-            if type(address) is tuple and (places := node.places[address]):
+        for view, destination in requests:
+            if node.cost is None:
+                self._touch(view)
+            place = here if destination is None else -1
+            if type(destination) is tuple and (places := node.places[destination]):
                 place = places[here]
             if place >= 0:
-                found.append(node.shard.value_at(field, place))
-            elif (coords := self._reach(field, address)) is None:
-                found.append(field._outside()[()])
-            elif (owner := field._grid._ownership.owner(coords)) == node.rank:
-                found.append(node.shard.look_up(field, coords))
+                found.append(shard.value_at(view, place))
+            elif (coords := self.reach(view, destination)) is None:
+                found.append(view.outside()[()])
+            elif (owner := view.domain.partition.owner(coords)) == shard.node:
+                found.append(shard.look_up(view, coords))
             else:
-                remote[len(found)] = RemoteRead(owner, field, coords)
+                remote[len(found)] = RemoteRead(owner, view, coords)
                 found.append(None)
         if remote:
             if self._waiting:
@@ -84,21 +73,60 @@ class NodeSite(ConcreteSite):
                 found[position] = read.value
         return found
 
-    def _post(self, change: Change) -> None:
-        if self._node._cost is None:
-            self._touch(change.field)
-        if change.target is self._coords:
-            self._node.shard.accept(change)
+    def post(self, change: Change) -> None:
+        if self.node.cost is None:
+            self._touch(change.view)
+        if change.target is self.coords:
+            self.node.shard.accept(change)
         else:
-            self._node.post(change)
+            self.node.post(change)
 
-    def _touch(self, field: Field) -> None:
-        self._bytes += field._nbytes
-        self._numbers += field._components.size * field._storage.parts
-
-    def _estimate(self) -> Cost:
+    def estimate(self) -> Cost:
         """For a task with no graph: a flop for each real number that it reads or writes."""
         return Cost(self._numbers, self._bytes)
+
+    def _touch(self, view: View) -> None:
+        self._bytes += view.nbytes
+        self._numbers += view.components.size * view.storage.parts
+
+
+class ActorSite(Site):
+    """A `Site` that answers the usual local calls at once, as they need no further check."""
+
+    __slots__ = ()
+    _executor: Thread
+
+    def read(self, field: Field, where: Where = None, *, at: Any = None) -> Read:
+        if where is None and at is None and (view := self._usual(field)):
+            thread = self._executor
+            return _Ready(thread, thread.node.shard.value_at(view, thread.place))
+        return super().read(field, where, at=at)
+
+    def gather(self, field: Any, wheres: Any = None, *, at: Any = None) -> Read:
+        thread = self._executor
+        if wheres is thread.domain.neighbors and at is None and (view := self._usual(field)):
+            places = thread.node.places.around(thread.domain.steps)[thread.place]
+            if places is not None:
+                return _Ready(thread, thread.node.shard.values_at(view, places))
+        return super().gather(field, wheres, at=at)
+
+    def _change(self, verb: str, field: Field, value: Any, where: Where, at: Any) -> None:
+        view = where is None and at is None and self._usual(field)
+        if view and view.scalar is not None and type(value) is view.dtype.type:  # nothing to copy
+            thread = self._executor
+            thread.node.shard.accept(
+                Change(thread.index, view, thread.coords, value, verb == "add")
+            )
+        else:
+            super()._change(verb, field, value, where, at)
+
+    def _usual(self, field: Any) -> View | None:
+        """The view, if it is of the swept grid and no work has to be estimated."""
+        thread = self._executor
+        if type(field) is not Field or thread.in_trial or thread.node.cost is None:
+            return None
+        view = view_of(field)
+        return view if view.domain is thread.domain else None
 
 
 class _Ready(Read):
@@ -106,15 +134,15 @@ class _Ready(Read):
 
     __slots__ = ("_value",)
 
-    def __init__(self, site: Site, value: Any) -> None:
-        self._site, self._value = site, value
-        site._unawaited += 1
+    def __init__(self, executor: Executor, value: Any) -> None:
+        self._executor, self._value = executor, value
+        executor.unawaited += 1
 
     def __await__(self) -> Generator[Any, Any, Any]:
         value, self._value = self._value, None
         if value is None:
             raise CanopyError(AWAITED_TWICE)
-        self._site._unawaited -= 1
+        self._executor.unawaited -= 1
         return value
         yield
 
@@ -134,7 +162,7 @@ class Places(dict[tuple[int, ...], list[int] | None]):
     def _reached(self, offset: tuple[int, ...]) -> Any:
         box = self._box
         reached = tuple(x + step for x, step in zip(box.coordinates(), offset, strict=True))
-        within = tuple(x - start for x, start in zip(reached, box.start, strict=True))
+        within = box.relative(reached)
         places = np.where(box.holds(reached), np.ravel_multi_index(within, box.shape, "clip"), -1)
         return places.ravel()
 

@@ -18,10 +18,10 @@ from canopy.base.interrupts import uninterrupted
 from canopy.engines.compiled.halo import Halo, all_loads
 from canopy.ir.builder import I64, Node
 from canopy.ir.program import Computed, FieldType, Program
-from canopy.lattice.field import Field
 from canopy.lattice.ghosts import NO_GHOSTS
-from canopy.lattice.sets import Map
+from canopy.lattice.sets import SiteMap, follow
 from canopy.lattice.storage import Storage
+from canopy.lattice.view import View
 from canopy.task.sweep import Sweep
 from canopy.tracing.guards import Inputs
 
@@ -62,26 +62,26 @@ class Stage:
         return state + [(sweep.seed, sweep.epoch)] * self._draws
 
     def launch(self, sweep: Sweep, wheres: list[Where], inputs: Inputs) -> Launch:
-        kernel, grid = self.kernel, sweep.sites.grid
-        grid._check_held()
+        kernel, domain = self.kernel, sweep.sites.domain
+        domain.check_held()
         followed = [wheres[number] for number in kernel.routes]
         halo, ghosts = None, NO_GHOSTS
-        if grid._scope.world.size > 1:
+        if domain.world.size > 1:
             reads = all_loads(kernel, sweep.sites, wheres, inputs.storages)
-            halo = Halo(grid, reads, inputs.storages, kernel)
+            halo = Halo(domain, reads, inputs.storages, kernel)
             ghosts = halo.ghosts
         plan = make_plan(sweep.sites, followed, kernel.lanes, kernel.chunk, ghosts)
-        return Launch(kernel, plan, grid, halo)
+        return Launch(kernel, plan, domain, halo)
 
     def run(self, launch: Launch, sweep: Sweep, inputs: Inputs, workers: int) -> NDArray[np.int32]:
-        """One array over the grid for each ref, with -1 at the sites outside the set."""
-        out = Storage(sweep.sites.grid, np.zeros(len(self.refs), INDEX))
-        out.data[...] = -1
+        """One array over the domain for each ref, with -1 at the sites outside the set."""
+        out = Storage(sweep.sites.domain, np.zeros(len(self.refs), INDEX))
+        out.buffer.fill(0xFF)
         padding = (out,) * (len(self._program.fields) - len(inputs.storages))
         with uninterrupted():
             launch.run(sweep, inputs._replace(storages=inputs.storages + padding), {}, workers)
-        box = out.grid._layout.box
-        return np.stack([Field(out, np.array(n))._copy_out(box) for n in range(out.components)])
+        box = out.domain.held
+        return np.stack([View(out, np.array(n)).copy_out(box) for n in range(out.components)])
 
 
 def stages_of(program: Program, lanes: int) -> list[Stage]:
@@ -112,7 +112,7 @@ def _routes_in(program: Program, ref: int) -> set[int]:
 class _Result:
     state: list[Any]
     launch: Launch
-    followed: list[Map]
+    followed: list[SiteMap]
     columns: NDArray[np.int32]
 
 
@@ -122,7 +122,7 @@ class Addresses:
     def __init__(self, program: Program, stages: list[Stage]) -> None:
         self._program, self._stages = program, stages
         self._results: dict[Stage, _Result] = {}
-        self._maps: dict[int, Map] = {}
+        self._maps: dict[int, SiteMap] = {}
         self.taken: NDArray[np.int32] | None = None  # each site's itinerary
         self.version = 0  # counts the changes
 
@@ -134,7 +134,7 @@ class Addresses:
         ]
 
     def update(self, sweep: Sweep, inputs: Inputs, workers: int) -> None:
-        on_any_rank = sweep.sites.grid._scope.world.any
+        on_any_rank = sweep.sites.domain.world.any
         for stage in self._stages:
             kernel, last = stage.kernel, self._results.get(stage)
             followed = [self._maps[n] for n in kernel.routes if n in self._maps]
@@ -157,18 +157,18 @@ class Addresses:
             self._results[stage] = _Result(state, launch, followed, columns)
 
     def _adopt(self, columns: dict[int, NDArray[Any]], sweep: Sweep, inputs: Inputs) -> None:
-        grid, program = sweep.sites.grid, self._program
+        domain, program = sweep.sites.domain, self._program
         if len(program.itineraries) > 1:
             self.taken = columns.get(program.itinerary, self.taken)
         for number, route in enumerate(program.routes):
             if isinstance(route, Computed) and route.ref in columns:
-                targets, target = columns[route.ref], inputs.storages[route.slot].grid
+                targets, target = columns[route.ref], inputs.storages[route.slot].domain
                 if route.along is not None:
                     fixed = _fixed(route.along, inputs)
-                    reached, inside = grid._follow(grid._layout.box.coordinates(), fixed)
+                    reached, inside = follow(domain, domain.held.coordinates(), fixed)
                     index = np.ravel_multi_index(reached, target.shape)
                     targets = np.where(inside & (targets >= 0), index, -1)
-                self._maps[number] = Map(grid, target, targets)
+                self._maps[number] = SiteMap(domain, target, targets)
 
 
 def _fixed(route: tuple[int, ...] | int, inputs: Inputs) -> Where:

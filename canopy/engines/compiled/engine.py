@@ -10,8 +10,8 @@ from canopy.engines.compiled import spot_check
 from canopy.engines.compiled.executable import Prepared
 from canopy.engines.compiled.planner import Course, Planner, put
 from canopy.ir.program import Program
-from canopy.lattice import memory
-from canopy.lattice.storage import Memory, Storage
+from canopy.lattice.buffer import Buffer
+from canopy.lattice.storage import Storage
 from canopy.ranks.world import World
 from canopy.task.sweep import Outcome, Sweep
 from canopy.tracing.guards import Inputs
@@ -54,7 +54,7 @@ class Engine:
         for slot in prepared.deferred:
             storage = storages[slot]
             spare = storage.spare
-            if spare is None or len(spare.raw) != len(storage.raw):
+            if spare is None or spare.nbytes != storage.buffer.nbytes:
                 spare = self._find_spare(storage, [storages[x] for x in prepared.deferred])
             targets[slot] = spare.address
         launch.run(sweep, inputs, targets, self._workers)
@@ -69,23 +69,23 @@ class Engine:
         for storage in self._with_spares:
             storage.spare = None
 
-    def _find_spare(self, storage: Storage, written: list[Storage]) -> Memory:
+    def _find_spare(self, storage: Storage, written: list[Storage]) -> Buffer:
         """Memory of the field's size, taken from a field that this sweep does not need it for."""
-        size = len(storage.raw)
+        size = storage.buffer.nbytes
         for other in self._with_spares:
-            if other.spare is not None and len(other.spare.raw) == size and other not in written:
-                raw, other.spare = other.spare.raw, None
+            if other.spare is not None and other.spare.nbytes == size and other not in written:
+                raw, other.spare = other.spare, None
                 break
         else:
-            raw = memory.allocate(storage.nbytes, size - storage.nbytes)
+            raw = storage.domain.scope.device.allocate(storage.nbytes, size - storage.nbytes)
         self._with_spares.add(storage)
-        storage.spare = storage.arrange(raw)
+        storage.spare = raw
         return storage.spare
 
     def _prepare(self, program: Program, course: Course, sweep: Sweep, inputs: Inputs) -> Prepared:
-        world, known = sweep.sites.grid._scope.world, self._kernels.get(program)
+        world, known = sweep.sites.domain.world, self._kernels.get(program)
         _refuse_together(world, known if isinstance(known, NotCompiled) else None)
-        kernel = known or Kernel(program, sweep.sites.grid._layout.lanes)
+        kernel = known or Kernel(program, sweep.sites.domain.layout.lanes)
         assert isinstance(kernel, Kernel)
         prepared = Prepared(kernel, course, sweep, inputs)
         if not world.any("checking a kernel", known is None):
@@ -95,7 +95,7 @@ class Engine:
         except NotCompiled as refusal:
             put(self._kernels, program, NotCompiled(*refusal.args))
             raise
-        if len(sweep.sites):  # an empty set has checked nothing
+        if sweep.sites.size:  # an empty set has checked nothing
             put(self._kernels, program, kernel)
         if sum(storage.nbytes for storage in inputs.storages) >= LARGE_FIELDS:
             gc.collect()  # tracing and numba leave cycles that would keep dropped fields for long
@@ -109,7 +109,7 @@ def _checked(
     if launch.halo is not None:
         launch.halo.exchange.run(inputs.storages)
     wheres, inputs = course.wheres(inputs), prepared.with_buffers(inputs)
-    with sweep.sites.grid._scope.world.together("checking a kernel"):
+    with sweep.sites.domain.world.together("checking a kernel"):
         site = spot_check.disagreement(
             launch.kernel, launch.plan, wheres, sweep, inputs, prepared.ghosts
         )

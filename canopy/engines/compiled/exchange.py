@@ -10,21 +10,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.base.hardware import bare_jit
 from canopy.ir.program import Part
+from canopy.lattice.box import Ints
+from canopy.lattice.buffer import ABREAST
+from canopy.lattice.domain import Domain
 from canopy.lattice.ghosts import Ghosts
-from canopy.lattice.grid import Grid
 from canopy.lattice.storage import Storage
 from canopy.ranks.world import World
-from canopy.schedule.rounds import Ints
 
 if TYPE_CHECKING:
     from canopy.ranks.mpi import MpiWorld
     from canopy.ranks.traffic import Traffic
 
 _ALIGNMENT = 8
-_TILE = 8
-_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
 class Blocks(NamedTuple):
@@ -35,9 +33,9 @@ class Blocks(NamedTuple):
     site: Ints  # its index in C order
     transfer: Ints
 
-    def sites(self, storages: Sequence[Storage]) -> list[tuple[Grid, Ints]]:
-        grids = (storages[part.slot].grid for part in self.parts)
-        return [(grid, self.site[self.part == number]) for number, grid in enumerate(grids)]
+    def sites(self, storages: Sequence[Storage]) -> list[tuple[Domain, Ints]]:
+        grids = (storages[part.slot].domain for part in self.parts)
+        return [(domain, self.site[self.part == number]) for number, domain in enumerate(grids)]
 
     def only(self, chosen: NDArray[Any]) -> "Blocks":
         return Blocks(self.parts, self.part[chosen], self.site[chosen], self.transfer[chosen])
@@ -64,14 +62,14 @@ class Exchange:
         """The fields in the slots `loaded` get room for the ghosts even if nothing is sent."""
         self._world = cast("MpiWorld", world)
         self._rooms = {
-            slot: ghosts.room(storages[slot].grid)
+            slot: ghosts.room(storages[slot].domain)
             for slot in {*loaded, *(x.slot for x in blocks.parts)}
         }
         owner, place, width = (np.empty(len(blocks.part), np.int64) for _ in range(3))
-        for number, (grid, indices) in enumerate(blocks.sites(storages)):
+        for number, (domain, indices) in enumerate(blocks.sites(storages)):
             chosen = blocks.part == number
-            owner[chosen] = grid._ownership.owners(np.unravel_index(indices, grid.shape))
-            place[chosen] = ghosts.slots_of(grid, indices)
+            owner[chosen] = domain.partition.owner(np.unravel_index(indices, domain.shape))
+            place[chosen] = ghosts.slots_of(domain, indices)
             width[chosen] = storages[blocks.parts[number].slot].part_dtype.itemsize
         # Wide numbers go first, so that all are aligned; and then the order in memory.
         order = np.lexsort((place, blocks.part, -width, blocks.transfer, owner))
@@ -106,7 +104,7 @@ class Exchange:
 class _Side:
     """Where the blocks to or from each peer lie, in the fields and in the buffer.
 
-    In a message, up to `_TILE` blocks of one part lie abreast as the sites of a field do. So a row
+    In a message, up to `ABREAST` blocks of one part lie abreast as the sites of a field do. So a row
     of sites that is whole in a field is copied a vector at a time.
     """
 
@@ -130,7 +128,7 @@ class _Side:
         self.copies = []
         for (slot, components), tables in found.items():
             storage, (sites, tile, lane, abreast) = storages[slot], np.concatenate(tables, axis=1)
-            places = storage.index(ghosts.slots_of(storage.grid, sites), np.zeros((), np.int64))
+            places = storage.places(ghosts.slots_of(storage.domain, sites), np.zeros((), np.int64))
             numbers = (np.c_[[*components]] * storage.parts + np.arange(storage.parts)).ravel()
             firsts = np.flatnonzero((lane == 0) | (np.diff(places, prepend=0) != 1))
             starts = tile // storage.part_dtype.itemsize + lane
@@ -140,8 +138,8 @@ class _Side:
 
     def copy(self, storages: Sequence[Storage], buffer: NDArray[np.uint8], out: bool) -> None:
         for slot, rows, numbers in self.copies:
-            word = _UNSIGNED[storages[slot].part_dtype.itemsize]
-            _copy(storages[slot].raw.view(word), buffer.view(word), rows, numbers, out)
+            storage = storages[slot]
+            storage.buffer.pack(storage.part_dtype.itemsize, rows, numbers, buffer, out)
 
 
 def _tiles(blocks: Blocks) -> tuple[Ints, Ints]:
@@ -150,8 +148,8 @@ def _tiles(blocks: Blocks) -> tuple[Ints, Ints]:
     firsts = np.flatnonzero(changes)
     counts = np.diff(firsts, append=len(changes))
     within = np.arange(len(changes)) - np.repeat(firsts, counts)
-    lane = within % _TILE
-    return lane, np.minimum(_TILE, np.repeat(counts, counts) - (within - lane))
+    lane = within % ABREAST
+    return lane, np.minimum(ABREAST, np.repeat(counts, counts) - (within - lane))
 
 
 def _laid_out(sizes: Ints, transfer: Ints, origin: int) -> tuple[Ints, Ints]:
@@ -165,20 +163,3 @@ def _laid_out(sizes: Ints, transfer: Ints, origin: int) -> tuple[Ints, Ints]:
 
 def _aligned(size: Any) -> Any:
     return -(-size // _ALIGNMENT) * _ALIGNMENT
-
-
-@bare_jit
-def _copy(field: NDArray[Any], buffer: NDArray[Any], rows: Ints, numbers: Ints, out: bool) -> None:
-    """A row has a place in the field, one in the buffer, the stride there, and a count of sites."""
-    target, source = (buffer, field) if out else (field, buffer)
-    for row in range(len(rows)):
-        count = rows[row, 3]
-        for n in range(len(numbers)):
-            in_field, in_buffer = rows[row, 0] + numbers[n], rows[row, 1] + n * rows[row, 2]
-            to, of = (in_buffer, in_field) if out else (in_field, in_buffer)
-            if count == _TILE:
-                for lane in range(_TILE):  # unsigned, so that numba tests for no negative index
-                    target[np.uint64(to + lane)] = source[np.uint64(of + lane)]
-            else:
-                for lane in range(count):
-                    target[np.uint64(to + lane)] = source[np.uint64(of + lane)]

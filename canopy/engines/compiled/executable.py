@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 from canopy.backends.cpu.kernel import NO_FAILURE, Kernel
 from canopy.backends.cpu.launch import Launch
 from canopy.backends.cpu.tables import copy_written
-from canopy.engines.compiled import spot_check
 from canopy.engines.compiled.halo import Halo, scheduled_reads
 from canopy.engines.compiled.planner import Course
-from canopy.engines.compiled.scatter import Scatter, TwoWriters
+from canopy.engines.compiled.scatter import Scatter
 from canopy.ir.program import Program
 from canopy.lattice.ghosts import NO_GHOSTS
 from canopy.lattice.storage import Storage
@@ -28,22 +27,22 @@ class Prepared:
         program, sites = kernel.program, sweep.sites
         wheres, asked, halo = course.wheres(inputs), course.asked, None
         if asked is not None:
-            reads = scheduled_reads(asked, sites.grid, wheres)
-            halo = Halo(sites.grid, reads, inputs.storages, kernel)
+            reads = scheduled_reads(asked, sites.domain, wheres)
+            halo = Halo(sites.domain, reads, inputs.storages, kernel)
         self.ghosts = NO_GHOSTS if halo is None else halo.ghosts
         plan = course.plan(kernel, sweep, inputs, self.ghosts)
-        self.launch, self.schedule = Launch(kernel, plan, sites.grid, halo), course.schedule
-        self.buffers = tuple(Storage(sites.grid, like) for _, like in program.buffers)
+        self.launch, self.schedule = Launch(kernel, plan, sites.domain, halo), course.schedule
+        self.buffers = tuple(Storage(sites.domain, like) for _, like in program.buffers)
         self.bill: Any = None  # the runner's
         self.scatter: Scatter | None = None
         if program.sends:
             self._plan_scatter(program, course, sweep, inputs)
         is_drawing_known = program.graph.value(program.totals[program.drew].ref) is not None
         self.totals: Callable[[], list[Any]] = self.launch.totals
-        if not len(sites):
+        if not sites.size:
             self.totals = lambda: [0] * len(program.totals) + [NO_FAILURE]
         elif halo and (program.result is not None or program.fails or not is_drawing_known):
-            self.totals = functools.partial(self.launch.shared_totals, sites.grid._scope.world)
+            self.totals = functools.partial(self.launch.shared_totals, sites.domain.world)
         contested = {
             slot
             for (slot, number), numbers in kernel.loads.items()
@@ -58,7 +57,7 @@ class Prepared:
             if program.fails or slot in contested:
                 numbers = kernel.stores[slot]
                 is_whole = len(numbers) == len(program.fields[slot].outside)
-                swaps = is_whole and len(sites) == sites.grid._size
+                swaps = is_whole and sites.size == sites.domain.size
                 self.deferred[slot] = None if swaps else np.array(numbers)
 
     def with_buffers(self, inputs: Inputs) -> Inputs:
@@ -70,10 +69,10 @@ class Prepared:
             spare, lanes = storage.spare, self.launch.kernel.lanes
             assert spare is not None
             if numbers is None:
-                storage.spare = storage.memory
+                storage.spare = storage.buffer
                 storage.adopt(spare)
             else:
-                arrays = (_by_vector(storage, x, lanes) for x in (spare.raw, storage.raw))
+                arrays = (_by_vector(storage, x, lanes) for x in (spare, storage.buffer))
                 copy_written(self.launch.plan.runs, numbers, *arrays)
         for slot in self.written:
             storages[slot].touch()
@@ -81,18 +80,15 @@ class Prepared:
             self.scatter.deliver(storages)
 
     def _plan_scatter(self, program: Program, course: Course, sweep: Sweep, inputs: Inputs) -> None:
-        storages, grid = self.with_buffers(inputs).storages, sweep.sites.grid
+        storages, domain = self.with_buffers(inputs).storages, sweep.sites.domain
         self.scatter = Scatter(program, course.wheres(inputs), storages, course.asked)
-        with grid._scope.world.together("planning writes"):
-            try:
-                self.scatter.settle()
-            except TwoWriters as clash:
-                spot_check.raise_own_error(sweep, clash.args[:2])
-                raise clash.explain(sweep.name, grid) from None
+        with domain.world.together("planning writes"):
+            self.scatter.settle(sweep)
 
 
-def _by_vector(storage: Storage, raw: NDArray[np.uint8], lanes: int) -> NDArray[Any]:
+def _by_vector(storage: Storage, buffer: Any, lanes: int) -> NDArray[Any]:
     word = min(8, lanes * storage.part_dtype.itemsize)
     numbers = storage.components * storage.parts
     words = lanes * storage.part_dtype.itemsize // word
-    return raw.view(f"u{word}").reshape(len(storage.data), numbers, storage.lanes // lanes, words)
+    raw: NDArray[Any] = buffer.raw
+    return raw.view(f"u{word}").reshape(-1, numbers, storage.lanes // lanes, words)

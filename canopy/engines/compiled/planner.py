@@ -10,7 +10,7 @@ from canopy.base.hardware import Schedule
 from canopy.engines.compiled.addresses import Addresses, Stage, stages_of
 from canopy.ir.program import Program
 from canopy.lattice.ghosts import Ghosts
-from canopy.lattice.sets import Map, SiteSet
+from canopy.lattice.sets import SiteMap, Sites
 from canopy.schedule.inspector import Asked, inspect
 from canopy.task.sweep import Sweep
 from canopy.tracing.guards import Inputs
@@ -43,7 +43,7 @@ class Course:
             return
         self.prepared, wheres = None, self.wheres(inputs)
         # A schedule is timed once, and the fields' sizes decide the tier of memory.
-        sizes = sorted((id(x.grid), x.nbytes) for x in inputs.storages)
+        sizes = sorted((id(x.domain), x.nbytes) for x in inputs.storages)
         only_this = addresses.taken is not None and object()
         key = program.itineraries, program.cost, *sizes, only_this
         if self._shared is None:
@@ -63,7 +63,10 @@ class Course:
         """Programs that differ only in their arithmetic, such as an operator and its adjoint."""
         if self._shared is None:
             return make()
-        key = key, *(weakref.ref(where) if isinstance(where, Map) else where for where in wheres)
+        key = (
+            key,
+            *(weakref.ref(where) if isinstance(where, SiteMap) else where for where in wheres),
+        )
         found: T = self._shared.get(key) or self._shared.setdefault(key, make())
         return found
 
@@ -77,11 +80,11 @@ class Planner:
     def __init__(self, workers: int) -> None:
         self._workers = workers
         self._stages: dict[Program, list[Stage]] = {}
-        self._courses: weakref.WeakKeyDictionary[SiteSet, _Courses] = weakref.WeakKeyDictionary()
+        self._courses: weakref.WeakKeyDictionary[Sites, _Courses] = weakref.WeakKeyDictionary()
 
     def stages(self, program: Program, sweep: Sweep) -> list[Stage]:
         if program not in self._stages:
-            put(self._stages, program, stages_of(program, sweep.sites.grid._layout.lanes))
+            put(self._stages, program, stages_of(program, sweep.sites.domain.layout.lanes))
         return self._stages[program]
 
     def course(self, program: Program, sweep: Sweep, inputs: Inputs) -> Course:
@@ -90,7 +93,7 @@ class Planner:
         if course is None:
             for stale in [x for x in courses if any(ref() is None for ref in x[1:])]:
                 del courses[stale]
-            world = sweep.sites.grid._scope.world
+            world = sweep.sites.domain.world
             shared = courses.shared if world.size == 1 else None
             course = Course(program, self.stages(program, sweep), shared, next(world.serials))
             put(courses, key, course)

@@ -9,25 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.base.hardware import jit
+from canopy.engines.compiled import spot_check
 from canopy.engines.compiled.exchange import Blocks, Exchange
 from canopy.engines.compiled.halo import held_coordinates
 from canopy.ir.program import Part, Program
+from canopy.lattice.box import Ints
 from canopy.lattice.ghosts import NO_GHOSTS, Ghosts
-from canopy.lattice.grid import Grid
 from canopy.lattice.storage import Storage
 from canopy.schedule.inspector import Asked
-from canopy.schedule.rounds import Ints
-from canopy.task.python_site import two_writers
-
-
-class TwoWriters(Exception):
-    """The arguments are two sites' indices, and the coordinates that both write."""
-
-    def explain(self, task_name: str, grid: Grid) -> BaseException:
-        *sites, place = self.args
-        one, other = (tuple(map(int, np.unravel_index(x, grid.shape))) for x in sites)
-        return two_writers(task_name, one, other, place)
+from canopy.task.sweep import Sweep
+from canopy.task.writes import Clash, last_writes
 
 
 class _Calls(NamedTuple):
@@ -51,25 +42,25 @@ class Scatter:
         storages: Sequence[Storage],
         asked: Asked | None,
     ) -> None:
-        grid = storages[-1].grid
-        reached = np.stack([wheres[send.route]._targets.ravel() for send in program.sends], axis=1)
+        domain = storages[-1].domain
+        reached = np.stack([wheres[send.route].indices.ravel() for send in program.sends], axis=1)
         site, send = np.nonzero(reached >= 0)
         calls, ghosts = _Calls(site, send, reached[site, send].astype(np.int64)), NO_GHOSTS
         self._exchange = None
         if asked is not None:
             calls, blocks = _dealt(program, calls, storages, asked)
             ghosts = Ghosts(blocks.sites(storages))
-            self._exchange = Exchange(grid._scope.world, blocks, storages, ghosts)
+            self._exchange = Exchange(domain.world, blocks, storages, ghosts)
         self._moves = [
             _Moves(program, calls, slot, add, storages, ghosts)
             for slot, _ in program.buffers
             for add in (False, True)
         ]
 
-    def settle(self) -> None:
-        """Keep only the last write to each place. It raises `TwoWriters`."""
+    def settle(self, sweep: Sweep) -> None:
+        """Keep only the last write to each place."""
         for moves in self._moves:
-            moves.keep_the_last()
+            moves.keep_the_last(sweep)
 
     def deliver(self, storages: Sequence[Storage]) -> None:
         if self._exchange is not None:
@@ -82,12 +73,12 @@ def _dealt(
     program: Program, calls: _Calls, storages: Sequence[Storage], asked: Asked
 ) -> tuple[_Calls, Blocks]:
     """The calls that reach this rank's sites, and the blocks that bring the remote ones."""
-    grid, world = storages[-1].grid, storages[-1].grid._scope.world
+    domain, world = storages[-1].domain, storages[-1].domain.world
     owner = np.empty_like(calls.site)
     for number, send in enumerate(program.sends):
-        target, chosen = storages[send.slot].grid, calls.send == number
+        target, chosen = storages[send.slot].domain, calls.send == number
         coords = np.unravel_index(calls.target[chosen], target.shape)
-        owner[chosen] = target._ownership.owners(coords)
+        owner[chosen] = target.partition.owner(coords)
     # The schedule has the same remote calls, round by round. By site and field, the orders agree.
     slots = np.array([send.slot for send in program.sends])[calls.send]
     remote = np.flatnonzero(owner != world.rank)
@@ -96,7 +87,7 @@ def _dealt(
     rows = rows[np.lexsort((written[asked.value[rows]], asked.site[rows]))]
     transfer = np.full_like(owner, -1)
     transfer[remote[np.lexsort((slots[remote], calls.site[remote]))]] = asked.transfer[rows]
-    site = np.ravel_multi_index(held_coordinates(grid, calls.site), grid.shape)
+    site = np.ravel_multi_index(held_coordinates(domain, calls.site), domain.shape)
     table = np.stack([site, calls.send, calls.target, transfer])
     given = [table[:, owner == rank] for rank in range(world.size)]
     table = np.concatenate(world.deal("planning messages", given), axis=1)
@@ -132,43 +123,25 @@ class _Moves:
         column = np.cumsum([0, *(len(x.components) for x in sends)])[send] + within
         components = np.array([k for x in sends for k in x.components], np.int64)[column]
         buffered = np.array([k for x in sends for k in x.buffered], np.int64)[column]
-        self._targets = field.index(ghosts.slots_of(field.grid, target), components)
-        self._sources = buffer.index(ghosts.slots_of(buffer.grid, site), buffered)
-        self._unsettled = None if add else (site, target, field.grid)
+        self._targets = field.places(ghosts.slots_of(field.domain, target), components)
+        self._sources = buffer.places(ghosts.slots_of(buffer.domain, site), buffered)
+        self._unsettled = None if add else (site, target, field.domain)
 
     def apply(self, storages: Sequence[Storage]) -> None:
         field, buffer = storages[self._slot], storages[self._buffer]
-        for part in range(field.parts):
-            target = field.data.reshape(-1)[part * field.lanes :]
-            source = buffer.data.reshape(-1)[part * buffer.lanes :]
-            _move(target, self._targets, source, self._sources, self._add)
+        for shift in range(0, field.parts * field.lanes, field.lanes):
+            moves = self._targets, buffer.buffer, self._sources
+            field.buffer.scatter(field.part_dtype, *moves, shift, self._add)
         field.touch()
 
-    def keep_the_last(self) -> None:
+    def keep_the_last(self, sweep: Sweep) -> None:
         if self._unsettled is None:
             return
-        (sites, reached, grid), self._unsettled = self._unsettled, None
-        order = np.argsort(self._targets, kind="stable")
-        repeated = np.diff(self._targets[order]) == 0
-        clashes = np.flatnonzero(repeated & (np.diff(sites[order]) != 0))
-        if clashes.size:
-            first, second = order[clashes[0] : clashes[0] + 2]
-            place = tuple(map(int, np.unravel_index(reached[first], grid.shape)))
-            raise TwoWriters(int(sites[first]), int(sites[second]), place)
-        last = order[np.append(~repeated, True)[: len(order)]]
+        (sites, reached, domain), self._unsettled = self._unsettled, None
+        try:
+            last = last_writes(self._targets, sites)
+        except Clash as clash:
+            spot_check.raise_own_error(sweep, clash.sites)
+            target = domain.geometry.coords_of(reached[clash.writes[0]])
+            raise clash.explain(sweep.name, sweep.sites.domain.geometry, target) from None
         self._targets, self._sources = self._targets[last], self._sources[last]
-
-
-@jit
-def _move(
-    target: NDArray[Any],
-    to: NDArray[np.int64],
-    source: NDArray[Any],
-    of: NDArray[np.int64],
-    add: bool,
-) -> None:
-    for n in range(len(to)):
-        if add:
-            target[to[n]] += source[of[n]]
-        else:
-            target[to[n]] = source[of[n]]

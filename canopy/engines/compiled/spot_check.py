@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from canopy.backends.cpu.buffer import HostBuffer
 from canopy.backends.cpu.kernel import NO_FAILURE, Kernel
 from canopy.backends.cpu.launch import Launch, result_of
 from canopy.backends.cpu.tables import Plan, Where, make_plan
@@ -17,8 +18,9 @@ from canopy.lattice.ghosts import NO_GHOSTS, Ghosts
 from canopy.lattice.storage import Storage
 from canopy.task import results
 from canopy.task.diagnostics import explain
-from canopy.task.python_site import Change, ConcreteSite, read_only_arguments
-from canopy.task.site import Request
+from canopy.task.executor import Request
+from canopy.task.python_site import Change, PythonExecutor, read_only_arguments
+from canopy.task.site import Site
 from canopy.task.sweep import Sweep
 from canopy.tracing.guards import Inputs
 
@@ -34,13 +36,13 @@ class OutOfReach(BaseException):
     """The task reads a site of another rank, of which there is no copy here."""
 
 
-class Probe(ConcreteSite):
+class Probe(PythonExecutor):
     """Reads straight from the fields, and changes nothing."""
 
     __slots__ = ("_ghosts", "all_finite", "changes", "returned", "scale")
 
     def __init__(self, sweep: Sweep, index: int, ghosts: Ghosts = NO_GHOSTS) -> None:
-        coords = tuple(map(int, np.unravel_index(index, sweep.sites.grid.shape)))
+        coords = tuple(map(int, np.unravel_index(index, sweep.sites.domain.shape)))
         super().__init__(sweep, coords, index)
         self._ghosts = ghosts
         self.changes: list[Change] = []
@@ -48,7 +50,7 @@ class Probe(ConcreteSite):
         self.all_finite = True  # the engines need agree on finite values only
         with read_only_arguments(sweep) as arguments, warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            coroutine = self._run(*arguments)
+            coroutine = self.run(Site(sweep.grid, self), arguments)
             try:
                 contextvars.copy_context().run(coroutine.send, None)
             except StopIteration as end:
@@ -59,14 +61,14 @@ class Probe(ConcreteSite):
             finally:
                 coroutine.close()
 
-    def _fetch(self, requests: list[Request]) -> Generator[Any, Any, list[Any]]:
+    def fetch(self, requests: list[Request]) -> Generator[Any, Any, list[Any]]:
         found = []
         for field, address in requests:
-            coords = self._reach(field, address)
+            coords = self.reach(field, address)
             value = (
-                field._outside()
+                field.outside()
                 if coords is None
-                else self._value_at(field._storage, coords)[field._components]
+                else self._value_at(field.storage, coords)[field.components]
             )
             self.scale = max(self.scale, _size(value))
             self.all_finite &= bool(np.isfinite(value).all())
@@ -74,41 +76,41 @@ class Probe(ConcreteSite):
         yield from ()
         return found
 
-    def _post(self, change: Change) -> None:
+    def post(self, change: Change) -> None:
         self.changes.append(change)
 
     def final_value(self, storage: Storage) -> Any:
         value = self._value_at(storage, self.coords)
         for change in sorted(self.changes, key=lambda change: change.add):
-            if change.field._storage is storage and change.add:
-                np.add.at(value, change.field._components, change.value)
-            elif change.field._storage is storage:
-                value[change.field._components] = change.value
+            if change.view.storage is storage and change.add:
+                np.add.at(value, change.view.components, change.value)
+            elif change.view.storage is storage:
+                value[change.view.components] = change.value
         return value
 
     def sent(self, written: list[Storage]) -> list[tuple[Any, Any]]:
         """Where each change to any other field goes, and its values."""
         sent = []
         for _, field, target, value, add in self.changes:
-            if value.size and field._storage not in written:
-                index = np.ravel_multi_index(target, field.grid.shape)
+            if value.size and field.storage not in written:
+                index = np.ravel_multi_index(target, field.domain.shape)
                 sent.append(
-                    ((id(field._storage), index, add, *field._components.flat), value.ravel())
+                    ((id(field.storage), index, add, *field.components.flat), value.ravel())
                 )
         return _by_field(sent)
 
     def _value_at(self, storage: Storage, coords: tuple[Any, ...]) -> Any:
-        slot = self._ghosts.slots_at(storage.grid, coords)
-        if not 0 <= slot < len(storage.data) * storage.lanes:
+        slot = self._ghosts.slots_at(storage.domain, coords)
+        if not 0 <= slot < storage.buffer.nbytes // storage.site_bytes:
             raise OutOfReach
         return storage.get(slot, np.arange(storage.components))
 
 
 def raise_own_error(sweep: Sweep, indices: Iterable[int], ghosts: Ghosts = NO_GHOSTS) -> None:
     """Run the real task at those of these sites that are held here, for what it may raise."""
-    grid = sweep.sites.grid
+    domain = sweep.sites.domain
     for index in indices:
-        if grid._layout.box.holds(np.unravel_index(index, grid.shape)):
+        if domain.held.holds(np.unravel_index(index, domain.shape)):
             with contextlib.suppress(OutOfReach):
                 Probe(sweep, index, ghosts)
 
@@ -117,7 +119,7 @@ def disagreement(
     kernel: Kernel, plan: Plan, wheres: list[Where], sweep: Sweep, inputs: Inputs, ghosts: Ghosts
 ) -> tuple[int, ...] | None:
     """A site, out of a few, where the kernel and the real task differ beyond rounding."""
-    grid, precision = sweep.sites.grid, float(np.finfo(kernel.precision).eps)
+    domain, precision = sweep.sites.domain, float(np.finfo(kernel.precision).eps)
 
     @functools.cache
     def jittered() -> list[Kernel]:
@@ -131,9 +133,9 @@ def disagreement(
         computed = run(kernel)
         if computed is None:
             continue
-        coords = grid._layout.site_in(slot)
+        coords = domain.layout.site_in(slot)
         try:
-            probe = Probe(sweep, int(np.ravel_multi_index(coords, grid.shape)), ghosts)
+            probe = Probe(sweep, int(np.ravel_multi_index(coords, domain.shape)), ghosts)
         except OutOfReach:
             return coords
         written = [inputs.storages[n] for n in kernel.stores if n < kernel.program.first_buffer]
@@ -153,22 +155,25 @@ def _run_one_site(
 ) -> Parts | None:
     """What the site returns, leaves in each written field, and sends; None if it fails."""
     written = {n: inputs.storages[n] for n in kernel.stores}
-    groups = {n: storage.data[slot // storage.lanes].copy() for n, storage in written.items()}
+    groups = {
+        n: HostBuffer(x.buffer.raw.reshape(-1, x.lanes * x.site_bytes)[slot // x.lanes].copy())  # type: ignore[attr-defined]
+        for n, x in written.items()
+    }
     # Aim each store so that this one group of sites lands in the small buffer.
-    targets = {n: x.ctypes.data - slot // x.shape[-1] * x.nbytes for n, x in groups.items()}
-    launch = Launch(kernel, plan, sweep.sites.grid)
+    targets = {n: x.address - slot // written[n].lanes * x.nbytes for n, x in groups.items()}
+    launch = Launch(kernel, plan, sweep.sites.domain)
     launch.run(sweep, inputs, targets, workers=1)
     totals = launch.totals()
     if totals[-1] != NO_FAILURE:
         return None
     values = {
-        n: storage.pick(groups[n], np.array(slot % storage.lanes), np.arange(storage.components))
+        n: storage.get(np.array(slot % storage.lanes), np.arange(storage.components), groups[n])
         for n, storage in written.items()
     }
-    program, layout, sent = kernel.program, sweep.sites.grid._layout, []
+    program, layout, sent = kernel.program, sweep.sites.domain.layout, []
     held = tuple(np.subtract(layout.site_in(slot), layout.box.start))
     for send in program.sends:
-        target = int(wheres[send.route]._targets[held])
+        target = int(wheres[send.route].indices[held])
         if target >= 0:
             place = id(inputs.storages[send.slot]), target, send.add, *send.components
             sent.append((place, values[program.buffer_of(send)][send.buffered]))

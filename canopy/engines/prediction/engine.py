@@ -48,9 +48,9 @@ class Predictor:
     def _any(self, total: int, program: Program, sweep: Sweep, inputs: Inputs) -> bool | None:
         """Whether a flag is set at any site; None if only values could tell."""
         ref = program.totals[total].ref
-        if program.graph.value(ref) is not None or not len(sweep.sites):
-            return bool(ref) and bool(len(sweep.sites))
-        stage = Stage(program, [ref], sweep.sites.grid._layout.lanes)
+        if program.graph.value(ref) is not None or not sweep.sites.size:
+            return bool(ref) and bool(sweep.sites.size)
+        stage = Stage(program, [ref], sweep.sites.domain.layout.lanes)
         if not self._can_run(stage):
             return None
         return bool(stage.run(stage.launch(sweep, [], inputs), sweep, inputs, 1).max() > 0)

@@ -22,8 +22,8 @@ from canopy.job.checkpoint import members
 from canopy.job.files import atomic_write
 from canopy.job.job import Job
 from canopy.lattice import values
-from canopy.lattice.field import Field
-from canopy.lattice.grid import Grid
+from canopy.lattice.handles import Field, Grid, domain_of, view_of
+from canopy.lattice.view import View
 
 VERSION = 1
 INDEX = "checkpoint.json"
@@ -44,7 +44,7 @@ def save_checkpoint(path: str | os.PathLike[str], job: Job, /, **state: Any) -> 
     _check_call("save_checkpoint", path, job)
     with job._world.together("save_checkpoint()"):
         contents = _contents(job, state)
-    fields = {name: x._identity() for name, x in state.items() if isinstance(x, Field)}
+    fields = {name: view_of(x).identity() for name, x in state.items() if isinstance(x, Field)}
     if any(other != fields for other in job._world.gather("save_checkpoint()", fields)):
         raise CanopyError("The ranks call save_checkpoint() with different fields.")
     with atomic_write(path, job) as file:
@@ -87,7 +87,7 @@ def _check_call(function: str, path: object, job: object) -> None:
         raise PredictionError("A prediction has no values, so it takes no checkpoints.")
 
 
-def _contents(job: Job, state: dict[str, Any]) -> dict[str, bytes | Field]:
+def _contents(job: Job, state: dict[str, Any]) -> dict[str, bytes | View]:
     grids: list[Grid] = []
     entries = {name: _describe(name, value, job, grids) for name, value in state.items()}
     index = {
@@ -95,13 +95,18 @@ def _contents(job: Job, state: dict[str, Any]) -> dict[str, bytes | Field]:
         "version": VERSION,
         "seed": job.seed,
         "random_epoch": job.random_epoch,
-        "grids": [{"shape": grid.shape, "periodic": grid._periodic} for grid in grids],
+        "grids": [
+            {"shape": grid.shape, "periodic": domain_of(grid).geometry.periodic} for grid in grids
+        ],
         "entries": entries,
     }
-    contents: dict[str, bytes | Field] = {INDEX: json.dumps(index, default=_json_number).encode()}
+    contents: dict[str, bytes | View] = {INDEX: json.dumps(index, default=_json_number).encode()}
     for name, value in state.items():
         if isinstance(value, Field):
-            contents |= {f"{name}.outside.npy": _npy(value._outside()), f"{name}.npy": value}
+            contents |= {
+                f"{name}.outside.npy": _npy(view_of(value).outside()),
+                f"{name}.npy": view_of(value),
+            }
         elif entries[name]["kind"] != "json":
             contents[f"{name}.npy"] = _npy(np.asarray(value))
     return contents
@@ -129,7 +134,7 @@ def _describe(name: str, value: Any, job: Job, grids: list[Grid]) -> dict[str, A
 
 
 def _check_own(name: str, field: Any, job: Job) -> None:
-    if not isinstance(field, Field) or field.grid._scope is not job._scope:
+    if not isinstance(field, Field) or view_of(field).domain.scope is not job._scope:
         raise CanopyError(f"{name} is not a field of this job.")
 
 
@@ -170,7 +175,7 @@ def _read(
         with world.together(call):
             fields = _blank_fields(index, state, job, into)
         for name, field in fields.items():
-            members.read_field(file, world, state[name][0], field)
+            members.read_field(file, world, state[name][0], view_of(field))
     return index, state | fields
 
 

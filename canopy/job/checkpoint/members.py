@@ -19,7 +19,7 @@ from canopy.base.records import npy_header, write_runs
 from canopy.job.checkpoint import crc
 from canopy.lattice import values
 from canopy.lattice.box import Box
-from canopy.lattice.field import Field
+from canopy.lattice.view import View
 from canopy.ranks.world import World
 
 _LOCAL_HEADER = struct.Struct("<26x2H")  # it ends in the lengths of the name and the extra field
@@ -35,12 +35,12 @@ class Stored(NamedTuple):
     offset: int  # of the numbers in the file
 
 
-def write_all(file: BinaryIO, world: World, members: Mapping[str, bytes | Field]) -> None:
+def write_all(file: BinaryIO, world: World, members: Mapping[str, bytes | View]) -> None:
     """Fill a file that all ranks have open. The first rank's `bytes` are the ones that count."""
     call = "save_checkpoint()"
-    fields = {name: x for name, x in members.items() if isinstance(x, Field)}
+    fields = {name: x for name, x in members.items() if isinstance(x, View)}
     starts = {name: x for name, x in members.items() if isinstance(x, bytes)}
-    starts |= {name: npy_header(x.grid.shape + x.shape, x.dtype) for name, x in fields.items()}
+    starts |= {name: npy_header(x.domain.shape + x.shape, x.dtype) for name, x in fields.items()}
     infos, offsets, end = [], {}, 0
     for name in members:
         info = zipfile.ZipInfo(name)
@@ -84,10 +84,10 @@ def find(archive: zipfile.ZipFile, file: BinaryIO, name: str) -> Stored:
     return Stored(info, shape, dtype, file.read(header_size), file.tell())
 
 
-def read_field(file: BinaryIO, world: World, stored: Stored, field: Field) -> None:
+def read_field(file: BinaryIO, world: World, stored: Stored, field: View) -> None:
     """Fill a new field. Together the ranks verify the very bytes that they have read."""
     call, own = "load_checkpoint()", []
-    slabs = values.slabs(field.grid._layout.box, field.shape)
+    slabs = field.slabs(field.domain.held)
 
     def next_slab(*_: object) -> NDArray[Any]:
         slab = next(slabs)
@@ -101,33 +101,33 @@ def read_field(file: BinaryIO, world: World, stored: Stored, field: Field) -> No
         return piece
 
     with world.together(call):
-        field._copy_in(next_slab)
+        field.copy_in(next_slab)
     if _whole_crc(stored.info, stored.header, world.gather(call, _xor(own))) != stored.info.CRC:
         raise ValueError(f"the CRC of {stored.info.filename} fails")
 
 
-def _write_sites(file: BinaryIO, offset: int, field: Field) -> int:
+def _write_sites(file: BinaryIO, offset: int, field: View) -> int:
     """Returns their part of the CRC."""
     own = []
-    for slab in values.slabs(field.grid._layout.box, field.shape):
-        places, runs = _runs(field, slab, field._copy_out(slab))
+    for slab in field.slabs(field.domain.held):
+        places, runs = _runs(field, slab, field.copy_out(slab))
         write_runs(file, offset + places, runs)
         own.append(_part_of_crc(field, places, runs))
     return _xor(own)
 
 
 def _runs(
-    field: Field, slab: Box, piece: NDArray[Any]
+    field: View, slab: Box, piece: NDArray[Any]
 ) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
     """Where each unbroken run of a slab begins among the field's bytes, and a view of its own."""
-    shape = field.grid.shape
+    shape = field.domain.shape
     cut = max((mu for mu, extent in enumerate(shape) if slab.shape[mu] < extent), default=0)
     firsts: Any = (*slab.coordinates()[:cut], *slab.start[cut:])
-    places = np.ravel(np.ravel_multi_index(firsts, shape)).astype(np.int64) * field._nbytes
+    places = np.ravel(np.ravel_multi_index(firsts, shape)).astype(np.int64) * field.nbytes
     return places, piece.reshape(len(places), -1).view(np.uint8)
 
 
-def _part_of_crc(field: Field, places: NDArray[np.int64], runs: NDArray[np.uint8]) -> int:
+def _part_of_crc(field: View, places: NDArray[np.int64], runs: NDArray[np.uint8]) -> int:
     return crc.combined(list(map(zlib.crc32, runs)), _size(field) - places - runs.shape[1])
 
 
@@ -139,8 +139,8 @@ def _xor(parts: Iterable[int]) -> int:
     return functools.reduce(operator.xor, parts, 0)
 
 
-def _size(field: Field) -> int:
-    return field.grid._size * field._nbytes
+def _size(field: View) -> int:
+    return field.domain.size * field.nbytes
 
 
 def _read_header(archive: zipfile.ZipFile, member: IO[bytes]) -> tuple[Any, np.dtype[Any]]:

@@ -8,8 +8,7 @@ from numpy.typing import DTypeLike
 
 from canopy.job.job import Job
 from canopy.lattice import memory
-from canopy.lattice.field import Field
-from canopy.lattice.grid import Grid
+from canopy.lattice.handles import Field, Grid, domain_of
 from canopy.study.calibration import tasks
 from canopy.task.sweep import Task
 
@@ -45,7 +44,7 @@ def working_sets(workers: int, room: int) -> list[int]:
 
 def room() -> int:
     """The memory that one rank may use."""
-    return memory._limit()[0]
+    return memory.limit()[0]
 
 
 def jobs(**settings: Any) -> tuple[Job, Job]:
@@ -118,7 +117,9 @@ def _grid(job: Job, *shape: int) -> Grid:
 
 def _fields(grid: Grid, count: int, shape: Any, dtype: DTypeLike = float) -> tuple[Field, ...]:
     fields = tuple(grid.field(shape, dtype) for _ in range(count))
-    for field in () if grid._scope.predict else fields:  # unwritten pages are all one page
+    for field in (
+        () if domain_of(grid).scope.predict else fields
+    ):  # unwritten pages are all one page
         field.assign(1)
     return fields
 

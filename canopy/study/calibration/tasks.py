@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from canopy.lattice.field import Field
+from canopy.lattice.handles import Field
 from canopy.task.site import Site
 from canopy.tracing.capture import purity
 

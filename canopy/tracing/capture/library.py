@@ -15,9 +15,7 @@ from typing import Any
 import numpy as np
 
 from canopy.ir.builder import FALSE
-from canopy.lattice.field import Field
-from canopy.lattice.grid import Grid
-from canopy.lattice.sets import Map, SiteSet
+from canopy.lattice.handles import Field, Grid, Map, SiteSet
 from canopy.task.site import Site
 from canopy.tracing.capture.purity import is_library_code
 from canopy.tracing.control import merging
@@ -195,7 +193,7 @@ def _real(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_real, value))
     if isinstance(value, Refused):
-        value._refuse()
+        Refused.refuse_use(value)
     if isinstance(value, Call):
         return value.real
     return value._real_ if isinstance(value, ClassProxy) else value
@@ -204,7 +202,7 @@ def _real(value: Any) -> Any:
 def _kind(value: Any) -> type:
     """The type that the real task sees."""
     if isinstance(value, Refused):
-        value._refuse()
+        Refused.refuse_use(value)
     if isinstance(value, Proxy):
         return value._type_._real_ if isinstance(value, Instance) else type(value._real_)
     if isinstance(value, Symbolic):

@@ -15,9 +15,7 @@ import numpy as np
 
 from canopy.base.unknown import Unknown
 from canopy.lattice import values
-from canopy.lattice.field import Field
-from canopy.lattice.grid import Grid
-from canopy.lattice.sets import Map, SiteSet
+from canopy.lattice.handles import Field, Grid, Map, SiteSet, site_map_of, view_of
 from canopy.tracing.capture import purity, scopes
 from canopy.tracing.capture.containers import FrozenDict, FrozenList, FrozenSet
 from canopy.tracing.capture.library import Library
@@ -29,12 +27,20 @@ from canopy.tracing.rules.indexing import SHORT_AXIS
 from canopy.tracing.tracer import BOOLS, Tracer
 from canopy.tracing.values.lifting import lift
 from canopy.tracing.values.proxies import ClassProxy, Instance, Proxy, RecordMember
-from canopy.tracing.values.stand_ins import Refused, TracedField, TracedMap, changes_outside, refuse
+from canopy.tracing.values.stand_ins import (
+    Refused,
+    TracedField,
+    TracedMap,
+    TracedView,
+    changes_outside,
+    refuse,
+)
 from canopy.tracing.values.uniform import Uniform
 
 MAX_ITEMS = 4096
 MAX_FOLDED_ARRAY = 1024  # a larger array is read at run time, not built into the code
 
+_CACHED = type(functools.cache(len))
 _DICTS = (dict, collections.OrderedDict, types.MappingProxyType)
 
 
@@ -162,19 +168,20 @@ class Mirror:
 
     def _field(self, field: Field, source: Source) -> Any:
         self.guards.same_type(source.name, field)
-        self.guards.equal(f"{source.name}._signature", field._signature)
-        name = self.guards.let(f"{source.name}._storage")
-        first = self.storages.setdefault(field._storage, name)
+        view = view_of(field)
+        behind = self.guards.let(f"{self.guards.constant(view_of)}({source.name})")
+        self.guards.equal(f"{behind}.signature", view.signature)
+        name = self.guards.let(f"{behind}.storage")
+        first = self.storages.setdefault(view.storage, name)
         if first != name:
             self.guards.check(f"{name} is {first}")
         if id(field) in self._by_identity:
             _, same, copy = self._by_identity[id(field)]
             self.guards.check(f"{source.name} is {same}")
             return copy
-        slot = list(self.storages).index(field._storage)
-        return self._remember(
-            field, source, TracedField(weakref.proxy(field._storage), field._components, slot)
-        )
+        slot = list(self.storages).index(view.storage)
+        traced = TracedView(weakref.proxy(view.storage), view.components, slot)
+        return self._remember(field, source, TracedField(field.grid, traced))
 
     def _sequence(self, items: Any, source: Source) -> list[Any]:
         self._check_length(items, source)
@@ -194,8 +201,8 @@ class Mirror:
         if kind is Map:
             grids = f"({source.name}.grid, {source.name}.target)"
             self.guards.equal(grids, (value.grid, value.target))
-            self.maps.append(source.name)
-            return TracedMap(value, len(self.maps) - 1)
+            self.maps.append(f"{self.guards.constant(site_map_of)}({source.name})")
+            return Map(value.grid, value.target, TracedMap(site_map_of(value), len(self.maps) - 1))
         if kind is functools.partial:
             function = self.attribute(value, source, "func")
             args, keywords = (self.attribute(value, source, part) for part in ("args", "keywords"))
@@ -205,7 +212,7 @@ class Mirror:
             return scopes.Scratch(self, value, source)
         if isinstance(value, types.ModuleType):
             return Proxy(self, value, source)
-        if isinstance(value, functools._lru_cache_wrapper):
+        if isinstance(value, _CACHED):
             return scopes.Cached(self, value, source)
         if kind is types.FunctionType and not purity.is_library_code(value):
             return self._function(value, source)

@@ -55,7 +55,7 @@ class Scratch:
         return Refused(lambda: Untraceable("resets a ContextVar", "Each site has its own."))
 
     def reset(self, token: Refused) -> None:
-        token._refuse()
+        Refused.refuse_use(token)
 
     def get(self, *default: Any) -> Any:
         if self._real in self._tracer.context:

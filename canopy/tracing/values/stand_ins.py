@@ -7,9 +7,10 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.lattice.field import Field
-from canopy.lattice.sets import Map
+from canopy.lattice.handles import Field
+from canopy.lattice.sets import SiteMap
 from canopy.lattice.storage import Storage
+from canopy.lattice.view import View
 from canopy.tracing.refusal import Signal, Untraceable
 from canopy.tracing.values.lifting import plain
 from canopy.tracing.values.symbolic import OPERATORS
@@ -47,14 +48,14 @@ class Refused:
     def __init__(self, signal: Callable[[], Signal]) -> None:
         object.__setattr__(self, "_signal", signal)
 
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def refuse_use(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise self._signal()
 
-    __getattr__ = __setattr__ = __delattr__ = _refuse
+    __getattr__ = __setattr__ = __delattr__ = refuse_use
 
 
 for _name in SPECIAL_METHODS:
-    setattr(Refused, _name, Refused._refuse)
+    setattr(Refused, _name, Refused.refuse_use)
 
 
 def refuse(value: Any) -> Refused:
@@ -78,12 +79,23 @@ def _full_name(value: Any) -> str:
     return f"{module}.{value.__name__}"
 
 
-class TracedField(Field):
-    __slots__ = ("_slot",)
+class TracedView(View):
+    """A view that knows its storage's `slot` among the trace's inputs."""
+
+    __slots__ = ("slot",)
 
     def __init__(self, storage: Storage, components: NDArray[np.int64], slot: int) -> None:
         super().__init__(storage, components)
-        self._slot = slot
+        self.slot = slot
+
+    def part(self, components: NDArray[np.int64]) -> "TracedView":
+        return TracedView(self.storage, components, self.slot)
+
+
+class TracedField(Field):
+    """A field that may be indexed by a parameter, and whose values only the site can reach."""
+
+    __slots__ = ()
 
     def to_numpy(self) -> NoReturn:
         raise Untraceable("calls field.to_numpy()", "Use site.read.")
@@ -94,13 +106,12 @@ class TracedField(Field):
     def __getitem__(self, index: Any) -> "TracedField":
         return super().__getitem__(plain(index))
 
-    def _view(self, components: NDArray[np.int64]) -> "TracedField":
-        return TracedField(self._storage, components, self._slot)
 
+class TracedMap(SiteMap):
+    """A map that knows its `slot` among the trace's inputs."""
 
-class TracedMap(Map):
-    __slots__ = ("_slot",)
+    __slots__ = ("slot",)
 
-    def __init__(self, real: Map, slot: int) -> None:
-        super().__init__(real._grid, real._target, real._targets)
-        self._slot = slot
+    def __init__(self, real: SiteMap, slot: int) -> None:
+        super().__init__(real.domain, real.target, real.indices)
+        self.slot = slot

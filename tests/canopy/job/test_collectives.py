@@ -245,7 +245,7 @@ def test_a_mistake_is_named_and_changes_nothing(call, words):
     job = canopy.Job(nodes=2)
     u = job.grid(4).from_numpy(np.arange(4.0))
     with pytest.raises(canopy.CanopyError, match=words):
-        eval(call, vars(collectives) | {"job": job, "u": u})
+        eval(call, vars(collectives) | {"Job": canopy.Job, "job": job, "u": u})
     assert (u.to_numpy().tolist(), job.report().collectives) == ([0, 1, 2, 3], 0)
 
 

@@ -9,7 +9,8 @@ import pytest
 import canopy
 from canopy.engines.compiled.engine import Prepared
 from canopy.job.ledger import Bill
-from canopy.lattice.sets import Map, SiteSet
+from canopy.lattice.handles import view_of
+from canopy.lattice.sets import SiteMap, Sites
 from machine import Schedule
 from tests.canopy.common import copy, noise, value
 
@@ -43,9 +44,9 @@ def test_a_dropped_field_is_freed_at_once(engine, task, no_collector):
     grid = job.grid(8)
     job.sweep(task, grid.field(2), grid.field(2))
     u, v = grid.field(2), grid.field(2)
-    memory = [weakref.ref(x._storage.raw.base) for x in (u, v)]
+    memory = [weakref.ref(view_of(x).storage.buffer.raw.base) for x in (u, v)]
     job.sweep(task, u, v)
-    memory += [weakref.ref(u._storage.raw.base), weakref.ref(u)]
+    memory += [weakref.ref(view_of(u).storage.buffer.raw.base), weakref.ref(u)]
     del u, v
     assert [ref() is None for ref in memory] == [True] * 4
 
@@ -54,7 +55,7 @@ def test_a_large_field_is_freed_at_once_even_after_a_first_trace(no_collector):
     job = canopy.Job(engine="compiled")
     u = job.grid(4096).field(1024)
     job.sweep(choose, u[:2], u[2:4])
-    memory = weakref.ref(u._storage)
+    memory = weakref.ref(view_of(u).storage)
     del u
     assert memory() is None
 
@@ -75,7 +76,7 @@ def test_a_field_that_only_a_closure_holds_is_freed_with_it(job):
     grid = job.grid(4)
     field = grid.field()
     job.sweep(task_for(field), over=grid)
-    memory = weakref.ref(field._storage)
+    memory = weakref.ref(view_of(field).storage)
     del field
     gc.collect()
     assert memory() is None
@@ -94,7 +95,7 @@ def test_a_dropped_job_is_freed_with_its_grids(engine):
 def census():
     gc.collect()
     kinds = [type(x) for x in gc.get_objects()]
-    return np.array([kinds.count(kind) for kind in (SiteSet, Map, Prepared, Schedule, Bill)])
+    return np.array([kinds.count(kind) for kind in (Sites, SiteMap, Prepared, Schedule, Bill)])
 
 
 def test_fresh_subsets_and_maps_do_not_pile_up(job):

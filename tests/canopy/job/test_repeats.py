@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import canopy
+from canopy.lattice.handles import view_of
 from tests.canopy.common import model_figures, noise
 
 GAIN = 2.0
@@ -77,7 +78,7 @@ def test_a_repeat_keeps_no_field_or_set_alive():
     u, sites = grid.field(), grid.subset(lambda x, y: x < 1)
     for _ in range(4):
         job.sweep(stir, u, 0.5, over=sites)
-    gone = weakref.ref(u._storage), weakref.ref(sites)
+    gone = weakref.ref(view_of(u).storage), weakref.ref(sites)
     del u, sites
     gc.collect()
     assert [ref() for ref in gone] == [None, None]

@@ -7,6 +7,7 @@ import pytest
 import canopy
 from canopy import CanopyError
 from canopy.lattice import values
+from canopy.lattice.handles import domain_of
 from tests.canopy.common import DTYPES, noise, numbered
 
 
@@ -42,8 +43,8 @@ def test_every_site_has_its_own_slot(shape, width, monkeypatch):
     grid = canopy.Job().grid(shape)
     field, array = numbered(grid, (2,), complex)
     assert np.array_equal(field.to_numpy(), array)
-    slots = grid._layout.slots_at(tuple(np.indices(shape))).ravel().tolist()
-    assert [grid._layout.site_in(slot) for slot in slots] == list(np.ndindex(shape))
+    slots = domain_of(grid).layout.slots_at(tuple(np.indices(shape))).ravel().tolist()
+    assert [domain_of(grid).layout.site_in(slot) for slot in slots] == list(np.ndindex(shape))
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ def system(tmp_path, monkeypatch):
     monkeypatch.setattr(memory, "_OWN_GROUPS", tmp_path / "own")
     monkeypatch.setattr(memory, "_GROUPS", tmp_path)
     monkeypatch.setattr(memory, "_held", type(memory._held)())
-    monkeypatch.setattr(memory, "_limit", memory._limit.__wrapped__)
+    monkeypatch.setattr(memory, "limit", memory.limit.__wrapped__)
     return describe
 
 

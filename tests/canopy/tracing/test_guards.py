@@ -12,6 +12,7 @@ import pytest
 
 from canopy.backends.cpu.kernel import Kernel
 from canopy.engines.compiled import spot_check
+from canopy.lattice.handles import view_of
 from tests.canopy.tracing.harness import Pair, Run, sample
 
 WORLD = """
@@ -191,7 +192,7 @@ def test_tracing_does_not_keep_a_field_alive():
 
     run = Run("compiled", sample())
     field = run.grid.field()
-    storage = weakref.ref(field._storage)
+    storage = weakref.ref(view_of(field).storage)
     run.sweep(task, field)
     del field
     gc.collect()

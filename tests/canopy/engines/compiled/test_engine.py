@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import canopy
 from canopy.backends.cpu import tables
 from canopy.engines.compiled import spot_check
+from canopy.lattice.handles import domain_of, view_of
 from tests.canopy.common import boundaries, copy, noise, numbered, offsets, shifted, value
 
 WIDTHS = ["16", "32", "64"]
@@ -43,7 +44,7 @@ def test_shifts_at_every_width(width, source, target, shape, data):
     boundary, step = data.draw(boundaries(len(shape))), data.draw(offsets(len(shape)))
     job = canopy.Job(engine="compiled")
     grid, array = job.grid(shape, boundary), noise((*shape, 2), source)
-    assert grid._layout.lanes == width // 4
+    assert domain_of(grid).layout.lanes == width // 4
     mask = noise(shape, int) < data.draw(st.sampled_from([100, 50]))
     over = grid if mask.all() else grid.subset(mask)
     u = grid.from_numpy(array, outside=[3, 4])
@@ -61,11 +62,11 @@ def test_a_checkerboard_update_at_every_width(job, width, shape):
     grid, coords = job.grid(shape), np.indices(shape)
     u, array = numbered(grid)
     for parity, over in enumerate([grid.even, grid.odd]):
-        address = u._storage.address
+        address = view_of(u).storage.buffer.address
         job.sweep(gauss_seidel, u, over=over)
         around = sum(shifted(array, step) for step in grid.neighbors)
         array = np.where(coords.sum(axis=0) % 2 == parity, around + coords[0], array)
-        assert u._storage.address == address and u._storage.spare is None
+        assert view_of(u).storage.buffer.address == address and view_of(u).storage.spare is None
     assert np.array_equal(u.to_numpy(), array)
 
 
@@ -82,11 +83,11 @@ def test_maps_between_grids_of_any_two_widths(job, width, far_width, dtype, monk
 
 
 def how_written(job, field, *sweep, **options):
-    address = field._storage.address
+    address = view_of(field).storage.buffer.address
     job.sweep(*sweep, **options)
-    if field._storage.address != address:
+    if view_of(field).storage.buffer.address != address:
         return "swapped"
-    return "copied back" if field._storage.spare else "in place"
+    return "copied back" if view_of(field).storage.spare else "in place"
 
 
 async def guarded_copy(site, source, target):
@@ -137,7 +138,7 @@ def test_fields_of_one_size_share_spare_memory_without_mixing(job):
 @pytest.mark.parametrize("engine", ["compiled", "auto"])
 def test_a_kernel_that_disagrees_with_its_task_is_not_used(engine, monkeypatch):
     def disagreement(kernel, plan, wheres, sweep, inputs, ghosts):
-        return (0,) if len(sweep.sites) else None
+        return (0,) if sweep.sites.size else None
 
     monkeypatch.setattr(spot_check, "disagreement", disagreement)
     job = canopy.Job(engine=engine)

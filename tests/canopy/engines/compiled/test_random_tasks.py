@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import canopy
+from canopy.lattice.handles import domain_of
 from tests.canopy.tracing.harness import Pair, sample
 
 REALS, INTEGERS, VECTORS = ["a", "b", "c"], ["i", "j"], ["u", "w"]
@@ -145,5 +146,5 @@ def test_without_source(seed):
 @pytest.mark.parametrize("seed", range(200, 204))
 def test_each_vector_width(width, seed, tmp_path, monkeypatch):
     monkeypatch.setenv("CANOPY_VECTOR_BYTES", str(width))
-    assert canopy.Job().grid((16, 16))._layout.lanes * 4 == width
+    assert domain_of(canopy.Job().grid((16, 16))).layout.lanes * 4 == width
     check(seed, tmp_path / "task.py")

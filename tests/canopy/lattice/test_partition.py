@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import canopy
-from canopy.lattice.partition import Ownership
+from canopy.lattice.partition import Partition
 from tests.canopy import oracle
 from tests.canopy.common import boundaries, lattices
 
@@ -18,7 +18,7 @@ from tests.canopy.common import boundaries, lattices
 @settings(max_examples=50)
 def test_the_boxes_of_the_nodes_hold_the_sites_of_the_formula(lattice):
     shape, nodes = lattice
-    ownership, boxed = Ownership(shape, nodes), np.full(shape, -1)
+    ownership, boxed = Partition(shape, nodes), np.full(shape, -1)
     for rank in range(math.prod(nodes)):
         assert np.all(boxed[ownership.box(rank).slices] == -1)
         boxed[ownership.box(rank).slices] = rank

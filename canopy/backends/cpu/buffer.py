@@ -1,0 +1,97 @@
+"""Fields in the host's own memory."""
+
+import functools
+import os
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from canopy.base.errors import CanopyError
+from canopy.base.hardware import bare_jit, jit
+from canopy.lattice import memory
+from canopy.lattice.buffer import ABREAST, Buffer, Device, Places
+
+_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
+
+
+class HostBuffer(Buffer):
+    """A buffer that NumPy sees too, as the bytes `raw`."""
+
+    __slots__ = ("raw",)
+
+    def __init__(self, raw: NDArray[np.uint8]) -> None:
+        self.raw, self.address, self.nbytes = raw, raw.ctypes.data, len(raw)
+
+    def take(self, dtype: np.dtype[Any], places: Places, shift: int = 0) -> NDArray[Any]:
+        return np.asarray(self.raw.view(dtype)[shift:].take(places))
+
+    def put(self, dtype: np.dtype[Any], places: Places, values: Any, shift: int = 0) -> None:
+        self.raw.view(dtype)[shift:][places] = values
+
+    def fill(self, byte: int) -> None:
+        self.raw.fill(byte)
+
+    def copy_from(self, source: Self, nbytes: int) -> None:
+        self.raw[:nbytes] = source.raw[:nbytes]
+
+    def scatter(
+        self, dtype: np.dtype[Any], places: Places, source: Self, of: Places, shift: int, add: bool
+    ) -> None:
+        _scatter(self.raw.view(dtype)[shift:], places, source.raw.view(dtype)[shift:], of, add)
+
+    def pack(
+        self, width: int, rows: Places, numbers: Places, message: NDArray[np.uint8], out: bool
+    ) -> None:
+        _pack(self.raw.view(_UNSIGNED[width]), message.view(_UNSIGNED[width]), rows, numbers, out)
+
+
+class Host(Device):
+    """The host's memory, laid out for its vector unit."""
+
+    def allocate(self, nbytes: int, room: int = 0) -> HostBuffer:
+        return HostBuffer(memory.allocate(nbytes, room))
+
+    def vector_bytes(self) -> int:
+        """The host's vector width, unless the variable CANOPY_VECTOR_BYTES forces another."""
+        forced = os.environ.get("CANOPY_VECTOR_BYTES")
+        if not forced:
+            return _host_vector_bytes()
+        if forced not in ("16", "32", "64"):
+            raise CanopyError(f"CANOPY_VECTOR_BYTES must be 16, 32 or 64, not {forced!r}.")
+        return int(forced)
+
+
+@functools.cache
+def _host_vector_bytes() -> int:
+    import llvmlite.binding as llvm
+
+    features = llvm.get_host_cpu_features()
+    return 64 if features.get("avx512f") else 32 if features.get("avx2") else 16
+
+
+@jit
+def _scatter(target: NDArray[Any], to: Places, source: NDArray[Any], of: Places, add: bool) -> None:
+    for n in range(len(to)):
+        if add:
+            target[to[n]] += source[of[n]]
+        else:
+            target[to[n]] = source[of[n]]
+
+
+@bare_jit
+def _pack(
+    field: NDArray[Any], message: NDArray[Any], rows: Places, numbers: Places, out: bool
+) -> None:
+    target, source = (message, field) if out else (field, message)
+    for row in range(len(rows)):
+        count = rows[row, 3]
+        for n in range(len(numbers)):
+            in_field, in_message = rows[row, 0] + numbers[n], rows[row, 1] + n * rows[row, 2]
+            to, of = (in_message, in_field) if out else (in_field, in_message)
+            if count == ABREAST:
+                for lane in range(ABREAST):  # unsigned, so that numba tests for no negative index
+                    target[np.uint64(to + lane)] = source[np.uint64(of + lane)]
+            else:
+                for lane in range(count):
+                    target[np.uint64(to + lane)] = source[np.uint64(of + lane)]

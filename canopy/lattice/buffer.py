@@ -1,0 +1,64 @@
+"""What a field needs of the memory that it lies in. A back end provides it."""
+
+import abc
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Places = NDArray[np.int64]
+
+ABREAST = 8  # the most sites in a row of a message
+
+
+class Buffer(abc.ABC):
+    """Bytes that a back end's kernels can reach. Nothing else may assume that the host can.
+
+    A *place* counts numbers of the given type, from `shift` numbers into the buffer.
+    """
+
+    __slots__ = ("address", "nbytes")
+    address: int  # as kernels see it
+    nbytes: int
+
+    @abc.abstractmethod
+    def take(self, dtype: np.dtype[Any], places: Places, shift: int = 0) -> NDArray[Any]:
+        """A copy on the host of the numbers at `places`."""
+
+    @abc.abstractmethod
+    def put(self, dtype: np.dtype[Any], places: Places, values: Any, shift: int = 0) -> None:
+        """Store numbers from the host."""
+
+    @abc.abstractmethod
+    def fill(self, byte: int) -> None: ...
+
+    @abc.abstractmethod
+    def copy_from(self, source: Self, nbytes: int) -> None: ...
+
+    @abc.abstractmethod
+    def scatter(
+        self, dtype: np.dtype[Any], places: Places, source: Self, of: Places, shift: int, add: bool
+    ) -> None:
+        """Store or add the numbers at `of` in `source`, one after the other."""
+
+    @abc.abstractmethod
+    def pack(
+        self, width: int, rows: Places, numbers: Places, message: NDArray[np.uint8], out: bool
+    ) -> None:
+        """Copy numbers of `width` bytes `out` to a message on the host, or in from one.
+
+        Each of `rows` has some sites that lie abreast: a place here, one in the message, the stride
+        there from number to number, and the count of sites. `numbers` are steps from the first place.
+        """
+
+
+class Device(abc.ABC):
+    """Where fields lie."""
+
+    @abc.abstractmethod
+    def vector_bytes(self) -> int:
+        """The width that a new grid's layout is to suit."""
+
+    @abc.abstractmethod
+    def allocate(self, nbytes: int, room: int = 0) -> Buffer:
+        """Zeros. `room` is more at the end, which may well stay untouched."""

@@ -1,0 +1,60 @@
+"""The runtime's side of a grid, and what the grids of one job share."""
+
+import attrs
+
+from canopy.base.errors import CanopyError
+from canopy.lattice.box import Box
+from canopy.lattice.buffer import Device
+from canopy.lattice.geometry import Geometry
+from canopy.lattice.layout import Layout
+from canopy.lattice.offset import Offset
+from canopy.lattice.partition import Partition
+from canopy.ranks.world import World
+
+MAX_HELD_SLOTS = (1 << 31) - 1  # compiled code's tables are 32 bits wide
+
+
+@attrs.define(eq=False)
+class Scope:
+    """What the grids of one job share. Two objects belong to one job if they have one scope."""
+
+    nodes: tuple[int, ...]
+    device: Device
+    world: World
+    predict: bool
+    sweeping: bool = False
+
+
+class Domain:
+    """A grid's geometry, its partition over the nodes, and the layout of this process's sites.
+
+    A node *owns* sites, and a process *holds* them: one process holds every node's, and a rank
+    those of its own node. Making a domain is collective.
+    """
+
+    def __init__(self, scope: Scope, geometry: Geometry, partition: Partition) -> None:
+        self.scope, self.world = scope, scope.world
+        self.geometry, self.partition = geometry, partition
+        self.shape, self.ndim, self.size = geometry.shape, len(geometry.shape), geometry.size
+        kinds = tuple("periodic" if wraps else "open" for wraps in geometry.periodic)
+        self.world.meet(f"job.grid({self.shape}, {kinds}, {partition.nodes})")
+        self.held = self.held_by(self.world.rank)
+        self.holds_all = self.held.size == self.size
+        self.layout = Layout(self.held, scope.device.vector_bytes())
+        axes = range(self.ndim)
+        self.axes = tuple(Offset(int(mu == nu) for nu in axes) for mu in axes)
+        self.neighbors = tuple(step for axis in self.axes for step in (axis, -axis))
+        self.steps = tuple(map(tuple, self.neighbors))  # as the engines take them
+
+    def held_by(self, rank: int) -> Box:
+        return self.geometry.box if self.world.size == 1 else self.partition.box(rank)
+
+    def check_held(self) -> None:
+        if self.layout.slots > MAX_HELD_SLOTS:
+            raise CanopyError(
+                f"A process holds fewer than 2**31 sites, not {self.held.size:,}.\n"
+                "Use MPI ranks. A stencil can also be timed without its values: --predict."
+            )
+
+    def __repr__(self) -> str:
+        return f"<Grid {'x'.join(map(str, self.shape))}>"

@@ -1,0 +1,126 @@
+"""The runtime's side of a field: some components of a storage, and copies of them in and out."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from canopy.base.errors import CanopyError
+from canopy.base.interrupts import uninterrupted
+from canopy.lattice import memory, values
+from canopy.lattice.box import Box
+from canopy.lattice.storage import Storage
+
+_ASSIGNED = "The assigned value"
+
+
+class View:
+    """`components` has the shape of one site's value, and numbers each element in the storage."""
+
+    __slots__ = (
+        "components",
+        "domain",
+        "dtype",
+        "nbytes",
+        "scalar",
+        "shape",
+        "signature",
+        "storage",
+    )
+
+    def __init__(self, storage: Storage, components: NDArray[np.int64] | None = None) -> None:
+        """With no `components` it is all of them, in a row."""
+        components = np.arange(storage.components) if components is None else components
+        self.storage, self.domain, self.components = storage, storage.domain, components
+        self.shape: tuple[int, ...] = components.shape
+        self.dtype = storage.dtype
+        self.nbytes = components.size * storage.dtype.itemsize  # of one site's value
+        self.scalar = None if components.ndim else int(components)  # quicker to index with
+        # Two views with one signature can stand in for each other in compiled code.
+        outside = storage.outside.tobytes()
+        self.signature = self.domain, self.dtype, outside, self.shape, components.tobytes()
+
+    def part(self, components: NDArray[np.int64]) -> "View":
+        return View(self.storage, components)
+
+    def identity(self) -> int:
+        """The same on every rank."""
+        return hash((self.storage.serial, *self.components.ravel().tolist()))
+
+    def outside(self) -> NDArray[Any]:
+        return np.array(self.storage.outside[self.components])
+
+    def slabs(self, box: Box) -> Iterator[Box]:
+        return values.slabs(box, self.shape)
+
+    def get(self, slab: Box) -> NDArray[Any]:
+        """The values in one of the `slabs` of the held sites."""
+        return self.storage.get(self._slots(slab), self.components)
+
+    def put(self, slab: Box, piece: NDArray[Any]) -> None:
+        self.storage.put(self._slots(slab), self.components, piece)
+
+    def empty(self, box: Box) -> NDArray[Any]:
+        memory.check_room(math.prod(box.shape) * self.nbytes, "The fields and a copy of one")
+        return np.empty(box.shape + self.shape, self.dtype)
+
+    def copy_out(self, box: Box) -> NDArray[Any]:
+        """The values in any box of held sites."""
+        array = self.empty(box)
+        for slab in self.slabs(box):
+            array[slab.within(box)] = self.get(slab)
+        return array
+
+    def copy_in(self, source: values.WholeGrid) -> None:
+        """Fill the held sites. A function that fails may leave some filled; `assign` never does."""
+        for slab, piece in self._pieces(source, self.domain.held):
+            self.put(slab, piece)
+
+    def whole(self) -> NDArray[Any]:
+        """The values at all sites, whoever holds them. It is collective."""
+        domain, world = self.domain, self.domain.world
+        with world.in_one_piece():
+            if len(set(world.meet("field.to_numpy()", self.identity())[0])) > 1:
+                raise CanopyError("The ranks call to_numpy() on different fields.")
+            array = self.empty(domain.geometry.box)
+            for rank in range(world.size):
+                for slab in self.slabs(domain.held_by(rank)):
+                    piece = self.get(slab) if rank == world.rank else array[slab.slices].copy()
+                    world.broadcast(piece, rank)
+                    array[slab.slices] = piece
+        return array
+
+    def check_assignable(self, source: values.WholeGrid) -> None:
+        """Raise what `copy_in` would at the first site."""
+        start = self.domain.held.start
+        list(self._pieces(source, Box(start, tuple(x + 1 for x in start))))
+
+    def assign(self, source: values.WholeGrid) -> None:
+        """Fill the held sites of all ranks, or else change nothing. It is collective."""
+        storage, staged = self.storage, None
+        with self.domain.world.together("field.assign()"):
+            if callable(source):  # it may fail halfway, or look at the old values
+                staged = Storage(self.domain, storage.outside)
+                if np.unique(self.components).size < storage.components:
+                    staged.buffer.copy_from(storage.buffer, storage.nbytes)
+                View(staged, self.components).copy_in(source)
+            else:
+                source = values.numbers(source, _ASSIGNED)
+                self.check_assignable(source)
+        with uninterrupted():
+            if staged is None:
+                self.copy_in(source)
+            else:
+                storage.adopt(staged.buffer)
+
+    def _pieces(self, source: values.WholeGrid, box: Box) -> Iterator[tuple[Box, NDArray[Any]]]:
+        for slab, piece in values.pieces(source, self.domain.shape, self.shape, box, _ASSIGNED):
+            values.check_kind(piece.dtype, self.dtype, _ASSIGNED)
+            yield slab, piece
+
+    def _slots(self, slab: Box) -> NDArray[np.int64]:
+        """Shaped to broadcast against the components."""
+        slots = self.domain.layout.slots_at(slab.coordinates())
+        return slots.reshape(slots.shape + (1,) * len(self.shape))
