@@ -18,7 +18,7 @@ import pytest
 from canopy.cli import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(python|console|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\((?!http)([^)#]*)#?([^)]*)\)")
 FILE_NAME = re.compile(r"# ([\w-]+\.(?:py|toml))\n")
@@ -80,4 +80,5 @@ def test_the_readme_shows_the_demo_and_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     demo = re.search(r"canopy compare .*", (ROOT / "Makefile").read_text())[0]
     assert f"$ {demo}\n" in readme
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    listed = {ROOT / name for name, _ in LINK.findall(readme.partition("\n## Manual\n")[2])}
+    assert {page for page in listed if page.suffix == ".md"} == set(PAGES[1:])

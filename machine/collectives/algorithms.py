@@ -1,4 +1,4 @@
-"""The algorithms of the collectives. docs/collectives.md describes them."""
+"""The algorithms of the collectives. docs/guide/collectives.md describes them."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator

@@ -1,4 +1,4 @@
-"""The event loop. docs/emulation.md states the model that it carries out.
+"""The event loop. docs/internals/emulation.md states the model that it carries out.
 
 An event wakes a node, whose processor has finished a step, or a message in flight. Events are
 ordered by time and then by a counter, so a run repeats exactly.

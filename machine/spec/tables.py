@@ -1,4 +1,4 @@
-"""The tables of a machine file. Each attribute is a key; docs/machines.md explains them."""
+"""The tables of a machine file. Each attribute is a key; see docs/reference/machines.md."""
 
 import math
 from typing import Annotated

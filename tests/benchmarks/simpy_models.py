@@ -1,4 +1,6 @@
-"""Two machines of docs/emulation.md in SimPy: a process a node, and a `Resource` a link or bus.
+"""Two machines of docs/internals/emulation.md in SimPy.
+
+A node is a process, and a link or bus is a `Resource`.
 
 Routes and their costs are worked out beforehand, and a request that is granted at once costs no
 turn of the event loop. Each model gives the times at which each node's writes ended.

@@ -1,4 +1,4 @@
-"""The model of docs/emulation.md in plain Python, with a generator for each node and message."""
+"""The model of docs/internals/emulation.md in plain Python: a generator a node or message."""
 
 import heapq
 import itertools

@@ -13,7 +13,7 @@ from tests.machine.builders import FILES, load
 
 CRATES = (FILES / "crates.toml").read_text()
 CELLS = (FILES / "cells.toml").read_text()
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs" / "reference"
 
 
 def load_bytes(tmp_path, data):
