@@ -8,7 +8,7 @@ from canopy.ir.program import Program
 from canopy.ranks.world import digest
 from canopy.task.sweep import Sweep, body_of
 from canopy.tracing.guards import Inputs
-from canopy.tracing.trace import Refusal
+from canopy.tracing.attempts import Refusal
 
 Found = tuple[Program, Inputs] | Refusal
 

@@ -23,7 +23,7 @@ from canopy.ranks.world import World
 from canopy.task import random, results
 from canopy.task.sweep import Cost, Outcome, Sweep, may_return_value
 from canopy.tracing.guards import Inputs
-from canopy.tracing.trace import Refusal, Traces
+from canopy.tracing.attempts import Refusal, Traces
 
 TRACES = "it traces to a graph"
 SLOW_SITES = 10_000  # a fallback gets a notice once it has run this many, about a second's worth
