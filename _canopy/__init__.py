@@ -53,6 +53,7 @@ class _Aliases:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
+        del sys.modules[module.__name__]  # a package that imports from itself must not find this
         sys.modules[module.__name__] = importlib.import_module(f"{__name__}.{module.__name__}")
 
 

@@ -45,6 +45,8 @@ class Schedule:
     @staticmethod
     def joined(parts: Sequence["Schedule"]) -> "Schedule":
         """The nodes of all `parts`, one after the other."""
+        if len(parts) == 1:
+            return parts[0]
 
         def column(name: str) -> NDArray[Any]:
             arrays = [getattr(part, name) for part in parts]

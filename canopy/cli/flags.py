@@ -5,7 +5,7 @@ import re
 
 from canopy.base.hardware import whole_numbers
 from canopy.cli.parser import Flag
-from canopy.job.job import ENGINES
+from canopy.job.engines import ENGINES
 from canopy.study.loading.readers import INT, PATH, TEXT, Reader, choice
 
 

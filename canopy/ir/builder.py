@@ -1,71 +1,64 @@
-"""A graph of scalar operations, with shared subexpressions and folded constants.
-
-A value is a *ref*: the number of its node, negated for a float's negative. Ref 0 is the zero of
-every type, so NumPy can shuffle and pad arrays of refs as if they were the values.
-"""
+"""Build a graph, with shared subexpressions and folded constants."""
 
 import math
-from collections.abc import Container, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from canopy.ir import primitives
-from canopy.tracing.budget import Budget, too_long
+from canopy.ir.graph import FALSE, TRUE, Graph
+from canopy.ir.operations import (
+    BOOL,
+    F64,
+    I64,
+    Apply,
+    Cast,
+    Const,
+    Coordinate,
+    Draw,
+    DType,
+    Operation,
+    Parameter,
+    Select,
+)
 
-DType = np.dtype[Any]
-BOOL, I64, U64 = np.dtype(bool), np.dtype(np.int64), np.dtype(np.uint64)
-F32, F64 = np.dtype(np.float32), np.dtype(np.float64)
-FALSE, TRUE = 0, 1
 
-MAX_NODES = 100_000
+class Builder(Graph):
+    """A graph that grows. Each method gives a ref, and adds only what no simpler value can give.
 
+    It goes on from a copy of `graph`, if there is one. `watch` is told the size before each step.
+    """
 
-class Node(NamedTuple):
-    op: str
-    dtype: DType
-    args: tuple[int, ...]
-    attr: Any
-
-
-class Graph:
-    def __init__(self, budget: Budget) -> None:
-        self.nodes = [Node("const", F64, (), 0), Node("const", BOOL, (), True)]
-        self._refs = {self.nodes[TRUE]: TRUE}
+    def __init__(
+        self, graph: Graph | None = None, watch: Callable[[int], None] = lambda size: None
+    ) -> None:
+        super().__init__(list(graph.ops) if graph else [Const(F64, 0), Const(BOOL, True)])
+        self._refs = {self.ops[TRUE]: TRUE}
         self._bounds: dict[int, tuple[int, int]] = {0: (0, 0)}
-        self._budget = budget
+        self._watch = watch
 
-    def node(self, op: str, dtype: DType, *args: int, attr: Any = None) -> int:
-        """Add a node as it is given, unless the graph has it already."""
-        self._budget.spend(1)
-        if len(self.nodes) > MAX_NODES:
-            raise too_long()
-        node = Node(op, dtype, args, attr)
-        ref = self._refs.get(node)
+    def emit(self, op: Operation) -> int:
+        """Add an operation as it is given, unless the graph has it already."""
+        self._watch(len(self.ops))
+        ref = self._refs.get(op)
         if ref is None:
-            ref = self._refs[node] = len(self.nodes)
-            self.nodes.append(node)
-            if dtype.kind in "iu":
-                self._bounds[ref] = self._derive_bounds(node)
+            ref = self._refs[op] = len(self.ops)
+            self.ops.append(op)
+            if op.dtype.kind in "iu":
+                self._bounds[ref] = self._derive_bounds(op)
         return ref
 
     def const(self, value: Any, dtype: DType) -> int:
         if dtype.kind != "f":
             number = bool(value) if dtype == BOOL else int(value)
-            return self.node("const", dtype, attr=number) if number else 0
+            return self.emit(Const(dtype, number)) if number else 0
         with np.errstate(over="ignore"):
             real = float(dtype.type(value))
         if real == 0:
             return 0
-        ref = self.node("const", dtype, attr=math.nan if math.isnan(real) else abs(real))
+        ref = self.emit(Const(dtype, math.nan if math.isnan(real) else abs(real)))
         return -ref if real < 0 else ref
-
-    def value(self, ref: int) -> Any:
-        """The constant that `ref` stands for, or None."""
-        node = self.nodes[abs(ref)]
-        if node.op != "const":
-            return None
-        return -node.attr if ref < 0 else node.attr
 
     def bounds(self, ref: int, dtype: DType = I64) -> tuple[int, int]:
         """The least and greatest value that an integer or a bool can take."""
@@ -88,7 +81,7 @@ class Graph:
             sign = -1 if (args[0] < 0) != (args[1] < 0) else 1
         if op in ("mul", "div", "abs", "hypot", "cos"):
             args = tuple(map(abs, args))
-        return sign * self.node(op, result, *args, attr=dtype if result != dtype else None)
+        return sign * self.emit(Apply(result, op, args, dtype))
 
     def add(self, dtype: DType, a: int, b: int) -> int:
         if not a or not b:
@@ -110,9 +103,9 @@ class Graph:
         return self.apply("or", BOOL, a, b)
 
     def negate(self, a: int) -> int:
-        node = self.nodes[a]
-        if node.op == "xor" and node.args[0] == TRUE:
-            return node.args[1]
+        op = self.ops[a]
+        if op.name == "xor" and op.args[0] == TRUE:
+            return op.args[1]
         return self.apply("xor", BOOL, TRUE, a)
 
     def select(self, dtype: DType, condition: int, yes: int, no: int) -> int:
@@ -123,7 +116,7 @@ class Graph:
             return yes
         if dtype == BOOL and {yes, no} == {TRUE, FALSE}:
             return condition if yes else self.negate(condition)
-        return self.node("select", dtype, condition, yes, no)
+        return self.emit(Select(dtype, (condition, yes, no)))
 
     def cast(self, ref: int, source: DType, target: DType) -> int:
         if source == target or not ref:
@@ -135,28 +128,13 @@ class Graph:
         if target == BOOL:
             return self.apply("ne", source, ref, 0)
         if ref < 0 and target.kind == "f":
-            return -self.node("cast", target, -ref, attr=source)
-        return self.node("cast", target, ref, attr=source)
-
-    def live(self, roots: Iterable[int], known: Container[int] = ()) -> list[int]:
-        """The nodes that `roots` need besides the `known` ones, each after its arguments."""
-        found: set[int] = set()
-        stack = [abs(ref) for ref in roots]
-        while stack:
-            ref = stack.pop()
-            if ref and ref not in found and ref not in known:
-                found.add(ref)
-                stack.extend(map(abs, self.nodes[ref].args))
-        return sorted(found)
-
-    def flops(self, roots: Iterable[int]) -> int:
-        nodes = (self.nodes[ref] for ref in self.live(roots))
-        return sum(primitives.flops(node.op) for node in nodes if node.dtype.kind == "f")
+            return -self.emit(Cast(target, (-ref,), source))
+        return self.emit(Cast(target, (ref,), source))
 
     def _arm(self, ref: int, condition: int, position: int) -> int:
-        node = self.nodes[abs(ref)]
-        if node.op == "select" and node.args[0] == condition:
-            return node.args[position] if ref > 0 else -node.args[position]
+        op = self.ops[abs(ref)]
+        if op.name == "select" and op.args[0] == condition:
+            return op.args[position] if ref > 0 else -op.args[position]
         return ref
 
     def _fold(self, op: str, dtype: DType, args: tuple[int, ...], values: list[Any]) -> int | None:
@@ -166,8 +144,8 @@ class Graph:
         if op == "mul" and (x in (1, -1) or y in (1, -1)):
             unit, other = (x, b) if x is not None else (y, a)
             return int(unit) * other if dtype.kind == "f" or unit == 1 else None
-        if op == "mul" and abs(a) == abs(b) and self.nodes[abs(a)].op == "hypot":
-            squares = (self.mul(dtype, part, part) for part in self.nodes[abs(a)].args)
+        if op == "mul" and abs(a) == abs(b) and self.ops[abs(a)].name == "hypot":
+            squares = (self.mul(dtype, part, part) for part in self.ops[abs(a)].args)
             return (1 if a == b else -1) * self.add(dtype, *squares)
         if op == "div" and y in (1, -1):
             return int(y) * a
@@ -186,28 +164,29 @@ class Graph:
             return None if verdict is None else int(verdict)
         return None
 
-    def _derive_bounds(self, node: Node) -> tuple[int, int]:
-        whole = primitives.int_range(node.dtype)
+    def _derive_bounds(self, op: Operation) -> tuple[int, int]:
+        whole = primitives.int_range(op.dtype)
         exact: tuple[int, int] | None
-        if node.op == "const":
-            exact = node.attr, node.attr
-        elif node.op == "coord":
-            exact = 0, node.attr[1] - 1
-        elif node.op == "param":
-            exact = node.attr[1]
-        elif node.op == "cast" and node.attr.kind == "f":
-            exact = self._bounds_of_scaled_draw(node.args[0])
-        elif node.op == "cast":
-            exact = self.bounds(node.args[0], node.attr)
-        else:
-            exact = primitives.result_range(node.op, [self.bounds(abs(a)) for a in node.args])
+        match op:
+            case Const():
+                exact = op.value, op.value
+            case Coordinate():
+                exact = 0, op.extent - 1
+            case Parameter():
+                exact = op.bounds
+            case Cast() if op.source.kind == "f":
+                exact = self._bounds_of_scaled_draw(op.args[0])
+            case Cast():
+                exact = self.bounds(op.args[0], op.source)
+            case _:
+                exact = primitives.result_range(op.name, [self.bounds(abs(x)) for x in op.args])
         return exact if exact and whole[0] <= exact[0] and exact[1] <= whole[1] else whole
 
     def _bounds_of_scaled_draw(self, ref: int) -> tuple[int, int] | None:
         """`int(n * site.random())` is how a task picks one of `n` things."""
-        if ref < 0 or self.nodes[ref].op != "mul":
+        if ref < 0 or self.ops[ref].name != "mul":
             return None
-        factors = {self.nodes[arg].op: self.value(arg) for arg in self.nodes[ref].args}
-        if factors.keys() != {"uniform", "const"} or not factors["const"] < 1 << 20:
+        factors = {type(self.ops[arg]): self.value(arg) for arg in self.ops[ref].args}
+        if factors.keys() != {Draw, Const} or not factors[Const] < 1 << 20:
             return None
-        return 0, math.ceil(factors["const"]) - 1
+        return 0, math.ceil(factors[Const]) - 1

@@ -1,9 +1,13 @@
-"""Choose the sums that become fused multiply-adds."""
+"""A pass that makes sums of products into fused multiply-adds."""
 
 from collections import Counter
 
+import attrs
+
 from canopy.ir import primitives
-from canopy.ir.builder import Graph, Node
+from canopy.ir.graph import Graph
+from canopy.ir.operations import MultiplyAdd, Operation
+from canopy.ir.program import Program
 
 # These jump, or have an edge to their domain, so a last bit can change their result entirely.
 _ABRUPT = {
@@ -16,34 +20,34 @@ _REACH = 4  # in cheap steps; a run of sums is free
 _TERM = 2  # further steps for a product in a sum, so that a chain of matrices stays fused
 
 
-def fused_products(graph: Graph, live: list[int], roots: list[int]) -> dict[int, int]:
-    """The sums to fuse, each with a product that nothing else uses."""
-    uses = Counter(abs(arg) for ref in live for arg in graph.nodes[ref].args)
-    uses.update(map(abs, roots))
-    delicate = _before_abrupt_steps(graph, live)
-    fused = {}
+def fused(program: Program) -> Program:
+    """Each sum takes in a product that nothing else uses. Every value keeps its ref."""
+    graph, live = program.graph, program.graph.live(program.roots)
+    uses = Counter(abs(arg) for ref in live for arg in graph.ops[ref].args)
+    uses.update(map(abs, program.roots))
+    delicate, ops = _before_abrupt_steps(graph, live), list(graph.ops)
     for ref in live:
-        node = graph.nodes[ref]
-        if node.op == "add" and node.dtype.kind == "f" and ref not in delicate:
-            products = [
-                x for x in map(abs, node.args) if graph.nodes[x].op == "mul" and uses[x] == 1
-            ]
-            if products:
-                fused[ref] = products[-1]
-    return fused
+        op = graph.ops[ref]
+        if op.name == "add" and op.dtype.kind == "f" and ref not in delicate:
+            for product, other in (op.args[::-1], op.args):
+                if graph.ops[abs(product)].name == "mul" and uses[abs(product)] == 1:
+                    a, b = graph.ops[abs(product)].args
+                    ops[ref] = MultiplyAdd(op.dtype, (a if product > 0 else -a, b, other))
+                    break
+    return attrs.evolve(program, graph=Graph(ops))
 
 
 def _before_abrupt_steps(graph: Graph, live: list[int]) -> set[int]:
-    """The nodes that must round as NumPy's do: fused, `a * a - b * b` is not 0 where `a == b`."""
+    """The values that must round as NumPy's do: fused, `a * a - b * b` is not 0 where `a == b`."""
     steps_left: dict[int, int] = {}
     for ref in reversed(live):
-        node = graph.nodes[ref]
-        for arg in map(abs, node.args):
-            if _is_abrupt(node):
+        op = graph.ops[ref]
+        for arg in map(abs, op.args):
+            if _is_abrupt(op):
                 left = _REACH
-            elif ref in steps_left and node.op == "add":
-                left = steps_left[ref] - _TERM * (graph.nodes[arg].op == "mul")
-            elif ref in steps_left and node.op in _CHEAP:
+            elif ref in steps_left and op.name == "add":
+                left = steps_left[ref] - _TERM * (graph.ops[arg].name == "mul")
+            elif ref in steps_left and op.name in _CHEAP:
                 left = steps_left[ref] - 1
             else:
                 break
@@ -52,5 +56,5 @@ def _before_abrupt_steps(graph: Graph, live: list[int]) -> set[int]:
     return set(steps_left)
 
 
-def _is_abrupt(node: Node) -> bool:
-    return node.op in _ABRUPT or (node.op == "cast" and node.dtype.kind != "f")
+def _is_abrupt(op: Operation) -> bool:
+    return op.name in _ABRUPT or (op.name == "cast" and op.dtype.kind != "f")

@@ -1,4 +1,4 @@
-"""The graph's operations: what each computes, what it costs, and the range of an integer result."""
+"""What an `Apply` can name: what each primitive computes, and the range of an integer result."""
 
 import functools
 import itertools
@@ -86,14 +86,15 @@ _MONOTONIC: dict[str, Callable[[int, int], int]] = {
 }
 
 
-def flops(op: str) -> int:
-    """Each arithmetic operation or function of floats is one flop; moving and comparing is free."""
-    return 4 if op == "hypot" else int(op in ARITHMETIC)
-
-
 @functools.cache
 def int_range(dtype: np.dtype[Any]) -> Range:
     return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+
+
+def identity(dtype: np.dtype[Any], how: str) -> float:
+    """The value that leaves a "sum", a "max" or a "min" as it is."""
+    low, high = (-math.inf, math.inf) if dtype.kind == "f" else int_range(dtype)
+    return {"sum": 0, "max": low, "min": high}[how]
 
 
 def result_range(op: str, args: list[Range]) -> Range | None:

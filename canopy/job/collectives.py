@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from canopy.base.errors import CanopyError
 from canopy.base.hardware import Algorithm, Blocks, Plan, Planner
 from canopy.base.interrupts import uninterrupted
-from canopy.job.job import Job
+from canopy.job.job import Job, runner_of
 from canopy.lattice import blocks
 from canopy.lattice.box import whole_number
 from canopy.lattice.handles import Field, domain_of, view_of
@@ -122,7 +122,7 @@ def together(job: Job) -> contextlib.AbstractContextManager[None]:
 def _world_of(name: str, job: Job) -> World:
     if not isinstance(job, Job):
         raise CanopyError(f"{name} takes the job first, not {type(job).__name__}.")
-    return job._world
+    return runner_of(job).scope.world
 
 
 class _Call:
@@ -132,7 +132,7 @@ class _Call:
         self.name, self._job, self._algorithm, self._fields = name, job, algorithm, fields
         self._began = time.perf_counter()
         self._world = _world_of(name, job)
-        if job._scope.sweeping:
+        if runner_of(job).scope.sweeping:
             raise CanopyError(f"{name} cannot run during a sweep. Call it between two sweeps.")
         if not isinstance(algorithm, str) or algorithm not in get_args(Algorithm):
             raise CanopyError(
@@ -141,7 +141,7 @@ class _Call:
         for role, field in zip(("source", "target"), fields, strict=False):
             if not isinstance(field, Field):
                 raise CanopyError(f"The {role} of {name} is a field, not {type(field).__name__}.")
-            if domain_of(field.grid).scope is not job._scope:
+            if domain_of(field.grid).scope is not runner_of(job).scope:
                 raise CanopyError(f"The {role} of {name} is a field of another job.")
         if len({field.grid.shape for field in fields}) > 1:
             shapes = " and ".join(str(field.grid.shape) for field in fields)
@@ -183,12 +183,13 @@ class _Call:
         self, values: Callable[[], NDArray[Any]] | None, pattern: Callable[..., Plan], *args: Any
     ) -> None:
         job = self._job
-        layouts = [field.grid.nodes for field in self._fields] or [job._scope.nodes]
+        layouts = [field.grid.nodes for field in self._fields] or [runner_of(job).scope.nodes]
         widest = max(layouts, key=math.prod)
         layout = widest if math.prod(widest) == job.nodes else (job.nodes,)  # as for a sweep
         planner = Planner(job.machine, layout, math.prod(widest), self._algorithm)
         plan = _plan(pattern, planner, *args)
-        bills = [job._ledger.bill(stage, layout, self._resident_bytes) for stage in plan.stages]
+        storages = [view_of(field).storage for field in self._fields]
+        bills = [runner_of(job).ledger.bill(stage, layout, storages) for stage in plan.stages]
         ready = time.perf_counter()
         call = f"{self.name}({', '.join(map(repr, (self._algorithm, *args)))})"
         with self._world.in_one_piece():
@@ -202,12 +203,9 @@ class _Call:
             if result is not None:
                 blocks.fill(view_of(self._fields[-1]), result)
             label = f"{self.name} ({plan.algorithm})"
-            job._ledger.charge_collective(
+            runner_of(job).ledger.charge_collective(
                 label, bills, time.perf_counter() - self._began, ready - self._began
             )
-
-    def _resident_bytes(self) -> int:
-        return sum(x.node_bytes for x in {view_of(field).storage for field in self._fields})
 
 
 @functools.lru_cache(maxsize=16)

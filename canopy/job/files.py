@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canopy.base import files, records
-from canopy.job.job import Job
+from canopy.job.job import Job, runner_of
 from canopy.ranks.world import ALONE
 
 
@@ -20,7 +20,7 @@ def atomic_write(path: str | os.PathLike[str], job: Job | None = None) -> Iterat
 
     With a `job`, all of its ranks open the one file, and each seeks to its own part.
     """
-    world = ALONE if job is None else job._world
+    world = ALONE if job is None else runner_of(job).scope.world
     call, draft, target = "atomic_write()", Path(), Path()
     with contextlib.ExitStack() as stack:
         with world.together(call):
@@ -47,7 +47,7 @@ def write_npy(
     """
     header = records.npy_header(shape, dtype)
     with atomic_write(path, job) as file:
-        if job._world.rank == 0:
+        if runner_of(job).scope.world.rank == 0:
             file.write(header)
         for places, rows in pieces:
             records.write_records(file, len(header), places, rows.astype(dtype, copy=False))

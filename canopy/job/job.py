@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import math
+import operator
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -10,30 +11,28 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import numpy as np
 
 from canopy.backends.cpu import pool
-from canopy.backends.cpu.buffer import Host
-from canopy.backends.cpu.kernel import Kernel
+from canopy.backends.cpu.kernel import Cpu
 from canopy.base.errors import CanopyError, PredictionError
 from canopy.base.hardware import Machine
-from canopy.base.unknown import without_nans
+from canopy.job.engines import ENGINES, Settings
 from canopy.job.ledger import Ledger
-from canopy.job.repeats import MISSED
 from canopy.job.report import Report
 from canopy.job.runner import Runner
 from canopy.lattice import declarations
 from canopy.lattice.box import node_counts, whole_number
 from canopy.lattice.domain import Scope
-from canopy.lattice.handles import Grid, SiteSet, sites_of
+from canopy.lattice.handles import Grid, SiteSet
 from canopy.ranks import joining
-from canopy.ranks.world import ALONE, World
-from canopy.task import random, results
-from canopy.task.sweep import Sweep, Task, fields_in, name_of, swept
+from canopy.ranks.world import ALONE
+from canopy.schedule.policy import ByOwner, OneByOne
+from canopy.task import random
+from canopy.task.sweep import Sweep, Task
 
 if TYPE_CHECKING:
     import trio
 
 T = TypeVar("T")
 
-ENGINES = ("auto", "actors", "compiled")
 
 _enclosing: contextvars.ContextVar[tuple[Scope, ...]] = contextvars.ContextVar("sweeps", default=())
 
@@ -54,13 +53,11 @@ class Job:
 
     __slots__ = (
         "__weakref__",
-        "_ledger",
         "_machine",
         "_merge_rounds",
         "_multithreading",
         "_runner",
         "_scope",
-        "_seed",
         "_threads",
         "_turn",
     )
@@ -87,28 +84,31 @@ class Job:
         self._machine = machine if isinstance(machine, Machine) else Machine.load(machine)
         self._merge_rounds = bool(merge_rounds and multithreading)  # like `threads`, unused if off
         ranks = joining.world()
+        world = ALONE if predict else ranks
         counts = node_counts(ranks.size if nodes is None else nodes)
-        self._scope = Scope(counts, Host(), ALONE if predict else ranks, bool(predict))
-        if self._world.size not in (1, self.nodes):
+        count = math.prod(counts)
+        if world.size not in (1, count):
             raise CanopyError(
-                f"The job asks for {self.nodes} nodes, but the launcher started {ranks.size} "
+                f"The job asks for {count} nodes, but the launcher started {ranks.size} "
                 "ranks, and each rank is one node.\n"
                 "Leave out the nodes, or emulate them with no launcher."
             )
-        self._machine.check_nodes(self.nodes)
+        self._machine.check_nodes(count)
         self._multithreading, self._threads = bool(multithreading), whole_number(threads, "threads")
-        self._seed = _bounded(seed, "seed", random.MAX_SEED)
+        seed = _bounded(seed, "seed", random.MAX_SEED)
         workers = None if workers is None else whole_number(workers, "workers")
-        self._ledger = Ledger(
+        backend = Cpu(pool.usable(workers, ranks.sharing_cores))
+        policy = ByOwner(count, self._threads, self._merge_rounds) if multithreading else OneByOne()
+        self._scope = Scope(counts, backend, world, bool(predict))
+        ledger = Ledger(
             self._machine,
-            self.nodes,
-            ranks=self._world.size,
+            count,
+            ranks=world.size,
             multithreading=self._multithreading,
             threads=self._threads,
             merge_rounds=self._merge_rounds,
         )
-        workers = pool.usable(workers, ranks.sharing_cores)
-        self._runner = Runner(engine, workers, self._ledger, self.predict, self._world)
+        self._runner = Runner(Settings(self._scope, engine, policy, backend), ledger, seed)
         self._turn: trio.Lock | None = None
 
     @property
@@ -147,12 +147,12 @@ class Job:
 
     @property
     def seed(self) -> int:
-        return self._seed
+        return self._runner.seed
 
     @property
     def random_epoch(self) -> int:
         """Advances after each sweep that drew. Save and set it to resume a run."""
-        if not self._runner.predictor.knows_epoch:
+        if not self._runner.knows_epoch:
             raise PredictionError(
                 "A prediction cannot tell the epoch: a task drew only for some values."
             )
@@ -161,7 +161,7 @@ class Job:
     @random_epoch.setter
     def random_epoch(self, epoch: int) -> None:
         self._runner.epoch = _bounded(epoch, "random_epoch", random.MAX_EPOCH)
-        self._runner.predictor.knows_epoch = True
+        self._runner.knows_epoch = True
 
     def grid(
         self,
@@ -186,18 +186,7 @@ class Job:
         `over` is by default the first field's grid. Returns the "sum", "max" or "min" of what the
         tasks return. If it raises, nothing has changed.
         """
-        runner, scope = self._runner, self._scope
-        repeats = runner.repeats.get(id(getattr(task, "__code__", None)))
-        if repeats and not scope.sweeping:
-            try:
-                scope.sweeping = True
-                for repeat in repeats.values():
-                    value = repeat(task, args, kwargs, over, reduce, self._seed, runner)
-                    if value is not MISSED:
-                        return value
-            finally:
-                scope.sweeping = False
-        return self._alone(runner.run, self._describe(task, args, kwargs, over, reduce))
+        return self._alone(self._runner.run, task, args, kwargs, over, reduce)
 
     async def sweep_async(
         self,
@@ -217,13 +206,13 @@ class Job:
         if scope in enclosing:  # it would wait for its turn for ever
             raise _nested()
         self._turn = self._turn or trio.Lock()
-        if self._turn.locked() and self._world.size > 1:
+        if self._turn.locked() and self._runner.engines.on_ranks:
             raise CanopyError(
                 "On MPI ranks sweeps cannot wait for their turn: trio would order them differently "
                 "on each rank.\nAwait one job.sweep_async after the other."
             )
         async with self._turn:
-            sweep = self._describe(task, args, kwargs, over, reduce)
+            sweep = self._runner.describe(task, args, kwargs, over, reduce)
             if scope.sweeping:
                 raise _nested()
             try:
@@ -236,31 +225,29 @@ class Job:
 
     def report(self) -> Report:
         """Totals since the start, or since `reset_report`."""
-        return self._ledger.report()
+        return self._runner.ledger.report()
 
     def reset_report(self) -> None:
-        self._ledger.reset()
+        self._runner.ledger.reset()
 
     @contextlib.contextmanager
     def phase(self, name: str) -> Iterator[None]:
         """Count the sweeps of a `with` block in `report.phases[name]` too. The innermost wins."""
         if not isinstance(name, str):
             raise CanopyError(f"The name of a phase is a str, not {name!r}.")
-        outer, self._ledger.phase = self._ledger.phase, name
+        outer, self._runner.ledger.phase = self._runner.ledger.phase, name
         try:
             yield
         finally:
-            self._ledger.phase = outer
+            self._runner.ledger.phase = outer
 
     def graph(self, task: Task, /, *args: Any, **kwargs: Any) -> str:
         """The traced graph of `sweep(task, *args, **kwargs)`, as text. It runs nothing."""
-        return str(self._alone(self._runner.program, self._describe_call(task, args, kwargs)))
+        return str(self._alone(self._runner.engines.trace, self._describe(task, args, kwargs)))
 
     def assembly(self, task: Task, /, *args: Any, **kwargs: Any) -> str:
         """The machine code of `sweep(task, *args, **kwargs)`, as text. It runs nothing."""
-        sweep = self._describe_call(task, args, kwargs)
-        program = self._alone(self._runner.program, sweep)
-        return Kernel(program, sweep.sites.domain.layout.lanes).code.assembly()
+        return self._alone(self._runner.engines.assembly, self._describe(task, args, kwargs))
 
     def __enter__(self) -> Self:
         return self
@@ -272,42 +259,23 @@ class Job:
     def __repr__(self) -> str:
         return f"<Job on {self.nodes} nodes of {self._machine.name}>"
 
-    @property
-    def _world(self) -> World:
-        return self._scope.world
-
-    def _describe(
-        self, task: Task, args: tuple[Any, ...], kwargs: dict[str, Any], over: Any, reduce: str
-    ) -> Sweep:
-        name = name_of(task)
-        if not isinstance(reduce, str) or reduce not in results.UFUNCS:
-            raise CanopyError(f'reduce is "sum", "max" or "min", not {reduce!r}.')
-        chosen = swept(over, fields_in((*args, *kwargs.values())), self._scope, name)
-        grid, sites = chosen if isinstance(chosen, Grid) else chosen.grid, sites_of(chosen)
-        threads = self._threads if self._multithreading else None
-        epoch = self._runner.epoch
-        if self._scope.predict:
-            args, kwargs = without_nans((args, kwargs))
-        seed, merged = self._seed, self._merge_rounds
-        threads = sites.domain.size if merged else threads
-        return Sweep(
-            task, name, args, kwargs, grid, sites, reduce, seed, epoch, threads, merged, over
-        )
-
-    def _describe_call(self, task: Task, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sweep:
+    def _describe(self, task: Task, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sweep:
         over, reduce = kwargs.pop("over", None), kwargs.pop("reduce", "sum")
-        return self._describe(task, args, kwargs, over, reduce)
+        return self._runner.describe(task, args, kwargs, over, reduce)
 
-    def _alone(self, action: Callable[[Sweep], T], sweep: Sweep) -> T:
+    def _alone(self, action: Callable[..., T], *args: Any) -> T:
         """Meanwhile the job takes no other sweep, and no field of it may be assigned."""
         scope = self._scope
         if scope.sweeping:
             raise _nested()
         try:  # no context manager: Ctrl-C can stop its __exit__ before the first line
             scope.sweeping = True
-            return action(sweep)
+            return action(*args)
         finally:
             scope.sweeping = False
+
+
+runner_of: Callable[[Job], Runner] = operator.attrgetter("_runner")
 
 
 def _bounded(value: int, name: str, most: int) -> int:

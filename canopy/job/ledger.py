@@ -3,8 +3,9 @@
 import math
 import weakref
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from fractions import Fraction
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import attrs
 import numpy as np
@@ -15,6 +16,7 @@ from canopy.base.hardware import Machine, Mix, Schedule, Timing
 from canopy.base.launcher import notice
 from canopy.base.text import counted, duration
 from canopy.job.report import Figures, Report, TaskReport, Time
+from canopy.lattice.storage import Storage
 
 ASKED_FOR_ACTORS = 'the job has engine="actors"'
 
@@ -37,6 +39,22 @@ class Bill:
     resident_bytes: int
     schedule: "weakref.ref[Schedule]"  # weak, as a bill is kept for as long as its schedule lives
     mix: Mix | None
+
+
+class Label(NamedTuple):
+    """The engine that a report names for a sweep, and why it was that one."""
+
+    engine: str
+    reason: str
+
+
+class Charge(NamedTuple):
+    """All of a sweep's entry in the ledger that stays the same when it is repeated."""
+
+    bill: Bill
+    engine: str
+    reason: str
+    estimated: bool  # whether its flops are
 
 
 class Observer(Protocol):
@@ -72,6 +90,8 @@ def _running_seconds(accounts: list[_Account]) -> float:
 
 
 class Ledger:
+    """A job's totals, by task and phase. Its size does not grow with the number of sweeps."""
+
     def __init__(self, machine: Machine, nodes: int, **settings: Any) -> None:
         """`settings` are the job's, as a `Report` names them."""
         self._machine, self._nodes, self._settings = machine, nodes, settings
@@ -92,13 +112,17 @@ class Ledger:
             self.observer.reset()
 
     def bill(
-        self, schedule: Schedule, layout: tuple[int, ...], resident_bytes: Any, mix: Any = None
+        self,
+        schedule: Schedule,
+        layout: tuple[int, ...],
+        fields: Iterable[Storage],
+        mix: Mix | None = None,
     ) -> Bill:
-        """`resident_bytes()` gives the field data on the fullest node, and `mix()` a `Mix`."""
+        """What a schedule costs. The `fields` in use pick the tier of memory."""
         bill = self._bills.get(schedule)
         if bill is None:
             layout = layout if math.prod(layout) == self._nodes else (self._nodes,)
-            resident, mix = resident_bytes(), mix and mix()
+            resident = sum(storage.node_bytes for storage in set(fields))
             timing = self._timing(schedule, layout, resident, mix)
             writes = schedule.blocks.sum(where=schedule.is_write, dtype=np.int64)
             reads = schedule.blocks.sum(dtype=np.int64) - writes
@@ -110,7 +134,7 @@ class Ledger:
         return bill
 
     def _timing(
-        self, schedule: Schedule, layout: tuple[int, ...], resident: int, mix: Any
+        self, schedule: Schedule, layout: tuple[int, ...], resident: int, mix: Mix | None
     ) -> Timing:
         """Different sweeps often have equal schedules, and their fields lie in one tier."""
         name, tier = self._machine.spec.node.tier_for(resident, self._nodes)
@@ -126,14 +150,13 @@ class Ledger:
     def charge(
         self,
         task: str,
-        bill: Bill,
+        charge: Charge,
         summed_bytes: int,
-        engine: str,
-        reason: str,
-        estimated: bool,
         wall_seconds: float,
         setup_seconds: float,
     ) -> None:
+        """One sweep. `setup_seconds` of its `wall_seconds` went into compiling and planning."""
+        bill, engine, reason, estimated = charge
         self._phases[self.phase] = None
         account = self._accounts[task, self.phase]
         account.repeats[bill, summed_bytes] += 1

@@ -3,32 +3,28 @@
 import functools
 
 from canopy.base.errors import CanopyError
-from canopy.engines.compiled.planner import Planner
-from canopy.ir.program import Program
+from canopy.engines.compiled.addresses import stage_refs
+from canopy.engines.interface import Engine
 from canopy.ranks.world import digest
 from canopy.task.sweep import Sweep, body_of
-from canopy.tracing.guards import Inputs
-from canopy.tracing.attempts import Refusal
-
-Found = tuple[Program, Inputs] | Refusal
+from canopy.tracing.trace import Binding, Refusal, Trace
 
 _UNLIKE = Refusal("it uses other fields, or returns other forms, on one rank than on another.")
 
 
-def agree(sweep: Sweep, found: Found, engine: str, planner: Planner) -> Found:
+def agree(sweep: Sweep, binding: Binding, engine: Engine, settings: str) -> Binding:
     """Gives a refusal unless all ranks can run their compiled code together.
 
-    Ordinary arguments may differ between ranks, and so may the graphs.
+    Ordinary arguments may differ between ranks, and so may the graphs. No guard is passed on, as
+    every sweep has to come through here.
     """
-    world, call = sweep.sites.domain.world, f"job.sweep({sweep.name})"
-    outline = course = 0
-    if not isinstance(found, Refusal):
-        program, inputs = found
-        stages = len(planner.stages(program, sweep))
-        outline = hash((_outline(program), stages, *(x.serial for x in inputs.storages)))
-        course = planner.serial(program, sweep, inputs)
-    identities, outlines, courses = map(
-        set, world.meet(call, _identity(sweep, engine), outline, course)
+    world, call, trace = sweep.sites.domain.world, f"job.sweep({sweep.name})", binding.trace
+    outline = serial = 0
+    if isinstance(trace, Trace):
+        outline = hash((_outline(trace), *(x.serial for x in binding.inputs.storages)))
+        serial = engine.serial(sweep, binding)
+    identities, outlines, serials = map(
+        set, world.meet(call, _identity(sweep, settings), outline, serial)
     )
     if len(identities) > 1:
         raise CanopyError(
@@ -36,27 +32,27 @@ def agree(sweep: Sweep, found: Found, engine: str, planner: Planner) -> Found:
             "Every rank must make the same calls on jobs, grids and fields, in the same order."
         )
     if 0 in outlines:
-        refusals = world.gather(call, found if isinstance(found, Refusal) else None)
-        return next(filter(None, refusals))
+        refusals = world.gather(call, trace if isinstance(trace, Refusal) else None)
+        return Binding.refused(sweep, next(filter(None, refusals)))
     if len(outlines) > 1:
-        return _UNLIKE
-    if len(courses) > 1 or 0 in courses:
-        planner.drop(program, sweep, inputs)
-    return found
+        return Binding.refused(sweep, _UNLIKE)
+    if len(serials) > 1 or 0 in serials:
+        engine.drop(sweep, binding)
+    return Binding(trace, binding.inputs)
 
 
-def _identity(sweep: Sweep, engine: str) -> int:
+def _identity(sweep: Sweep, settings: str) -> int:
     line = getattr(getattr(body_of(sweep.task), "__code__", None), "co_firstlineno", 0)
-    fields = (x.identity() for x in sweep.views)
-    settings = digest(sweep.reduce + engine), sweep.threads or 0, sweep.merge_rounds
-    sites = sweep.sites.serial, *sweep.sites.domain.shape, *sweep.sites.domain.partition.nodes
-    return hash((line, sweep.seed, sweep.epoch, *sites, *settings, *fields))
+    fields, domain = (view.identity() for view in sweep.views), sweep.sites.domain
+    sites = sweep.sites.serial, *domain.shape, *domain.partition.nodes
+    return hash((line, sweep.seed, sweep.epoch, *sites, digest(sweep.reduce + settings), *fields))
 
 
 @functools.lru_cache(maxsize=1024)
-def _outline(program: Program) -> int:
+def _outline(trace: Trace) -> int:
     """All that decides which collective calls a compiled sweep makes, and what they carry."""
+    program = trace.program
     totals = [(total.dtype, total.how) for total in program.totals]
-    sends = [send._replace(route=0) for send in program.sends]
-    drew = program.graph.value(program.totals[program.drew].ref)
-    return digest(repr((totals, program.result, sends, drew, bool(program.fails))))
+    updates = [(update.slot, update.numbers, update.add) for update in program.updates]
+    flags = program.graph.value(program.flag(program.drew)), bool(program.fails)
+    return digest(repr((totals, program.result, updates, flags, len(stage_refs(trace)))))

@@ -48,7 +48,7 @@ class Buffer(abc.ABC):
         """Copy numbers of `width` bytes `out` to a message on the host, or in from one.
 
         Each of `rows` has some sites that lie abreast: a place here, one in the message, the stride
-        there from number to number, and the count of sites. `numbers` are steps from the first place.
+        there from number to number, and the count of sites. `numbers` are steps from the first.
         """
 
 

@@ -13,6 +13,8 @@ _NONE = np.empty(0, np.int64)
 
 
 class Ghosts:
+    """Which remote sites have a copy here, and in which slot. All fields of a grid agree on it."""
+
     def __init__(self, wanted: Iterable[tuple[Domain, Ints]] = ()) -> None:
         """`wanted` has C-order indices of remote sites. A site that repeats gets one slot."""
         by_domain: dict[Domain, list[Ints]] = {}

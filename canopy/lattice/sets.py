@@ -1,6 +1,8 @@
 """Sets of sites, and fixed maps from the sites of one grid to those of another."""
 
 import weakref
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +10,8 @@ from numpy.typing import NDArray
 from canopy.lattice import memory
 from canopy.lattice.box import Box, Coordinates
 from canopy.lattice.domain import Domain, Scope
+
+T = TypeVar("T")
 
 
 class Sites:
@@ -70,6 +74,19 @@ def blank_map(domain: Domain, target: Domain) -> SiteMap:
     memory.check_fits(sum(x.indices.nbytes for x in maps) + 8 * domain.held.size, "The maps")
     maps.add(made := SiteMap(domain, target, np.empty(domain.held.shape, np.int64)))
     return made
+
+
+class Shared:
+    """Things that depend on a set of sites and its addresses, each kept while anything uses it."""
+
+    def __init__(self) -> None:
+        self._by_sites: weakref.WeakKeyDictionary[Sites, Any] = weakref.WeakKeyDictionary()
+
+    def get(self, sites: Sites, wheres: Sequence[Where], key: Hashable, make: Callable[[], T]) -> T:
+        known = self._by_sites.setdefault(sites, weakref.WeakValueDictionary())
+        key = key, *(weakref.ref(x) if isinstance(x, SiteMap) else x for x in wheres)
+        found: T = known.get(key) or known.setdefault(key, make())
+        return found
 
 
 def target_of(domain: Domain, where: Where) -> Domain:

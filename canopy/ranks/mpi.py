@@ -89,7 +89,6 @@ class MpiWorld(World):
         return list(map(pickle.loads, gathered))
 
     def gather_rows(self, row: NDArray[Any]) -> NDArray[Any]:
-        """Every rank's row, of one length and type. The ranks must have met just before."""
         rows = np.empty((self.size, len(row)), row.dtype)
         self.wait(self.comm.Iallgather(row, rows).Test)
         return rows

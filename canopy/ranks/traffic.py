@@ -31,7 +31,7 @@ class Traffic:
         incoming: list[Messages],
         inbox: NDArray[np.uint8],
     ) -> None:
-        self._world, self.inbox = world, inbox
+        self._world = world
         self._windows = self._post(outgoing, outbox.data, incoming, inbox.data)
         self._requests = deque(next(self._windows, ()))
 

@@ -42,6 +42,10 @@ class World:
         """Every rank's `value`."""
         return [value]
 
+    def gather_rows(self, row: Any) -> Any:
+        """Every rank's array, of one length and type. The ranks must have met just before."""
+        return row[None]
+
     def deal(self, call: str, values: Sequence[T]) -> list[T]:
         """Give `values[r]` to rank `r`, and return what each rank gave to this one."""
         return list(values)

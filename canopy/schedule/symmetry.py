@@ -1,5 +1,6 @@
 """Under a stencil most nodes do the same, shifted. One of each kind stands for the rest."""
 
+import math
 from collections.abc import Sequence
 
 import attrs
@@ -8,69 +9,66 @@ import numpy as np
 from canopy.base.hardware import Schedule
 from canopy.lattice.box import Ints
 from canopy.lattice.domain import Domain
+from canopy.schedule.accesses import Accesses
+from canopy.schedule.policy import Policy
 
 
-def patterns(
+def models(
     domain: Domain, offsets: Sequence[tuple[int, ...]], by_parity: bool
 ) -> tuple[Ints, Ints]:
-    """One rank for each pattern, and for each rank the number of its pattern."""
+    """One node of each kind, and for each node the position of its model among those."""
     label, parity = np.zeros((), np.int64), np.zeros((), np.int64)
-    for axis, (extent, count) in enumerate(zip(domain.shape, domain.partition.nodes, strict=True)):
-        starts = np.array([-(-n * extent // count) for n in range(count + 1)])
+    for axis, count in enumerate(domain.partition.nodes):
+        cuts = domain.partition.cuts(axis)
         steps = sorted({0, *(offset[axis] for offset in offsets)})
-        views = np.hstack([_view(starts, step, domain.geometry.periodic[axis]) for step in steps])
-        kind = np.unique(views, axis=0, return_inverse=True)[1].ravel()
-        label, parity = label[..., None] * count + kind, parity[..., None] + starts[:-1]
+        reaches = np.hstack([_reach(domain, axis, cuts, step) for step in steps])
+        kind = np.unique(reaches, axis=0, return_inverse=True)[1].ravel()
+        label, parity = label[..., None] * count + kind, parity[..., None] + cuts[:-1]
     label = 2 * label + by_parity * parity % 2
-    _, played, pattern_of = np.unique(label.ravel(), return_index=True, return_inverse=True)
-    return played, pattern_of
+    _, played, model_of = np.unique(label.ravel(), return_index=True, return_inverse=True)
+    return played, model_of
 
 
-def _view(starts: Ints, step: int, wraps: bool) -> Ints:
+def _reach(domain: Domain, axis: int, cuts: Ints, step: int) -> Ints:
     """What each node along an axis reaches with one step, as runs: a length, and how far on the
     owner is (-1 past an edge). A node's sites span only a few owners, however many they are."""
-    extent, count = starts[-1], len(starts) - 1
-    x, end = starts[:-1] + step, starts[1:] + step
+    geometry, count = domain.geometry, len(cuts) - 1
+    x, end = cuts[:-1] + step, cuts[1:] + step
     runs: list[Ints] = []
     while not runs or np.any(x < end):
-        owner = np.searchsorted(starts, x % extent, side="right") - 1
-        stop, ahead = x - x % extent + starts[owner + 1], (owner - np.arange(count)) % count
-        if not wraps:
-            stop = np.where(x < 0, 0, np.where(x >= extent, end, stop))
-            ahead = np.where((x < 0) | (x >= extent), -1, ahead)
-        length = np.minimum(stop, end) - x
-        runs += [length, np.where(length > 0, ahead, -1)]
+        wrapped = geometry.wrapped(axis, x)
+        owner = domain.partition.position(axis, wrapped)
+        length = np.minimum(x - wrapped + cuts[owner + 1], end) - x
+        ahead = (owner - np.arange(count)) % count
+        runs += [length, np.where(geometry.inside(axis, x) & (length > 0), ahead, -1)]
         x = x + length
     return np.column_stack(runs)
 
 
 def spread(
-    played: Schedule,
-    ranks: Ints,
-    pattern_of: Ints,
-    layout: tuple[int, ...],
-    nodes: int,
-    coalesced: bool,
+    played: Schedule, chosen: Ints, model_of: Ints, domain: Domain, policy: Policy
 ) -> Schedule:
-    """The whole job's schedule, from that of `ranks`. Nodes beyond the layout have no rounds."""
-    rounds, first_round = _ranges(played.first_round, pattern_of)
-    first_round = np.pad(first_round, (0, nodes - len(pattern_of)), "edge")
-    if np.array_equal(ranks, np.arange(len(pattern_of))):
+    """The whole job's schedule, from that of `chosen`. Nodes beyond the layout have no rounds."""
+    layout, nodes = domain.partition.nodes, math.prod(domain.scope.nodes)
+    rounds, first_round = _ranges(played.first_round, model_of)
+    first_round = np.pad(first_round, (0, nodes - len(model_of)), "edge")
+    if np.array_equal(chosen, np.arange(len(model_of))):
         return attrs.evolve(played, first_round=first_round)
     sent, first_transfer = _ranges(played.first_transfer, rounds)
     sender = np.repeat(np.arange(nodes), np.diff(first_transfer[first_round]))
-    model = np.repeat(ranks, np.diff(played.first_transfer[played.first_round]))
+    model = np.repeat(chosen, np.diff(played.first_transfer[played.first_round]))
     peer = np.zeros(len(sent), np.int64)
     for count, there, origin, here in zip(
         layout,
-        *(np.unravel_index(x, layout) for x in (played.peer, model, np.arange(len(pattern_of)))),
+        *(np.unravel_index(x, layout) for x in (played.peer, model, np.arange(len(model_of)))),
         strict=True,
     ):
         peer = peer * count + ((there - origin)[sent] + here[sender]) % count
-    if coalesced:  # a shift that wraps changes the order in which the owners are called
+    if policy.orders_by_owner:  # a shift that wraps changes the order in which they are called
         round_of = np.repeat(np.arange(len(rounds)), np.diff(first_transfer))
-        turn = (2 * round_of + played.is_write[sent]) * nodes + (peer - sender) % nodes
-        order = np.argsort(turn, kind="stable")
+        whole = Accesses(round_of, sender, peer, played.payload[sent], played.is_write[sent])
+        order = np.empty_like(sent)
+        order[policy.transfers(whole)] = np.arange(len(sent))
         sent, peer = sent[order], peer[order]
     return Schedule(
         first_round=first_round,

@@ -9,7 +9,7 @@ import numpy as np
 from canopy.base.errors import CanopyError
 from canopy.base.hardware import Machine
 from canopy.base.text import Table
-from canopy.job.job import Job
+from canopy.job.job import Job, runner_of
 from canopy.job.ledger import Ledger
 from canopy.lattice.box import whole_number
 from canopy.study.plots import perfetto, pictures
@@ -26,7 +26,7 @@ def record(job: Job) -> "Recording":
     """Record the sweeps that `job` runs from now on. `job.reset_report()` starts it afresh."""
     if not isinstance(job, Job):
         raise CanopyError(f"record takes a canopy.Job, not {type(job).__name__}.")
-    ledger = job._ledger
+    ledger = runner_of(job).ledger
     if not isinstance(ledger.observer, Tape):
         if ledger.report().sweeps:
             raise CanopyError(

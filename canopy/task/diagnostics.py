@@ -21,7 +21,7 @@ _NEVER_AWAITED = "coroutine .* was never awaited"
 
 
 def explain(error: BaseException, task_name: str, coords: tuple[int, ...]) -> BaseException:
-    """The task's own exception, or a tailored one for a misuse of `await` or a field; it names the site."""
+    """The task's own exception, or a tailored one for a common slip. It names the site."""
     tailored = _misuse(error)
     if tailored is not None:
         tailored.__cause__ = error
@@ -117,7 +117,7 @@ def _lacks_an_await(frame: FrameType, line: int) -> bool:
                 if any(_is_unawaited(variables.get(name)) for name in names):
                     return True
                 named[column] = variables.get(names[0])
-            elif step.opname.startswith("CALL") and inspect.iscoroutinefunction(named.get(column)):
-                if after.opname != "GET_AWAITABLE":
-                    return True
+            is_bare_call = step.opname.startswith("CALL") and after.opname != "GET_AWAITABLE"
+            if is_bare_call and inspect.iscoroutinefunction(named.get(column)):
+                return True
     return False

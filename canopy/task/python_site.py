@@ -35,7 +35,7 @@ class Change(NamedTuple):
 
 
 class PythonExecutor(Executor):
-    """All of a real site but where its reads come from and its changes go. `index` is in C order."""
+    """A real site, short of where its reads come from and its changes go. `index` is in C order."""
 
     __slots__ = ("declared", "draws", "index", "sweep")
 

@@ -45,23 +45,25 @@ def fraction_bits(high: Any, low: Any, dtype: np.dtype[Any]) -> tuple[Any, float
     return (high << 20) | (low >> 12), 2.0**-52
 
 
+def uniform(words: tuple[Any, ...], half: int, dtype: np.dtype[Any]) -> Any:
+    """A number in (0, 1) from the first or the second half of each block."""
+    high, low = (np.asarray(word, np.uint64) for word in words[2 * half : 2 * half + 2])
+    bits, scale = fraction_bits(high, low, dtype)
+    return (bits.astype(dtype) + 0.5) * scale
+
+
 def draw(
     normal: bool, seed: int, epoch: int, site: int, first: int, count: int, dtype: np.dtype[Any]
 ) -> Any:
     """The numbers `first` to `first + count` of one site, as a flat array."""
-
-    def uniform(high: Any, low: Any) -> Any:
-        bits, scale = fraction_bits(np.asarray(high, np.uint64), np.asarray(low, np.uint64), dtype)
-        return (bits.astype(dtype) + 0.5) * scale
-
     if count > 8:
         words = block(seed, epoch, site, np.arange(first, first + count, dtype=np.uint64))
     else:  # plain ints beat NumPy's overhead
         blocks = [block(seed, epoch, site, number) for number in range(first, first + count)]
         words = tuple(np.array(blocks, np.uint64).reshape(count, 4).T)
     if normal:
-        return box_muller(uniform(*words[:2]), uniform(*words[2:]))
-    return uniform(*words[:2])
+        return box_muller(uniform(words, 0, dtype), uniform(words, 1, dtype))
+    return uniform(words, 0, dtype)
 
 
 def box_muller(first: Any, second: Any) -> Any:

@@ -1,4 +1,4 @@
-"""What a job hands to an engine, and what it gets back."""
+"""What a job hands to an engine: a task, its arguments and its sites."""
 
 import dis
 import functools
@@ -11,7 +11,6 @@ from typing import Any
 import attrs
 
 from canopy.base.errors import CanopyError
-from canopy.base.hardware import Mix, Schedule
 from canopy.lattice.domain import Scope
 from canopy.lattice.handles import Field, Grid, SiteSet, sites_of, view_of
 from canopy.lattice.sets import Sites
@@ -24,45 +23,27 @@ _SEQUENCES = (tuple, list)
 
 @attrs.define
 class Sweep:
+    """One call of `job.sweep`, once it has been checked."""
+
     task: Task
     name: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    grid: Grid
+    over: Grid | SiteSet
     sites: Sites
     reduce: str
     seed: int
     epoch: int
-    threads: int | None  # None without multithreading
-    merge_rounds: bool = False
-    over: Grid | SiteSet | None = None  # as the caller gave it
+    knows_epoch: bool = True  # a prediction may have lost count
+
+    @property
+    def grid(self) -> Grid:
+        return self.over if isinstance(self.over, Grid) else self.over.grid
 
     @property
     def views(self) -> list[View]:
         """The fields among the arguments."""
         return list(map(view_of, fields_in((*self.args, *self.kwargs.values()))))
-
-
-@attrs.frozen
-class Cost:
-    """One site's counted work."""
-
-    flops: float
-    memory_bytes: float
-    mixes: tuple[Mix, Mix] = (Mix(), Mix())  # on any set of sites, and on a parity
-
-    def mix(self, sites: Sites) -> Mix:
-        return self.mixes[sites.parity is not None]._replace(sites=sites.size)
-
-
-@attrs.define
-class Outcome:
-    """A sweep that has succeeded. `commit` makes its writes appear."""
-
-    value: Any
-    schedule: Schedule
-    drew: bool
-    commit: Callable[[], None]
 
 
 def fields_in(values: Iterable[Any], depth: int = 0) -> list[Field]:

@@ -11,7 +11,7 @@ from canopy.task.diagnostics import explain
 
 
 class Clash(Exception):
-    """Two sites write one place. `writes` are the positions of two such writes among those given."""
+    """Two sites write one place. `writes` has the positions of two such among those given."""
 
     def __init__(self, writes: NDArray[np.int64], sites: list[int]) -> None:
         self.writes, self.sites = writes, sites

@@ -2,8 +2,9 @@
 
 from canopy.tracing.refusal import Untraceable
 
-STEPS = 700_000  # each is about the time that it takes to add a node to the graph
-CALL = 20  # the steps of one operator or NumPy call, apart from its nodes
+STEPS = 700_000  # each is about the time that it takes to add an operation to the graph
+CALL = 20  # the steps of one operator or NumPy call, apart from its operations
+MAX_OPERATIONS = 100_000
 
 
 class Budget:
@@ -15,6 +16,12 @@ class Budget:
     def spend(self, steps: int) -> None:
         self._left -= steps
         if self._left < 0:
+            raise too_long()
+
+    def grow(self, size: int) -> None:
+        """Pay for one more operation in a graph of this size."""
+        self._left -= 1
+        if self._left < 0 or size > MAX_OPERATIONS:
             raise too_long()
 
 

@@ -1,12 +1,14 @@
-"""Count what a graph does besides its flops, for the machines that give such work a time."""
+"""Count what a program does: its flops, and the other work that some machines give a time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from canopy.base.hardware import Mix
-from canopy.ir.builder import F32, F64, Node
-from canopy.ir.primitives import LIBM, NUMPY
-from canopy.ir.program import Computed, Place, Program, Route
+from canopy.ir.analysis import Analysis
+from canopy.ir.graph import Graph
+from canopy.ir.operations import Load, Lookup, Operation
+from canopy.ir.primitives import ARITHMETIC, LIBM, NUMPY
+from canopy.ir.program import Address, Computed, Place, Program, Shift
 
 _KINDS = {
     **dict.fromkeys([*NUMPY, "select", "cast"], "integer"),
@@ -18,50 +20,60 @@ _KINDS = {
 }
 
 
+def flops_of(graph: Graph, roots: Iterable[int]) -> int:
+    """Each arithmetic operation or function of floats is one flop; moving and comparing is free."""
+    names = (
+        op.name for op in map(graph.ops.__getitem__, graph.live(roots)) if op.dtype.kind == "f"
+    )
+    return sum(4 if name == "hypot" else name in ARITHMETIC for name in names)
+
+
 def mixes(program: Program) -> tuple[Mix, Mix]:
     """For a sweep over any set of sites, and for one over a parity."""
-    nodes = [program.graph.nodes[ref] for ref in program.graph.live(program.roots)]
-    kinds = Counter(_kind(node, program) for node in nodes)
-    types = Counter(node.dtype for node in nodes)
-    single = types[F32] / (types[F32] + types[F64] or 1)
+    analysis = Analysis(program)
+    kinds = Counter(_kind(op, program) for op in analysis.ops)
+    single = analysis.singles / (analysis.singles + analysis.doubles or 1)
     mix = Mix(single, **{kind: count for kind, count in kinds.items() if kind})
-    loads = [node.attr for node in nodes if node.op == "load"]
-    anywhere, on_parity = (_cached_bytes(program, loads, classes) for classes in (1, 2))
+    anywhere, on_parity = (_cached_bytes(analysis, classes) for classes in (1, 2))
     return mix._replace(cached_bytes=anywhere), mix._replace(cached_bytes=on_parity)
 
 
-def _kind(node: Node, program: Program) -> str | None:
-    if node.op == "load":
-        slot, _, route = node.attr
-        if route is None:
+def _kind(op: Operation, program: Program) -> str | None:
+    if type(op) is Load:
+        if op.address is None:
             return None
-        if _offset(program.routes[route]) is None:
+        if _shift(program.addresses[op.address]) is None:
             return "gather"
-        return "neighbor" if len(program.fields[slot].outside) == 1 else "wide_neighbor"
-    is_flop = node.op in ("add", "sub", "mul") and node.dtype.kind == "f"
-    is_broadcast = node.op == "table" and program.graph.value(node.args[0]) is not None
-    return None if is_flop or is_broadcast else _KINDS.get(node.op)
+        return "neighbor" if len(program.fields[op.slot].outside) == 1 else "wide_neighbor"
+    is_flop = op.name in ("add", "sub", "mul") and op.dtype.kind == "f"
+    is_broadcast = type(op) is Lookup and program.graph.value(op.args[0]) is not None
+    return None if is_flop or is_broadcast else _KINDS.get(op.name)
 
 
-def _offset(route: Route) -> tuple[int, ...] | None:
-    fixed = route.along if isinstance(route, Computed) else route
-    return fixed if isinstance(fixed, tuple) else None
+def _shift(address: Address) -> Shift | None:
+    fixed = address.along if isinstance(address, Computed) else address
+    return fixed if isinstance(fixed, Shift) else None
 
 
-def _cached_bytes(
-    program: Program, loads: Sequence[tuple[int, int, int | None]], classes: int
-) -> float:
+def _cached_bytes(analysis: Analysis, classes: int) -> float:
     """Reads at offsets share one fetch, unless they reach sites of different parity `classes`."""
+    program = analysis.program
+
+    def stream(address: int | None) -> int:
+        """0 is the sites of the sweep, 1 the other parity, and each map has one of its own."""
+        if address is None:
+            return 0
+        shift = _shift(program.addresses[address])
+        return -1 - address if shift is None else sum(shift.steps) % classes
+
     fetches: dict[Place, set[int]] = defaultdict(set)
-    read_elsewhere = set()
-    for slot, number, route in loads:
-        offset = () if route is None else _offset(program.routes[route])
-        stream = -1 - (route or 0) if offset is None else sum(offset) % classes
-        fetches[slot, number].add(stream)
-        if route is not None:
-            read_elsewhere.add((slot, number))
+    for (slot, address), numbers in analysis.loads.items():
+        for number in numbers:
+            fetches[slot, number].add(stream(address))
     moves = Counter({place: len(streams) for place, streams in fetches.items()})
+    in_place = analysis.in_place(lambda address: stream(address) != 1)
     for place in program.stores:  # a cache fetches a line before it writes there
-        is_in_place = place in fetches and place not in read_elsewhere and not program.fails
-        moves[place] += 1 if is_in_place else 2
+        moves[place] += 1 if place[0] in in_place and 0 in fetches[place] else 2
+    for update in program.updates:
+        moves.update({(update.slot, number): 2 for number in update.numbers})
     return sum(n * program.fields[slot].dtype.itemsize for (slot, _), n in moves.items())

@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from canopy.ir.builder import I64, TRUE, U64
-from canopy.ir.program import Computed, FixedRoute, Part, Place, Route, Stop
+from canopy.ir.graph import TRUE
+from canopy.ir.operations import I64, U64, Coordinate, Draw, Load
+from canopy.ir.program import Address, Computed, Place, Shift, Through
 from canopy.lattice.domain import Domain
 from canopy.lattice.offset import Coords
-from canopy.lattice.sets import SiteMap
+from canopy.lattice.sets import SiteMap, Where
+from canopy.lattice.view import View
 from canopy.task import random
-from canopy.task.executor import At, Destination, Executor
+from canopy.task.demands import Access, Part, Step
+from canopy.task.executor import At, Destination, Executor, Request
 from canopy.tracing.control import retry
 from canopy.tracing.refusal import Untraceable
 from canopy.tracing.tracer import Tracer
@@ -27,11 +30,11 @@ class Change(NamedTuple):
     """One call of `site.write` or `site.add`."""
 
     slot: int
-    components: tuple[int, ...]
-    refs: tuple[int, ...]
+    numbers: tuple[int, ...]
+    values: tuple[int, ...]
     add: bool
     reached: int  # true at the sites that make the call
-    route: int | None  # None for the site itself
+    address: int | None  # None for the site itself
 
 
 @attrs.define
@@ -41,7 +44,7 @@ class Effects:
     writes: dict[Place, int] = attrs.Factory(dict)
     adds: list[tuple[Place, int, int]] = attrs.Factory(list)  # place, condition, value
     changes: list[Change] = attrs.Factory(list)  # all of them, in order
-    stops: list[Stop] = attrs.Factory(list)
+    steps: list[Step] = attrs.Factory(list)
     declared: float = 0.0
     memory_bytes: int = 0
     returned: Any = None
@@ -50,12 +53,12 @@ class Effects:
 class TracingExecutor(Executor):
     """Stands for every site at once, on one path through the task. It gathers their `effects`."""
 
-    __slots__ = ("_routes", "_tracer", "effects")
+    __slots__ = ("_addresses", "_tracer", "effects")
 
-    def __init__(self, tracer: Tracer, domain: Domain, routes: list[Route]) -> None:
-        refs = [tracer.graph.node("coord", I64, attr=axis) for axis in enumerate(domain.shape)]
+    def __init__(self, tracer: Tracer, domain: Domain, addresses: list[Address]) -> None:
+        refs = [tracer.graph.emit(Coordinate(*axis)) for axis in enumerate(domain.shape)]
         super().__init__(domain, Coords(Traced(tracer, ref, I64, weak=True) for ref in refs))
-        self._tracer, self._routes, self.effects = tracer, routes, Effects()
+        self._tracer, self._addresses, self.effects = tracer, addresses, Effects()
 
     def array(self, value: Any, what: str) -> Traced:
         return lift(self._tracer, value, what)
@@ -80,40 +83,41 @@ class TracingExecutor(Executor):
         ]
         return At(tuple(self.coords + whole))
 
-    def fetch(self, requests: list[Any]) -> Generator[Any, Any, list[Any]]:
-        found, stop, tracer = [], [], self._tracer
-        for view, address in requests:
-            places, dtype, route = self._places(view), view.storage.part_dtype, None
-            if isinstance(address, At):
-                route = self._number(self._computed(view, address, tracer.active))
-            elif address is not None:
+    def fetch(self, requests: list[Request]) -> Generator[Any, Any, list[Any]]:
+        found, accesses, tracer = [], [], self._tracer
+        for given, destination in requests:
+            view, address = self._accessed(given), None
+            if isinstance(destination, At):
+                address = self._number(self._computed(view, destination, tracer.active))
+            elif destination is not None:
                 tracer.leave_merged_arm()  # the sites that skip it would send less
-                route = self._number(_fixed(address))
-            if route is not None:
-                stop.append((route, view))
-            refs = [tracer.graph.node("load", dtype, attr=(*place, route)) for place in places]
+                address = self._number(_fixed(destination))
+            if address is not None:
+                accesses.append(_access(view, address))
+            dtype, emit = view.storage.part_dtype, tracer.graph.emit
+            refs = [emit(Load(dtype, view.slot, number, address)) for number in _numbers(view)]
             found.append(from_elements(tracer, refs, view.shape, view.dtype))
-        if stop:
-            self._stop(False, stop)
+        if accesses:
+            self.effects.steps.append(Step(False, tuple(accesses)))
         yield from ()
         return found
 
-    def store(self, view: Any, address: Destination, value: Any, add: bool) -> None:
+    def store(self, view: View, destination: Destination, value: Any, add: bool) -> None:
         graph, effects, active = self._tracer.graph, self.effects, self._tracer.active
-        dtype, places = view.storage.part_dtype, self._places(view)
-        refs = cast(value, view.dtype).parts(view.shape)
-        reached = graph.both(self._tracer.path.reached, active)
-        route = None if address is None else self._number(self._computed(view, address, reached))
-        components = tuple(view.components.ravel().tolist())
-        if components:
-            effects.changes.append(Change(view.slot, components, tuple(refs), add, reached, route))
-        if route is not None:
-            self._stop(True, [(route, view)])
-        elif add:
-            effects.adds += [(place, active, ref) for place, ref in zip(places, refs, strict=True)]
-        else:
-            for place, ref in zip(places, refs, strict=True):
-                old = effects.writes.get(place, graph.node("load", dtype, attr=(*place, None)))
+        view, dtype = self._accessed(view), view.storage.part_dtype
+        numbers, refs = _numbers(view), tuple(cast(value, view.dtype).parts(view.shape))
+        reached, address = graph.both(self._tracer.path.reached, active), None
+        if destination is not None:
+            address = self._number(self._computed(view, destination, reached))
+            effects.steps.append(Step(True, (_access(view, address),)))
+        if numbers:
+            effects.changes.append(Change(view.slot, numbers, refs, add, reached, address))
+        for number, ref in zip(numbers, refs, strict=True) if address is None else ():
+            place = view.slot, number
+            if add:
+                effects.adds.append((place, active, ref))
+            else:
+                old = effects.writes.get(place, graph.emit(Load(dtype, *place)))
                 effects.writes[place] = graph.select(dtype, active, ref, old)
 
     def draw(self, normal: bool, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
@@ -124,7 +128,7 @@ class TracingExecutor(Executor):
         tracer.path.draws = graph.select(I64, tracer.active, after, first)
 
         def uniforms(half: int) -> Traced:
-            refs = [graph.node("uniform", dtype, number, attr=half) for number in numbers]
+            refs = [graph.emit(Draw(dtype, (number,), half)) for number in numbers]
             return from_elements(tracer, refs, shape, dtype)
 
         return random.box_muller(uniforms(0), uniforms(1)) if normal else uniforms(0)
@@ -140,49 +144,49 @@ class TracingExecutor(Executor):
             )
         self.effects.declared += flops
 
-    def _stop(self, writes: bool, places: list[tuple[int, Any]]) -> None:
-        values = tuple((route, view.nbytes) for route, view in places)
-        named = places if self.domain.world.size > 1 else []
-        parts = tuple(Part(x.slot, tuple(x.components.ravel().tolist())) for _, x in named)
-        self.effects.stops.append(Stop(writes, values, parts))
+    def _number(self, address: Address) -> int:
+        if address not in self._addresses:
+            self._addresses.append(address)
+        return self._addresses.index(address)
 
-    def _number(self, route: Route) -> int:
-        if route not in self._routes:
-            self._routes.append(route)
-        return self._routes.index(route)
-
-    def _computed(self, view: Any, address: Any, condition: int) -> Computed:
-        """The route to `address` where `condition` holds, and to nowhere at other sites."""
-        graph, grid, index = self._tracer.graph, view.domain, 0
-        coords = address.coords if isinstance(address, At) else ()
-        for given, extent, wraps in zip(coords, grid.shape, grid.geometry.periodic, strict=False):
-            x = lift(self._tracer, given)
-            wide = U64 if x.dtype == U64 else I64
-            ref, limit = cast(x, wide).ref, graph.const(extent, wide)
-            inside = graph.both(
-                graph.apply("le", wide, 0, ref), graph.apply("lt", wide, ref, limit)
+    def _computed(self, view: TracedView, destination: Where | At, condition: int) -> Computed:
+        """The address of `destination` where `condition` holds, and of no site elsewhere."""
+        tracer, graph, geometry, index = self._tracer, self._tracer.graph, view.domain.geometry, 0
+        for axis, given in enumerate(destination.coords if isinstance(destination, At) else ()):
+            x, extent = lift(tracer, given), geometry.shape[axis]
+            x = cast(x, U64 if x.dtype == U64 else I64)
+            low, high = graph.bounds(x.ref, x.dtype)
+            inside = lift(tracer, geometry.inside(axis, x)).ref
+            if inside == TRUE and not 0 <= low <= high < extent:
+                x = lift(tracer, geometry.wrapped(axis, x))
+            condition = graph.both(condition, inside)
+            index = graph.add(
+                I64, graph.mul(I64, index, graph.const(extent, I64)), cast(x, I64).ref
             )
-            if not wraps:
-                condition = graph.both(condition, inside)
-            elif inside != TRUE:
-                ref = graph.apply("mod", wide, ref, limit)
-            start = graph.mul(I64, index, graph.const(extent, I64))
-            index = graph.add(I64, start, graph.cast(ref, wide, I64))
         ref = graph.select(I64, condition, index, graph.const(-1, I64))
-        return Computed(ref, view.slot, None if isinstance(address, At) else _fixed(address))
+        return Computed(
+            ref, view.slot, None if isinstance(destination, At) else _fixed(destination)
+        )
 
-    def _places(self, view: Any) -> list[Place]:
+    def _accessed(self, view: View) -> TracedView:
         if not isinstance(view, TracedView):
             raise Untraceable("makes a field", "Make it before the sweep, and pass it in.")
         if view.dtype == np.float16:
             raise Untraceable("computes in float16", "Use 32-bit or 64-bit floats.")
         self.effects.memory_bytes += view.nbytes
-        parts = view.storage.parts
-        components = view.components.ravel().tolist()
-        return [(view.slot, k * parts + part) for k in components for part in range(parts)]
+        return view
 
 
-def _fixed(address: tuple[int, ...] | SiteMap) -> FixedRoute:
-    if isinstance(address, SiteMap) and not isinstance(address, TracedMap):
+def _numbers(view: View) -> tuple[int, ...]:
+    parts = view.storage.parts
+    return tuple(k * parts + n for k in view.components.ravel().tolist() for n in range(parts))
+
+
+def _access(view: TracedView, address: int) -> Access:
+    return Access(address, view.nbytes, Part(view.slot, tuple(view.components.ravel().tolist())))
+
+
+def _fixed(where: Where) -> Shift | Through:
+    if isinstance(where, SiteMap) and not isinstance(where, TracedMap):
         raise Untraceable("makes a map", "Make it before the sweep, and pass it in.")
-    return address.slot if isinstance(address, TracedMap) else address
+    return Through(where.slot) if isinstance(where, TracedMap) else Shift(where)

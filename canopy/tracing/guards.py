@@ -10,7 +10,7 @@ from canopy.lattice.storage import Storage
 
 
 class Inputs(NamedTuple):
-    """What a graph takes at run time."""
+    """What a program takes at run time, each in its slot."""
 
     storages: tuple[Storage, ...]
     maps: tuple[SiteMap, ...]

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple, TypeVar
 import attrs
 
 from canopy.base.errors import CanopyError
-from canopy.ir.builder import BOOL, TRUE, Graph
+from canopy.ir.builder import Builder
+from canopy.ir.graph import TRUE
+from canopy.ir.operations import BOOL
 from canopy.task.diagnostics import failed_instruction
 from canopy.tracing.budget import CALL, Budget
 from canopy.tracing.guards import Guards
@@ -60,7 +62,7 @@ class Tracer:
         budget: Budget,
     ) -> None:
         self._dispatch, self.on_fork, self.forked, self._budget = dispatch, on_fork, forked, budget
-        self.graph = Graph(budget)
+        self.graph = Builder(watch=budget.grow)
         self.guards = Guards()
         self.path = Path([], TRUE, {}, 0)
         self.scalars: list[str] = []

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import canopy
+from canopy.job.job import runner_of
 from programs import index_gather
 from programs.sparse import requests
 from tests import launching
@@ -123,8 +124,10 @@ def _run(job, main, options):
     job.random_epoch = 0  # so that every run does the same work
     result, report = main(job, **options), job.report()
     # One rank's report has no measured time, so take it as the reports of several do.
-    seconds = job._ledger.running_seconds()
-    times, peaks = zip(*job._world.gather("benchmark", (seconds, peak_bytes())), strict=True)
+    seconds = runner_of(job).ledger.running_seconds()
+    times, peaks = zip(
+        *runner_of(job).scope.world.gather("benchmark", (seconds, peak_bytes())), strict=True
+    )
     return {
         "result": result,
         "measured": max(times),

@@ -6,6 +6,8 @@ import attrs
 import numpy as np
 from hypothesis import strategies as st
 
+from canopy.job.job import runner_of
+
 DTYPES = [
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float32", "float64", "complex64", "complex128"),
@@ -65,7 +67,7 @@ def record_schedules(job):
     def note(task, schedule, bill, summed_bytes):
         seen.append({name: array.tolist() for name, array in attrs.asdict(schedule).items()})
 
-    job._ledger.observer = types.SimpleNamespace(note=note, reset=lambda: None)
+    runner_of(job).ledger.observer = types.SimpleNamespace(note=note, reset=lambda: None)
     return seen
 
 

@@ -78,7 +78,7 @@ def private_uses(tree):
 
 
 def test_programs_use_only_public_names():
-    slips = "import canopy.job\nfrom machine import simulate\ncanopy.ledger, view_of(field).storage"
+    slips = "import canopy.job\nfrom machine import simulate\ncanopy.ledger, field._storage"
     assert len(list(private_uses(ast.parse(slips)))) == 4
     for path in Path(programs.__file__).parent.rglob("*.py"):
         assert list(private_uses(ast.parse(path.read_text()))) == [], path

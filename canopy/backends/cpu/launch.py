@@ -1,160 +1,156 @@
-"""Call a kernel on a plan: fill in its frame, and collect its totals."""
+"""Call a kernel's code: fill in its frame, share its chunks out, and collect its totals."""
 
 import functools
+import operator
 import struct
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Collection
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from canopy.backends.cpu import pool
-from canopy.backends.cpu.kernel import NO_FAILURE, Kernel
-from canopy.backends.cpu.tables import Plan, coordinate_tables
-from canopy.engines.compiled.halo import Halo
-from canopy.ir.builder import F64, I64
-from canopy.ir.program import Program, Total
+from canopy.backends.cpu.buffer import HostBuffer
+from canopy.backends.cpu.loops import Word
+from canopy.backends.cpu.tables import Tables, coordinate_tables, copy_written
+from canopy.backends.interface import NO_FAILURE, Arrival, Launch, Totals, kinds_of_totals
+from canopy.backends.llvm.native import NativeCode
+from canopy.ir.analysis import Analysis
+from canopy.ir.operations import F64, Parameter
+from canopy.lattice.box import Ints
 from canopy.lattice.domain import Domain
-from canopy.ranks.world import World
+from canopy.lattice.storage import Storage
 from canopy.task import results
 from canopy.task.sweep import Sweep
-from canopy.tracing.assembling import identity
 from canopy.tracing.guards import Inputs
-
-if TYPE_CHECKING:
-    from canopy.ranks.mpi import MpiWorld
 
 _OPERATIONS_PER_WORKER = 1 << 17  # less than this does not pay for waking a thread
 _OPERATIONS_PER_POLL = 1 << 18  # MPI moves a long message only while it is being called
-_WORDS = {
-    "source": "storages[{}].buffer.address",
-    "target": "storages[{}].buffer.address",
-    "scalar": "scalars[{}]",
-    "table": "tables[{}].ctypes.data",
-}
 _STRUCT_CODES = {"f": "d", "i": "q", "u": "Q"}
-_PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 
 
-class Launch:
-    def __init__(
-        self, kernel: Kernel, plan: Plan, domain: Domain, halo: Halo | None = None
-    ) -> None:
-        program = kernel.program
-        self.kernel, self.plan, self.halo = kernel, plan, halo
-        self._chunks = len(plan.chunks) - 1
-        self._useful_workers = (
-            min(self._chunks, plan.vectors * kernel.operations // _OPERATIONS_PER_WORKER) or 1
+class Code(NamedTuple):
+    """A program's machine code, and how it is to be called."""
+
+    analysis: Analysis
+    native: NativeCode
+    words: list[Word]
+    varying: list[int]  # the totals that each chunk works out
+    lanes: int
+    operations: int  # for one vector
+    chunk: int  # vectors
+
+
+class CpuLaunch(Launch):
+    """It has one frame, so it runs one sweep at a time, on at most `workers` threads."""
+
+    def __init__(self, code: Code, tables: Tables, domain: Domain, workers: int) -> None:
+        program = code.analysis.program
+        self._code, self._tables, self._chunks = code, tables, len(tables.chunks) - 1
+        self.is_empty = not self._chunks
+        useful = tables.vectors * code.operations // _OPERATIONS_PER_WORKER
+        self._workers = min(workers, self._chunks, useful) or 1
+        self._between_polls = workers * max(
+            1, _OPERATIONS_PER_POLL // code.operations // code.chunk
         )
-        self._kinds = [*program.totals, Total(program.fails, I64, "min")]
         self._constants = [*(program.graph.value(x.ref) for x in program.totals), NO_FAILURE]
-        self._varying = kernel.totals + [len(program.totals)] * bool(program.fails)
-        self._totals = np.zeros((self._chunks or 1, len(self._varying)), np.int64)
-        codes = (_STRUCT_CODES[self._kinds[position].dtype.kind] for position in self._varying)
-        self._unpack = functools.partial(
-            struct.Struct("".join(codes)).unpack_from, self._totals.data
-        )
-        self._arrays: dict[str, Any] = {
-            "runs": plan.runs,
-            "patterns": plan.patterns,
-            "chunks": plan.chunks,
-        }
-        self._arrays |= {"totals": self._totals}
-        if kernel.needs_coordinates:
-            self._arrays |= coordinate_tables(domain.layout, domain.shape)
-        self._frame = np.zeros(len(kernel.words) + 1, np.int64)
-        self._address = self._frame.ctypes.data
-        nodes = program.graph.nodes
-        reals = {f"scalar{n.attr[0]}" for n in nodes if n.op == "param" and n.dtype == F64}
-        formats = ("d" if x in reals else "Q" if x == "seed" else "q" for x in kernel.words)
-        self.pack = functools.partial(
-            struct.Struct("".join(formats)).pack_into, self._frame.data, 0
-        )
+        kinds = kinds_of_totals(program)
+        self._kinds = [kinds[position] for position in code.varying]
+        self._totals = np.zeros((self._chunks or 1, len(self._kinds)), np.int64)
+        row = struct.Struct("".join(_STRUCT_CODES[kind.dtype.kind] for kind in self._kinds))
+        self._unpack = functools.partial(row.unpack_from, self._totals.data)
+        arrays: dict[str, Any] = {"runs": tables.runs, "patterns": tables.patterns}
+        arrays |= {"chunks": tables.chunks, "totals": self._totals}
+        if code.analysis.needs_coordinates:
+            arrays |= coordinate_tables(domain.layout, domain.shape)
+        self._frame = _Frame(code, arrays)
 
-    def run(self, sweep: Sweep, inputs: Inputs, targets: dict[int, int], workers: int) -> None:
-        """`targets` has an address for each field that is not written in place."""
-        if self.halo is not None:
-            self.halo.exchange.reserve(inputs.storages)
-        self.pack(*self._words(*inputs, targets, sweep.seed, sweep.epoch))
-        if self.halo is None:
-            self.run_chunks(workers)
-            return
-        traffic = self.halo.exchange.start(inputs.storages)
-        done, interior = 0, self.plan.interior_chunks
-        step = workers * max(1, _OPERATIONS_PER_POLL // self.kernel.operations // self.kernel.chunk)
-        while done < interior and not traffic.advance():
-            self.run_chunks(workers, range(done, done := min(done + step, interior)))
-        self.halo.exchange.finish(traffic, inputs.storages)  # while the messages are in the cache
-        self.run_chunks(workers, range(done, self._chunks))
-
-    def totals(self) -> list[Any]:
-        """The program's totals, and last the first site at which the graph did not hold."""
+    def run(
+        self,
+        sweep: Sweep,
+        inputs: Inputs,
+        spared: Collection[int] = (),
+        arrival: Arrival | None = None,
+    ) -> Totals:
+        self._frame.fill(sweep, inputs, spared)
+        done = 0
+        if arrival is not None:
+            interior = self._tables.interior_chunks
+            while done < interior and not arrival.advance():
+                self._run_chunks(done, done := min(done + self._between_polls, interior))
+            arrival.finish()  # while the messages are in the cache
+        self._run_chunks(done, self._chunks)
         totals = self._constants.copy()
-        if self._chunks == 1:
-            for position, value in zip(self._varying, self._unpack(), strict=True):
-                totals[position] = value
-        elif self._chunks and self._varying:
-            with np.errstate(all="ignore"):  # fields may have changed already, so nothing may raise
-                for column, position in enumerate(self._varying):
-                    totals[position] = _reduced(self._totals[:, column], self._kinds[position])
+        if self._chunks and self._kinds:
+            found = self._unpack() if self._chunks == 1 else self._combined()
+            for column, position in enumerate(self._code.varying):
+                totals[position] = found[column]
         return totals
 
-    def shared_totals(self, world: World) -> list[Any]:
-        """As `totals`, over all ranks."""
-        row = np.empty(len(self._kinds), np.int64)
-        for position, (own, kind) in enumerate(zip(self.totals(), self._kinds, strict=True)):
-            row.view(kind.dtype)[position] = own if self._chunks else identity(kind.dtype, kind.how)
-        rows = cast("MpiWorld", world).gather_rows(row)
-        with np.errstate(all="ignore"):
-            return list(map(_reduced, rows.T, self._kinds))
+    def copy_back(self, storage: Storage, numbers: Ints) -> None:
+        lanes, size = self._code.lanes, storage.part_dtype.itemsize
+        word = min(8, lanes * size)
+        shape = -1, storage.components * storage.parts, storage.lanes // lanes, lanes * size // word
+        buffers = cast("list[HostBuffer]", [storage.spare, storage.buffer])
+        source, target = (buffer.raw.view(f"u{word}").reshape(shape) for buffer in buffers)
+        copy_written(self._tables.runs, numbers, source, target)
 
-    def run_chunks(self, workers: int, chunks: range | None = None) -> None:
-        """With the frame as it was last packed."""
-        if workers == 1 or self._useful_workers == 1:
-            first, end = (0, self._chunks) if chunks is None else (chunks.start, chunks.stop)
-            self.kernel.code.run(self._address, first, end)
+    def reaches_sweep(self, address: int) -> bool:
+        return self._tables.reaches_set[self._code.analysis.followed.index(address)]
+
+    def sample(self, count: int) -> list[int]:
+        slots, runs, lanes = set(), self._tables.runs, self._code.lanes
+        for fraction in np.linspace(0, 1, count if len(runs) else 0):
+            first, length, mask = runs[round(fraction * (len(runs) - 1)), :3].tolist()
+            active = [lane for lane in range(lanes) if mask >> lane & 1]
+            vector = first + round(fraction * (length - 1))
+            slots.add(vector * lanes + active[round(fraction * (len(active) - 1))])
+        return sorted(slots)
+
+    def _run_chunks(self, first: int, end: int) -> None:
+        if self._workers == 1:
+            self._code.native.run(self._frame.address, first, end)
         else:
-            chunks = range(self._chunks) if chunks is None else chunks
-            pool.share(self.kernel.code, self._address, chunks, min(workers, self._useful_workers))
+            pool.share(self._code.native, self._frame.address, range(first, end), self._workers)
 
-    def frame_source(self, targets: dict[int, str]) -> str:
-        """The arguments of `pack`, as Python in terms of the inputs, `seed` and `epoch`."""
-        words = []
-        for word in self.kernel.words:
-            kind = word.rstrip("0123456789")
-            number = int(word[len(kind) :] or 0)
-            if word in self._arrays:
-                words.append(str(self._arrays[word].ctypes.data))
-            elif kind == "target" and number in targets:
-                words.append(targets[number])
-            else:
-                words.append(_WORDS.get(kind, kind).format(number))
-        return ", ".join(words)
-
-    @functools.cached_property
-    def _words(self) -> Callable[..., tuple[Any, ...]]:
-        targets = {
-            n: f"targets.get({n}) or storages[{n}].buffer.address" for n in self.kernel.stores
-        }
-        parameters = "storages, maps, scalars, tables, targets, seed, epoch"
-        return eval(f"lambda {parameters}: ({self.frame_source(targets)},)")  # type: ignore[no-any-return]
+    def _combined(self) -> list[Any]:
+        with np.errstate(all="ignore"):  # fields may have changed already, so nothing may raise
+            return [
+                results.UFUNCS[kind.how].reduce(column.view(kind.dtype))
+                for column, kind in zip(self._totals.T, self._kinds, strict=True)
+            ]
 
 
-def result_of(program: Program, totals: list[Any], how: str) -> Any:
-    return _assemble(program.result, totals, how) if totals[program.returns] else None
+class _Frame:
+    """A kernel's arguments in memory, at `address`. It keeps the `arrays` among them alive."""
 
+    def __init__(self, code: Code, arrays: dict[str, NDArray[Any]]) -> None:
+        self._arrays, self._fixed = arrays, [array.ctypes.data for array in arrays.values()]
+        self._tables = [slot for name, slot in code.words if name == "table"]
+        fields = range(len(code.analysis.program.fields))
+        scalars = {op.slot: op.dtype for op in code.analysis.ops if type(op) is Parameter}
+        offered = [  # in the order in which `fill` lists them
+            *((name, 0) for name in ("seed", "epoch", *arrays)),
+            *((name, slot) for name in ("source", "target") for slot in fields),
+            *(("table", slot) for slot in self._tables),
+            *(("scalar", slot) for slot in range(1 + max(scalars, default=-1))),
+        ]
+        words = [*code.words, ("seed", 0)]  # one more, so that picking them gives a tuple
+        codes = (
+            "Q" if name == "seed" else "d" if name == "scalar" and scalars[slot] == F64 else "q"
+            for name, slot in words
+        )
+        memory = np.zeros(len(words), np.int64)
+        self.address = memory.ctypes.data
+        self._pick = operator.itemgetter(*map(offered.index, words))
+        self._pack = functools.partial(struct.Struct("".join(codes)).pack_into, memory.data, 0)
 
-def _assemble(form: Any, totals: list[Any], how: str) -> Any:
-    if isinstance(form, list):
-        return tuple(_assemble(part, totals, how) for part in form)
-    if form is None or not totals[form.given]:
-        return results.nothing(how)
-    numbers, kind = totals[form.totals.start : form.totals.stop], form.dtype.kind
-    if not form.shape:
-        return _PYTHON_TYPES[kind](*numbers)
-    array = np.array(numbers, float).view(complex) if kind == "c" else np.array(numbers, form.dtype)
-    return array.reshape(form.shape)
-
-
-def _reduced(words: NDArray[np.int64], kind: Total) -> Any:
-    return results.UFUNCS[kind.how].reduce(words.view(kind.dtype))
+    def fill(self, sweep: Sweep, inputs: Inputs, spared: Collection[int]) -> None:
+        storages, _, scalars, tables = inputs
+        sources = [storage.buffer.address for storage in storages]
+        targets = sources.copy()
+        for slot in spared:
+            targets[slot] = storages[slot].spare.address  # type: ignore[union-attr]
+        pointers = [tables[slot].ctypes.data for slot in self._tables] if self._tables else ()
+        offered = sweep.seed, sweep.epoch, *self._fixed, *sources, *targets, *pointers, *scalars
+        self._pack(*self._pick(offered))

@@ -10,8 +10,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from canopy.backends.cpu import staging
+from canopy.backends.cpu.staging import FieldLayout
 from canopy.backends.llvm.builder import Function
-from canopy.ir.program import FieldType, Program
+from canopy.ir.program import Program, Shift
 from canopy.lattice.geometry import MAX_AXES
 from canopy.lattice.memory import CACHE_LINE
 
@@ -19,22 +20,23 @@ BYTES_AHEAD = 2048
 FEWEST_VECTORS_AHEAD = 2
 
 
-Loads = Mapping[tuple[int, int | None], list[int]]  # the numbers, by slot and route
+Loads = Mapping[tuple[int, int | None], list[int]]  # the numbers, by slot and address
 
 
 def leading(program: Program, loads: Loads) -> Loads:
     """For each number of a field and each parity, the read that reaches furthest on in C order."""
     furthest: dict[tuple[int, int, int], tuple[tuple[int, ...], int | None]] = {}
-    for (slot, route), numbers in loads.items():
-        step = (0,) * MAX_AXES if route is None else program.routes[route]
-        if isinstance(step, tuple):
+    for (slot, address), numbers in loads.items():
+        shift = Shift((0,) * MAX_AXES) if address is None else program.addresses[address]
+        if isinstance(shift, Shift):
+            step = shift.steps
             for number in numbers:
                 stream = slot, number, sum(step) % 2
                 if stream not in furthest or step > furthest[stream][0]:
-                    furthest[stream] = step, route
+                    furthest[stream] = step, address
     chosen = defaultdict(list)
-    for (slot, number, _), (_, route) in furthest.items():
-        chosen[slot, route].append(number)
+    for (slot, number, _), (_, address) in furthest.items():
+        chosen[slot, address].append(number)
     return chosen
 
 
@@ -44,7 +46,7 @@ class Prefetcher:
         self._code, self._loads, self._done = code, loads, 0
         self._lines: list[tuple[str, int]] = []
 
-    def follow(self, field: FieldType, base: str, vector: str, numbers: Iterable[int]) -> None:
+    def follow(self, field: FieldLayout, base: str, vector: str, numbers: Iterable[int]) -> None:
         code, size = self._code, field.dtype.itemsize
         ahead = max(FEWEST_VECTORS_AHEAD, BYTES_AHEAD // (len(field.outside) * code.lanes * size))
         start = staging.vector_address(code, field, base, code.let(f"add i64 {vector}, {ahead}"))

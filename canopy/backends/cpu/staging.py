@@ -5,12 +5,21 @@ edges and irregular maps.
 """
 
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from canopy.backends.llvm.builder import Function, Module, literal, stored_type
-from canopy.ir.program import FieldType
+from canopy.ir.operations import DType
 
 
-def vector_address(code: Function, field: FieldType, base: str, vector: str) -> str:
+class FieldLayout(NamedTuple):
+    """A field's type, and how many sites lie side by side in its memory."""
+
+    dtype: DType  # of one real number
+    outside: tuple[Any, ...]  # one for each real number
+    lanes: int
+
+
+def vector_address(code: Function, field: FieldLayout, base: str, vector: str) -> str:
     """Where the first number of a vector of sites lies. A narrow field holds several abreast."""
     size, numbers = field.dtype.itemsize, len(field.outside)
     if field.lanes == code.lanes:
@@ -22,7 +31,7 @@ def vector_address(code: Function, field: FieldType, base: str, vector: str) -> 
     return code.offset(start, code.let(f"mul i64 {place}, {code.lanes * size}"))
 
 
-def stage_scalars(code: Function, field: FieldType, start: str, pattern: str, lanes: str) -> str:
+def stage_scalars(code: Function, field: FieldLayout, start: str, pattern: str, lanes: str) -> str:
     """A buffer with one number from each lane's site. For so little, a call would cost too much."""
     element = stored_type(field.dtype)
     vector = code.vector(element)
@@ -45,7 +54,7 @@ def _beyond(code: Function, lanes: str) -> str:
 
 def stage(
     code: Function,
-    field: FieldType,
+    field: FieldLayout,
     numbers: list[int],
     base: str,
     vector: str,
@@ -68,11 +77,11 @@ def stage(
     return buffer
 
 
-def _stager(module: Module, field: FieldType) -> str:
+def _stager(module: Module, field: FieldLayout) -> str:
     """The name of `(buffer, base, vector, pattern, lanes, numbers, count, outside)` for this field.
 
     `lanes` is the pattern's row, `numbers` lists the `count` numbers to copy, and `outside` has
-    the field's values past an open edge. See `plan.Plan` for `pattern`.
+    the field's values past an open edge. See `tables.Tables` for `pattern`.
     """
     element = stored_type(field.dtype)
     name = f"stage.{element}.{field.lanes}.{len(field.outside)}"
@@ -98,7 +107,7 @@ def _stager(module: Module, field: FieldType) -> str:
     return name
 
 
-def _permuting(code: Function, field: FieldType, row: str) -> Callable[[str], str]:
+def _permuting(code: Function, field: FieldLayout, row: str) -> Callable[[str], str]:
     element, start = stored_type(field.dtype), vector_address(code, field, "%base", "%vector")
     return lambda place: _permuted(
         code, element, code.load(code.vector(element), code.offset(start, place, element)), row
@@ -114,7 +123,7 @@ def _permuted(code: Function, element: str, source: str, row: str) -> str:
     return result
 
 
-def _gathering(code: Function, field: FieldType, row: str) -> Callable[[str], str]:
+def _gathering(code: Function, field: FieldLayout, row: str) -> Callable[[str], str]:
     element, wide = stored_type(field.dtype), code.vector("i64")
     first = code.splat("i64", code.let(f"mul i64 %vector, {code.lanes}"))
     steps = code.let(f"sext {code.vector('i32')} {row} to {wide}")

@@ -11,26 +11,24 @@ from numpy.typing import NDArray
 from canopy.base.hardware import jit
 from canopy.lattice.ghosts import Ghosts
 from canopy.lattice.layout import Layout
-from canopy.lattice.sets import SiteMap, Sites, follow
+from canopy.lattice.sets import Sites, Where, follow, target_of
 
-Where = tuple[int, ...] | SiteMap
-
-FIRST_ROUTE = 3
+FIRST_ADDRESS = 3
 
 _BLOCKS_AT_ONCE = 1 << 12
 _PATTERN_CACHE = 1 << 10
 
 
-def run_width(routes: int) -> int:
-    return FIRST_ROUTE + 2 * routes
+def run_width(addresses: int) -> int:
+    return FIRST_ADDRESS + 2 * addresses
 
 
 @attrs.frozen(eq=False)
-class Plan:
+class Tables:
     """A *run* is a row of vectors that follow each other in memory, as do the vectors they read.
 
     A row of `runs` holds the first vector, the count and the mask of active lanes; then, for each
-    route, the first source vector and a pattern. Pattern 0 takes the source vector as it is.
+    address, the first source vector and a pattern. Pattern 0 takes the source vector as it is.
     Otherwise `patterns[abs(pattern)]` gives each lane's slot, counted from the source vector, and
     last a mask of the lanes that are past an open edge. A positive pattern stays within the vector.
 
@@ -43,24 +41,24 @@ class Plan:
     chunks: NDArray[np.int32]
     interior_chunks: int  # these come first, and read no other rank's sites
     vectors: int
-    reaches_set: tuple[bool, ...]  # for each route: whether it leads to a site of the sweep
+    reaches_set: tuple[bool, ...]  # for each address: whether it leads to a site of the sweep
 
 
-def make_plan(
+def make_tables(
     sites: Sites,
     wheres: Sequence[Where],
     lanes: int,
     chunk: int,
     ghosts: Ghosts,
     only: int | None = None,
-) -> Plan:
-    """`only` restricts the plan to the site in that slot."""
+) -> Tables:
+    """`only` restricts them to the site in that slot."""
     domain, layout = sites.domain, sites.domain.layout
     if only is None:
         blocks, inner = layout.visiting_order(chunk * lanes // layout.lanes)
     else:
         blocks, inner = np.array([only // layout.lanes]), layout.place_of(only // layout.lanes)
-    tables = _Tables(len(wheres), lanes, chunk)
+    draft = _Draft(len(wheres), lanes, chunk)
     reaches_set = np.zeros(len(wheres), bool)
     for start in range(0, len(blocks), _BLOCKS_AT_ONCE):
         part = slice(start, start + _BLOCKS_AT_ONCE)
@@ -72,25 +70,25 @@ def make_plan(
         coords, active = tuple(x.reshape(-1, lanes)[used] for x in coords), active[used]
         sources = np.empty((len(wheres), *active.shape), np.int64)
         waits = np.zeros(len(active), bool)
-        for route, where in enumerate(wheres):
-            target = where.target if isinstance(where, SiteMap) else domain
+        for address, where in enumerate(wheres):
+            target = target_of(domain, where)
             reached, inside = follow(domain, coords, where)
-            sources[route] = np.where(inside, ghosts.slots_at(target, reached), -1)
-            is_ghost = sources[route] >= target.layout.slots
+            sources[address] = np.where(inside, ghosts.slots_at(target, reached), -1)
+            is_ghost = sources[address] >= target.layout.slots
             waits |= (is_ghost & active).any(axis=1)
-            if target is domain and not reaches_set[route]:
-                is_own = (sources[route] >= 0) & ~is_ghost & active
-                reaches_set[route] = sites.contains(tuple(x[is_own] for x in reached)).any()
-        tables.add(slots.reshape(-1, lanes)[used, 0] // lanes, active, sources, waits)
-    return tables.plan(tuple(reaches_set.tolist()))
+            if target is domain and not reaches_set[address]:
+                is_own = (sources[address] >= 0) & ~is_ghost & active
+                reaches_set[address] = sites.contains(tuple(x[is_own] for x in reached)).any()
+        draft.add(slots.reshape(-1, lanes)[used, 0] // lanes, active, sources, waits)
+    return draft.finished(tuple(reaches_set.tolist()))
 
 
-class _Tables:
-    """A plan in the making."""
+class _Draft:
+    """Tables in the making."""
 
-    def __init__(self, routes: int, lanes: int, chunk: int) -> None:
-        self._routes, self._lanes, self._chunk = routes, lanes, chunk
-        none = np.empty((0, run_width(routes)), np.int32)
+    def __init__(self, addresses: int, lanes: int, chunk: int) -> None:
+        self._addresses, self._lanes, self._chunk = addresses, lanes, chunk
+        none = np.empty((0, run_width(addresses)), np.int32)
         self._interior, self._boundary = [none], [none]
         self._patterns = [np.zeros((1, lanes + 1), np.int32)]
 
@@ -107,11 +105,11 @@ class _Tables:
         for runs, chosen in ((self._interior, ~waits), (self._boundary, waits)):
             runs.append(self._runs(vectors[chosen], active[chosen], sources.compress(chosen, 1)))
 
-    def plan(self, reaches_set: tuple[bool, ...]) -> Plan:
+    def finished(self, reaches_set: tuple[bool, ...]) -> Tables:
         interior, boundary = map(np.concatenate, (self._interior, self._boundary))
         early, late = self._chunk_starts(interior), self._chunk_starts(boundary) + len(interior)
         table = np.concatenate([interior, boundary])
-        return Plan(
+        return Tables(
             runs=table,
             patterns=np.concatenate(self._patterns),
             chunks=np.concatenate([early, late, [len(table)]]).astype(np.int32),
@@ -123,8 +121,8 @@ class _Tables:
     def _runs(
         self, vectors: NDArray[np.int64], active: NDArray[np.bool_], sources: NDArray[np.int64]
     ) -> NDArray[np.int32]:
-        found = np.empty((len(vectors), run_width(self._routes)), np.int32)
-        rows = np.empty((len(vectors) * self._routes + 1, self._lanes + 1), np.int32)
+        found = np.empty((len(vectors), run_width(self._addresses)), np.int32)
+        rows = np.empty((len(vectors) * self._addresses + 1, self._lanes + 1), np.int32)
         known = sum(map(len, self._patterns))
         count, row_count = _find_runs(vectors, active, sources, self._chunk, known, found, rows)
         self._patterns.append(rows[:row_count].copy())
@@ -168,15 +166,15 @@ def _find_runs(
         for lane in range(lanes):
             mask |= int(active[v, lane]) << lane
         run[0], run[1], run[2] = vectors[v], 1, mask
-        for route in range(len(sources)):
+        for address in range(len(sources)):
             source = 0
             for lane in range(lanes):
-                if active[v, lane] and sources[route, v, lane] >= 0:
-                    source = sources[route, v, lane] // lanes
+                if active[v, lane] and sources[address, v, lane] >= 0:
+                    source = sources[address, v, lane] // lanes
             is_direct = is_within = True
             digest = beyond = 0
             for lane in range(lanes):
-                slot = sources[route, v, lane]
+                slot = sources[address, v, lane]
                 step = slot - source * lanes if active[v, lane] and slot >= 0 else lane
                 beyond |= int(active[v, lane] and slot < 0) << lane
                 rows[row_count, lane] = step
@@ -193,12 +191,12 @@ def _find_runs(
                     known = recent[digest % _PATTERN_CACHE] = row_count
                     row_count += 1
                 pattern = (first_pattern + known) * (1 if is_within else -1)
-            run[FIRST_ROUTE + 2 * route], run[FIRST_ROUTE + 2 * route + 1] = source, pattern
+            run[FIRST_ADDRESS + 2 * address], run[FIRST_ADDRESS + 2 * address + 1] = source, pattern
         last = runs[max(count - 1, 0)]
         continues = (
             count > 0 and last[1] < longest and run[0] == last[0] + last[1] and run[2] == last[2]
         )
-        for column in range(FIRST_ROUTE, len(run), 2):
+        for column in range(FIRST_ADDRESS, len(run), 2):
             continues &= (
                 run[column] == last[column] + last[1] and run[column + 1] == last[column + 1]
             )
@@ -213,7 +211,7 @@ def _find_runs(
 def copy_written(
     runs: NDArray[np.int32], numbers: NDArray[np.int64], source: NDArray[Any], target: NDArray[Any]
 ) -> None:
-    """Copy some numbers of a plan's vectors between arrays `[group, number, vector, word]`."""
+    """Copy some numbers of the runs' vectors between arrays `[group, number, vector, word]`."""
     side_by_side = source.shape[2]
     for run in runs:
         for vector in range(run[0], run[0] + run[1]):

@@ -8,7 +8,7 @@ import numpy as np
 from canopy.backends.llvm import vector_math
 from canopy.backends.llvm.builder import DType, Function
 from canopy.ir import primitives
-from canopy.ir.builder import BOOL, F64, U64
+from canopy.ir.operations import BOOL, F64, U64
 from canopy.task import random
 
 _INTRINSICS = {

@@ -1,95 +1,112 @@
 """Run one sweep on the actors."""
 
 import contextlib
-import math
 import operator
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import attrs
 import trio
 
 from canopy.base.errors import CanopyError
 from canopy.base.hardware import Schedule
-from canopy.engines.actors.fabric import Fabric
+from canopy.engines.actors.fabric import Fabric, FailedElsewhere
 from canopy.engines.actors.node import Node, SiteFailed
-from canopy.engines.actors.shard import Shard
+from canopy.engines.interface import Engine, Executable
 from canopy.lattice import memory
+from canopy.schedule.policy import Policy
 from canopy.task import results
+from canopy.task.demands import Cost
 from canopy.task.diagnostics import explain, no_dropped_coroutines
 from canopy.task.python_site import read_only_arguments
-from canopy.task.sweep import Cost, Outcome, Sweep
+from canopy.task.sweep import Sweep
+from canopy.tracing.guards import Inputs
+from canopy.tracing.trace import Binding, Trace
 
 _BYTES_A_SITE = 200  # at the least: its coordinates and its index, as Python objects
 
 
-def run(sweep: Sweep, cost: Cost | None) -> Outcome:
-    if trio.lowlevel.in_trio_run():
-        raise CanopyError(
-            "job.sweep cannot start the actors inside a running trio program.\n"
-            "  wrong:  job.sweep(task, ...)\n"
-            "  right:  await job.sweep_async(task, ...)"
-        )
-    outcomes = []  # trio would keep a returned value, and so the fields, in a reference cycle
+@attrs.define(eq=False)
+class _Played(Executable):
+    """The actors learn a schedule only by running the tasks, so just the stores are left to do."""
 
-    async def main() -> None:
-        outcomes.append(await run_async(sweep, cost))
+    schedule: Schedule
+    value: Any
+    drew: bool
+    stores: list[Callable[[], None]]
+    seconds_spent: float
 
-    # Where there is a trace, it has looked for forgotten awaits.
-    with no_dropped_coroutines() if cost is None else contextlib.nullcontext():
-        trio.run(main)
-    return outcomes.pop()
+    def run(self, sweep: Sweep, inputs: Inputs) -> tuple[Any, bool]:
+        return self.value, self.drew
 
-
-async def run_async(sweep: Sweep, cost: Cost | None) -> Outcome:
-    """`cost` is one site's counted work, or None to estimate it."""
-    domain = sweep.sites.domain
-    memory.check_fits(
-        _BYTES_A_SITE * sweep.sites.size // domain.world.size,
-        f"Running {sweep.name} on the actors",
-        "Use fewer sites.",
-    )
-    if domain.world.size > 1:
-        return await _run_on_ranks(sweep, cost)
-    count = math.prod(domain.scope.nodes)
-    fabric = Fabric(count, coalesce=sweep.threads is not None)
-    nodes, failure = await _run_nodes(sweep, cost, fabric, {n: Shard(n) for n in range(count)})
-    if failure is not None:
-        raise failure
-    commit, partial = _settle(sweep, nodes)
-    value = results.finished(partial, sweep.reduce)
-    return Outcome(value, fabric.schedule(), any(node.drew for node in nodes), commit)
+    def commit(self, inputs: Inputs) -> None:
+        for store in self.stores:
+            store()
 
 
-async def _run_on_ranks(sweep: Sweep, cost: Cost | None) -> Outcome:
-    from canopy.engines.actors.rank_fabric import FailedElsewhere, RankFabric
+class ActorEngine(Engine):
+    """Runs any task, and never declines. A trace only lends it a count of each site's work."""
 
-    scope, call = sweep.sites.domain.scope, f"the end of job.sweep({sweep.name})"
-    world, shard = scope.world, Shard(scope.world.rank)
-    fabric = RankFabric(scope, shard, coalesce=sweep.threads is not None)
-    (node,), failure = await _run_nodes(sweep, cost, fabric, {world.rank: shard})
-    fabric.finish(failure)
-    with world.together(call):
-        if failure is not None and not isinstance(failure, FailedElsewhere):
-            raise failure
-    with world.together(call):
-        commit, partial = _settle(sweep, [node])
-    own = partial, fabric.schedule(slice(world.rank, world.rank + 1)), node.drew
-    partials, schedules, drew = zip(*world.gather(call, own), strict=True)
-    value = results.combine(partials, sweep.reduce)
-    return Outcome(value, Schedule.joined(schedules), any(drew), commit)
+    def __init__(self, policy: Policy, fabric: type[Fabric]) -> None:
+        self._policy, self._fabric = policy, fabric
+
+    def prepare(self, sweep: Sweep, binding: Binding) -> Executable:
+        if trio.lowlevel.in_trio_run():
+            raise CanopyError(
+                "job.sweep cannot start the actors inside a running trio program.\n"
+                "  wrong:  job.sweep(task, ...)\n"
+                "  right:  await job.sweep_async(task, ...)"
+            )
+        played = []  # trio would keep a returned value, and so the fields, in a reference cycle
+
+        async def main() -> None:
+            played.append(await self.prepare_async(sweep, binding))
+
+        # Where there is a trace, it has looked for forgotten awaits.
+        with (
+            contextlib.nullcontext()
+            if isinstance(binding.trace, Trace)
+            else no_dropped_coroutines()
+        ):
+            trio.run(main)
+        return played.pop()
+
+    async def prepare_async(self, sweep: Sweep, binding: Binding) -> Executable:
+        began, scope = time.perf_counter(), sweep.sites.domain.scope
+        world, call = scope.world, f"the end of job.sweep({sweep.name})"
+        needed = _BYTES_A_SITE * sweep.sites.size // world.size
+        memory.check_fits(needed, f"Running {sweep.name} on the actors", "Use fewer sites.")
+        fabric = self._fabric(scope, self._policy)
+        cost = binding.trace.cost if isinstance(binding.trace, Trace) else None
+        nodes, failure = await _run_nodes(sweep, cost, fabric)
+        fabric.finish(failure)
+        with world.together(call):
+            if failure is not None and not isinstance(failure, FailedElsewhere):
+                raise failure
+        with world.together(call):
+            stores = [store for node in nodes for store in node.shard.settle(sweep)]
+            returned = sorted(
+                (x for node in nodes for x in node.returned), key=operator.itemgetter(0)
+            )
+            partial = results.partial([value for _, value in returned], sweep.reduce)
+        own = partial, fabric.schedule(), any(node.drew for node in nodes)
+        partials, schedules, drew = zip(*world.gather(call, own), strict=True)
+        value, seconds = results.combine(partials, sweep.reduce), time.perf_counter() - began
+        return _Played(Schedule.joined(schedules), value, any(drew), stores, seconds)
 
 
 async def _run_nodes(
-    sweep: Sweep, cost: Cost | None, fabric: Fabric, shards: dict[int, Shard]
+    sweep: Sweep, cost: Cost | None, fabric: Fabric
 ) -> tuple[list[Node], BaseException | None]:
     """A failure is returned and not raised, so that no group becomes its context."""
     with read_only_arguments(sweep) as arguments:
-        nodes = [Node(rank, sweep, arguments, cost, fabric, x) for rank, x in shards.items()]
+        nodes = [Node(shard, sweep, arguments, cost, fabric) for shard in fabric.shards]
         try:
             async with trio.open_nursery() as nursery:
                 for before, node in zip([None, *nodes], nodes, strict=False):
                     # Nodes share this process's globals, so one site at a time means one node too.
-                    waits = before is not None and sweep.threads is None
+                    waits = before is not None and not fabric.policy.multithreading
                     nursery.start_soon(node.run, before.done if before and waits else None)
                 for node in nodes:
                     await node.done.wait()
@@ -97,20 +114,6 @@ async def _run_nodes(
         except BaseExceptionGroup as group:
             return nodes, _cause(group, sweep.name)
     return nodes, None
-
-
-def _settle(sweep: Sweep, nodes: list[Node]) -> tuple[Callable[[], None], Any]:
-    """The action that stores these nodes' changes, and what their sites' values come to."""
-    stores = [store for node in nodes for store in node.shard.settle(sweep)]
-    returned = sorted(
-        (pair for node in nodes for pair in node.returned), key=operator.itemgetter(0)
-    )
-
-    def commit() -> None:
-        for store in stores:
-            store()
-
-    return commit, results.partial([value for _, value in returned], sweep.reduce)
 
 
 def _cause(group: BaseExceptionGroup[BaseException], task_name: str) -> BaseException:

@@ -1,18 +1,24 @@
-"""The one way between nodes. It delivers each transfer and records it in the schedule."""
+"""The one way between nodes. It delivers each transfer and logs the accesses."""
 
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 import trio
 
 from canopy.base.hardware import Schedule
+from canopy.engines.actors.shard import Shard
+from canopy.lattice.box import Ints
+from canopy.lattice.domain import Scope
 from canopy.lattice.view import View
+from canopy.schedule.accesses import Accesses, Rounds
+from canopy.schedule.policy import Policy
 from canopy.task.python_site import Change
+
+_Row = tuple[int, int, int, bool]  # an access: its node, its owner, its bytes, whether it writes
 
 
 @attrs.define
@@ -26,6 +32,8 @@ class RemoteRead:
 
 
 class RemoteWrite(NamedTuple):
+    """One block of a write or an add."""
+
     owner: int
     change: Change
 
@@ -35,11 +43,15 @@ class RemoteWrite(NamedTuple):
 
 
 class Gather(NamedTuple):
+    """A transfer of reads, as its owner gets it."""
+
     places: list[tuple[View, tuple[int, ...]]]
     reply_to: trio.MemorySendChannel[list[Any]]
 
 
 class Scatter(NamedTuple):
+    """A transfer of writes and adds."""
+
     changes: list[Change]
 
 
@@ -51,30 +63,37 @@ class Work(NamedTuple):
     resumed: int
 
 
-Block = TypeVar("Block", RemoteRead, RemoteWrite)
+class FailedElsewhere(Exception):
+    """A site of another rank has raised, so there is no use in going on."""
 
 
 class Fabric:
-    def __init__(self, nodes: int, coalesce: bool) -> None:
-        self._coalesce = coalesce
-        self._channels = [
-            trio.open_memory_channel[Gather | Scatter](math.inf) for _ in range(nodes)
-        ]
-        self._rounds: list[list[tuple[Work, list[tuple[int, int, int, bool]]]]] = [
-            [] for _ in range(nodes)
-        ]
+    """Joins the nodes of one process by memory channels, for one sweep. It has their `shards`."""
 
-    def mailbox(self, rank: int) -> trio.MemoryReceiveChannel[Gather | Scatter]:
-        return self._channels[rank][1]
+    def __init__(self, scope: Scope, policy: Policy) -> None:
+        nodes = scope.world.nodes_of(scope.world.rank, math.prod(scope.nodes))
+        self.policy, self.shards = policy, list(map(Shard, nodes))
+        self._channels = {n: trio.open_memory_channel[Gather | Scatter](math.inf) for n in nodes}
+        self._rounds: dict[int, list[tuple[Work, list[_Row]]]] = {n: [] for n in nodes}
+
+    def mailbox(self, node: int) -> trio.MemoryReceiveChannel[Gather | Scatter]:
+        return self._channels[node][1]
 
     async def end_round(
-        self, rank: int, work: Work, reads: list[RemoteRead], writes: list[RemoteWrite]
+        self, node: int, work: Work, reads: list[RemoteRead], writes: list[RemoteWrite]
     ) -> None:
-        """Send a round's transfers, and return when every read has its value."""
-        gathers, scatters = self._transfers(rank, reads), self._transfers(rank, writes)
-        record = [_entry(blocks, False) for blocks in gathers]
-        self._rounds[rank].append((work, record + [_entry(blocks, True) for blocks in scatters]))
-        await self._deliver(gathers, scatters)
+        """Send a round's accesses as the policy says, and return when every read has its value."""
+        blocks: list[Any] = [*reads, *writes]
+        rows = [(node, x.owner, x.view.nbytes, type(x) is RemoteWrite) for x in blocks]
+        self._rounds[node].append((work, rows))
+        transfers = defaultdict(list)
+        if blocks:
+            numbers = self.policy.transfers(_accesses(np.zeros(len(rows), np.int64), rows))
+            for number, block in zip(numbers.tolist(), blocks, strict=True):
+                transfers[number].append(block)
+        sent = [transfers[number] for number in range(len(transfers))]
+        gathers = [x for x in sent if type(x[0]) is RemoteRead]
+        await self._deliver(gathers, sent[len(gathers) :])
 
     def poll(self) -> None:
         """A chance to serve other processes, between two sites."""
@@ -95,39 +114,29 @@ class Fabric:
 
     def close(self) -> None:
         """Let the servers end once their mailboxes are empty."""
-        for sender, _ in self._channels:
+        for sender, _ in self._channels.values():
             sender.close()
 
-    def schedule(self, ranks: slice = slice(None)) -> Schedule:
-        rounds = list(itertools.chain.from_iterable(self._rounds[ranks]))
-        work = np.array([work for work, _ in rounds], float).reshape(-1, 3).T
-        sent = [entry for _, entries in rounds for entry in entries]
-        peer, blocks, payload, is_write = np.array(sent, np.int64).reshape(-1, 4).T
-        return Schedule(
-            first_round=np.cumsum([0, *map(len, self._rounds[ranks])]),
-            flops=work[0].copy(),
-            memory_bytes=work[1].copy(),
-            resumed=work[2].astype(np.int64),
-            first_transfer=np.cumsum([0, *(len(entries) for _, entries in rounds)]),
-            peer=peer.astype(np.int32),
-            blocks=blocks.astype(np.int32),
-            payload=payload.copy(),
-            is_write=is_write.astype(bool),
+    def finish(self, failure: BaseException | None) -> None:
+        """This process's sites have ended. Serve other processes until theirs have too."""
+
+    def schedule(self) -> Schedule:
+        """That of this process's nodes."""
+        rounds = list(itertools.chain.from_iterable(self._rounds.values()))
+        flops, memory_bytes, resumed = (
+            np.array([work for work, _ in rounds], float).reshape(-1, 3).T
         )
+        first = np.cumsum([0, *map(len, self._rounds.values())])
+        numbers = np.repeat(
+            np.arange(len(rounds)), np.array([len(rows) for _, rows in rounds], int)
+        )
+        accesses = _accesses(numbers, [row for _, rows in rounds for row in rows])
+        work = Rounds(first, flops, memory_bytes, resumed.astype(np.int64))
+        return self.policy.schedule(work, accesses)[0]
 
     def _send(self, owner: int, message: Gather | Scatter) -> None:
         self._channels[owner][0].send_nowait(message)
 
-    def _transfers(self, rank: int, blocks: list[Block]) -> list[list[Block]]:
-        if not self._coalesce:
-            return [[block] for block in blocks]
-        by_owner = defaultdict(list)
-        for block in blocks:
-            by_owner[block.owner].append(block)
-        # Each node starts with the rank after its own, so that they do not all call on node 0.
-        order = sorted(by_owner, key=lambda owner: (owner - rank) % len(self._rounds))
-        return [by_owner[owner] for owner in order]
 
-
-def _entry(blocks: Sequence[RemoteRead | RemoteWrite], write: bool) -> tuple[int, int, int, bool]:
-    return blocks[0].owner, len(blocks), sum(block.view.nbytes for block in blocks), write
+def _accesses(rounds: Ints, rows: list[_Row]) -> Accesses:
+    return Accesses(rounds, *np.array(rows, np.int64).reshape(-1, 4).T)

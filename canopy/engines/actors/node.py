@@ -11,8 +11,9 @@ from canopy.engines.actors.fabric import Fabric, Gather, RemoteRead, RemoteWrite
 from canopy.engines.actors.shard import Shard
 from canopy.engines.actors.site import ActorSite, Places, Thread
 from canopy.lattice.box import Box
-from canopy.task.python_site import Change
-from canopy.task.sweep import Cost, Sweep
+from canopy.task.demands import Cost
+from canopy.task.python_site import Arguments, Change
+from canopy.task.sweep import Sweep
 
 
 class SiteFailed(Exception):
@@ -27,22 +28,22 @@ class Abandoned(BaseException):
 
 
 class Node:
+    """Runs its sites in rounds, and serves its shard to the other nodes.
+
+    In a round the suspended sites go on, and new ones start until the policy's limit are suspended.
+    Then the round's accesses go to the fabric. `cost` is None if each site must estimate its own.
+    """
+
     def __init__(
-        self,
-        rank: int,
-        sweep: Sweep,
-        arguments: tuple[tuple[Any, ...], dict[str, Any]],
-        cost: Cost | None,
-        fabric: Fabric,
-        shard: Shard,
+        self, shard: Shard, sweep: Sweep, arguments: Arguments, cost: Cost | None, fabric: Fabric
     ) -> None:
-        self.rank = rank
-        self.shard = shard
+        self.shard, self.number, self._grid = shard, shard.node, sweep.grid
+        self._limit = fabric.policy.thread_limit(sweep.sites.domain.size)
         self.returned: list[tuple[int, Any]] = []
         self.drew = False
         self.done = trio.Event()
         self._sweep, self._arguments, self.cost, self._fabric = sweep, arguments, cost, fabric
-        box = sweep.sites.domain.partition.box(rank)
+        box = sweep.sites.domain.partition.box(self.number)
         self._unstarted, self.places = _sites_in(box, sweep), Places(box)
         self._suspended: list[trio.lowlevel.Task] = []
         self._running = 0
@@ -66,7 +67,7 @@ class Node:
                 self._resume()
 
     async def _serve(self) -> None:
-        async for message in self._fabric.mailbox(self.rank):
+        async for message in self._fabric.mailbox(self.number):
             if isinstance(message, Gather):
                 message.reply_to.send_nowait([self.shard.look_up(*at) for at in message.places])
             else:
@@ -76,9 +77,8 @@ class Node:
     async def _round(self, nursery: trio.Nursery) -> None:
         if resumed := self._resume():
             await self._wait_for(resumed)
-        limit = self._sweep.threads or 1
         # A new site suspends at most once, so a batch can never overshoot the limit.
-        while batch := min(limit - len(self._suspended), len(self._unstarted)):
+        while batch := min(self._limit - len(self._suspended), len(self._unstarted)):
             for _ in range(batch):
                 nursery.start_soon(self._run_next_site, name=self._sweep.name)
             await self._wait_for(batch)
@@ -87,10 +87,10 @@ class Node:
             cost = self.cost or thread.estimate()
             flops += cost.flops + thread.declared
             memory_bytes += cost.memory_bytes
-        work = Work(flops, memory_bytes, resumed if self._sweep.threads else 0)
+        work = Work(flops, memory_bytes, resumed)
         reads, writes = self._reads, self._writes
         self._reads, self._writes, self._ended = [], [], []
-        await self._fabric.end_round(self.rank, work, reads, writes)
+        await self._fabric.end_round(self.number, work, reads, writes)
 
     async def _wait_for(self, count: int) -> None:
         """Wait until `count` sites have each suspended or ended."""
@@ -108,7 +108,7 @@ class Node:
         # Taking the site only now keeps C order, however trio shuffles the batch.
         thread = Thread(self, self._sweep, *self._unstarted.popleft())
         try:
-            returned = await thread.run(ActorSite(self._sweep.grid, thread), self._arguments)
+            returned = await thread.run(ActorSite(self._grid, thread), self._arguments)
         except Exception as error:
             raise SiteFailed(thread.coords, error) from None
         except Abandoned:
@@ -133,7 +133,7 @@ class Node:
 
     def post(self, change: Change) -> None:
         owner = change.view.domain.partition.owner(change.target)
-        if owner == self.rank:
+        if owner == self.number:
             self.shard.accept(change)
         else:
             self._writes.append(RemoteWrite(owner, change))

@@ -6,20 +6,16 @@ import numpy as np
 import trio
 from numpy.typing import NDArray
 
-from canopy.engines.actors.fabric import Fabric, RemoteRead, RemoteWrite
-from canopy.engines.actors.shard import Shard
+from canopy.engines.actors.fabric import Fabric, FailedElsewhere, RemoteRead, RemoteWrite
 from canopy.lattice.domain import Scope
 from canopy.lattice.storage import field_with_serial
 from canopy.lattice.view import View
 from canopy.ranks.mpi import INTERRUPTED, MpiWorld
 from canopy.ranks.post import Post
+from canopy.schedule.policy import Policy
 from canopy.task.python_site import Change
 
 _Name = tuple[int, tuple[int, ...], bytes]  # a field's serial, and a view's shape and components
-
-
-class FailedElsewhere(Exception):
-    """A site of another rank has raised, so there is no use in going on."""
 
 
 class _Request(NamedTuple):
@@ -35,9 +31,11 @@ class _Changes(NamedTuple):
 
 
 class RankFabric(Fabric):
-    def __init__(self, scope: Scope, shard: Shard, coalesce: bool) -> None:
-        super().__init__(scope.world.size, coalesce)
-        self._world, self._scope, self._shard = cast(MpiWorld, scope.world), scope, shard
+    """Each transfer is a real message. No collective call can be made until it has finished."""
+
+    def __init__(self, scope: Scope, policy: Policy) -> None:
+        super().__init__(scope, policy)
+        self._world, self._scope, self._shard = cast(MpiWorld, scope.world), scope, self.shards[0]
         self._post = Post(self._world, self._receive)
         self._views: dict[_Name, View] = {}
         self._awaited: dict[int, list[list[RemoteRead]]] = {}  # by owner, the oldest first
@@ -50,7 +48,6 @@ class RankFabric(Fabric):
             raise FailedElsewhere
 
     def finish(self, failure: BaseException | None) -> None:
-        """Serve the other ranks until all have ended the sweep."""
         world = self._world
         if not isinstance(failure, Exception | None):
             world.closed = INTERRUPTED

@@ -11,10 +11,11 @@ from canopy.engines.actors.shard import Shard
 from canopy.lattice.box import Box
 from canopy.lattice.handles import Field, view_of
 from canopy.lattice.view import View
+from canopy.task.demands import Cost
 from canopy.task.executor import AWAITED_TWICE, Executor, Read, Request
 from canopy.task.python_site import Change, PythonExecutor
 from canopy.task.site import Site, Where
-from canopy.task.sweep import Cost, Sweep
+from canopy.task.sweep import Sweep
 
 _MOST_OFFSETS = 32  # with a table of their own; a task's offsets may differ at every site
 

@@ -1,1 +1,1 @@
-"""The compiled engine: a traced task becomes SIMD machine code, one site to a vector lane."""
+"""The compiled engine: it runs a traced task as a kernel, and finds its schedule by inspection."""

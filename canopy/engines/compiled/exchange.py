@@ -4,19 +4,20 @@ A rank tells each owner once what it will need, and in which messages. From then
 unasked.
 """
 
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.ir.program import Part
 from canopy.lattice.box import Ints
 from canopy.lattice.buffer import ABREAST
 from canopy.lattice.domain import Domain
 from canopy.lattice.ghosts import Ghosts
 from canopy.lattice.storage import Storage
 from canopy.ranks.world import World
+from canopy.task.demands import Part
 
 if TYPE_CHECKING:
     from canopy.ranks.mpi import MpiWorld
@@ -49,18 +50,18 @@ class Blocks(NamedTuple):
 
 
 class Exchange:
-    """Making one is collective, and so is running it."""
+    """The `ghosts` for some blocks, and the messages that fill them. It is collective."""
 
     def __init__(
         self,
         world: World,
         blocks: Blocks,
         storages: Sequence[Storage],
-        ghosts: Ghosts,
         loaded: Iterable[int] = (),
     ) -> None:
         """The fields in the slots `loaded` get room for the ghosts even if nothing is sent."""
         self._world = cast("MpiWorld", world)
+        self.ghosts = ghosts = Ghosts(blocks.sites(storages))
         self._rooms = {
             slot: ghosts.room(storages[slot].domain)
             for slot in {*loaded, *(x.slot for x in blocks.parts)}
@@ -68,7 +69,7 @@ class Exchange:
         owner, place, width = (np.empty(len(blocks.part), np.int64) for _ in range(3))
         for number, (domain, indices) in enumerate(blocks.sites(storages)):
             chosen = blocks.part == number
-            owner[chosen] = domain.partition.owner(np.unravel_index(indices, domain.shape))
+            owner[chosen] = domain.partition.owner_of_index(indices)
             place[chosen] = ghosts.slots_of(domain, indices)
             width[chosen] = storages[blocks.parts[number].slot].part_dtype.itemsize
         # Wide numbers go first, so that all are aligned; and then the order in memory.
@@ -83,7 +84,7 @@ class Exchange:
         for slot, room in self._rooms.items():
             storages[slot].reserve(room)
 
-    def start(self, storages: Sequence[Storage]) -> "Traffic":
+    def start(self, storages: Sequence[Storage]) -> "_UnderWay":
         """From here on the fields may change: all that the others need has been copied out."""
         from canopy.ranks.traffic import Traffic
 
@@ -91,21 +92,29 @@ class Exchange:
         outgoing, incoming = self._outgoing, self._incoming
         outbox, inbox = self._world.buffers(outgoing.size, incoming.size)
         outgoing.copy(storages, outbox, out=True)
-        return Traffic(self._world, outgoing.messages, outbox, incoming.messages, inbox)
+        traffic = Traffic(self._world, outgoing.messages, outbox, incoming.messages, inbox)
+        return _UnderWay(traffic, functools.partial(incoming.copy, storages, inbox, out=False))
 
-    def finish(self, traffic: "Traffic", storages: Sequence[Storage]) -> None:
-        traffic.finish()
-        self._incoming.copy(storages, traffic.inbox, out=False)
 
-    def run(self, storages: Sequence[Storage]) -> None:
-        self.finish(self.start(storages), storages)
+class _UnderWay(NamedTuple):
+    """An exchange that has started: a back end's `Arrival`."""
+
+    traffic: "Traffic"
+    unpack: Callable[[], None]
+
+    def advance(self) -> bool:
+        return self.traffic.advance()
+
+    def finish(self) -> None:
+        self.traffic.finish()
+        self.unpack()
 
 
 class _Side:
     """Where the blocks to or from each peer lie, in the fields and in the buffer.
 
-    In a message, up to `ABREAST` blocks of one part lie abreast as the sites of a field do. So a row
-    of sites that is whole in a field is copied a vector at a time.
+    In a message, up to `ABREAST` blocks of one part lie side by side as a field's sites do. So a
+    row of sites that is whole in a field is copied a vector at a time.
     """
 
     def __init__(self, by_peer: list[Blocks], storages: Sequence[Storage], ghosts: Ghosts) -> None:

@@ -1,94 +1,112 @@
-"""A kernel with all that it needs to sweep one set of sites."""
+"""A compiled sweep, from its kernel's run to its commit."""
 
-import functools
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from canopy.backends.cpu.kernel import NO_FAILURE, Kernel
-from canopy.backends.cpu.launch import Launch
-from canopy.backends.cpu.tables import copy_written
-from canopy.engines.compiled.halo import Halo, scheduled_reads
-from canopy.engines.compiled.planner import Course
+from canopy.backends.interface import NO_FAILURE, Kernel
+from canopy.engines.compiled import outbox, probe
+from canopy.engines.compiled.planner import Plan
 from canopy.engines.compiled.scatter import Scatter
-from canopy.ir.program import Program
+from canopy.engines.compiled.spares import Spares
+from canopy.engines.compiled.totals import over_all_ranks, value_of
+from canopy.engines.compiled.transport import Transport
+from canopy.engines.interface import Declined, Executable
+from canopy.lattice.box import Ints
 from canopy.lattice.ghosts import NO_GHOSTS
-from canopy.lattice.storage import Storage
 from canopy.task.sweep import Sweep
 from canopy.tracing.guards import Inputs
 
 
-class Prepared:
-    """All that stays the same while a program sweeps one set through the same addresses."""
+class CompiledSweep(Executable):
+    """All that stays the same while a kernel sweeps one set through the same addresses.
 
-    def __init__(self, kernel: Kernel, course: Course, sweep: Sweep, inputs: Inputs) -> None:
-        program, sites = kernel.program, sweep.sites
-        wheres, asked, halo = course.wheres(inputs), course.asked, None
-        if asked is not None:
-            reads = scheduled_reads(asked, sites.domain, wheres)
-            halo = Halo(sites.domain, reads, inputs.storages, kernel)
-        self.ghosts = NO_GHOSTS if halo is None else halo.ghosts
-        plan = course.plan(kernel, sweep, inputs, self.ghosts)
-        self.launch, self.schedule = Launch(kernel, plan, sites.domain, halo), course.schedule
-        self.buffers = tuple(Storage(sites.domain, like) for _, like in program.buffers)
-        self.bill: Any = None  # the runner's
-        self.scatter: Scatter | None = None
-        if program.sends:
-            self._plan_scatter(program, course, sweep, inputs)
-        is_drawing_known = program.graph.value(program.totals[program.drew].ref) is not None
-        self.totals: Callable[[], list[Any]] = self.launch.totals
-        if not sites.size:
-            self.totals = lambda: [0] * len(program.totals) + [NO_FAILURE]
-        elif halo and (program.result is not None or program.fails or not is_drawing_known):
-            self.totals = functools.partial(self.launch.shared_totals, sites.domain.world)
-        contested = {
-            slot
-            for (slot, number), numbers in kernel.loads.items()
-            if number is not None
-            and plan.reaches_set[kernel.routes.index(number)]
-            and not set(numbers).isdisjoint(kernel.stores.get(slot, ()))
-        }
-        self.written = [slot for slot in kernel.stores if slot < len(inputs.storages)]
-        # For each field that cannot be written in place: the numbers to copy back, or None for all.
-        self.deferred: dict[int, NDArray[np.int64] | None] = {}
-        for slot in self.written:
-            if program.fails or slot in contested:
-                numbers = kernel.stores[slot]
-                is_whole = len(numbers) == len(program.fields[slot].outside)
-                swaps = is_whole and sites.size == sites.domain.size
-                self.deferred[slot] = None if swaps else np.array(numbers)
+    It keeps no field, set or map alive. On ranks, making one is collective.
+    """
 
-    def with_buffers(self, inputs: Inputs) -> Inputs:
-        return inputs._replace(storages=inputs.storages + self.buffers) if self.buffers else inputs
+    def __init__(
+        self,
+        kernel: Kernel,
+        sends: list[outbox.Send],
+        plan: Plan,
+        sweep: Sweep,
+        inputs: Inputs,
+        transport: Transport,
+        spares: Spares,
+    ) -> None:
+        analysis, sites, wheres = kernel.analysis, sweep.sites, plan.addresses.wheres(inputs)
+        self._program = program = analysis.program
+        self.schedule, self._spares = plan.schedule, spares
+        self.halo = transport.halo(analysis, sites, wheres, inputs.storages, plan.manifest)
+        self.ghosts = NO_GHOSTS if self.halo is None else self.halo.ghosts
+        self.launch = kernel.launch(sites, wheres, self.ghosts)
+        self._outboxes = outbox.outboxes(sends, sites.domain, inputs.storages)
+        self._scatter = None
+        if sends:
+            storages = self.with_outboxes(inputs).storages
+            self._scatter = Scatter(
+                sweep, sends, transport.calls(sends, wheres, storages, plan.manifest), storages
+            )
+        is_known = program.graph.value(program.flag(program.drew)) is not None and not program.fails
+        self._shares_totals = self.halo is not None and not (is_known and program.result is None)
+        self._written = [slot for slot in analysis.stores if slot < len(inputs.storages)]
+        # For each field that is written to its spare: the numbers to copy back, or None to swap.
+        self._spared: dict[int, Ints | None] = {}
+        for slot in sorted(set(self._written) - analysis.in_place(self.launch.reaches_sweep)):
+            numbers = analysis.stores[slot]
+            is_whole = len(numbers) == len(program.fields[slot].outside)
+            self._spared[slot] = (
+                None if is_whole and sites.size == sites.domain.size else np.array(numbers)
+            )
+        self.is_repeatable = plan.addresses.are_offsets and not program.fails
 
-    def commit(self, storages: Sequence[Storage]) -> None:
-        for slot, numbers in self.deferred.items():
+    def with_outboxes(self, inputs: Inputs) -> Inputs:
+        return inputs._replace(storages=inputs.storages + self._outboxes)
+
+    def run(self, sweep: Sweep, inputs: Inputs) -> tuple[Any, bool]:
+        program, storages = self._program, inputs.storages
+        if self.halo is not None:  # now, so that the spares get the same size
+            self.halo.reserve(storages)
+        for slot in self._spared:
             storage = storages[slot]
-            spare, lanes = storage.spare, self.launch.kernel.lanes
-            assert spare is not None
+            if storage.spare is None or storage.spare.nbytes != storage.buffer.nbytes:
+                self._spares.provide(storage, [storages[x] for x in self._spared])
+        inputs = self.with_outboxes(inputs) if self._outboxes else inputs
+        arrival = None if self.halo is None else self.halo.start(storages)
+        totals = self.launch.run(sweep, inputs, self._spared, arrival)
+        if not sweep.sites.size:
+            return None, False
+        if self._shares_totals:
+            own = None if self.launch.is_empty else totals
+            totals = over_all_ranks(sweep.sites.domain.world, program, own)
+        if totals[-1] != NO_FAILURE:
+            raise self._failure(sweep, int(totals[-1]))
+        return value_of(program, totals, sweep.reduce), program.drew is not None and bool(
+            totals[program.drew]
+        )
+
+    def commit(self, inputs: Inputs) -> None:
+        storages = inputs.storages
+        for slot, numbers in self._spared.items():
+            storage = storages[slot]
             if numbers is None:
-                storage.spare = storage.buffer
-                storage.adopt(spare)
+                assert storage.spare is not None
+                storage.buffer, storage.spare = storage.spare, storage.buffer
             else:
-                arrays = (_by_vector(storage, x, lanes) for x in (spare, storage.buffer))
-                copy_written(self.launch.plan.runs, numbers, *arrays)
-        for slot in self.written:
+                self.launch.copy_back(storage, numbers)
+        for slot in self._written:
             storages[slot].touch()
-        if self.scatter is not None:
-            self.scatter.deliver(storages)
+        if self._scatter is not None:
+            self._scatter.deliver(storages + self._outboxes)
 
-    def _plan_scatter(self, program: Program, course: Course, sweep: Sweep, inputs: Inputs) -> None:
-        storages, domain = self.with_buffers(inputs).storages, sweep.sites.domain
-        self.scatter = Scatter(program, course.wheres(inputs), storages, course.asked)
-        with domain.world.together("planning writes"):
-            self.scatter.settle(sweep)
+    def _failure(self, sweep: Sweep, index: int) -> Declined:
+        reason = (
+            f"at site {sweep.sites.domain.geometry.coords_of(index)} it catches an error, "
+            "outgrows 64-bit ints, or meets a nearly singular matrix."
+        )
 
+        def recheck() -> None:
+            with sweep.sites.domain.world.together("a failed sweep"):
+                probe.raise_own_error(sweep, [index], self.ghosts)  # as a rule, it does
 
-def _by_vector(storage: Storage, buffer: Any, lanes: int) -> NDArray[Any]:
-    word = min(8, lanes * storage.part_dtype.itemsize)
-    numbers = storage.components * storage.parts
-    words = lanes * storage.part_dtype.itemsize // word
-    raw: NDArray[Any] = buffer.raw
-    return raw.view(f"u{word}").reshape(-1, numbers, storage.lanes // lanes, words)
+        return Declined(reason, recheck)

@@ -2,67 +2,89 @@
 
 from typing import Any
 
+import attrs
 import numpy as np
 
 from canopy.base.errors import PredictionError
+from canopy.base.hardware import Schedule
 from canopy.base.unknown import Unknown
 from canopy.engines.compiled.addresses import Stage
 from canopy.engines.compiled.planner import Planner
-from canopy.ir.program import Leaf, Program
+from canopy.engines.interface import Engine, Executable
+from canopy.ir.program import Result
 from canopy.task import results
-from canopy.task.sweep import Outcome, Sweep
+from canopy.task.sweep import Sweep
 from canopy.tracing.guards import Inputs
+from canopy.tracing.trace import Binding, Refusal, Trace
 
 
-class Predictor:
-    def __init__(self) -> None:
-        self.knows_epoch = True
+@attrs.define(eq=False)
+class _Prediction(Executable):
+    schedule: Schedule
+    value: Any
+    drew: bool | None
 
-    def predict(self, planner: Planner, program: Program, sweep: Sweep, inputs: Inputs) -> Outcome:
-        if not all(map(self._can_run, planner.stages(program, sweep))):
-            raise cannot_predict(
+    def run(self, sweep: Sweep, inputs: Inputs) -> tuple[Any, bool | None]:
+        return self.value, self.drew
+
+    def commit(self, inputs: Inputs) -> None:
+        """There are no values to write."""
+
+
+class PredictionEngine(Engine):
+    """It gives the compiled engine's schedule, or raises `PredictionError`. It never declines."""
+
+    def __init__(self, planner: Planner) -> None:
+        self._planner = planner
+
+    def prepare(self, sweep: Sweep, binding: Binding) -> Executable:
+        trace, inputs, _ = binding
+        if isinstance(trace, Refusal):
+            raise _cannot_predict(
+                sweep, trace.reason, "Only a task that compiles can be predicted."
+            )
+        if not all(_can_run(stage, sweep) for stage in self._planner.stages(trace)):
+            raise _cannot_predict(
                 sweep,
                 "which values it reads or writes depends on values in the fields or from a sweep.",
                 "Run it for real, or use offsets, maps, or at= from site.coords and site.random()."
-                if self.knows_epoch
+                if sweep.knows_epoch
                 else "So does the random epoch, since an earlier task drew only for some values.",
             )
-        schedule = planner.course(program, sweep, inputs).schedule
-        returns, drew = (
-            self._any(n, program, sweep, inputs) for n in (program.returns, program.drew)
-        )
+        program, schedule = trace.program, self._planner.plan(trace, sweep, inputs).schedule
+        flags = map(program.flag, (program.returns, program.drew))
+        returns, drew = (self._any(ref, trace, sweep, inputs) for ref in flags)
         if returns is None:
-            raise cannot_predict(
+            raise _cannot_predict(
                 sweep,
                 "whether it returns a value, and so pays for a global sum, depends on the fields.",
                 "Return 0 where it returns nothing.",
             )
-        self.knows_epoch &= drew is not None
-        value = _unknown(program.result, sweep.reduce) if returns else None
-        return Outcome(value, schedule, drew is not False, lambda: None)
+        return _Prediction(
+            schedule, _unknown(program.result, sweep.reduce) if returns else None, drew
+        )
 
-    def _can_run(self, stage: Stage) -> bool:
-        ops = {node.op for node in stage.nodes}
-        return not ops & {"load", "unknown"} and (self.knows_epoch or "uniform" not in ops)
-
-    def _any(self, total: int, program: Program, sweep: Sweep, inputs: Inputs) -> bool | None:
+    def _any(self, ref: int, trace: Trace, sweep: Sweep, inputs: Inputs) -> bool | None:
         """Whether a flag is set at any site; None if only values could tell."""
-        ref = program.totals[total].ref
-        if program.graph.value(ref) is not None or not sweep.sites.size:
-            return bool(ref) and bool(sweep.sites.size)
-        stage = Stage(program, [ref], sweep.sites.domain.layout.lanes)
-        if not self._can_run(stage):
+        if trace.program.graph.value(ref) is not None or not sweep.sites.size:
+            return bool(ref and sweep.sites.size)
+        stage = self._planner.stage(trace, [ref])
+        if not _can_run(stage, sweep):
             return None
-        return bool(stage.run(stage.launch(sweep, [], inputs), sweep, inputs, 1).max() > 0)
+        return bool(stage.run(stage.prepare(sweep, [], inputs), sweep, inputs).max() > 0)
 
 
-def cannot_predict(sweep: Sweep, reason: str, remedy: str) -> PredictionError:
+def _can_run(stage: Stage, sweep: Sweep) -> bool:
+    return not stage.needs_values and (sweep.knows_epoch or not stage.draws)
+
+
+def _cannot_predict(sweep: Sweep, reason: str, remedy: str) -> PredictionError:
     return PredictionError(f"The task {sweep.name} cannot be predicted: {reason}\n{remedy}")
 
 
-def _unknown(form: Any, how: str) -> Any:
-    if isinstance(form, list):
-        return tuple(_unknown(part, how) for part in form)
-    if not isinstance(form, Leaf):
+def _unknown(result: Result, how: str) -> Any:
+    if isinstance(result, list):
+        return tuple(_unknown(part, how) for part in result)
+    if result is None:
         return results.nothing(how)
-    return Unknown(results.plain(np.ones(form.shape, form.dtype)))
+    return Unknown(results.plain(np.ones(result.shape, result.dtype)))

@@ -20,7 +20,7 @@ from canopy.base.interrupts import uninterrupted
 from canopy.base.records import npy_header
 from canopy.job.checkpoint import members
 from canopy.job.files import atomic_write
-from canopy.job.job import Job
+from canopy.job.job import Job, runner_of
 from canopy.lattice import values
 from canopy.lattice.handles import Field, Grid, domain_of, view_of
 from canopy.lattice.view import View
@@ -42,13 +42,15 @@ def save_checkpoint(path: str | os.PathLike[str], job: Job, /, **state: Any) -> 
     saved as rank 0 has it.
     """
     _check_call("save_checkpoint", path, job)
-    with job._world.together("save_checkpoint()"):
+    with runner_of(job).scope.world.together("save_checkpoint()"):
         contents = _contents(job, state)
     fields = {name: view_of(x).identity() for name, x in state.items() if isinstance(x, Field)}
-    if any(other != fields for other in job._world.gather("save_checkpoint()", fields)):
+    if any(
+        other != fields for other in runner_of(job).scope.world.gather("save_checkpoint()", fields)
+    ):
         raise CanopyError("The ranks call save_checkpoint() with different fields.")
     with atomic_write(path, job) as file:
-        members.write_all(file, job._world, contents)
+        members.write_all(file, runner_of(job).scope.world, contents)
 
 
 def load_checkpoint(path: str | os.PathLike[str], job: Job, /, **into: Field) -> dict[str, Any]:
@@ -64,7 +66,7 @@ def load_checkpoint(path: str | os.PathLike[str], job: Job, /, **into: Field) ->
         if job.seed not in (0, seed):
             raise CanopyError(f"it was made with the seed {seed}, but the job has {job.seed}.")
         with uninterrupted():
-            job.random_epoch, job._seed = epoch, seed
+            job.random_epoch, runner_of(job).seed = epoch, seed
             for name, field in into.items():
                 _copy(state[name], field)
     except CanopyError as error:
@@ -134,7 +136,7 @@ def _describe(name: str, value: Any, job: Job, grids: list[Grid]) -> dict[str, A
 
 
 def _check_own(name: str, field: Any, job: Job) -> None:
-    if not isinstance(field, Field) or view_of(field).domain.scope is not job._scope:
+    if not isinstance(field, Field) or view_of(field).domain.scope is not runner_of(job).scope:
         raise CanopyError(f"{name} is not a field of this job.")
 
 
@@ -161,7 +163,7 @@ def _read(
     path: str | os.PathLike[str], job: Job, into: dict[str, Field]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The index, and the state with all of its fields made anew."""
-    call, world = "load_checkpoint()", job._world
+    call, world = "load_checkpoint()", runner_of(job).scope.world
     with contextlib.ExitStack() as stack:
         with world.together(call):
             if not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe would wait for a writer

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from canopy.base.hardware import Machine, Schedule, allreduce_seconds, simulate
+from canopy.job.job import runner_of
 from canopy.job.ledger import Bill
 from canopy.ranks.world import World
 from canopy.study.calibration.probes import Probe
@@ -44,7 +45,7 @@ class _Witness:
 
 def sampled(probe: Probe) -> Sample:
     """Compile and plan a probe. Its time is not known yet."""
-    ledger = probe.job._ledger
+    ledger = runner_of(probe.job).ledger
     witness = ledger.observer = _Witness()
     probe.job.sweep(probe.task, *probe.args)
     ledger.observer = None
@@ -74,5 +75,5 @@ def _burst(probe: Probe, sweeps: int) -> float:
     job.reset_report()
     for _ in range(1 + sweeps):  # the first only fills the caches
         job.sweep(probe.task, *probe.args)
-        clock.append(job._ledger.running_seconds())
+        clock.append(runner_of(job).ledger.running_seconds())
     return float(np.median(np.diff(clock)))

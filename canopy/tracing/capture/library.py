@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from canopy.ir.builder import FALSE
+from canopy.ir.graph import FALSE
 from canopy.lattice.handles import Field, Grid, Map, SiteSet
 from canopy.task.site import Site
 from canopy.tracing.capture.purity import is_library_code

@@ -5,7 +5,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from canopy.ir.builder import BOOL, FALSE, TRUE
+from canopy.ir.graph import FALSE, TRUE
+from canopy.ir.operations import BOOL
 from canopy.tracing.control import lookups
 from canopy.tracing.control.merging import ABSENT, merged
 from canopy.tracing.control.snapshot import Snapshot

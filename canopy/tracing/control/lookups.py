@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from canopy.ir.builder import FALSE, TRUE
+from canopy.ir.graph import FALSE, TRUE
 from canopy.tracing.control import merging
 from canopy.tracing.rules import indexing
 from canopy.tracing.tracer import ALIASES, Tracer

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from canopy.ir.builder import F32, I64, DType
+from canopy.ir.operations import F32, I64, DType
 from canopy.tracing.tracer import PRECISIONS, TYPES, Tracer
 from canopy.tracing.values.lifting import cast, lift, select
 from canopy.tracing.values.symbolic import Symbolic

@@ -1,14 +1,11 @@
-"""`site.retry` as a loop in the graph.
-
-The trial is traced once, with a `counter` node in place of the count of draws. A `retry` node
-holds the loop, and `outcome` nodes give what the accepted trial left.
-"""
+"""`site.retry` as a loop in the graph. The trial is traced once, on the loop's count of draws."""
 
 import functools
 from collections.abc import Callable
 from typing import Any
 
-from canopy.ir.builder import BOOL, FALSE, I64, DType
+from canopy.ir.graph import FALSE
+from canopy.ir.operations import BOOL, I64, Counter, DType, Outcome, Retry
 from canopy.tracing.control import merging
 from canopy.tracing.control.snapshot import Snapshot
 from canopy.tracing.refusal import Untraceable
@@ -32,7 +29,7 @@ def trace_loop(tracer: Tracer, trial: Callable[[], tuple[Any, Any]], limit: int)
     tracer.loops += 1
     try:
         depth = tracer.loops
-        explored = tracer.explore(run, graph.node("counter", I64, outer.draws, attr=depth))
+        explored = tracer.explore(run, graph.emit(Counter((outer.draws,), depth)))
     finally:
         tracer.loops -= 1
     paths = [path for path, _ in explored]
@@ -44,17 +41,12 @@ def trace_loop(tracer: Tracer, trial: Callable[[], tuple[Any, Any]], limit: int)
     ]
     values = {n: result[1] for n, (_, result) in enumerate(explored) if result and accepts[n]}
     rebuild = _keep(tracer, paths, values, kept)
-    loop = graph.node(
-        "retry",
-        BOOL,  # true where the limit was reached
-        graph.both(outer.reached, tracer.active),
-        outer.draws,
-        graph.either(tracer.merge(paths, [*accepts]), fails),
-        *(ref for ref, _ in kept),
-        attr=(depth, limit, tuple(dtype for _, dtype in kept)),
-    )
+    guard = graph.both(outer.reached, tracer.active)
+    accept = graph.either(tracer.merge(paths, [*accepts]), fails)
+    refs, types = zip(*kept, strict=True)
+    loop = graph.emit(Retry((guard, outer.draws, accept, *refs), depth, limit, types))
     outcomes = [
-        ref if graph.value(ref) is not None else graph.node("outcome", dtype, loop, attr=position)
+        ref if graph.value(ref) is not None else graph.emit(Outcome(dtype, (loop,), position))
         for position, (ref, dtype) in enumerate(kept)
     ]
     outer.draws = outcomes[0]

@@ -5,17 +5,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from canopy.ir.builder import BOOL, DType, Graph
+from canopy.ir.builder import Builder
+from canopy.ir.operations import BOOL, DType
 from canopy.tracing.rules.real_ufuncs import REAL, Pair, Rule, by_squaring, is_small_whole
 
 
-def multiply_add(g: Graph, t: DType, a: Pair, b: Pair, total: Pair = (0, 0)) -> Pair:
+def multiply_add(g: Builder, t: DType, a: Pair, b: Pair, total: Pair = (0, 0)) -> Pair:
     """`total + a * b`, one product at a time, so that each can become a fused multiply-add."""
     real = g.add(t, g.add(t, total[0], g.mul(t, a[0], b[0])), -g.mul(t, a[1], b[1]))
     return real, g.add(t, g.add(t, total[1], g.mul(t, a[0], b[1])), g.mul(t, a[1], b[0]))
 
 
-def _divide(g: Graph, t: DType, a: Pair, b: Pair) -> Pair:
+def _divide(g: Builder, t: DType, a: Pair, b: Pair) -> Pair:
     if not b[1]:
         return g.apply("div", t, a[0], b[0]), a[1] and g.apply("div", t, a[1], b[0])
     size = _abs(g, t, b)  # dividing twice by |b| cannot overflow as |b|² would
@@ -23,20 +24,20 @@ def _divide(g: Graph, t: DType, a: Pair, b: Pair) -> Pair:
     return _divide(g, t, multiply_add(g, t, a, unit), (size, 0))
 
 
-def _abs(g: Graph, t: DType, a: Pair) -> int:
+def _abs(g: Builder, t: DType, a: Pair) -> int:
     return g.apply("hypot", t, *a) if all(a) else g.apply("abs", t, a[0] or a[1])
 
 
-def _exp(g: Graph, t: DType, a: Pair) -> Pair:
+def _exp(g: Builder, t: DType, a: Pair) -> Pair:
     size = g.apply("exp", t, a[0])
     return g.mul(t, size, g.apply("cos", t, a[1])), g.mul(t, size, g.apply("sin", t, a[1]))
 
 
-def _log(g: Graph, t: DType, a: Pair) -> Pair:
+def _log(g: Builder, t: DType, a: Pair) -> Pair:
     return g.apply("log", t, _abs(g, t, a)), g.apply("atan2", t, a[1], a[0])
 
 
-def _sqrt(g: Graph, t: DType, a: Pair) -> Pair:
+def _sqrt(g: Builder, t: DType, a: Pair) -> Pair:
     half = g.const(0.5, t)
     mean = g.mul(t, half, g.add(t, _abs(g, t, a), g.apply("abs", t, a[0])))
     large = g.apply("sqrt", t, mean)
@@ -47,7 +48,7 @@ def _sqrt(g: Graph, t: DType, a: Pair) -> Pair:
     return g.select(t, left, small, large), imag
 
 
-def _power(g: Graph, t: DType, a: Pair, b: Pair) -> Pair:
+def _power(g: Builder, t: DType, a: Pair, b: Pair) -> Pair:
     exponent, one = g.value(b[0]), (g.const(1, t), 0)
     if not b[1] and is_small_whole(exponent):
         power: Pair = by_squaring(functools.partial(multiply_add, g, t), one, a, abs(int(exponent)))
@@ -60,11 +61,11 @@ def _power(g: Graph, t: DType, a: Pair, b: Pair) -> Pair:
     return g.select(t, is_zero, at_zero, real), g.select(t, is_zero, 0, imag)
 
 
-def _equal(g: Graph, t: DType, a: Pair, b: Pair) -> int:
+def _equal(g: Builder, t: DType, a: Pair, b: Pair) -> int:
     return g.both(g.apply("eq", t, a[0], b[0]), g.apply("eq", t, a[1], b[1]))
 
 
-def _sign(g: Graph, t: DType, a: Pair) -> Pair:
+def _sign(g: Builder, t: DType, a: Pair) -> Pair:
     size = _abs(g, t, a)
     return _divide(g, t, a, (g.select(t, g.apply("eq", t, size, 0), g.const(1, t), size), 0))
 
@@ -83,7 +84,7 @@ def _trigonometric(first: str, second: str, sign: int) -> Rule:
     )
 
 
-def _of_parts(test: np.ufunc, join: Callable[[Graph, int, int], int]) -> Rule:
+def _of_parts(test: np.ufunc, join: Callable[[Builder, int, int], int]) -> Rule:
     return lambda g, t, a: join(g, REAL[test](g, t, a[0]), REAL[test](g, t, a[1]))
 
 
@@ -110,7 +111,7 @@ COMPLEX: dict[np.ufunc, Rule] = {
     np.reciprocal: lambda g, t, a: _divide(g, t, (g.const(1, t), 0), a),
     np.equal: _equal,
     np.not_equal: lambda g, t, a, b: g.negate(_equal(g, t, a, b)),
-    np.isnan: _of_parts(np.isnan, Graph.either),
-    np.isinf: _of_parts(np.isinf, Graph.either),
-    np.isfinite: _of_parts(np.isfinite, Graph.both),
+    np.isnan: _of_parts(np.isnan, Builder.either),
+    np.isinf: _of_parts(np.isinf, Builder.either),
+    np.isfinite: _of_parts(np.isfinite, Builder.both),
 }

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from canopy.ir.builder import BOOL, I64, TRUE
+from canopy.ir.graph import TRUE
+from canopy.ir.operations import BOOL, I64
 from canopy.tracing.refusal import Untraceable
 from canopy.tracing.rules import elementwise
 from canopy.tracing.tracer import ALIASES, Tracer

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from canopy.ir.builder import F64
+from canopy.ir.operations import F64
 from canopy.tracing.rules import reductions
 from canopy.tracing.tracer import Tracer
 from canopy.tracing.values.lifting import cast, lift

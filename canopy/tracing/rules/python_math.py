@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from canopy.ir import primitives
-from canopy.ir.builder import BOOL, F64, I64, U64, DType
+from canopy.ir.operations import BOOL, F64, I64, U64, DType
 from canopy.tracing.rules import composites, elementwise
 from canopy.tracing.tracer import Tracer
 from canopy.tracing.values import symbolic

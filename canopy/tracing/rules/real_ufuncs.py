@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from canopy.ir import primitives
-from canopy.ir.builder import BOOL, DType, Graph
+from canopy.ir.builder import Builder
+from canopy.ir.operations import BOOL, DType
 from canopy.tracing.refusal import Untraceable
 
 Pair = tuple[int, int]
@@ -43,19 +44,19 @@ def _extreme(op: str) -> Rule:
 
 
 def _skipping_nan(op: str) -> Rule:
-    def rule(g: Graph, t: DType, a: int, b: int) -> int:
+    def rule(g: Builder, t: DType, a: int, b: int) -> int:
         best = g.select(t, _is_nan(g, t, b), a, _extreme(op)(g, t, a, b))
         return g.select(t, _is_nan(g, t, a), b, best)
 
     return rule
 
 
-def _is_nan(g: Graph, t: DType, a: int) -> int:
+def _is_nan(g: Builder, t: DType, a: int) -> int:
     return g.apply("ne", t, a, a) if t.kind == "f" else 0
 
 
 def _against_infinity(op: str) -> Rule:
-    def rule(g: Graph, t: DType, a: int) -> int:
+    def rule(g: Builder, t: DType, a: int) -> int:
         if t.kind != "f":
             return int(op == "lt")
         return g.apply(op, t, g.apply("abs", t, a), g.const(math.inf, t))
@@ -63,22 +64,22 @@ def _against_infinity(op: str) -> Rule:
     return rule
 
 
-def _absolute(g: Graph, t: DType, a: int) -> int:
+def _absolute(g: Builder, t: DType, a: int) -> int:
     if t.kind == "i":
         return g.select(t, g.apply("lt", t, a, 0), g.sub(t, 0, a), a)
     return g.apply("abs", t, a) if t.kind == "f" else a
 
 
-def _sign(g: Graph, t: DType, a: int) -> int:
+def _sign(g: Builder, t: DType, a: int) -> int:
     not_positive = a if t.kind == "u" else g.select(t, g.apply("lt", t, a, 0), g.const(-1, t), a)
     return g.select(t, g.apply("lt", t, 0, a), g.const(1, t), not_positive)
 
 
-def _invert(g: Graph, t: DType, a: int) -> int:
+def _invert(g: Builder, t: DType, a: int) -> int:
     return g.negate(a) if t == BOOL else g.apply("xor", t, a, g.const(~t.type(0), t))
 
 
-def _float_divmod(g: Graph, t: DType, a: int, b: int) -> Pair:
+def _float_divmod(g: Builder, t: DType, a: int, b: int) -> Pair:
     rest = g.apply("fmod", t, a, b)
     opposite = g.apply("xor", BOOL, g.apply("lt", t, rest, 0), g.apply("lt", t, b, 0))
     wraps = g.both(g.apply("ne", t, rest, 0), opposite)
@@ -108,7 +109,7 @@ def is_small_whole(value: Any) -> bool:
     return value is not None and abs(value) <= MAX_UNROLLED_POWER and value == int(value)
 
 
-def _power(g: Graph, t: DType, a: int, b: int) -> int:
+def _power(g: Builder, t: DType, a: int, b: int) -> int:
     exponent, one = g.value(b), g.const(1, t)
     if is_small_whole(exponent):
         result: int = by_squaring(functools.partial(g.mul, t), one, a, abs(int(exponent)))
@@ -124,32 +125,32 @@ def _power(g: Graph, t: DType, a: int, b: int) -> int:
     return result
 
 
-def _fmod(g: Graph, t: DType, a: int, b: int) -> int:
+def _fmod(g: Builder, t: DType, a: int, b: int) -> int:
     if t.kind != "f":
         raise Untraceable("calls numpy.fmod on integers", "Use the % operator.")
     return g.apply("fmod", t, a, b)
 
 
-def _reciprocal(g: Graph, t: DType, a: int) -> int:
+def _reciprocal(g: Builder, t: DType, a: int) -> int:
     if t.kind != "f":
         raise Untraceable("calls numpy.reciprocal on integers", "Use the / operator.")
     return g.apply("div", t, g.const(1, t), a)
 
 
-def _heaviside(g: Graph, t: DType, a: int, at_zero: int) -> int:
+def _heaviside(g: Builder, t: DType, a: int, at_zero: int) -> int:
     return g.select(t, g.apply("eq", t, a, 0), at_zero, g.apply("max", t, _sign(g, t, a), 0))
 
 
-def _log_add_exp(g: Graph, t: DType, a: int, b: int) -> int:
+def _log_add_exp(g: Builder, t: DType, a: int, b: int) -> int:
     gap = g.select(t, g.apply("eq", t, a, b), 0, g.apply("abs", t, g.sub(t, a, b)))
     return g.add(t, g.apply("max", t, a, b), g.apply("log1p", t, g.apply("exp", t, -gap)))
 
 
 REAL: dict[np.ufunc, Rule] = {
     **{ufunc: _direct(op) for op, ufunc in primitives.NUMPY.items()},
-    np.add: Graph.add,
-    np.subtract: Graph.sub,
-    np.multiply: Graph.mul,
+    np.add: Builder.add,
+    np.subtract: Builder.sub,
+    np.multiply: Builder.mul,
     np.negative: lambda g, t, a: g.sub(t, 0, a),
     np.positive: lambda g, t, a: a,
     np.conjugate: lambda g, t, a: a,

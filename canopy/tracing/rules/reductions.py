@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from canopy.ir.builder import BOOL, F64
+from canopy.ir.operations import BOOL, F64
 from canopy.tracing.rules import elementwise
 from canopy.tracing.tracer import Tracer
 from canopy.tracing.values.lifting import cast, from_elements, lift, plain

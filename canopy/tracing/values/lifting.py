@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from canopy.ir.builder import BOOL, F64, I64, U64, DType
+from canopy.ir.operations import BOOL, F64, I64, U64, DType, Lookup, Parameter, Unknown
 from canopy.ir.primitives import int_range
 from canopy.lattice import values
 from canopy.lattice.offset import Coords, Offset
@@ -138,20 +138,16 @@ def look_up(table: Uniform, positions: list[int], shape: tuple[int, ...]) -> Tra
     """The elements of a run-time array at these flat positions, which must lie inside it."""
     tracer, dtype = table.tracer, np.dtype(table.dtype.name)
     _check(np.empty(0, dtype))
-    guards, graph = tracer.guards, tracer.graph
+    guards = tracer.guards
     name = guards.let(
         f"{guards.constant(np.ascontiguousarray)}({table.name}, {guards.constant(dtype)})"
     )
     if name not in tracer.tables:
         tracer.tables.append(name)
     parts = 2 if dtype.kind == "c" else 1
+    slot = tracer.tables.index(name)
     refs = [
-        graph.node(
-            "table" if table.is_known else "unknown",
-            part_of(dtype),
-            position,
-            attr=(tracer.tables.index(name), parts, part),
-        )
+        _input(table, Lookup(part_of(dtype), (position,), slot, parts, part))
         for position in positions
         for part in range(parts)
     ]
@@ -182,14 +178,14 @@ def _parameter(uniform: Uniform) -> Traced:
             name = f"(int({name}) + {1 << 63}) % {1 << 64} - {1 << 63}"
         if name not in tracer.scalars:
             tracer.scalars.append(name)
-        ref = tracer.graph.node(
-            "param" if uniform.is_known else "unknown",
-            passed,
-            attr=(tracer.scalars.index(name), bounds),
-        )
+        ref = _input(uniform, Parameter(passed, tracer.scalars.index(name), bounds))
         refs.append(tracer.graph.cast(ref, passed, part_of(dtype)))
     tracer.origins[refs[0]] = uniform, ()
     return from_elements(tracer, refs, (), dtype, uniform.weak)
+
+
+def _input(uniform: Uniform, op: Parameter | Lookup) -> int:
+    return uniform.tracer.graph.emit(op if uniform.is_known else Unknown(op.dtype, op.args, op))
 
 
 def _int_class(uniform: Uniform) -> tuple[int, int]:

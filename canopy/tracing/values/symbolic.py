@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from canopy.ir.builder import DType
+from canopy.ir.operations import DType
 from canopy.tracing.refusal import Untraceable, place_of, user_frame
 from canopy.tracing.tracer import BOOLS, Tracer
 

@@ -7,7 +7,8 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.ir.builder import BOOL, I64, DType, Graph
+from canopy.ir.builder import Builder
+from canopy.ir.operations import BOOL, I64, Const, DType
 from canopy.tracing.refusal import CannotMerge, Untraceable
 from canopy.tracing.tracer import Tracer
 from canopy.tracing.values.symbolic import Symbolic
@@ -45,7 +46,7 @@ class Traced(Symbolic):
         return high - low >= MAX_ENUMERATED and self.ref not in self.tracer.origins
 
     @property
-    def graph(self) -> Graph:
+    def graph(self) -> Builder:
         return self.tracer.graph
 
     @property
@@ -69,9 +70,9 @@ class Traced(Symbolic):
         return [ref for pair in elements for ref in pair] if self.dtype.kind == "c" else elements
 
     def is_constant(self) -> bool:
-        nodes = self.graph.nodes
+        ops = self.graph.ops
         return all(
-            nodes[abs(int(x.real))].op == nodes[abs(int(x.imag))].op == "const"
+            type(ops[abs(int(x.real))]) is type(ops[abs(int(x.imag))]) is Const
             for x in self.refs.flat
         )
 

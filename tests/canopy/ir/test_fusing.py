@@ -4,8 +4,12 @@ import numpy as np
 import pytest
 
 from canopy.ir import fusing
-from canopy.ir.builder import F64, Graph
-from canopy.tracing.budget import Budget
+from canopy.ir.builder import Builder
+from canopy.ir.interpreter import State, interpret
+from canopy.ir.operations import F64, Parameter
+from canopy.ir.program import Program, Total
+from canopy.ir.verifier import verify
+from canopy.lattice.geometry import Geometry
 from tests.canopy.tracing.harness import evaluate, sample
 
 EXACT = [
@@ -31,10 +35,14 @@ def test_an_exact_zero_stays_one(function, dtype):
 
 
 def test_sums_far_from_a_square_root_are_fused():
-    graph = Graph(Budget())
-    sums = [graph.node("param", F64, attr=0)]
+    graph = Builder()
+    sums = [graph.emit(Parameter(F64, 0))]
     for n in range(1, 6):
-        factor = graph.node("param", F64, attr=n)
-        sums.append(graph.add(F64, graph.mul(F64, sums[-1], factor), factor))
-    for root, fused in (sums[-1], sums[1:]), (graph.apply("sqrt", F64, sums[-1]), sums[1:-2]):
-        assert list(fusing.fused_products(graph, graph.live([root]), [root])) == fused
+        factor = graph.emit(Parameter(F64, n))
+        sums.append(graph.add(F64, -graph.mul(F64, sums[-1], factor), factor))
+    state = State(Geometry((1,), (True,)), np.arange(1), [], scalars=[0.5, 0.1, 0.2, 0.3, 0.4, 0.6])
+    for root, expected in (sums[-1], sums[1:]), (graph.apply("sqrt", F64, sums[-1]), sums[1:-2]):
+        before = Program(graph, totals=(Total(root, F64, "sum"),))
+        verify(after := fusing.fused(before))
+        assert [n for n, op in enumerate(after.graph.ops) if op.name == "fma"] == expected
+        assert interpret(after, state).totals == interpret(before, state).totals

@@ -12,7 +12,8 @@ import trio
 
 import canopy
 from canopy import CanopyError
-from canopy.backends.cpu.launch import Launch
+from canopy.backends.cpu.launch import CpuLaunch
+from canopy.job.job import runner_of
 from canopy.lattice.storage import Storage
 from tests.canopy.common import copy, noise, numbered, value
 
@@ -138,7 +139,7 @@ def test_ctrl_c_during_the_writes_arrives_after_all_of_them(job, engine, ctrl_c,
     grid = job.grid(8)
     u, v = grid.field(), grid.field()
     job.sweep(both, u, v)
-    owner, name = (Launch, "run_chunks") if engine == "compiled" else (Storage, "put")
+    owner, name = (CpuLaunch, "_run_chunks") if engine == "compiled" else (Storage, "put")
     write = getattr(owner, name)
     monkeypatch.setattr(owner, name, lambda *args: (write(*args), ctrl_c()))
     with pytest.raises(KeyboardInterrupt):
@@ -147,7 +148,10 @@ def test_ctrl_c_during_the_writes_arrives_after_all_of_them(job, engine, ctrl_c,
     assert job.random_epoch == job.report().sweeps == 2
 
 
-def test_ctrl_c_on_entering_any_function_leaves_a_whole_sweep_or_none(ctrl_c):
+@pytest.mark.parametrize(("is_repeat", "fewest_calls"), [(True, 15), (False, 20)])
+def test_ctrl_c_on_entering_any_function_leaves_a_whole_sweep_or_none(
+    ctrl_c, is_repeat, fewest_calls
+):
     async def both(site, u, v):
         site.add(u, 1)
         site.write(v, await site.read(v, (1,)) + 1)
@@ -158,6 +162,8 @@ def test_ctrl_c_on_entering_any_function_leaves_a_whole_sweep_or_none(ctrl_c):
     job.sweep(both, u, v)
     for moment in itertools.count():
         calls = itertools.count()
+        if not is_repeat:
+            runner_of(job).engines.repeats.clear()
 
         def interrupt(frame, event, arg, moment=moment, calls=calls):
             if event == "call" and next(calls) == moment:
@@ -173,7 +179,7 @@ def test_ctrl_c_on_entering_any_function_leaves_a_whole_sweep_or_none(ctrl_c):
         assert {*u.to_numpy(), *v.to_numpy()} == {job.report().sweeps}
         if next(calls) <= moment:
             break
-    assert moment > 20
+    assert moment > fewest_calls
 
 
 LOOP = """

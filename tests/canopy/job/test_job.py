@@ -9,7 +9,7 @@ import pytest
 
 import canopy
 from canopy import CanopyError
-from canopy.job import runner
+from canopy.job import engines
 from tests.canopy.common import copy, counts, numbered, value
 
 
@@ -161,7 +161,7 @@ def test_a_task_with_side_effects_runs_once_at_each_site():
 
 @pytest.mark.parametrize(("engine", "notices"), [("auto", 1), ("actors", 0)])
 def test_a_slow_fallback_prints_one_notice(engine, notices, capsys, monkeypatch):
-    monkeypatch.setattr(runner, "SLOW_SITES", 10)
+    monkeypatch.setattr(engines, "SLOW_SITES", 10)
     job = canopy.Job(engine=engine)
     u = job.grid(6).field()
     job.sweep(logged, u, [])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import canopy
-from canopy.engines.compiled.engine import Prepared
+from canopy.engines.compiled.executable import CompiledSweep
 from canopy.job.ledger import Bill
 from canopy.lattice.handles import view_of
 from canopy.lattice.sets import SiteMap, Sites
@@ -95,7 +95,7 @@ def test_a_dropped_job_is_freed_with_its_grids(engine):
 def census():
     gc.collect()
     kinds = [type(x) for x in gc.get_objects()]
-    return np.array([kinds.count(kind) for kind in (Sites, SiteMap, Prepared, Schedule, Bill)])
+    return np.array([kinds.count(kind) for kind in (Sites, SiteMap, CompiledSweep, Schedule, Bill)])
 
 
 def test_fresh_subsets_and_maps_do_not_pile_up(job):

@@ -1,4 +1,4 @@
-"""From its third time on, a compiled sweep takes a short cut. Nothing may show it."""
+"""A compiled sweep that repeats finds its executable by a short cut. Nothing may show it."""
 
 import gc
 import weakref
@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import canopy
+from canopy.job.job import runner_of
 from canopy.lattice.handles import view_of
 from tests.canopy.common import model_figures, noise
 
@@ -54,7 +55,7 @@ def history(job, monkeypatch):
 def test_repeated_sweeps_do_what_the_actors_do(monkeypatch):
     jobs = [canopy.Job(nodes=4, engine=engine) for engine in ("compiled", "actors")]
     (ours, kinds), (theirs, their_kinds) = (history(job, monkeypatch) for job in jobs)
-    assert len(jobs[0]._runner.repeats) == 3
+    assert len(runner_of(jobs[0]).engines.repeats) == 3
     np.testing.assert_allclose(ours, theirs, rtol=1e-12, atol=1e-12)
     assert list(map(type, kinds)) == list(map(type, their_kinds))
     assert jobs[0].random_epoch == jobs[1].random_epoch

@@ -12,6 +12,7 @@ import trio
 
 import canopy
 from canopy import collectives
+from canopy.job.job import runner_of
 from tests.canopy.common import counts, noise, record_schedules
 
 SETTINGS = {
@@ -46,7 +47,7 @@ async def smooth(site, u):
 
 def red_black(job):
     """In place, and large enough for whole vectors of ghosts beside an interior."""
-    shape = (12, 16, 16) if job._runner._engine == "compiled" else (6, 2, 4)
+    shape = (12, 16, 16) if runner_of(job).engines.settings.engine == "compiled" else (6, 2, 4)
     grid = job.grid(shape)
     u = grid.from_numpy(noise(shape, "float32"))
     for over in (grid.even, grid.odd, grid.even):
@@ -226,7 +227,7 @@ def real_messages(setting):
     for sweep in sweeps:
         job.sweep(*sweep)
     job.reset_report()
-    world = job._world
+    world = runner_of(job).scope.world
     tap = world.comm = Wiretap(world.comm)
     for sweep in sweeps:
         job.sweep(*sweep)

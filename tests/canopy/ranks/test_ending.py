@@ -49,7 +49,7 @@ CASES = {
     ),
     "an interrupt that is caught": (
         "def stop(*args):\n    raise KeyboardInterrupt\n"
-        "if job.rank == 1: job._runner._compiled.prepare = stop\n"
+        "if job.rank == 1: job._runner.engines.first.prepare = stop\n"
         "async def copy(site, u):\n    site.write(u, await site.read(u, (1,)))\n"
         "try: job.sweep(copy, u)\nexcept KeyboardInterrupt: pass",
         "an earlier call was interrupted",

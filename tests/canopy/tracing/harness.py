@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import canopy
+from tests.canopy.ir.harness import interpreted, numbers
 
 SHAPE = (4, 6)
 COUNTS = ("remote_reads", "transfers", "bytes", "flops", "emulated_seconds")
@@ -47,7 +48,7 @@ class Run:
 
 
 class Pair:
-    """The same job on both engines. Each sweep checks that they agree."""
+    """One job on both engines. Each sweep checks that they, and the IR's interpreter, agree."""
 
     def __init__(self, *arrays, tolerance=None, engine="compiled", **options):
         single = any(array.dtype.char in "fF" for array in arrays)
@@ -56,10 +57,17 @@ class Pair:
         self.actors = Run("actors", *arrays, **options)
 
     def sweep(self, task, *args, **kwargs):
-        runs = self.compiled, self.actors
+        runs, run = (self.compiled, self.actors), self.compiled
+        self.interpreted = interpreted(
+            run.job, task, *run.fields, *args, **{"over": run.grid, **kwargs}
+        )
         computed, expected = (run.sweep(task, *args, **kwargs) for run in runs)
         assert_close(computed, expected, self.tolerance)
         assert_close(*(tuple(run.arrays()) for run in runs), self.tolerance)
+        if self.interpreted is not None:
+            value, fields = self.interpreted
+            assert_close(computed or None if value is None else computed, value, self.tolerance)
+            assert_close(tuple(map(numbers, fields)), tuple(fields.values()), self.tolerance)
         assert self.compiled.job.random_epoch == self.actors.job.random_epoch
         ours, theirs = ([getattr(run.job.report(), name) for name in COUNTS] for run in runs)
         assert ours == pytest.approx(theirs)

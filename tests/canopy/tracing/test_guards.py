@@ -10,7 +10,7 @@ import weakref
 import numpy as np
 import pytest
 
-from canopy.backends.cpu.kernel import Kernel
+from canopy.backends.cpu.kernel import CpuKernel
 from canopy.engines.compiled import spot_check
 from canopy.lattice.handles import view_of
 from tests.canopy.tracing.harness import Pair, Run, sample
@@ -59,8 +59,8 @@ def unchecked(monkeypatch):
 
 @pytest.fixture
 def kernels(monkeypatch):
-    made, make = [], Kernel.__init__
-    monkeypatch.setattr(Kernel, "__init__", lambda *args: made.append(make(*args)))
+    made, make = [], CpuKernel.__init__
+    monkeypatch.setattr(CpuKernel, "__init__", lambda *args: made.append(make(*args)))
     return made
 
 

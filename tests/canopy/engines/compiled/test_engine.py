@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import canopy
 from canopy.backends.cpu import tables
 from canopy.engines.compiled import spot_check
+from canopy.job.job import runner_of
 from canopy.lattice.handles import domain_of, view_of
 from tests.canopy.common import boundaries, copy, noise, numbered, offsets, shifted, value
 
@@ -132,15 +133,15 @@ def test_fields_of_one_size_share_spare_memory_without_mixing(job):
         job.sweep(exchange, fields[a], fields[b])
         arrays[a], arrays[b] = np.roll(arrays[b], -1), np.roll(arrays[a], -1)
     assert np.array_equal([field.to_numpy() for field in fields], arrays)
-    assert sum(bool(x.spare) for x in job._runner._compiled._with_spares) == 2
+    assert sum(bool(x.spare) for x in runner_of(job).engines.first.spares.holders) == 2
 
 
 @pytest.mark.parametrize("engine", ["compiled", "auto"])
 def test_a_kernel_that_disagrees_with_its_task_is_not_used(engine, monkeypatch):
-    def disagreement(kernel, plan, wheres, sweep, inputs, ghosts):
-        return (0,) if sweep.sites.size else None
+    def disagreement(check, launch):
+        return (0,) if check.sweep.sites.size else None
 
-    monkeypatch.setattr(spot_check, "disagreement", disagreement)
+    monkeypatch.setattr(spot_check.SpotCheck, "disagreement", disagreement)
     job = canopy.Job(engine=engine)
     u, array = numbered(job.grid(4))
     job.sweep(value, u, over=u.grid.subset(False))  # this has no site to check it at

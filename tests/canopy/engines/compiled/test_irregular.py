@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import canopy
-from canopy.engines.compiled import planner
+from canopy.schedule import inspector
 from tests.canopy import common
 from tests.canopy.tracing.harness import COUNTS, sample
 
@@ -87,7 +87,9 @@ def test_the_schedule_is_rebuilt_only_when_the_addresses_change(tables):
     other = index.grid.from_numpy(where[::-1])
 
     def rebuilds(*args):
-        with mock.patch.object(planner, "inspect", wraps=planner.inspect) as inspect:
+        with mock.patch.object(
+            inspector, "whole_schedule", wraps=inspector.whole_schedule
+        ) as inspect:
             job.sweep(look_up, *args)
         return inspect.call_count
 

@@ -1,4 +1,7 @@
-"""Randomly written tasks give the same values, draws and counts on both engines."""
+"""Randomly written tasks give the same values, draws and counts on both engines.
+
+The IR's interpreter gives those values too.
+"""
 
 import math
 import random
@@ -130,6 +133,7 @@ def check(seed, path=None):
     pair = Pair(*arrays, grid=shape, tolerance=2e-4 if real is np.float32 else 1e-10)
     for step in range(2):
         pair.sweep(scope["task"], 0.4 - step, step)
+        assert pair.interpreted is not None
 
 
 @pytest.mark.parametrize("seed", range(24))

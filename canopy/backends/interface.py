@@ -1,0 +1,104 @@
+"""What the compiled engine needs of a back end."""
+
+import abc
+from collections.abc import Collection, Sequence
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from canopy.ir.analysis import Analysis
+from canopy.ir.operations import I64
+from canopy.ir.primitives import identity
+from canopy.ir.program import Program, Total
+from canopy.lattice.box import Ints
+from canopy.lattice.buffer import Device
+from canopy.lattice.domain import Domain
+from canopy.lattice.ghosts import Ghosts
+from canopy.lattice.sets import Sites, Where
+from canopy.lattice.storage import Storage
+from canopy.task.sweep import Sweep
+from canopy.tracing.guards import Inputs
+
+NO_FAILURE = int(identity(I64, "min"))
+
+Totals = list[Any]  # the program's, and last the first site at which it fails, or NO_FAILURE
+
+
+def kinds_of_totals(program: Program) -> list[Total]:
+    """How each entry of `Totals` is combined."""
+    return [*program.totals, Total(program.fails, I64, "min")]
+
+
+class Arrival(Protocol):
+    """Values of other ranks, on their way to the ghost slots."""
+
+    def advance(self) -> bool:
+        """Let them move, and tell whether all have come."""
+
+    def finish(self) -> None:
+        """Wait for them, and put them in place."""
+
+
+class Launch(abc.ABC):
+    """A kernel with all that leads it through one set of sites. It keeps no field or map alive."""
+
+    is_empty: bool  # whether this process holds none of the sites
+
+    @abc.abstractmethod
+    def run(
+        self,
+        sweep: Sweep,
+        inputs: Inputs,
+        spared: Collection[int] = (),
+        arrival: Arrival | None = None,
+    ) -> Totals:
+        """Sweep the held sites. Ctrl-C must be held back.
+
+        The fields in the slots `spared` are written to their spares, and the others in place. The
+        totals do not depend on how the work is shared out.
+        """
+
+    @abc.abstractmethod
+    def copy_back(self, storage: Storage, numbers: Ints) -> None:
+        """Take these numbers of the swept sites from the field's spare."""
+
+    @abc.abstractmethod
+    def reaches_sweep(self, address: int) -> bool:
+        """Whether an address that the code follows leads to any held site of the sweep."""
+
+    @abc.abstractmethod
+    def sample(self, count: int) -> list[int]:
+        """The slots of at most so many sites, spread over the sweep."""
+
+
+class Kernel(abc.ABC):
+    """A program as code. It serves any sites, addresses and inputs of the program's types."""
+
+    analysis: Analysis
+
+    @abc.abstractmethod
+    def launch(self, sites: Sites, wheres: Sequence[Where], ghosts: Ghosts) -> Launch:
+        """`wheres` has an offset or a map for each of the program's addresses."""
+
+    @abc.abstractmethod
+    def try_site(
+        self, slot: int, sweep: Sweep, inputs: Inputs, wheres: Sequence[Where], ghosts: Ghosts
+    ) -> tuple[Totals, dict[int, NDArray[Any]]]:
+        """One site's totals, and the values that it would leave in the stored fields."""
+
+    @abc.abstractmethod
+    def assembly(self) -> str: ...
+
+
+class Backend(Device):
+    """Compiles programs, and holds the fields that they work on."""
+
+    @abc.abstractmethod
+    def compile(
+        self, analysis: Analysis, swept: Domain, fields: Sequence[Storage], jitter: float = 0
+    ) -> Kernel:
+        """The program has no updates, and every computed address will be given as a map.
+
+        The kernel serves any fields that are laid out as these are. Those in further slots lie on
+        the `swept` grid. With `jitter` it exaggerates its rounding errors, to show their effect.
+        """

@@ -1,0 +1,87 @@
+"""Run a task's real coroutine at one site, to check a kernel or to get the task's own exception."""
+
+import contextlib
+import contextvars
+import warnings
+from collections.abc import Generator, Iterable
+from typing import Any
+
+import numpy as np
+
+from canopy.lattice.ghosts import NO_GHOSTS, Ghosts
+from canopy.lattice.storage import Storage
+from canopy.task.diagnostics import explain
+from canopy.task.executor import Request
+from canopy.task.python_site import Change, PythonExecutor, read_only_arguments
+from canopy.task.site import Site
+from canopy.task.sweep import Sweep
+
+
+class OutOfReach(BaseException):
+    """The task reads a site of another rank, of which there is no copy here."""
+
+
+class Probe(PythonExecutor):
+    """Making one runs the task. It reads straight from the fields, and changes nothing."""
+
+    __slots__ = ("_ghosts", "changes", "read", "returned")
+
+    def __init__(self, sweep: Sweep, index: int, ghosts: Ghosts = NO_GHOSTS) -> None:
+        coords = sweep.sites.domain.geometry.coords_of(index)
+        super().__init__(sweep, coords, index)
+        self._ghosts = ghosts
+        self.changes: list[Change] = []
+        self.read: list[Any] = []  # the values
+        with read_only_arguments(sweep) as arguments, warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            coroutine = self.run(Site(sweep.grid, self), arguments)
+            try:
+                contextvars.copy_context().run(coroutine.send, None)
+            except StopIteration as end:
+                self.returned = end.value
+            except Exception as error:
+                failure = explain(error, sweep.name, coords)
+                raise failure from failure.__cause__
+            finally:
+                coroutine.close()
+
+    def fetch(self, requests: list[Request]) -> Generator[Any, Any, list[Any]]:
+        found = []
+        for view, destination in requests:
+            coords = self.reach(view, destination)
+            value = (
+                view.outside()
+                if coords is None
+                else self._value_at(view.storage, coords)[view.components]
+            )
+            self.read.append(value)
+            found.append(np.array(value)[()])
+        yield from ()
+        return found
+
+    def post(self, change: Change) -> None:
+        self.changes.append(change)
+
+    def final_value(self, storage: Storage) -> Any:
+        value = self._value_at(storage, self.coords)
+        for change in sorted(self.changes, key=lambda change: change.add):
+            if change.view.storage is storage and change.add:
+                np.add.at(value, change.view.components, change.value)
+            elif change.view.storage is storage:
+                value[change.view.components] = change.value
+        return value
+
+    def _value_at(self, storage: Storage, coords: tuple[Any, ...]) -> Any:
+        slot = self._ghosts.slots_at(storage.domain, coords)
+        if not 0 <= slot < storage.buffer.nbytes // storage.site_bytes:
+            raise OutOfReach
+        return storage.get(slot, np.arange(storage.components))
+
+
+def raise_own_error(sweep: Sweep, indices: Iterable[int], ghosts: Ghosts = NO_GHOSTS) -> None:
+    """Run the real task at those of these sites that are held here, for what it may raise."""
+    domain = sweep.sites.domain
+    for index in indices:
+        if domain.held.holds(domain.geometry.coords_of(index)):
+            with contextlib.suppress(OutOfReach):
+                Probe(sweep, index, ghosts)

@@ -1,0 +1,111 @@
+"""Compiled sweeps on MPI ranks: each transfer of the schedule is a real message.
+
+The owner of an update's target fetches the value from the sender's outbox, as if it were a read.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from canopy.base.hardware import Schedule
+from canopy.engines.compiled.exchange import Blocks, Exchange
+from canopy.engines.compiled.outbox import Send
+from canopy.engines.compiled.scatter import Calls, own_calls
+from canopy.engines.compiled.transport import Storages, Transport
+from canopy.ir.analysis import Analysis
+from canopy.lattice.sets import Sites, Where, indices_reached
+from canopy.schedule.inspector import Demand, Inspector, Manifest
+from canopy.task.demands import Part
+
+
+class RankTransport(Transport):
+    """Every method is collective. It shares no schedule, which one rank might have lost."""
+
+    def inspect(self, demand: Demand, storages: Storages) -> tuple[Schedule, Manifest]:
+        world = demand.sites.domain.world
+        own, manifest = Inspector(demand, self._policy).play(np.array([world.rank]))
+        return Schedule.joined(world.gather("planning a sweep", own)), manifest
+
+    def halo(
+        self,
+        analysis: Analysis,
+        sites: Sites,
+        wheres: Sequence[Where],
+        storages: Storages,
+        manifest: Manifest | None,
+    ) -> Exchange:
+        """With no manifest the kernel is in no schedule, and each owner sends one message."""
+        if manifest is None:
+            reads = _all_loads(analysis, sites, wheres, storages)
+        else:
+            reads = _scheduled_reads(manifest, sites, wheres)
+        # A lane loads for every path through the task, and so also where nothing was sent.
+        loaded = {slot for slot, address in analysis.loads if address is not None}
+        return Exchange(sites.domain.world, reads, storages, loaded)
+
+    def calls(
+        self,
+        sends: list[Send],
+        wheres: Sequence[Where],
+        storages: Storages,
+        manifest: Manifest | None,
+    ) -> tuple[Calls, Exchange]:
+        assert manifest is not None
+        calls, domain = own_calls(sends, wheres), storages[sends[0].outbox].domain
+        world, owner = domain.world, np.empty_like(calls.site)
+        for number, send in enumerate(sends):
+            chosen = calls.send == number
+            owner[chosen] = storages[send.slot].domain.partition.owner_of_index(
+                calls.target[chosen]
+            )
+        # The manifest has the same remote calls, by round. By site and field, the orders agree.
+        slots = np.array([send.slot for send in sends])[calls.send]
+        remote = np.flatnonzero(owner != world.rank)
+        written = np.array(
+            [x.part.slot if writes and x.part and x.nbytes else -1 for writes, x in manifest.kinds]
+        )
+        rows = np.flatnonzero(written[manifest.kind] >= 0)
+        rows = rows[np.lexsort((written[manifest.kind[rows]], manifest.place[rows]))]
+        transfer = np.full_like(owner, -1)
+        transfer[remote[np.lexsort((slots[remote], calls.site[remote]))]] = manifest.transfer[rows]
+        site = np.ravel_multi_index(domain.held.sites(calls.site), domain.shape)
+        table = np.stack([site, calls.send, calls.target, transfer])
+        given = [table[:, owner == rank] for rank in range(world.size)]
+        table = np.concatenate(world.deal("planning messages", given), axis=1)
+        *columns, transfer = table[:, np.argsort(table[0], kind="stable")]
+        calls, pieces = Calls(*columns), []
+        for number, send in enumerate(sends):
+            chosen = (calls.send == number) & (transfer >= 0)
+            pieces.append(
+                (Part(send.outbox, tuple(send.boxed)), calls.site[chosen], transfer[chosen])
+            )
+        return calls, Exchange(world, Blocks.joined(pieces), storages)
+
+
+def _scheduled_reads(manifest: Manifest, sites: Sites, wheres: Sequence[Where]) -> Blocks:
+    domain, pieces = sites.domain, []
+    for number, (writes, (address, nbytes, part)) in enumerate(manifest.kinds):
+        if not writes and nbytes and part:
+            chosen = manifest.kind == number
+            index = indices_reached(
+                domain, domain.held.sites(manifest.place[chosen]), wheres[address]
+            )
+            pieces.append((part, index, manifest.transfer[chosen]))
+    return Blocks.joined(pieces)
+
+
+def _all_loads(
+    analysis: Analysis, sites: Sites, wheres: Sequence[Where], storages: Storages
+) -> Blocks:
+    members, pieces = sites.members(sites.domain.held), []
+    for (slot, address), numbers in analysis.loads.items():
+        if address is not None:
+            target, index = (
+                storages[slot].domain,
+                indices_reached(sites.domain, members, wheres[address]),
+            )
+            index = np.unique(index[index >= 0])
+            index = index[~target.held.holds(np.unravel_index(index, target.shape))]
+            components = tuple(sorted({number // storages[slot].parts for number in numbers}))
+            pieces.append((Part(slot, components), index, np.zeros_like(index)))
+    return Blocks.joined(pieces)

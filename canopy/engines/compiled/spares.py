@@ -1,0 +1,30 @@
+"""Second buffers, for the fields that a sweep cannot write in place."""
+
+import weakref
+from collections.abc import Collection
+
+from canopy.lattice.storage import Storage
+
+
+class Spares:
+    """A spare stays with its field until another of the same size needs it, so there are few."""
+
+    def __init__(self) -> None:
+        self.holders: weakref.WeakSet[Storage] = weakref.WeakSet()
+
+    def provide(self, storage: Storage, written: Collection[Storage]) -> None:
+        """Give a field a spare, and take none from those that are `written` with it."""
+        size = storage.buffer.nbytes
+        for other in self.holders:
+            if other.spare is not None and other.spare.nbytes == size and other not in written:
+                storage.spare, other.spare = other.spare, None
+                break
+        else:
+            storage.spare = storage.domain.scope.device.allocate(
+                storage.nbytes, size - storage.nbytes
+            )
+        self.holders.add(storage)
+
+    def free(self) -> None:
+        for storage in self.holders:
+            storage.spare = None

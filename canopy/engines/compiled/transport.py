@@ -1,0 +1,54 @@
+"""How a compiled sweep gets at other nodes' sites."""
+
+from collections.abc import Sequence
+
+from canopy.base.hardware import Schedule
+from canopy.engines.compiled.exchange import Exchange
+from canopy.engines.compiled.outbox import Send
+from canopy.engines.compiled.scatter import Calls, own_calls
+from canopy.ir.analysis import Analysis
+from canopy.lattice.sets import Shared, Sites, Where
+from canopy.lattice.storage import Storage
+from canopy.schedule import inspector
+from canopy.schedule.inspector import Demand, Manifest
+from canopy.schedule.policy import Policy
+
+Storages = Sequence[Storage]
+
+
+class Transport:
+    """The case of one process, which has all sites at hand. `RankTransport` is the other."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy, self._schedules = policy, Shared()
+
+    def inspect(self, demand: Demand, storages: Storages) -> tuple[Schedule, Manifest | None]:
+        """The schedule, and what real messages need. Tasks that ask for the same share one."""
+        # A schedule is timed once, and the fields' sizes decide the tier of memory.
+        sizes = sorted((id(x.domain), x.nbytes) for x in storages)
+        key = demand.patterns, demand.cost, *sizes, demand.choices is not None and object()
+        schedule = self._schedules.get(
+            demand.sites, demand.wheres, key, lambda: inspector.whole_schedule(demand, self._policy)
+        )
+        return schedule, None
+
+    def halo(
+        self,
+        analysis: Analysis,
+        sites: Sites,
+        wheres: Sequence[Where],
+        storages: Storages,
+        manifest: Manifest | None,
+    ) -> Exchange | None:
+        """What brings the values that a kernel loads from other processes, if there are any."""
+        return None
+
+    def calls(
+        self,
+        sends: list[Send],
+        wheres: Sequence[Where],
+        storages: Storages,
+        manifest: Manifest | None,
+    ) -> tuple[Calls, Exchange | None]:
+        """The updates that reach the held sites, and what brings their values."""
+        return own_calls(sends, wheres), None

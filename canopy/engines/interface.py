@@ -1,0 +1,65 @@
+"""What a job needs of an engine."""
+
+import abc
+from collections.abc import Callable
+from typing import Any
+
+from canopy.base.hardware import Schedule
+from canopy.task.sweep import Sweep
+from canopy.tracing.guards import Inputs
+from canopy.tracing.trace import Binding
+
+
+class Declined(Exception):
+    """The engine cannot do this sweep. Nothing has changed, and the actors can still run it.
+
+    `recheck` raises the task's own exception, if that is what lies behind the `reason`.
+    """
+
+    def __init__(self, reason: str, recheck: Callable[[], None] | None = None) -> None:
+        super().__init__(reason)
+        self.reason, self.recheck = reason, recheck
+
+
+class Executable(abc.ABC):
+    """A sweep that is ready: its `schedule` is known, and nothing has changed yet.
+
+    `run` and `commit` are called as a pair, with Ctrl-C held back.
+    """
+
+    schedule: Schedule
+    is_repeatable = False  # whether it serves any later sweep of its trace over the same sites
+    seconds_spent = 0.0  # on the sweep's own work, while it was being prepared
+
+    @abc.abstractmethod
+    def run(self, sweep: Sweep, inputs: Inputs) -> tuple[Any, bool | None]:
+        """The sweep's value, and whether any site drew; None if that cannot be known.
+
+        It may raise `Declined`. If it does not, some fields may have been written in place.
+        """
+
+    @abc.abstractmethod
+    def commit(self, inputs: Inputs) -> None:
+        """Make all the writes appear. It cannot fail."""
+
+
+class Engine(abc.ABC):
+    """One way to carry out a job's sweeps. All give the same schedule for the same sweep."""
+
+    @abc.abstractmethod
+    def prepare(self, sweep: Sweep, binding: Binding) -> Executable:
+        """It changes no field, may be interrupted, and may raise `Declined`."""
+
+    async def prepare_async(self, sweep: Sweep, binding: Binding) -> Executable:
+        """The same, inside a running trio program."""
+        return self.prepare(sweep, binding)
+
+    def serial(self, sweep: Sweep, binding: Binding) -> int:
+        """Names what is kept for this sweep, alike on ranks that made it together; or is 0."""
+        return 0
+
+    def drop(self, sweep: Sweep, binding: Binding) -> None:  # noqa: B027
+        """Forget what has been kept for this sweep."""
+
+    def close(self) -> None:  # noqa: B027
+        """Free the memory that has been left with fields."""

@@ -1,0 +1,80 @@
+"""What can be told of a program without compiling or running it."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from canopy.ir.graph import Graph
+from canopy.ir.operations import F32, F64, Coordinate, Counter, Draw, Load, Retry
+from canopy.ir.program import Program
+
+PER_SITE = 1  # the bit of a scope that says that a value differs between sites
+
+_OF_THE_SITE = (Load, Coordinate, Draw, Counter, Retry)
+
+
+class Analysis:
+    """What a program's results need, and which numbers of which fields it reads and writes."""
+
+    def __init__(self, program: Program) -> None:
+        graph = program.graph
+        self.program = program
+        self.ops = [graph.ops[ref] for ref in graph.live(program.roots)]
+        self.loads: dict[tuple[int, int | None], list[int]] = defaultdict(list)  # by slot, address
+        for op in self.ops:
+            if type(op) is Load:
+                self.loads[op.slot, op.address].append(op.number)
+        self.stores: dict[int, list[int]] = defaultdict(list)  # by slot
+        for slot, number in program.stores:
+            self.stores[slot].append(number)
+        # A read that is never used counts in a schedule, but code need not follow its address.
+        self.followed = sorted({address for _, address in self.loads if address is not None})
+        self.varying_totals = [
+            position
+            for position, total in enumerate(program.totals)
+            if total.how == "sum" or graph.value(total.ref) is None
+        ]
+        kinds, types = set(map(type, self.ops)), [op.dtype for op in self.ops]
+        self.needs_coordinates = bool(kinds & {Coordinate, Draw} or program.fails)
+        self.singles, self.doubles = types.count(F32), types.count(F64)  # operations
+        is_single = self.singles or any(field.dtype == F32 for field in program.fields)
+        self.precision = F32 if is_single else F64
+
+    def in_place(self, reaches_sweep: Callable[[int], bool]) -> set[int]:
+        """The slots of the stored fields that may be written in place.
+
+        They may if the program cannot fail, and no site loads a number that another stores.
+        `reaches_sweep` tells whether an address leads from a site of the sweep to such a site.
+        """
+        contested = {
+            slot
+            for (slot, address), numbers in self.loads.items()
+            if address is not None
+            and not set(numbers).isdisjoint(self.stores.get(slot, ()))
+            and reaches_sweep(address)
+        }
+        return set() if self.program.fails else self.stores.keys() - contested
+
+
+def scopes(graph: Graph, live: list[int]) -> dict[int, int]:
+    """Each value's bits: `PER_SITE`, and bit `d` if it changes in the loop at depth `d`."""
+    found = {0: 0}
+    for ref in live:
+        op = graph.ops[ref]
+        scope = PER_SITE if type(op) in _OF_THE_SITE else 0
+        for arg in op.args:
+            scope |= found[abs(arg)]
+        if type(op) is Counter:
+            scope |= within(op.depth)
+        elif type(op) is Retry:
+            scope = within(op.depth - 1)
+        found[ref] = scope
+    return found
+
+
+def within(depth: int) -> int:
+    """The scope of all that can be worked out inside so many loops."""
+    return (2 << depth) - 1
+
+
+def loop_depth(scope: int) -> int:
+    return max(0, scope.bit_length() - 1)

@@ -1,0 +1,186 @@
+"""Run a program with NumPy, on plain arrays. It states what a back end has to compute."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from canopy.ir import primitives
+from canopy.ir.analysis import PER_SITE, scopes, within
+from canopy.ir.operations import (
+    BOOL,
+    I64,
+    U64,
+    Apply,
+    Cast,
+    Const,
+    Coordinate,
+    Counter,
+    Draw,
+    DType,
+    Load,
+    Lookup,
+    MultiplyAdd,
+    Operation,
+    Outcome,
+    Parameter,
+    Retry,
+    Select,
+)
+from canopy.ir.program import Address, Computed, Program, Shift, Through
+from canopy.lattice.box import Ints
+from canopy.lattice.geometry import Geometry
+from canopy.task import random, results
+from canopy.task.writes import last_writes
+
+
+class State(NamedTuple):
+    """All that a sweep starts from. Sites are C-order indices."""
+
+    geometry: Geometry
+    sites: Ints  # those of the sweep, in rising order
+    fields: Sequence[NDArray[Any]]  # each is `[site, number]`
+    maps: Sequence[Ints] = ()  # by site
+    scalars: Sequence[Any] = ()
+    tables: Sequence[NDArray[Any]] = ()
+    seed: int = 0
+    epoch: int = 0
+
+
+class Effects(NamedTuple):
+    """All that a sweep gives. If it has `failed` at some sites, the rest means nothing."""
+
+    fields: list[NDArray[Any]]
+    totals: list[Any]
+    failed: Ints
+
+
+def interpret(program: Program, state: State) -> Effects:
+    """It changes nothing that it is given. Two writers of one place raise `Clash`."""
+    with np.errstate(all="ignore"):
+        run, fields = _Run(program, state), [field.copy() for field in state.fields]
+        failed = state.sites[run.value(program.fails, BOOL)]
+        for (slot, number), ref in program.stores.items():
+            fields[slot][state.sites, number] = run.value(ref, fields[slot].dtype)
+        for slot in {update.slot for update in program.updates if not failed.size}:
+            run.update(slot, fields[slot])
+        totals = [
+            results.UFUNCS[how].reduce(
+                run.value(ref, dtype), initial=primitives.identity(dtype, how)
+            )
+            for ref, dtype, how in program.totals
+        ]
+    return Effects(fields, totals, failed)
+
+
+class _Run:
+    """The values of a program's graph. Each is an array over the sites of the sweep."""
+
+    def __init__(self, program: Program, state: State) -> None:
+        self._program, self._graph, self._state = program, program.graph, state
+        self._coords = np.unravel_index(state.sites, state.geometry.shape)
+        self._active = np.ones(len(state.sites), bool)
+        self._values: dict[int, Any] = {}
+        self._counters: dict[int, Ints] = {}  # by depth
+        self._outcomes: dict[int, list[Any]] = {}  # by loop
+        roots = [*program.roots, *program.address_refs]
+        self._scope = scopes(self._graph, self._graph.live(roots))
+        self._evaluate(roots, PER_SITE)
+
+    def value(self, ref: int, dtype: DType) -> NDArray[Any]:
+        value = np.broadcast_to(
+            self._values[abs(ref)] if ref else dtype.type(0), self._active.shape
+        )
+        return -value if ref < 0 else value
+
+    def update(self, slot: int, field: NDArray[Any]) -> None:
+        """Apply the writes and then the adds, by site and then by call."""
+        columns = [
+            (self._reached(self._program.addresses[x.address]), number, ref, x.add)
+            for x in self._program.updates
+            if x.slot == slot
+            for number, ref in zip(x.numbers, x.values, strict=True)
+        ]
+        targets, numbers, refs, adds = zip(*columns, strict=True)
+        reached = np.column_stack(targets)
+        site, column = np.nonzero(reached >= 0)
+        places = reached[site, column] * field.shape[1] + np.array(numbers)[column]
+        values = np.column_stack([self.value(ref, field.dtype) for ref in refs])[site, column]
+        is_add, flat = np.array(adds)[column], field.reshape(-1)
+        last = last_writes(places[~is_add], self._state.sites[site[~is_add]])
+        flat[places[~is_add][last]] = values[~is_add][last]
+        np.add.at(flat, places[is_add], values[is_add])
+
+    def _evaluate(self, roots: Iterable[int], scope: int) -> None:
+        for ref in self._graph.live(roots, known=self._values):
+            if not self._scope[ref] & ~scope and ref not in self._values:
+                op = self._graph.ops[ref]
+                self._values[ref] = np.asarray(self._compute(ref, op)).astype(op.dtype)
+
+    def _compute(self, ref: int, op: Operation) -> Any:
+        state, value = self._state, self.value
+        match op:
+            case Const():
+                return op.dtype.type(op.value)
+            case Apply():
+                return primitives.NUMPY[op.name](*(value(x, op.operands) for x in op.args))
+            case MultiplyAdd():
+                a, b, c = (value(x, op.dtype) for x in op.args)
+                return a * b + c
+            case Select():
+                return np.where(*map(value, op.args, (BOOL, op.dtype, op.dtype)))
+            case Cast():
+                return value(op.args[0], op.source)
+            case Coordinate():
+                return self._coords[op.axis]
+            case Parameter():
+                return state.scalars[op.slot]
+            case Lookup():
+                numbers = state.tables[op.slot].reshape(-1).view(op.dtype)
+                return numbers[value(op.args[0], I64) * op.parts + op.part]
+            case Load(address=None):
+                return state.fields[op.slot][state.sites, op.number]
+            case Load(address=int(address)):
+                sites = self._reached(self._program.addresses[address])
+                outside = op.dtype.type(self._program.fields[op.slot].outside[op.number])
+                return np.where(sites >= 0, state.fields[op.slot][sites, op.number], outside)
+            case Draw():
+                draws = value(op.args[0], I64).astype(U64)
+                words = random.block(state.seed, state.epoch, state.sites.astype(U64), draws)
+                return random.uniform(words, op.half, op.dtype)
+            case Retry():
+                return self._retry(ref, op)
+            case Counter():
+                return self._counters[op.depth]
+            case Outcome():
+                return self._outcomes[op.args[0]][op.position]
+        raise ValueError(f"t{ref} has no value outside a prediction")
+
+    def _reached(self, address: Address) -> Ints:
+        match address:
+            case Shift(steps):
+                return self._state.geometry.indices_at(tuple(map(np.add, self._coords, steps)))
+            case Through(slot):
+                return self._state.maps[slot][self._state.sites]
+            case Computed(ref, _, along):
+                index = self.value(ref, I64)
+                return index if along is None else np.where(index >= 0, self._reached(along), -1)
+
+    def _retry(self, ref: int, loop: Retry) -> Any:
+        trial = loop.accept, *loop.kept
+        self._evaluate(trial, within(loop.depth - 1))
+        outer_values, outer_active = self._values, self._active
+        waiting = outer_active & self.value(loop.guard, BOOL)
+        kept = [self.value(loop.start, I64), *(self.value(0, dtype) for dtype in loop.types[1:])]
+        for _ in range(loop.limit):
+            if not waiting.any():
+                break
+            self._values, self._active = dict(outer_values), waiting
+            self._counters[loop.depth] = kept[0]
+            self._evaluate(trial, within(loop.depth))
+            new = map(self.value, loop.kept, loop.types)
+            kept = [np.where(waiting, *pair) for pair in zip(new, kept, strict=True)]
+            waiting = waiting & ~self.value(loop.accept, BOOL)
+        self._values, self._active, self._outcomes[ref] = outer_values, outer_active, kept
+        return waiting

@@ -1,0 +1,181 @@
+"""The kinds of operation. Each gives one scalar of its `dtype`, from the values in `args`.
+
+They are tuples, which are quick to make and to hash; `name` keeps two kinds from being equal.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+DType = np.dtype[Any]
+Refs = tuple[int, ...]
+
+BOOL, I64, U64 = np.dtype(bool), np.dtype(np.int64), np.dtype(np.uint64)
+F32, F64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+class Const(NamedTuple):
+    dtype: DType
+    value: Any
+    args: Refs = ()
+    name: str = "const"
+
+
+class Apply(NamedTuple):
+    """One of the `primitives`, on arguments that all have the type `operands`."""
+
+    dtype: DType
+    name: str
+    args: Refs
+    operands: DType
+
+
+class MultiplyAdd(NamedTuple):
+    """`a * b + c`, rounded once or twice."""
+
+    dtype: DType
+    args: Refs
+    name: str = "fma"
+
+
+class Select(NamedTuple):
+    """The second argument where the first is true, and else the third."""
+
+    dtype: DType
+    args: Refs
+    name: str = "select"
+
+
+class Cast(NamedTuple):
+    dtype: DType
+    args: Refs
+    source: DType
+    name: str = "cast"
+
+
+class Coordinate(NamedTuple):
+    """The site's position along an axis."""
+
+    axis: int
+    extent: int
+    dtype: DType = I64
+    args: Refs = ()
+    name: str = "coord"
+
+
+class Load(NamedTuple):
+    """One real number of the field in `slot`: the site's own, or that at a program's address."""
+
+    dtype: DType
+    slot: int
+    number: int
+    address: int | None = None
+    args: Refs = ()
+    name: str = "load"
+
+
+class Parameter(NamedTuple):
+    """A scalar that the host passes in. An integer may be promised to lie within `bounds`."""
+
+    dtype: DType
+    slot: int
+    bounds: tuple[int, int] | None = None
+    args: Refs = ()
+    name: str = "param"
+
+
+class Lookup(NamedTuple):
+    """One of the `parts` of an element of a table that the host passes in, by its position."""
+
+    dtype: DType
+    args: Refs
+    slot: int
+    parts: int
+    part: int
+    name: str = "table"
+
+
+class Unknown(NamedTuple):
+    """In a prediction, an `input` that has no value. Code that needs it cannot run."""
+
+    dtype: DType
+    args: Refs
+    input: Parameter | Lookup
+    name: str = "unknown"
+
+
+class Draw(NamedTuple):
+    """A uniform number, from one `half` of the site's random block with the argument's number."""
+
+    dtype: DType
+    args: Refs
+    half: int
+    name: str = "uniform"
+
+
+class Retry(NamedTuple):
+    """A loop that runs a trial until it is accepted. It gives true where it ran out of tries.
+
+    Its *region*, the trial, is all that depends on the `Counter` of its `depth`. That holds the
+    site's count of draws: `start` in the first trial, and then the first of the `kept` values.
+    """
+
+    args: Refs
+    depth: int  # 1 if it is in no other loop
+    limit: int
+    types: tuple[DType, ...]  # of the kept values
+    dtype: DType = BOOL
+    name: str = "retry"
+
+    @property
+    def guard(self) -> int:
+        """True at the sites that enter the loop."""
+        return self.args[0]
+
+    @property
+    def start(self) -> int:
+        return self.args[1]
+
+    @property
+    def accept(self) -> int:
+        return self.args[2]
+
+    @property
+    def kept(self) -> Refs:
+        return self.args[3:]
+
+
+class Counter(NamedTuple):
+    """The value that a `Retry` carries from trial to trial. The argument is its `start`."""
+
+    args: Refs
+    depth: int
+    dtype: DType = I64
+    name: str = "counter"
+
+
+class Outcome(NamedTuple):
+    """One of the values that the argument, a `Retry`, kept from its last trial."""
+
+    dtype: DType
+    args: Refs
+    position: int
+    name: str = "outcome"
+
+
+Operation = (
+    Const
+    | Apply
+    | MultiplyAdd
+    | Select
+    | Cast
+    | Coordinate
+    | Load
+    | Parameter
+    | Lookup
+    | Unknown
+    | Draw
+    | Retry
+    | Counter
+    | Outcome
+)

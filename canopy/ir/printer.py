@@ -1,0 +1,75 @@
+"""A program as text, one operation a line."""
+
+from collections.abc import Iterable
+
+from canopy.ir.analysis import loop_depth, scopes
+from canopy.ir.operations import (
+    Const,
+    Coordinate,
+    Draw,
+    Load,
+    Lookup,
+    Operation,
+    Outcome,
+    Parameter,
+    Retry,
+)
+from canopy.ir.program import Address, Computed, Program, Through
+
+
+def printed(program: Program, also: Iterable[int] = ()) -> str:
+    """It shows what the results, the addresses and the refs in `also` need. Trials are indented."""
+    name = _Names(program)
+    live = program.graph.live([*program.roots, *program.address_refs, *also])
+    scope, lines = scopes(program.graph, live), []
+    for ref in live:
+        op = program.graph.ops[ref]
+        if not isinstance(op, Const):
+            operands = ", ".join(filter(None, [*map(name.value, op.args), name.attributes(op)]))
+            lines.append(
+                f"{'  ' * loop_depth(scope[ref])}t{ref}: {op.dtype} = {op.name}({operands})"
+            )
+    lines += [f"field{slot}[{n}] = {name.value(ref)}" for (slot, n), ref in program.stores.items()]
+    for update in program.updates:
+        target = f"field{update.slot}{list(update.numbers)}{name.address(update.address)}"
+        values = ", ".join(map(name.value, update.values))
+        lines.append(f"{'add' if update.add else 'write'}({target}, {values})")
+    shown = (x for n, x in enumerate(program.totals) if n not in (program.returns, program.drew))
+    lines += [f"{total.how} over the sites: {name.value(total.ref)}" for total in shown]
+    return "\n".join(lines + [f"fails if {name.value(program.fails)}"] * bool(program.fails))
+
+
+class _Names:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+
+    def value(self, ref: int) -> str:
+        value = self._program.graph.value(ref)
+        return f"{'-' * (ref < 0)}t{abs(ref)}" if value is None else repr(value)
+
+    def attributes(self, op: Operation) -> str:
+        match op:
+            case Load():
+                return f"field{op.slot}[{op.number}]{self.address(op.address)}"
+            case (
+                Coordinate(axis=n)
+                | Parameter(slot=n)
+                | Lookup(slot=n)
+                | Outcome(position=n)
+                | Draw(half=n)
+            ):
+                return str(n)
+            case Retry():
+                return f"limit={op.limit}"
+        return ""
+
+    def address(self, number: int | None) -> str:
+        return "" if number is None else f", {self._address(self._program.addresses[number])}"
+
+    def _address(self, address: Address) -> str:
+        if not isinstance(address, Computed):
+            return f"map{address.slot}" if isinstance(address, Through) else str(address.steps)
+        if address.along is None:
+            return f"at={self.value(address.ref)}"
+        condition = f" if {self.value(address.ref)} >= 0" * bool(address.ref)
+        return self._address(address.along) + condition

@@ -1,0 +1,115 @@
+"""A job's engines, and which of them gets a sweep. They differ here for a run on MPI ranks."""
+
+import functools
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+from canopy.backends.interface import Backend
+from canopy.base.errors import CanopyError
+from canopy.base.launcher import notice
+from canopy.engines.compiled import probe
+from canopy.engines.compiled.engine import CompiledEngine, compiled
+from canopy.engines.compiled.planner import Planner
+from canopy.engines.compiled.rank_transport import RankTransport
+from canopy.engines.compiled.transport import Transport
+from canopy.engines.interface import Engine
+from canopy.engines.prediction.engine import PredictionEngine
+from canopy.job import lockstep
+from canopy.job.ledger import ASKED_FOR_ACTORS, Label
+from canopy.job.repeats import Repeats
+from canopy.lattice.domain import Scope
+from canopy.schedule.policy import Policy
+from canopy.task.sweep import Sweep
+from canopy.tracing.cache import Traces
+from canopy.tracing.trace import Binding, Refusal, Trace
+
+ENGINES = ("auto", "actors", "compiled")
+SLOW_SITES = 10_000  # a fallback gets a notice once it has run this many, about a second's worth
+
+
+class Settings(NamedTuple):
+    """How a job runs its sweeps. `engine` is one of `ENGINES`."""
+
+    scope: Scope
+    engine: str
+    policy: Policy
+    backend: Backend
+
+
+class Engines:
+    """A sweep goes to the `first` engine, under its `label`, or else to the `actors`."""
+
+    def __init__(self, settings: Settings) -> None:
+        scope, engine, policy, backend = self.settings = settings
+        self.on_ranks = scope.world.size > 1
+        self.repeats = Repeats()
+        # A new trace goes before the old ones, which repeats would go on using.
+        self.traces = Traces(keep_parts=self.on_ranks, on_new=self.repeats.forget)
+        self._planner = Planner(backend, (RankTransport if self.on_ranks else Transport)(policy))
+        self._fallen_back: Counter[str] = Counter()  # sites, by task
+        is_asked = engine == "actors"
+        self.label = (
+            Label("actors", ASKED_FOR_ACTORS)
+            if is_asked
+            else Label("compiled", "it traces to a graph")
+        )
+
+    @functools.cached_property
+    def first(self) -> Engine:
+        if self.settings.scope.predict:
+            return PredictionEngine(self._planner)
+        return self.actors if self.settings.engine == "actors" else CompiledEngine(self._planner)
+
+    @functools.cached_property
+    def actors(self) -> Engine:
+        """Only a job that needs them imports trio, or mpi4py."""
+        from canopy.engines.actors.engine import ActorEngine
+        from canopy.engines.actors.fabric import Fabric
+
+        if not self.on_ranks:
+            return ActorEngine(self.settings.policy, Fabric)
+        from canopy.engines.actors.rank_fabric import RankFabric
+
+        return ActorEngine(self.settings.policy, RankFabric)
+
+    def bind(self, sweep: Sweep) -> Binding:
+        """The sweep's trace; on ranks, only if all can use theirs together."""
+        binding = self.traces.bind(sweep)
+        if self.on_ranks:
+            return lockstep.agree(sweep, binding, self.first, repr(self.settings[1:3]))
+        return binding
+
+    def fall_back(
+        self, sweep: Sweep, binding: Binding, reason: str, recheck: Callable[[], None] | None
+    ) -> Label:
+        """Let a declined sweep go to the actors, unless the task is at fault or must compile."""
+        if recheck is not None:
+            recheck()
+        if self.settings.engine == "compiled":
+            if isinstance(binding.trace, Refusal) and binding.trace.raised:
+                with sweep.sites.domain.world.together("tracing"):  # its own exception says more
+                    probe.raise_own_error(sweep, sweep.sites.first())
+            raise _cannot_compile(sweep, reason)
+        before = self._fallen_back[sweep.name]
+        self._fallen_back[sweep.name] += sweep.sites.size
+        if before < SLOW_SITES <= self._fallen_back[sweep.name]:
+            notice(f"{sweep.name} runs slowly, on the actors, because {reason}")
+        return Label("actors", reason)
+
+    def trace(self, sweep: Sweep) -> Trace:
+        trace = self.traces.bind(sweep).trace
+        if isinstance(trace, Refusal):
+            raise _cannot_compile(sweep, trace.reason)
+        return trace
+
+    def assembly(self, sweep: Sweep) -> str:
+        trace, inputs = self.trace(sweep), self.traces.bind(sweep).inputs
+        return compiled(self.settings.backend, trace, sweep, inputs).kernel.assembly()
+
+
+def _cannot_compile(sweep: Sweep, reason: str) -> CanopyError:
+    return CanopyError(
+        f"The task {sweep.name} does not compile: {reason}\n"
+        'With engine="auto" it runs on the actors.'
+    )

@@ -1,0 +1,27 @@
+"""What the nodes' sites do and ask for, round by round, before anything is said of messages."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from canopy.lattice.box import Ints
+
+
+class Rounds(NamedTuple):
+    """Node `n` has the rounds `first[n]:first[n + 1]`. Each has work, and then makes accesses."""
+
+    first: Ints
+    flops: NDArray[np.float64]
+    memory_bytes: NDArray[np.float64]
+    resumed: Ints  # sites, which the replies of the last round have let go on
+
+
+class Accesses(NamedTuple):
+    """Reads and changes of other nodes' values: a row for each, by round and then by call."""
+
+    round: NDArray[Any]
+    node: NDArray[Any]
+    owner: NDArray[Any]
+    nbytes: NDArray[Any]
+    is_write: NDArray[Any]

@@ -1,0 +1,109 @@
+"""Which messages carry a round's accesses. Every engine follows the job's policy, on ranks too."""
+
+import abc
+from typing import ClassVar
+
+import attrs
+import numpy as np
+
+from canopy.base.hardware import Schedule
+from canopy.lattice.box import Ints
+from canopy.schedule.accesses import Accesses, Rounds
+from canopy.task.demands import Pattern, Step
+
+
+class Policy(abc.ABC):
+    """How a node runs its sites and sends their accesses. No policy changes a value."""
+
+    multithreading: ClassVar[bool]
+    orders_by_owner: ClassVar[bool]  # whether other owners may put transfers in another order
+
+    @abc.abstractmethod
+    def thread_limit(self, sites: int) -> int:
+        """The most sites that a node keeps suspended, on a grid of so many."""
+
+    @abc.abstractmethod
+    def transfers(self, accesses: Accesses) -> Ints:
+        """The transfer that carries each access, counted from 0 in the order in which they leave.
+
+        A transfer has one round, one owner and one direction. A round's reads go before its writes.
+        """
+
+    def arranged(self, pattern: Pattern) -> Pattern:
+        """The order in which a compiled task makes its accesses."""
+        return pattern
+
+    def schedule(self, rounds: Rounds, accesses: Accesses) -> tuple[Schedule, Ints]:
+        """What the machine is to time, and the `transfers` that are in it."""
+        transfer = self.transfers(accesses)
+        blocks = np.bincount(transfer)
+        carried = np.empty(len(blocks), np.int64)  # any one access stands for its transfer
+        carried[transfer] = np.arange(len(transfer))
+        counts = np.bincount(accesses.round[carried], minlength=len(rounds.flops))
+        schedule = Schedule(
+            first_round=rounds.first,
+            flops=rounds.flops.copy(),
+            memory_bytes=rounds.memory_bytes.copy(),
+            resumed=rounds.resumed * self.multithreading,
+            first_transfer=np.append(0, np.cumsum(counts)),
+            peer=accesses.owner[carried].astype(np.int32),
+            blocks=blocks.astype(np.int32),
+            payload=np.bincount(transfer, accesses.nbytes).astype(np.int64),
+            is_write=accesses.is_write[carried].astype(bool),
+        )
+        return schedule, transfer
+
+
+@attrs.frozen
+class OneByOne(Policy):
+    """Multithreading off: one site at a time, no thread switch, and a transfer for each access."""
+
+    multithreading = orders_by_owner = False
+
+    def thread_limit(self, sites: int) -> int:
+        return 1
+
+    def transfers(self, accesses: Accesses) -> Ints:
+        transfer = np.arange(len(accesses.round))
+        if accesses.is_write.any():
+            order = np.argsort(2 * accesses.round + accesses.is_write, kind="stable")
+            transfer[order] = transfer.copy()
+        return transfer
+
+
+@attrs.frozen
+class ByOwner(Policy):
+    """The ACPMAPS paper's: a round's reads from one owner travel together, and so do its writes.
+
+    Each of the job's `nodes` starts with the owner after itself, so that they do not all call on
+    node 0 at once. `merge_rounds` lifts the limit on `threads`, and makes every access at once.
+    """
+
+    nodes: int
+    threads: int
+    merge_rounds: bool = False
+
+    multithreading = orders_by_owner = True
+
+    def thread_limit(self, sites: int) -> int:
+        return sites if self.merge_rounds else self.threads
+
+    def transfers(self, accesses: Accesses) -> Ints:
+        turn = (accesses.owner - accesses.node) % self.nodes
+        key = (2 * accesses.round + accesses.is_write) * self.nodes + turn
+        order, transfer = np.argsort(key, kind="stable"), np.empty(len(key), np.int64)
+        transfer[order] = np.cumsum(np.diff(key[order], prepend=-1) != 0) - 1
+        return transfer
+
+    def arranged(self, pattern: Pattern) -> Pattern:
+        """If merged, the writes and then the reads, so that all fall in the first round."""
+        if not self.merge_rounds:
+            return pattern
+        steps = (
+            Step(
+                writes,
+                tuple(x for step in pattern.steps if step.writes == writes for x in step.accesses),
+            )
+            for writes in (True, False)
+        )
+        return pattern._replace(steps=tuple(steps))

@@ -1,0 +1,67 @@
+"""What tracing a task gives: a trace, or the reason that there is none."""
+
+from typing import NamedTuple
+
+import attrs
+
+from canopy.ir.builder import Builder
+from canopy.ir.operations import I64, Select
+from canopy.ir.printer import printed
+from canopy.ir.program import Program
+from canopy.task.demands import Cost, Pattern, Step
+from canopy.task.sweep import Sweep
+from canopy.tracing.guards import Binder, Inputs
+
+
+@attrs.frozen(eq=False)
+class Trace:
+    """A task's values as a program, and beside it what the task asks of a machine."""
+
+    program: Program
+    cost: Cost
+    patterns: tuple[Pattern, ...]
+    choice: int  # the ref that tells which of them a site follows
+
+    def without_parts(self) -> "Trace":
+        """For an emulation, which counts bytes: patterns that differ in their fields become one."""
+        plain = [x._replace(steps=tuple(map(_without_parts, x.steps))) for x in self.patterns]
+        patterns = tuple(dict.fromkeys(plain))
+        if len(patterns) == len(plain):
+            return attrs.evolve(self, patterns=patterns)
+        graph = Builder(self.program.graph)
+
+        def renumbered(ref: int) -> int:
+            if not isinstance(op := graph.ops[ref], Select):
+                return graph.const(patterns.index(plain[graph.value(ref)]), I64)
+            return graph.select(I64, op.args[0], *map(renumbered, op.args[1:]))
+
+        program = attrs.evolve(self.program, graph=graph)
+        return Trace(program, self.cost, patterns, renumbered(self.choice))
+
+    def __str__(self) -> str:
+        heading = f"# {self.cost.flops:g} flops and {self.cost.memory_bytes:g} bytes a site"
+        return f"{heading}\n{printed(self.program, also=[self.choice])}".rstrip()
+
+
+class Refusal(NamedTuple):
+    """Why a task has no trace. If `raised`, the real task may well raise too."""
+
+    reason: str
+    raised: bool = False
+
+
+class Binding(NamedTuple):
+    """One sweep's trace and its inputs. `guard` binds the same trace for a later sweep."""
+
+    trace: Trace | Refusal
+    inputs: Inputs
+    guard: Binder | None = None
+
+    @staticmethod
+    def refused(sweep: Sweep, refusal: Refusal) -> "Binding":
+        """With no trace, all that is known of the inputs is the fields among the arguments."""
+        return Binding(refusal, Inputs(tuple(view.storage for view in sweep.views), (), (), ()))
+
+
+def _without_parts(step: Step) -> Step:
+    return Step(step.writes, tuple(access._replace(part=None) for access in step.accesses))
