@@ -18,7 +18,7 @@ import numpy as np
 import canopy
 from canopy import collectives
 from programs.common import checks, ranks
-from programs.formats import npy_files, shared_files
+from programs.formats import npy_files
 
 MACHINE = "acpmaps"
 
@@ -153,7 +153,7 @@ def main(
         transform(job, f)
         after = job.sweep(power, f)
     if out is not None:
-        shared_files.save_field(job, out, f)
+        npy_files.save_field(job, out, f)
     error = abs(after / math.prod(shape) - before) / (before + math.ulp(0))
     return {"size": list(shape), "parseval_error": error, **timings}
 

@@ -8,7 +8,7 @@ import numpy as np
 import canopy
 from canopy import Field, Site
 from programs.common import checks, ranks
-from programs.formats import shared_files
+from programs.formats import npy_files
 from programs.sparse import requests
 
 
@@ -42,7 +42,7 @@ def main(
     job.reset_report()
     job.sweep(count, counts, index, work, over=index.grid)
     if out is not None:
-        shared_files.save_field(job, out, counts)
+        npy_files.save_field(job, out, counts)
     sums, least, most = zip(
         *ranks.of_pieces(job, counts, lambda x: (x.sum(), x.min(), x.max())), strict=True
     )

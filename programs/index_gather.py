@@ -8,7 +8,7 @@ import numpy as np
 import canopy
 from canopy import Field, Site
 from programs.common import checks, ranks
-from programs.formats import shared_files
+from programs.formats import npy_files
 from programs.sparse import requests
 
 
@@ -44,5 +44,5 @@ def main(
     job.reset_report()
     job.sweep(fetch, target, entries, index, work)
     if out is not None:
-        shared_files.save_field(job, out, target)
+        npy_files.save_field(job, out, target)
     return {"requests": size, "checksum": ranks.total(job, target)}

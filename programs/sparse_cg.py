@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 import canopy
 from programs.common import checks, stopping
-from programs.formats import matrix_market, shared_files, vector_files
+from programs.formats import matrix_market, vector_files
 from programs.sparse import definiteness, poisson
 from programs.sparse.conjugate_gradient import solve
 from programs.sparse.matrix import MAX_BLOCK, Matrix
@@ -75,7 +75,7 @@ def main(
         count, residual = solve(stored, x, source, m, stop, advance)
     if out is not None:
         own = ((rows, unit * values) for rows, values in stored.local_rows(x))
-        shared_files.write_npy(job, out, (n,), x.dtype, own)
+        canopy.write_npy(out, job, (n,), x.dtype, own)
     return {
         "rows": n,
         "entries": a.nnz,

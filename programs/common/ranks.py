@@ -24,20 +24,15 @@ def share(job: canopy.Job | None, count: int) -> range:
 
 
 def on_each(job: canopy.Job | None, work: Callable[[], T]) -> list[T]:
-    """What `work` gives on each rank. If it fails on any, all raise the first rank's error."""
+    """What `work` gives on each rank. If it fails on any, all raise the first one's error.
+
+    `work` must make no collective call.
+    """
     if job is None or _place(job)[1] == 1:
         return [work()]
-    outcome: Any
-    try:
-        outcome = work()
-    except Exception as error:
-        outcome = error
-    outcomes = collectives.gather_objects(job, outcome)
-    outcomes[job.rank] = outcome  # a copy has no traceback
-    for found in outcomes:
-        if isinstance(found, Exception):
-            raise found
-    return outcomes
+    with collectives.together(job):
+        result = work()
+    return collectives.gather_objects(job, result)
 
 
 def once(job: canopy.Job | None, work: Callable[[], T]) -> T:

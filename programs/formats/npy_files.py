@@ -1,9 +1,10 @@
-"""NumPy's `.npy` files, read without pickles and without trusting the header."""
+"""NumPy's `.npy` files: read without pickles or trust in the header, and written from fields."""
 
 import io
 import math
 import stat
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,26 @@ def read(path: Path) -> NDArray[Any]:
             return np.memmap(file, dtype, "r", head.tell(), shape, "F" if is_fortran else "C")
     except OSError as error:
         raise canopy.CanopyError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def save_field(
+    job: canopy.Job,
+    path: Path,
+    field: canopy.Field,
+    convert: Callable[[NDArray[Any]], NDArray[Any]] = lambda values: values,
+) -> None:
+    """Write a field as an `.npy` file. `convert` acts site by site, and keeps the type."""
+    extents = field.grid.shape
+    pieces = (
+        (np.ravel(np.ravel_multi_index(_coordinates(where), extents)), convert(values))
+        for where, values in field.local_pieces()
+    )
+    canopy.write_npy(path, job, extents + field.shape, field.dtype, pieces)
+
+
+def _coordinates(where: tuple[slice, ...]) -> tuple[NDArray[np.intp], ...]:
+    """Those of a field's piece, as arrays that broadcast against each other."""
+    return np.ix_(*(np.arange(axis.start, axis.stop) for axis in where))
 
 
 def _header(head: io.BytesIO, path: Path) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:

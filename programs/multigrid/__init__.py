@@ -10,7 +10,7 @@ import numpy as np
 
 import canopy
 from programs.common import checks, ranks, stopping
-from programs.formats import shared_files
+from programs.formats import npy_files
 from programs.multigrid import convergence, sources
 from programs.multigrid.cycle import Prolongation, Smoother, VCycle, check_size
 from programs.multigrid.halos import WIDEST_BLOCK, WIDTH, WideLevel
@@ -83,7 +83,7 @@ def main(
     if diverged:
         _notice(job, history.divergence())
     if out is not None:
-        shared_files.save_field(job, out, u, lambda values: np.ldexp(values, exponent))
+        npy_files.save_field(job, out, u, lambda values: np.ldexp(values, exponent))
     return {
         "size": f.grid.shape[0],
         "levels": len(cycle.levels),

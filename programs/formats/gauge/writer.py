@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike, NDArray
 
 import canopy
 from programs.common import ranks
-from programs.formats import shared_files
 from programs.formats.gauge import checksums, ildg, nersc, su3
 from programs.formats.gauge.errors import Refusal, naming
 from programs.formats.gauge.sites import Coordinates, Lattice, numbered, slabs
@@ -108,7 +107,7 @@ def _write(
         su3.require_su3(links, sites, storage.lattice)
         numbers = numbered(storage.lattice, sites)
         slab = links.astype(storage.dtype).reshape(len(links), -1).view(np.uint8)
-        shared_files.write_records(file, offset, numbers, slab)
+        canopy.write_records(file, offset, numbers, slab)
         count += len(slab)
         parts.append(method.of(numbers, slab))
     return count, method.combined(parts)

@@ -7,7 +7,7 @@ import numpy as np
 
 import canopy
 from canopy.lattice import values
-from programs.formats import shared_files
+from programs.formats import npy_files
 from programs.formats.gauge import storage, su3
 from programs.gauge_files import open_gauge, write_gauge
 from programs.qcd.collapsed import CollapsedWilson
@@ -98,7 +98,7 @@ def refusals(job, inputs):
 def checkpoints(job, earlier):
     u = job.grid((5, 7), nodes=(1, job.nodes)).from_numpy(VALUES, outside=1j)
     flags = job.grid(2).from_numpy(SHORT)
-    shared_files.save_field(job, "u.npy", u)
+    npy_files.save_field(job, "u.npy", u)
     job.random_epoch = 4
     canopy.save_checkpoint("state.npz", job, u=u, flags=flags, by="0" + "x" * job.rank)
 
