@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from programs.formats import text_files
-from programs.formats.text_files import Lines, Piece, Refusal, content, quoted
+from programs.formats.errors import Refusal
+from programs.formats.text_files import Lines, Piece, content, quoted
 
 MAX_EXTENT = (1 << 31) - 1
 

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 import canopy
+from programs.formats.errors import Refusal
 
 PIECE = 1 << 20  # characters
 LONGEST_LINE = 1 << 25
@@ -30,10 +31,6 @@ _NOT_TEXT = {
 }
 # Fortran's exponents, a word processor's minus, and the mark that ends a DOS file.
 _RESPELLINGS = {"D": "e", "d": "e", "−": "-", "\x1a": "", "#": "%"}
-
-
-class Refusal(Exception):
-    """What is wrong with a file, as text that can follow "Cannot read PATH: "."""
 
 
 class Piece(NamedTuple):

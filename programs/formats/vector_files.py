@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 import canopy
 from programs.formats import matrix_market, npy_files, text_files
-from programs.formats.text_files import Lines, Piece, Refusal
+from programs.formats.errors import Refusal
+from programs.formats.text_files import Lines, Piece
 
 _EMPTY_CELLS = re.compile(r"(?<![,; \t])[,; \t]++$", re.MULTILINE)
 _BRACKETED_REAL = re.compile(r"\([^()j\n]*\)")

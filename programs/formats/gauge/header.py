@@ -4,8 +4,8 @@ import dataclasses
 import re
 from decimal import Decimal
 
+from programs.formats.errors import Refusal
 from programs.formats.gauge.checksums import Method
-from programs.formats.gauge.errors import Refusal
 from programs.formats.gauge.storage import Storage
 
 

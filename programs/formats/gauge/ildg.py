@@ -3,8 +3,8 @@
 import re
 from typing import BinaryIO
 
+from programs.formats.errors import Refusal
 from programs.formats.gauge import checksums, inference, lime
-from programs.formats.gauge.errors import Refusal
 from programs.formats.gauge.header import (
     Checksum,
     Header,

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from programs.formats.gauge.errors import Refusal
+from programs.formats.errors import Refusal
 from programs.formats.gauge.sites import step
 from programs.formats.gauge.storage import Storage, starts_unitary
 

@@ -4,7 +4,7 @@ import dataclasses
 import struct
 from typing import BinaryIO
 
-from programs.formats.gauge.errors import Refusal
+from programs.formats.errors import Refusal
 from programs.formats.gauge.storage import read_exactly
 
 MAGIC = bytes.fromhex("456789ab")

@@ -3,8 +3,8 @@
 import struct
 from typing import BinaryIO
 
+from programs.formats.errors import Refusal
 from programs.formats.gauge import checksums
-from programs.formats.gauge.errors import Refusal
 from programs.formats.gauge.header import Checksum, Header
 from programs.formats.gauge.sites import spelled
 from programs.formats.gauge.storage import Storage, read_exactly

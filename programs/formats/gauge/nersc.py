@@ -4,8 +4,8 @@ import dataclasses
 import re
 from typing import BinaryIO
 
+from programs.formats.errors import Refusal
 from programs.formats.gauge import checksums
-from programs.formats.gauge.errors import Refusal
 from programs.formats.gauge.header import (
     Checksum,
     Header,

@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from programs.formats.gauge.errors import Refusal
+from programs.formats.errors import Refusal
 from programs.formats.gauge.header import Header, Stated
 from programs.formats.gauge.sites import Coordinates, Indices, Lattice, spelled, step
 from programs.formats.gauge.storage import Storage, read_exactly

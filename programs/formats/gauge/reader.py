@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 
 import canopy
 from programs.common import ranks
+from programs.formats.errors import Refusal, naming
 from programs.formats.gauge import ildg, milc, nersc, openqcd, su3
-from programs.formats.gauge.errors import Refusal, naming
 from programs.formats.gauge.header import Checksum, Header
 from programs.formats.gauge.sites import Coordinates, Indices, Lattice, slabs, spelled
 from programs.formats.gauge.storage import Slab, Storage

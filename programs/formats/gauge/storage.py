@@ -8,8 +8,8 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from programs.formats.errors import Refusal
 from programs.formats.gauge import su3
-from programs.formats.gauge.errors import Refusal
 from programs.formats.gauge.sites import Coordinates, Indices, Lattice, batches, spelled, x_fastest
 
 # The stored form of some sites, one a row.

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from programs.formats.gauge.errors import Refusal
+from programs.formats.errors import Refusal
 from programs.formats.gauge.sites import Coordinates, Lattice
 
 Links = NDArray[np.complex128]

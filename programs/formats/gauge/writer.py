@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 import canopy
 from programs.common import ranks
+from programs.formats.errors import Refusal, naming
 from programs.formats.gauge import checksums, ildg, nersc, su3
-from programs.formats.gauge.errors import Refusal, naming
 from programs.formats.gauge.sites import Coordinates, Lattice, numbered, slabs
 from programs.formats.gauge.storage import Storage
 

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from programs.formats.images.raster import WHITE, Raster, Refusal
+from programs.formats.errors import Refusal
+from programs.formats.images.raster import WHITE, Raster
 
 _MAGIC = {"PNG": b"\x89PNG", "JPEG": b"\xff\xd8\xff"}
 

@@ -7,8 +7,9 @@ import re
 
 import numpy as np
 
+from programs.formats.errors import Refusal
 from programs.formats.images import text
-from programs.formats.images.raster import Raster, Refusal
+from programs.formats.images.raster import Raster
 
 _TEXT_MAGIC = re.compile(r"\s*[Pp]2\b")
 _BINARY_MAGIC = re.compile(rb"[Pp]5[\s#]")

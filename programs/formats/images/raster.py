@@ -1,4 +1,4 @@
-"""What the formats share."""
+"""A picture in memory, as every image format gives it: a float for each pixel."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,7 +6,3 @@ from numpy.typing import NDArray
 WHITE = 255
 
 Raster = NDArray[np.float64]
-
-
-class Refusal(Exception):
-    """What is wrong with a file, as text that can follow "Cannot read PATH: "."""

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
-import canopy
+from programs.formats.errors import Refusal, naming
 from programs.formats.images import compressed, pgm, text
-from programs.formats.images.raster import WHITE, Raster, Refusal
+from programs.formats.images.raster import WHITE, Raster
 
 
 def read_image(path: Path) -> Raster:
@@ -43,14 +43,10 @@ def _edges(data: bytes) -> Raster:
 
 
 def _read(path: Path, decode: Callable[[bytes], Raster]) -> Raster:
-    try:
+    with naming(path, "read"):
         if Path(path).is_char_device() or Path(path).is_block_device():
             raise Refusal("it is a device, not a file.")
         data = Path(path).read_bytes()
         if not data:
             raise Refusal("it is empty.")
         return decode(data)
-    except Refusal as refusal:
-        raise canopy.CanopyError(f"Cannot read {path}: {refusal}") from None
-    except OSError as error:
-        raise canopy.CanopyError(f"Cannot read {path}: {error.strerror or error}.") from error

@@ -6,7 +6,8 @@ import re
 
 import numpy as np
 
-from programs.formats.images.raster import Raster, Refusal
+from programs.formats.errors import Refusal
+from programs.formats.images.raster import Raster
 
 LARGEST = 1e15  # so that no sum of squares overflows
 

@@ -8,7 +8,7 @@ import canopy
 
 
 class Refusal(Exception):
-    """What is wrong with a file or its links, as text that can follow "Cannot read PATH: "."""
+    """What is wrong with a file, as text that can follow "Cannot read PATH: "."""
 
 
 @contextlib.contextmanager
