@@ -1,6 +1,7 @@
 """Turn a machine file into a `Spec`, or into one error that names the file and the key."""
 
 import difflib
+import io
 import re
 import tomllib
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ import cattrs
 from cattrs.gen import make_dict_structure_fn
 
 from ..errors import CanopyError
+from ..text import open_text
 from .parameter import ORIGINS, Parameter
 from .tables import MemoryTier, NamedTiers, Spec, SpecError
 from .values import Rule, one_of
@@ -25,12 +27,10 @@ Table = dict[str, Any]
 def parse(data: bytes, source: str) -> tuple[dict[str, str], Table]:
     """Split a file into its name and description, if it gives them, and its tables."""
     try:
-        is_utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
-        text = re.sub(r"\r\n?", "\n", text)
+        text = open_text(io.BufferedReader(io.BytesIO(data))).read()
         tables = tomllib.loads(text)
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise CanopyError(f"{source}: line {line} is not UTF-8. Save the file as UTF-8.") from None
     except ValueError as error:
         raise CanopyError(f"{source} is not valid TOML: {error}.{_quote(text, error)}") from None

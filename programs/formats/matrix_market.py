@@ -47,6 +47,8 @@ def read(path: Path) -> sparse.coo_array:
 def first_line(lines: Lines) -> str:
     """The banner, or else the first line that is neither blank nor a comment."""
     for line in lines:
+        if "\0" in content(line):
+            raise Refusal("it is not text.")
         if BANNER.match(line) or content(line):
             return line
     raise Refusal("it holds no numbers.")

@@ -1,7 +1,6 @@
 """Tables of numbers in text files, read piece by piece so that no header decides an allocation."""
 
 import bz2
-import codecs
 import contextlib
 import gzip
 import io
@@ -96,7 +95,7 @@ def opened(path: Path) -> Iterator[Lines]:
             for (offset, magic), what in _NOT_TEXT.items():
                 if head.startswith(magic, offset):
                     raise Refusal(f"it is {what}.")
-            with io.TextIOWrapper(stream, _encoding(head), errors="replace") as text:
+            with canopy.open_text(stream, errors="replace") as text:
                 yield Lines(text)
     except Refusal as refusal:
         raise canopy.CanopyError(f"Cannot read {path}: {refusal}") from None
@@ -120,16 +119,6 @@ def _unpacked(file: io.BufferedReader) -> Any:
     if head.startswith(b"\x1f\x8b"):
         return gzip.GzipFile(fileobj=file)
     return bz2.BZ2File(file) if head.startswith(b"BZh") else file
-
-
-def _encoding(head: bytes) -> str:
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if b"\0" in head[:512]:
-        raise Refusal("it is not text. If it is UTF-16, save it as UTF-8.")
-    return "utf-8-sig"
 
 
 def _respelt(text: str) -> str:

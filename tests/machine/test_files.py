@@ -1,3 +1,4 @@
+import codecs
 import math
 import pickle
 import re
@@ -100,10 +101,11 @@ def test_a_mistake_in_a_torus(tmp_path, old, new, words):
     [
         CRATES.encode("utf-8-sig"),
         CRATES.encode("utf-16"),
+        CRATES.encode("utf-16-be"),
         CRATES.replace("\n", "\r\n").encode(),
         CRATES.replace("\n", "\r").encode(),
     ],
-    ids=["BOM", "UTF-16", "CRLF", "CR"],
+    ids=["BOM", "UTF-16", "UTF-16 with no mark", "CRLF", "CR"],
 )
 def test_files_from_other_editors_read_like_clean_ones(tmp_path, data):
     assert load_bytes(tmp_path, data) == load("crates")
@@ -115,9 +117,10 @@ def test_endless_nesting_is_refused(tmp_path):
         Machine.load(tmp_path / "deep.toml")
 
 
-def test_another_encoding_is_refused_with_its_line(tmp_path):
+@pytest.mark.parametrize("mark", [b"", codecs.BOM_UTF8])
+def test_another_encoding_is_refused_with_its_line(tmp_path, mark):
     with pytest.raises(CanopyError, match="line 2 is not UTF-8"):
-        load_bytes(tmp_path, f"#\n# 9 µs\n{CRATES}".encode("latin-1"))
+        load_bytes(tmp_path, mark + f"#\n#µs\n{CRATES}".encode("latin-1"))
 
 
 @pytest.mark.parametrize("name", ["acpmap", "missing.toml", "", FILES])

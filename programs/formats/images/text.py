@@ -1,11 +1,12 @@
 """A header of whole numbers and then a raster of numbers, as editors and spreadsheets save them."""
 
-import codecs
 import contextlib
+import io
 import re
 
 import numpy as np
 
+import canopy
 from programs.formats.errors import Refusal
 from programs.formats.images.raster import Raster
 
@@ -18,9 +19,8 @@ _PLAIN = str.maketrans({"−": "-"} | dict.fromkeys(',;"\x1a\ufeff', " "))
 
 def decode(data: bytes) -> str:
     """The text without its comments, with blanks between the words, and on the same lines."""
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    decoded = data.decode("utf-16" if is_wide else "utf-8", errors="replace")
-    return _COMMENT.sub("", re.sub(r"\r\n?", "\n", decoded)).translate(_PLAIN)
+    decoded = canopy.open_text(io.BufferedReader(io.BytesIO(data)), errors="replace").read()
+    return _COMMENT.sub("", decoded).translate(_PLAIN)
 
 
 def table(text: str, header: tuple[str, ...]) -> tuple[Raster, list[int]]:

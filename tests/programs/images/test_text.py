@@ -19,6 +19,8 @@ SAVED_AS = {
     "clean": str.encode,
     "byte-order mark": lambda text: text.encode("utf-8-sig"),
     "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "UTF-16 with no mark": lambda text: text.encode("utf-16-le"),
+    "two byte-order marks": lambda text: ("\ufeff" + text).encode("utf-8-sig"),
     "DOS": lambda text: text.replace("\n", "\r\n").encode() + b"\x1a",
     "old Mac": lambda text: text.replace("\n", "\r").encode(),
     "tabs and blank lines": lambda text: text.replace(" ", "\t").replace("\n", "\n\n").encode(),
