@@ -32,6 +32,12 @@ def png(width, height, rows, interlaced=False):
     )
 
 
+def interlaced_png(a):
+    passes = a[::8, ::8], a[::8, 4::8], a[4::8, ::4], a[::4, 2::4], a[2::4, ::2], a[::2, 1::2]
+    rows = [row for part in (*passes, a[1::2]) for row in part]
+    return png(*a.shape[::-1], rows, interlaced=True)
+
+
 @pytest.fixture
 def read(tmp_path):
     def read(data):
@@ -55,9 +61,7 @@ def test_one_and_sixteen_bits_span_the_same_levels(read):
 @pytest.mark.parametrize("shape", [(1, 1), (3, 2), (11, 21)])
 def test_an_interlaced_png_is_read(read, shape):
     a = GREYS[: shape[0], : shape[1]]
-    passes = a[::8, ::8], a[::8, 4::8], a[4::8, ::4], a[::4, 2::4], a[2::4, ::2], a[::2, 1::2]
-    rows = [row for part in (*passes, a[1::2]) for row in part]
-    assert np.array_equal(read(png(*shape[::-1], rows, interlaced=True)), a)
+    assert np.array_equal(read(interlaced_png(a)), a)
 
 
 def test_colour_becomes_luma_and_transparency_white(read):
@@ -78,26 +82,36 @@ def test_a_jpeg_is_turned_upright(read, mode, progressive):
     np.testing.assert_allclose(read(data + b"a camera's trailer"), np.rot90(GREYS, -1), atol=3)
 
 
-@pytest.mark.parametrize("size", [(40, 23), (40, 25), (39, 24), (9000, 9000), (99999, 99999)])
-def test_a_png_whose_header_lies_is_refused(read, size):
-    with pytest.raises(canopy.CanopyError, match=r"picture\.pgm: .*header"):
-        read(png(*size, GREYS))
+def test_a_header_with_more_pixels_than_the_limit_is_refused(read):
+    jpeg = encoded(Image.fromarray(GREYS), "JPEG")
+    jpeg = jpeg.replace(struct.pack(">HH", 24, 40), struct.pack(">HH", 10000, 10000), 1)
+    for data in jpeg, png(99999, 99999, GREYS):
+        with pytest.raises(canopy.CanopyError, match=r"picture\.pgm: its header .* limit"):
+            read(data)
 
 
-@pytest.mark.parametrize("size", [(40, 48), (80, 24), (9000, 9000), (65000, 65000)])
-def test_a_jpeg_whose_header_claims_more_pixels_is_refused(read, size):
-    data = encoded(Image.fromarray(GREYS), "JPEG")
-    data = data.replace(struct.pack(">HH", 24, 40), struct.pack(">HH", *size[::-1]), 1)
-    with pytest.raises(canopy.CanopyError, match=r"picture\.pgm: .*header"):
-        read(data)
+ENCODERS = {
+    "PNG": lambda a: encoded(Image.fromarray(a)),
+    "interlaced PNG": interlaced_png,
+    "JPEG": lambda a: encoded(Image.fromarray(a), "JPEG"),
+    "progressive JPEG": lambda a: encoded(Image.fromarray(a), "JPEG", progressive=True),
+}
+
+
+@pytest.mark.parametrize("kind", ENCODERS)
+@pytest.mark.parametrize("shape", [(9, 17), (400, 400)])  # Pillow reads 64 KiB at a time
+def test_a_cut_picture_is_refused(read, kind, shape):
+    whole = ENCODERS[kind](np.random.default_rng(3).integers(0, 256, shape, np.uint8))
+    assert read(whole).shape == shape
+    end = len(whole) - 4  # the last bytes hold no pixels
+    for length in {*range(0, end, 1 if end < 1000 else 1999), *range(end - 20, end)}:
+        with pytest.raises(canopy.CanopyError, match=r"picture\.pgm"):
+            read(whole[:length])
 
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG"])
-def test_a_cut_picture_is_refused_and_a_damaged_one_never_crashes(read, kind):
-    whole = encoded(Image.fromarray(GREYS[:8, :12]), kind)
-    for length in range(len(whole) - 4):  # the last bytes hold no pixels
-        with pytest.raises(canopy.CanopyError, match=r"picture\.pgm"):
-            read(whole[:length])
+def test_a_damaged_picture_never_crashes(read, kind):
+    whole = ENCODERS[kind](GREYS[:8, :12])
     for position, flip in enumerate(np.random.default_rng(2).integers(1, 256, len(whole))):
         with contextlib.suppress(canopy.CanopyError):
             levels = read(
