@@ -11,8 +11,8 @@ from programs.formats import npy_files
 from programs.formats.gauge import storage, su3
 from programs.gauge_files import open_gauge, write_gauge
 from programs.qcd.collapsed import CollapsedWilson
-from tests.programs.gauge_files import encoders
-from tests.programs.gauge_files.fields import random_links
+from tests.programs.formats.gauge import encoders
+from tests.programs.formats.gauge.fields import random_links
 
 LINKS = random_links((4, 2, 2, 6))
 AVERAGES = {"plaquette": 0.5, "link_trace": -0.25}

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from programs.gauge_files import open_gauge, write_gauge
-from tests.programs.gauge_files.encoders import ENCODERS
-from tests.programs.gauge_files.fields import all_links
+from tests.programs.formats.gauge.encoders import ENCODERS
+from tests.programs.formats.gauge.fields import all_links
 from tests.programs.on_ranks import files
 from tests.programs.on_ranks.commands import PROGRAMS, RELAY
 from tests.programs.test_cg import CHROMA

@@ -8,7 +8,7 @@ import pytest
 import machine as package
 from machine import CanopyError, Machine, simulate
 from tests.machine.builders import Round, Transfer, halo_exchange, load, random_rounds, schedule_of
-from tests.machine.reference import Reference
+from tests.machine.simulator.reference import Reference
 
 TOPOLOGIES = {
     "crates": ({"crossbar.nodes_per_module": 2}, (19,), ["crossbar.port", "crossbar.bus"]),

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.programs.gauge_files.encoders import (
+from tests.programs.formats.gauge.encoders import (
     ildg,
     ildg_records,
     lime,
@@ -9,7 +9,7 @@ from tests.programs.gauge_files.encoders import (
     scidac_records,
     xml,
 )
-from tests.programs.gauge_files.fields import all_links
+from tests.programs.formats.gauge.fields import all_links
 
 
 @pytest.mark.parametrize("encode", [ildg, scidac])

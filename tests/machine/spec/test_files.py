@@ -14,7 +14,7 @@ from tests.machine.builders import FILES, load
 
 CRATES = (FILES / "crates.toml").read_text()
 CELLS = (FILES / "cells.toml").read_text()
-DOCS = Path(__file__).parents[2] / "docs" / "reference"
+DOCS = Path(__file__).parents[3] / "docs"
 
 
 def load_bytes(tmp_path, data):

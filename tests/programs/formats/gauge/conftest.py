@@ -2,7 +2,7 @@ import pytest
 
 import canopy
 from programs.gauge_files import open_gauge
-from tests.programs.gauge_files.fields import random_links
+from tests.programs.formats.gauge.fields import random_links
 
 
 @pytest.fixture(scope="session")

@@ -4,8 +4,8 @@ import pytest
 
 import canopy
 from programs.gauge_files import open_gauge, write_gauge
-from tests.programs.gauge_files.encoders import lime_records
-from tests.programs.gauge_files.fields import all_links, averages
+from tests.programs.formats.gauge.encoders import lime_records
+from tests.programs.formats.gauge.fields import all_links, averages
 
 READABLE = {
     "chroma_gfix.cfg1": ("scidac", 32, "de931ab9 ca9d9e81"),

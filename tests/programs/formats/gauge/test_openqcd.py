@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import canopy
-from tests.programs.gauge_files.encoders import openqcd, openqcd_header, stored
-from tests.programs.gauge_files.fields import all_links, averages, random_links
+from tests.programs.formats.gauge.encoders import openqcd, openqcd_header, stored
+from tests.programs.formats.gauge.fields import all_links, averages, random_links
 
 
 def test_states_the_plaquette_only(opened, links):

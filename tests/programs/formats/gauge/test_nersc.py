@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.programs.gauge_files.encoders import nersc, nersc_parts
-from tests.programs.gauge_files.fields import all_links, random_links
+from tests.programs.formats.gauge.encoders import nersc, nersc_parts
+from tests.programs.formats.gauge.fields import all_links, random_links
 
 SAVED_FORMS = {
     "windows": lambda text: text.replace(b"\n", b"\r\n"),

@@ -5,8 +5,8 @@ import pytest
 
 import canopy
 from programs.gauge_files import open_gauge, write_gauge
-from tests.programs.gauge_files import encoders
-from tests.programs.gauge_files.fields import all_links, averages, random_links
+from tests.programs.formats.gauge import encoders
+from tests.programs.formats.gauge.fields import all_links, averages, random_links
 
 FORMATS = ["nersc", "ildg"]
 

@@ -10,9 +10,9 @@ import pytest
 import canopy
 from programs.formats.gauge import sites, storage
 from programs.gauge_files import open_gauge, write_gauge
-from tests.programs.gauge_files import encoders
-from tests.programs.gauge_files.encoders import ENCODERS
-from tests.programs.gauge_files.fields import all_links, averages
+from tests.programs.formats.gauge import encoders
+from tests.programs.formats.gauge.encoders import ENCODERS
+from tests.programs.formats.gauge.fields import all_links, averages
 
 
 @pytest.mark.parametrize("format", ENCODERS)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.programs.gauge_files.encoders import bare_ildg, lime
-from tests.programs.gauge_files.fields import all_links, averages, near_unit_links, random_links
+from tests.programs.formats.gauge.encoders import bare_ildg, lime
+from tests.programs.formats.gauge.fields import all_links, averages, near_unit_links, random_links
 
 DISORDER = 0.33
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import canopy
-from tests.programs.gauge_files import encoders
-from tests.programs.gauge_files.fields import all_links, averages, random_links
+from tests.programs.formats.gauge import encoders
+from tests.programs.formats.gauge.fields import all_links, averages, random_links
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -6,7 +6,7 @@ import zlib
 
 import numpy as np
 
-from tests.programs.gauge_files.fields import averages
+from tests.programs.formats.gauge.fields import averages
 
 
 def stored(links, dtype):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.programs.gauge_files.encoders import milc
-from tests.programs.gauge_files.fields import all_links
+from tests.programs.formats.gauge.encoders import milc
+from tests.programs.formats.gauge.fields import all_links
 
 
 def test_both_byte_orders_have_one_checksum(opened, links):
