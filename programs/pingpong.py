@@ -15,12 +15,13 @@ WORD = 8
 MAX_SIZE = 2**16
 MOST_SITES = 32  # to a message: few enough that a node's threads cover all of its messages
 
-Node = tuple[int, ...]
+Shape = tuple[int, ...]
+Coordinates = tuple[int, ...]  # of a node
 
 
 class Pair(NamedTuple):
-    first: Node  # it sends, and gets the echo
-    second: Node
+    first: Coordinates  # it sends, and gets the echo
+    second: Coordinates
     link: int
 
 
@@ -65,7 +66,7 @@ def main(
     }
 
 
-def round_trip(job: canopy.Job, layout: Node, pairs: list[Pair], size: int) -> tuple[float, bool]:
+def round_trip(job: canopy.Job, layout: Shape, pairs: list[Pair], size: int) -> tuple[float, bool]:
     """The emulated seconds, and whether every message came back unchanged."""
     sites = math.gcd(size // WORD, MOST_SITES)
     links = 1 + max(pair.link for pair in pairs)
@@ -75,7 +76,7 @@ def round_trip(job: canopy.Job, layout: Node, pairs: list[Pair], size: int) -> t
     partner = np.moveaxis(np.indices(grid.shape), 0, -1)
     is_first, is_second = np.zeros((2, *grid.shape), bool)
 
-    def buffer(node: Node, link: int) -> tuple[Any, ...]:
+    def buffer(node: Coordinates, link: int) -> tuple[Any, ...]:
         return (*node[:-1], (node[-1] * links + link) * sites + np.arange(sites))
 
     for first, second, link in pairs:
@@ -96,7 +97,7 @@ def round_trip(job: canopy.Job, layout: Node, pairs: list[Pair], size: int) -> t
     return seconds, (inbox.to_numpy()[is_first] == messages[is_first]).all().item()
 
 
-def choose_pairs(job: canopy.Job, links: int, parallel: int) -> tuple[Node, list[Pair]]:
+def choose_pairs(job: canopy.Job, links: int, parallel: int) -> tuple[Shape, list[Pair]]:
     """A layout of the job's nodes, and the nodes in it that exchange messages."""
     chip = _chip_shape(job)
     chips = _compact(job.nodes // math.prod(chip), len(chip))
@@ -130,7 +131,7 @@ def _is_size(size: int) -> bool:
     return 0 < size <= MAX_SIZE and size % (WORD if size <= 2048 else 128) == 0
 
 
-def _chip_shape(job: canopy.Job) -> Node:
+def _chip_shape(job: canopy.Job) -> Shape:
     """One node, unless the job has several whole chips of a torus."""
     given: dict[str, Any] = {key: value for key, value, *_ in job.machine.parameters()}
     one_node = (1,) * (len(given["torus.shape"]) if "torus.shape" in given else 3)
@@ -139,7 +140,7 @@ def _chip_shape(job: canopy.Job) -> Node:
     return chip if count > 1 and not left_over else one_node
 
 
-def _compact(count: int, ndim: int) -> Node:
+def _compact(count: int, ndim: int) -> Shape:
     """The most nearly cubic grid of `count` points."""
     if ndim == 1:
         return (count,)

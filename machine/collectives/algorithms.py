@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from ..schedule import Schedule
-from ..simulator.routing import partition_for
+from ..simulator.routing import allocation_for
 from ..simulator.simulation import simulate
 from ..spec.machine import Machine
 from ..topology.network import Indices
@@ -111,9 +111,8 @@ class Planner:
 
     def _cuts(self) -> list[Cut]:
         """In the order of the hardware, a cut parts two boxes of a torus or two sets of crates."""
-        positions = partition_for(self.machine.spec.topology, self._nodes).network.place(
-            self.layout
-        )
+        network = allocation_for(self.machine.spec.topology, self._nodes).network
+        positions = network.place(self.layout)
         return list(cuts(np.argsort(positions[: self.members])))
 
     def _spread(self, blocks: Blocks) -> Iterator[Blocks]:

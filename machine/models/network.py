@@ -8,7 +8,7 @@ from ..spec.tables import Crossbar, Dragonfly, FatTree, Resource, Topology, Toru
 from ..topology.torus import job_box
 
 
-class Figures(NamedTuple):
+class NetworkFigures(NamedTuple):
     latency: float  # of a lone, empty message
     message_time: float  # what each further message of a node adds
     bandwidth: float  # of a lone message
@@ -23,7 +23,7 @@ class _Outline(NamedTuple):
     sharers: int = 1  # nodes behind the route's first resource
 
 
-def network_figures(machine: Machine, nodes: int) -> Figures:
+def network_figures(machine: Machine, nodes: int) -> NetworkFigures:
     machine.check_nodes(nodes)
     rules = machine.spec.transfers
     route, injection, bisection, sharers = _outline(machine.spec.topology, nodes)
@@ -32,8 +32,10 @@ def network_figures(machine: Machine, nodes: int) -> Figures:
     bandwidth = min(x.bandwidth for x in route)
     gap = sharers * max(route[0].message_time, 1 / route[0].message_rate)
     if rules.posting == "blocking":
-        return Figures(latency, max(latency, gap), bandwidth, min(bandwidth, injection), bisection)
-    return Figures(latency, max(software, gap), bandwidth, injection, bisection)
+        return NetworkFigures(
+            latency, max(latency, gap), bandwidth, min(bandwidth, injection), bisection
+        )
+    return NetworkFigures(latency, max(software, gap), bandwidth, injection, bisection)
 
 
 def _outline(topology: Topology, nodes: int) -> _Outline:

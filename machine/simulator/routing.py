@@ -21,7 +21,7 @@ MOST_CACHED_PAIRS = 2**15  # all-to-all patterns that change every sweep must no
 
 
 @attrs.frozen(eq=False)
-class Partition:
+class Allocation:
     """The hardware of one job. Its labels list the processors and then the network's resources."""
 
     network: Network
@@ -39,7 +39,7 @@ class Routes:
 
 
 @functools.lru_cache(maxsize=16)
-def partition_for(topology: Topology, nodes: int) -> Partition:
+def allocation_for(topology: Topology, nodes: int) -> Allocation:
     network = _network(topology, nodes)
     kinds = ["processor"] * nodes
     names = [f"processor {rank}" for rank in range(nodes)]
@@ -56,7 +56,7 @@ def partition_for(topology: Topology, nodes: int) -> Partition:
         tables.append(table)
     resources = np.concatenate(tables, dtype=RESOURCE)
     resources["holder"] = resources["first_queued"] = NOBODY
-    return Partition(network, resources, tuple(kinds), tuple(names))
+    return Allocation(network, resources, tuple(kinds), tuple(names))
 
 
 def _network(topology: Topology, nodes: int) -> Network:
@@ -72,13 +72,13 @@ def _network(topology: Topology, nodes: int) -> Network:
 
 
 def find_routes(
-    partition: Partition, layout: tuple[int, ...], schedule: Schedule, *, circuit: bool
+    allocation: Allocation, layout: tuple[int, ...], schedule: Schedule, *, circuit: bool
 ) -> tuple[Routes, NDArray[np.int32]]:
     """The routes that `schedule` uses, and the pair that each of its transfers belongs to."""
     first_of_node = schedule.first_transfer[schedule.first_round]
     pair_of_transfer, pairs = _number_pairs(first_of_node, schedule.peer)
     work_out = _routes if len(pairs) <= MOST_CACHED_PAIRS else _routes.__wrapped__
-    return work_out(partition, layout, pairs.tobytes(), circuit), pair_of_transfer
+    return work_out(allocation, layout, pairs.tobytes(), circuit), pair_of_transfer
 
 
 @jit
@@ -105,15 +105,15 @@ def _number_pairs(
 
 
 @functools.lru_cache(maxsize=32)
-def _positions(partition: Partition, layout: tuple[int, ...]) -> Indices:
-    return partition.network.place(layout)
+def _positions(allocation: Allocation, layout: tuple[int, ...]) -> Indices:
+    return allocation.network.place(layout)
 
 
 @functools.lru_cache(maxsize=32)
-def _routes(partition: Partition, layout: tuple[int, ...], pairs: bytes, circuit: bool) -> Routes:
-    positions = _positions(partition, layout)
+def _routes(allocation: Allocation, layout: tuple[int, ...], pairs: bytes, circuit: bool) -> Routes:
+    positions = _positions(allocation, layout)
     ends = positions[np.stack(np.divmod(np.frombuffer(pairs, np.int64), len(positions)), axis=1)]
-    steps = partition.network.route(ends.ravel(), ends[:, ::-1].ravel())
+    steps = allocation.network.route(ends.ravel(), ends[:, ::-1].ravel())
     route_of_hop = np.concatenate([step.routes for step in steps])
     hops = np.concatenate([step.resources for step in steps])
     # Circuits that all claim their resources in one order cannot wait for each other in a ring.
@@ -123,7 +123,7 @@ def _routes(partition: Partition, layout: tuple[int, ...], pairs: bytes, circuit
     table = np.zeros(ends.size, ROUTE)
     table["stop"] = np.cumsum(lengths)
     table["start"] = starts = table["stop"] - lengths
-    costs = partition.resources
+    costs = allocation.resources
     table["delay"] = np.add.reduceat(costs["message_time"][hops] + costs["latency"][hops], starts)
     table["byte_time"] = np.maximum.reduceat(costs["byte_time"][hops], starts)
     # All legs of a stored route are alike, and the data takes its time on each.

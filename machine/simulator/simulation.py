@@ -14,7 +14,7 @@ from .agenda import NOBODY, empty_agenda
 from .memory import shared_tiers, working_time
 from .mix import Mix, as_run
 from .records import Records
-from .routing import find_routes, partition_for
+from .routing import allocation_for, find_routes
 from .timing import Timeline, Timing
 
 
@@ -39,13 +39,13 @@ def simulate(
     spec = machine.spec
     protocol = _protocol(spec.transfers)
     tier_name, tier = spec.node.tier_for(resident_bytes, nodes)
-    partition = partition_for(spec.topology, nodes)
+    allocation = allocation_for(spec.topology, nodes)
 
     if mix is not None:
         schedule = as_run(schedule, mix, spec)
     if spec.transfers.max_payload is not None:
         schedule = _cut_into_messages(schedule, spec.transfers.max_payload)
-    routes, pair = find_routes(partition, tuple(layout), schedule, circuit=protocol.is_circuit)
+    routes, pair = find_routes(allocation, tuple(layout), schedule, circuit=protocol.is_circuit)
     computing, stalled = working_time(schedule, spec.node.flop_rate, tier)
     work = records.Workload(
         computing,
@@ -61,7 +61,7 @@ def simulate(
     states, flights = _starting_state(schedule, nodes, protocol.is_blocking)
     if mix is not None and spec.node.sweep_overhead:
         states["free_at"] = spec.node.sweep_overhead
-    resources = _copy(partition.resources)
+    resources = _copy(allocation.resources)
     spans = np.empty(_most_spans(schedule) if timeline else 0, records.SPAN)
     agenda = empty_agenda(nodes + len(flights))
     logged = events.run(
@@ -80,8 +80,8 @@ def simulate(
         switching=switching,
         communication=communication,
         waiting=waiting,
-        resource_kinds=partition.kinds + ("shared memory",) * len(memories),
-        resource_names=partition.names + tuple(f"{name} memory" for name in memories),
+        resource_kinds=allocation.kinds + ("shared memory",) * len(memories),
+        resource_names=allocation.names + tuple(f"{name} memory" for name in memories),
         busy=np.concatenate([spent[:, events.COMPUTE], resources["busy"], in_use]),
         excess_bytes=max(0, resident_bytes - tier.room(nodes)),
         tier=tier_name,

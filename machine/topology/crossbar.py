@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..spec.tables import Crossbar
-from .network import Indices, ResourceGroup, Step
+from .network import Hops, Indices, ResourceGroup
 from .placement import group_neighbors
 
 
@@ -55,7 +55,7 @@ class CrossbarNetwork:
             positions[ranks] = first + np.arange(len(ranks))
         return positions
 
-    def route(self, source: Indices, target: Indices) -> list[Step]:
+    def route(self, source: Indices, target: Indices) -> list[Hops]:
         from_module, to_module = source // self._nodes_per_module, target // self._nodes_per_module
         from_crate, to_crate = self._crate_of_module[from_module], self._crate_of_module[to_module]
         direct_bus = self._bus_between[from_crate, to_crate]
@@ -65,11 +65,11 @@ class CrossbarNetwork:
         between = self._relay(from_crate[relayed], to_crate[relayed], from_module[relayed])
         leaving = np.flatnonzero(from_module != to_module)
         return [
-            Step(np.arange(len(source)), self._first_port + from_module),
-            Step(direct, direct_bus[direct]),
-            Step(relayed, self._bus_between[from_crate[relayed], between]),
-            Step(relayed, self._bus_between[between, to_crate[relayed]]),
-            Step(leaving, self._first_port + to_module[leaving]),
+            Hops(np.arange(len(source)), self._first_port + from_module),
+            Hops(direct, direct_bus[direct]),
+            Hops(relayed, self._bus_between[from_crate[relayed], between]),
+            Hops(relayed, self._bus_between[between, to_crate[relayed]]),
+            Hops(leaving, self._first_port + to_module[leaving]),
         ]
 
     def _relay(self, from_crate: Indices, to_crate: Indices, from_module: Indices) -> Indices:

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from ..spec.tables import Dragonfly
-from .network import Indices, ResourceGroup, Step, ports
+from .network import Hops, Indices, ResourceGroup, ports
 from .placement import nest
 
 
@@ -37,7 +37,7 @@ class DragonflyNetwork:
     def place(self, layout: tuple[int, ...]) -> Indices:
         return nest(layout, [self._spec.nodes_per_router, self._spec.nodes_per_group])
 
-    def route(self, source: Indices, target: Indices) -> list[Step]:
+    def route(self, source: Indices, target: Indices) -> list[Hops]:
         spec, everyone = self._spec, np.arange(len(source))
         from_group, from_router = np.divmod(source // spec.nodes_per_router, spec.routers_per_group)
         to_group, to_router = np.divmod(target // spec.nodes_per_router, spec.routers_per_group)
@@ -47,11 +47,11 @@ class DragonflyNetwork:
         far = np.flatnonzero(is_far)
         pair = _pair(from_group[far], to_group[far], self._groups_used)
         return [
-            Step(everyone, source),
+            Hops(everyone, source),
             self._local(from_group, from_router, way_out),
-            Step(far, self._first_global + pair * spec.global_links + link[far]),
+            Hops(far, self._first_global + pair * spec.global_links + link[far]),
             self._local(to_group, way_in, to_router),
-            Step(everyone, self._nodes + target),
+            Hops(everyone, self._nodes + target),
         ]
 
     def _gateway(self, group: Indices, other: Indices, link: Indices) -> Indices:
@@ -59,10 +59,10 @@ class DragonflyNetwork:
         ahead = (other - group - 1) % self._spec.groups
         return np.asarray((ahead * self._spec.global_links + link) % self._spec.routers_per_group)
 
-    def _local(self, group: Indices, start: Indices, end: Indices) -> Step:
+    def _local(self, group: Indices, start: Indices, end: Indices) -> Hops:
         routers, moving = self._spec.routers_per_group, np.flatnonzero(start != end)
         first = 2 * self._nodes + group[moving] * routers * (routers - 1)
-        return Step(moving, first + _pair(start[moving], end[moving], routers))
+        return Hops(moving, first + _pair(start[moving], end[moving], routers))
 
 
 def _pair(first: Indices, second: Indices, count: int) -> Indices:

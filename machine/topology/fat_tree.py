@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..spec.tables import FatTree
-from .network import Indices, ResourceGroup, Step, ports
+from .network import Hops, Indices, ResourceGroup, ports
 from .placement import nest
 
 
@@ -35,12 +35,12 @@ class FatTreeNetwork:
     def place(self, layout: tuple[int, ...]) -> Indices:
         return nest(layout, [below for below, _, _ in self._levels])
 
-    def route(self, source: Indices, target: Indices) -> list[Step]:
+    def route(self, source: Indices, target: Indices) -> list[Hops]:
         everyone = np.arange(len(source))
-        up, down = [Step(everyone, source)], [Step(everyone, self._nodes + target)]
+        up, down = [Hops(everyone, source)], [Hops(everyone, self._nodes + target)]
         for below, uplinks, first in self._levels:
             apart = np.flatnonzero(source // below != target // below)
             link = target[apart] % uplinks
-            up.append(Step(apart, first + 2 * (source[apart] // below * uplinks + link)))
-            down.append(Step(apart, first + 2 * (target[apart] // below * uplinks + link) + 1))
+            up.append(Hops(apart, first + 2 * (source[apart] // below * uplinks + link)))
+            down.append(Hops(apart, first + 2 * (target[apart] // below * uplinks + link) + 1))
         return up + down[::-1]

@@ -26,7 +26,7 @@ def ports(costs: Resource, nodes: int) -> ResourceGroup:
     return ResourceGroup("port", costs, names)
 
 
-class Step(NamedTuple):
+class Hops(NamedTuple):
     """One more resource on each of some routes."""
 
     routes: Indices
@@ -43,5 +43,5 @@ class Network(Protocol):
     def place(self, layout: tuple[int, ...]) -> Indices:
         """The position of each rank."""
 
-    def route(self, source: Indices, target: Indices) -> list[Step]:
+    def route(self, source: Indices, target: Indices) -> list[Hops]:
         """The resources from each source position to its target, in the order of travel."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from .network import Indices
 
-Groups = Sequence[Sequence[int]]
+AxisGroups = Sequence[Sequence[int]]
 
 _SQUARE = np.array([[0, 1], [3, 2]])  # a ring of four is also a torus of 2 × 2
 
@@ -24,7 +24,7 @@ def embed(layout: tuple[int, ...], box: tuple[int, ...]) -> Indices | None:
     return np.asarray(positions.ravel()[along_rings(finer, groups)])
 
 
-def along_rings(box: tuple[int, ...], groups: Groups) -> Indices:
+def along_rings(box: tuple[int, ...], groups: AxisGroups) -> Indices:
     """The positions in `box`, in the C order of a grid with one axis for each group of its axes."""
     positions = np.zeros(1, np.int64)
     for group in groups:

@@ -8,33 +8,33 @@ import numpy as np
 from ..spec.remap import folded_axes
 from ..spec.tables import Torus
 from .folding import box_for, place_closely
-from .network import Indices, ResourceGroup, Step
+from .network import Hops, Indices, ResourceGroup
 from .placement import fold
-from .rings import Groups, along_rings, embed
+from .rings import AxisGroups, along_rings, embed
 
 DIRECTIONS = (1, -1)
 
 
 @functools.cache
-def partition(shape: tuple[int, ...], chips: int) -> tuple[int, ...]:
+def smallest_box(shape: tuple[int, ...], chips: int) -> tuple[int, ...]:
     """The smallest box within `shape` that has `chips` chips; of those, the most compact."""
     if len(shape) == 1:
         return (chips,)
     shortest = -(-chips // math.prod(shape[1:]))
     boxes = (
-        (extent, *partition(shape[1:], -(-chips // extent)))
+        (extent, *smallest_box(shape[1:], -(-chips // extent)))
         for extent in range(shortest, min(shape[0], chips) + 1)
     )
     return min(boxes, key=lambda box: (math.prod(box), sum(box)))
 
 
-def remapped_partition(shape: tuple[int, ...], groups: Groups, chips: int) -> tuple[int, ...]:
+def remapped_box(shape: tuple[int, ...], groups: AxisGroups, chips: int) -> tuple[int, ...]:
     """The box whose application axes, `groups`, are the most compact, with the longer first."""
     shapes = [tuple(shape[axis] for axis in group) for group in groups]
-    wanted = partition(tuple(map(math.prod, shapes[::-1])), chips)[::-1]
+    wanted = smallest_box(tuple(map(math.prod, shapes[::-1])), chips)[::-1]
     box = [1] * len(shape)
     for group, room, extent in zip(groups, shapes, wanted, strict=True):
-        for axis, length in zip(group, partition(room, extent), strict=True):
+        for axis, length in zip(group, smallest_box(room, extent), strict=True):
             box[axis] = length
     return tuple(box)
 
@@ -44,18 +44,18 @@ def job_box(spec: Torus, nodes: int) -> tuple[int, ...]:
     """The chips that a job gets, along each axis."""
     chips = -(-nodes // math.prod(spec.chip_shape))
     if spec.remap is not None:
-        return remapped_partition(spec.shape, folded_axes(spec.remap, len(spec.shape)), chips)
+        return remapped_box(spec.shape, folded_axes(spec.remap, len(spec.shape)), chips)
     roomy = box_for(chips, spec.shape) if spec.allocation == "folded" else None
-    return roomy or partition(spec.shape, chips)
+    return roomy or smallest_box(spec.shape, chips)
 
 
 class TorusNetwork:
-    """A job's partition of the torus. Positions count through its nodes in C order."""
+    """A job's box of the torus. Positions count through its nodes in C order."""
 
     def __init__(self, spec: Torus, nodes: int) -> None:
         self._spec = spec
         self._chips = job_box(spec, nodes)
-        self._folded: Groups = tuple((axis,) for axis in range(len(spec.shape)))
+        self._folded: AxisGroups = tuple((axis,) for axis in range(len(spec.shape)))
         if spec.remap is not None:
             self._folded = folded_axes(spec.remap, len(spec.shape))
         self._box = tuple(n * m for n, m in zip(self._chips, spec.chip_shape, strict=True))
@@ -91,7 +91,7 @@ class TorusNetwork:
         physical = along_rings(self._box, self._folded)
         return physical[fold(layout, logical) if close is None else close]
 
-    def route(self, source: Indices, target: Indices) -> list[Step]:
+    def route(self, source: Indices, target: Indices) -> list[Hops]:
         from_node = np.array(np.unravel_index(source, self._box))
         to_node = np.array(np.unravel_index(target, self._box))
         chip_shape = np.array(self._spec.chip_shape)[:, None]
@@ -100,18 +100,18 @@ class TorusNetwork:
         is_on_chip = (here == goal).all(axis=0)
 
         staying, leaving = np.flatnonzero(is_on_chip), np.flatnonzero(~is_on_chip)
-        steps = [Step(staying, self._first_on_chip + from_chip[staying])]
+        steps = [Hops(staying, self._first_on_chip + from_chip[staying])]
         has_interface, is_stored = self._spec.interface is not None, self.groups[0].stores
         if has_interface and not is_stored:
-            steps.append(Step(leaving, self._first_interface + from_chip[leaving]))
+            steps.append(Hops(leaving, self._first_interface + from_chip[leaving]))
         for axis, extent in enumerate(self._chips):
             side = self._side(axis, goal[axis] - here[axis], to_node[axis] - from_node[axis])
             moving = leaving
             while len(moving := moving[here[axis, moving] != goal[axis, moving]]):
                 chip = self._chip_index(here[:, moving])
                 if has_interface and is_stored:  # each chip on the way sends the message anew
-                    steps.append(Step(moving, self._first_interface + chip))
-                steps.append(Step(moving, self._link[axis, side[moving], chip]))
+                    steps.append(Hops(moving, self._first_interface + chip))
+                steps.append(Hops(moving, self._link[axis, side[moving], chip]))
                 here[axis, moving] += np.take(DIRECTIONS, side[moving])
                 here[axis, moving] %= extent
         return steps

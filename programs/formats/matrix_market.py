@@ -13,7 +13,7 @@ from scipy import sparse
 
 from programs.formats import text_files
 from programs.formats.errors import Refusal
-from programs.formats.text_files import Lines, Piece, content, quoted
+from programs.formats.text_files import Chunk, Lines, content, quoted
 
 MAX_EXTENT = (1 << 31) - 1
 
@@ -84,7 +84,7 @@ def _header(banner: str, lines: Lines) -> Header:
     line = next(filter(content, lines), None)
     if line is None:
         raise Refusal("it ends before the line that gives the size.")
-    size = Piece(lines.count, line)
+    size = Chunk(lines.count, line)
     names = "rows, columns and entries" if format == "coordinate" else "rows and columns"
     words = content(line).split()
     is_whole = all(re.fullmatch(r"\+?[0-9]{1,18}(\.0*)?", word) for word in words)
@@ -116,17 +116,17 @@ def _kind(banner: str, number: int) -> list[str]:
 def _entries(header: Header, lines: Lines) -> NDArray[np.float64]:
     indices, tables, count = _INDICES[header.format], [], 0
     width = indices + _NUMBERS[header.field]
-    for piece in lines.pieces():
-        table = piece.table(width)
+    for chunk in lines.chunks():
+        table = chunk.table(width)
         if count + len(table) > header.entries:
             fault = f"is one more than the {header.entries:,} entries that the header gives."
-            raise piece.refusal(header.entries - count, fault)
+            raise chunk.refusal(header.entries - count, fault)
         places = table[:, :indices]
         wrong = (places < 1) | (places > header.shape[:indices]) | (places != np.floor(places))
         if wrong.any():
             rows, columns = header.shape
             fault = f"is no place in a {rows:,} × {columns:,} matrix. Indices count from 1."
-            raise piece.refusal(int(wrong.any(axis=1).argmax()), fault)
+            raise chunk.refusal(int(wrong.any(axis=1).argmax()), fault)
         tables.append(table)
         count += len(table)
     if count < header.entries:

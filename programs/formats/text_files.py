@@ -1,4 +1,4 @@
-"""Tables of numbers in text files, read piece by piece so that no header decides an allocation."""
+"""Tables of numbers in text files, read chunk by chunk so that no header decides an allocation."""
 
 import bz2
 import contextlib
@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike, NDArray
 import canopy
 from programs.formats.errors import Refusal
 
-PIECE = 1 << 20  # characters
+CHUNK = 1 << 20  # characters
 LONGEST_LINE = 1 << 25
 
 _NOT_TEXT = {
@@ -32,7 +32,7 @@ _NOT_TEXT = {
 _RESPELLINGS = {"D": "e", "d": "e", "−": "-", "\x1a": "", "#": "%"}
 
 
-class Piece(NamedTuple):
+class Chunk(NamedTuple):
     """Whole lines of a file, and the number of the first."""
 
     start: int
@@ -74,9 +74,9 @@ class Lines:
             self.count += 1
             yield line
 
-    def pieces(self) -> Iterator[Piece]:
-        while text := self._file.read(PIECE) + self._rest_of_line():
-            yield Piece(self.count + 1, text)
+    def chunks(self) -> Iterator[Chunk]:
+        while text := self._file.read(CHUNK) + self._rest_of_line():
+            yield Chunk(self.count + 1, text)
             self.count += text.count("\n")
 
     def _rest_of_line(self) -> str:

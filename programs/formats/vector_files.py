@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 import canopy
 from programs.formats import matrix_market, npy_files, text_files
 from programs.formats.errors import Refusal
-from programs.formats.text_files import Lines, Piece
+from programs.formats.text_files import Chunk, Lines
 
 _EMPTY_CELLS = re.compile(r"(?<![,; \t])[,; \t]++$", re.MULTILINE)
 _BRACKETED_REAL = re.compile(r"\([^()j\n]*\)")
@@ -50,34 +50,34 @@ def _read_text(path: Path, length: int) -> Any:
         first = matrix_market.first_line(lines)
         if matrix_market.BANNER.match(first):
             return matrix_market.parse(first, lines)
-        return _plain(Piece(lines.count, first), lines, length)
+        return _plain(Chunk(lines.count, first), lines, length)
 
 
-def _plain(first: Piece, lines: Lines, length: int) -> NDArray[Any]:
+def _plain(first: Chunk, lines: Lines, length: int) -> NDArray[Any]:
     while not text_files.content(_without_dressing(first).text):
         line = matrix_market.first_line(lines)
-        first = Piece(lines.count, line)
+        first = Chunk(lines.count, line)
     # Only a whole vector on one line tells its commas from decimal ones.
     words = text_files.content(_without_dressing(first).text).replace(";", ",").split(",")
     if len(words) == length and not any(len(word.split()) != 1 for word in words):
-        first = Piece(first.start, " ".join(words))
+        first = Chunk(first.start, " ".join(words))
     tables: list[NDArray[Any]] = []
-    for piece in map(_without_dressing, itertools.chain([first], lines.pieces())):
-        tables.append(piece.table(tables[0].shape[1] if tables else None, complex))
-        _refuse_bracketed_reals(piece)
-        if sum(table.size for table in tables) > length + text_files.PIECE:
+    for chunk in map(_without_dressing, itertools.chain([first], lines.chunks())):
+        tables.append(chunk.table(tables[0].shape[1] if tables else None, complex))
+        _refuse_bracketed_reals(chunk)
+        if sum(table.size for table in tables) > length + text_files.CHUNK:
             raise Refusal(f"it holds far more than the {length:,} numbers that the matrix needs.")
     return np.concatenate(tables)
 
 
-def _without_dressing(piece: Piece) -> Piece:
+def _without_dressing(chunk: Chunk) -> Chunk:
     """Without the quotes and the empty cells that a spreadsheet adds."""
-    return Piece(piece.start, _EMPTY_CELLS.sub("", piece.text.replace('"', "")))
+    return Chunk(chunk.start, _EMPTY_CELLS.sub("", chunk.text.replace('"', "")))
 
 
-def _refuse_bracketed_reals(piece: Piece) -> None:
+def _refuse_bracketed_reals(chunk: Chunk) -> None:
     """A spreadsheet's (2.5) is −2.5, and NumPy would read it as the complex number 2.5."""
-    if _BRACKETED_REAL.search(piece.text):
-        for row, line in enumerate(filter(None, map(text_files.content, piece.text.split("\n")))):
+    if _BRACKETED_REAL.search(chunk.text):
+        for row, line in enumerate(filter(None, map(text_files.content, chunk.text.split("\n")))):
             if _BRACKETED_REAL.search(line):
-                raise piece.refusal(row, "has a real number in brackets. Write its sign instead.")
+                raise chunk.refusal(row, "has a real number in brackets. Write its sign instead.")

@@ -26,7 +26,7 @@ UNROLLED: dict[str, float] = {BUFFERS: 2}
 TUNINGS = {"1 buffer": SINGLE, "2 buffers": DOUBLE, "2 buffers, unrolled": UNROLLED}
 
 
-class Step(NamedTuple):
+class TuningStep(NamedTuple):
     what: str
     nodes: int
     settings: dict[str, float]
@@ -35,11 +35,11 @@ class Step(NamedTuple):
 
 
 STEPS = (
-    Step("The PPE alone", 1, PPE, 365.1, "input"),
-    Step("One SPE, with SIMD", 1, SINGLE, 40.56, "fitted"),
-    Step("16 SPEs, single-buffered", 16, SINGLE, 10.13, "fitted"),
-    Step("16 SPEs, double-buffered", 16, DOUBLE, 9.12, "fitted"),
-    Step("16 SPEs, double-buffered and unrolled", 16, UNROLLED, 8.81, "predicted"),
+    TuningStep("The PPE alone", 1, PPE, 365.1, "input"),
+    TuningStep("One SPE, with SIMD", 1, SINGLE, 40.56, "fitted"),
+    TuningStep("16 SPEs, single-buffered", 16, SINGLE, 10.13, "fitted"),
+    TuningStep("16 SPEs, double-buffered", 16, DOUBLE, 9.12, "fitted"),
+    TuningStep("16 SPEs, double-buffered and unrolled", 16, UNROLLED, 8.81, "predicted"),
 )
 
 NOTES = [
@@ -89,7 +89,7 @@ def _in_the_paper(tuning: str, flops: float) -> Curve:
     return Curve(f"paper: {tuning}", [step.nodes for step in steps], rates, style="points")
 
 
-def _timed(step: Step, report: canopy.Report) -> Claim:
+def _timed(step: TuningStep, report: canopy.Report) -> Claim:
     ours = 1e3 * report.emulated_seconds
     holds = abs(ours / step.milliseconds - 1) <= TOLERANCE
     return Claim(step.what, f"{step.milliseconds} ms", f"{ours:.2f} ms", step.role, holds, ours)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from machine import Machine, Schedule
-from machine.simulator.routing import partition_for
+from machine.simulator.routing import allocation_for
 
 FILES = Path(__file__).with_name("files")
 
@@ -96,7 +96,7 @@ def random_rounds(rng, nodes):
 
 def routes(machine, layout, sources, targets):
     """For each pair of ranks, the (name, costs) of the resources between them."""
-    network = partition_for(machine.spec.topology, math.prod(layout)).network
+    network = allocation_for(machine.spec.topology, math.prod(layout)).network
     resources = [(name, group.costs) for group in network.groups for name in group.names]
     positions = network.place(layout)
     found = [[] for _ in sources]

@@ -10,7 +10,7 @@ from programs.formats.gauge.storage import Storage
 
 
 @dataclasses.dataclass(frozen=True)
-class Stated:
+class StatedAverage:
     """An average that a header gives, and how far off its rounding may have put it."""
 
     value: float
@@ -30,8 +30,8 @@ class Header:
     format: str
     storage: Storage
     checksum: Checksum | None = None
-    plaquette: Stated | None = None
-    link_trace: Stated | None = None
+    plaquette: StatedAverage | None = None
+    link_trace: StatedAverage | None = None
     mismatch_hint: str = "The header is wrong, or belongs to other links."
 
 
@@ -45,14 +45,14 @@ def parse_checksum(name: str, text: str | None) -> str:
     return f"{int(digits, 16):08x}"
 
 
-def parse_average(name: str, text: str | None) -> Stated | None:
+def parse_average(name: str, text: str | None) -> StatedAverage | None:
     if not text:
         return None
     pattern = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]{1,3})?"
     number = Decimal(_matching(pattern, name, text, "a number"))
     # Codes that drop trailing zeros write a cold start's plaquette as "1".
     last_digit = min(int(number.as_tuple().exponent), -1)
-    return Stated(float(number), rounding=10.0**last_digit)
+    return StatedAverage(float(number), rounding=10.0**last_digit)
 
 
 def _matching(pattern: str, name: str, text: str | None, expected: str) -> str:

@@ -6,7 +6,7 @@ from typing import BinaryIO
 import numpy as np
 
 from programs.formats.errors import Refusal
-from programs.formats.gauge.header import Header, Stated
+from programs.formats.gauge.header import Header, StatedAverage
 from programs.formats.gauge.sites import Coordinates, Indices, Lattice, spelled, step
 from programs.formats.gauge.storage import Storage, read_exactly
 
@@ -33,7 +33,7 @@ def read_header(file: BinaryIO, size: int) -> Header:
     return Header(
         "openqcd",
         storage,
-        plaquette=Stated(plaquette_trace / 3),
+        plaquette=StatedAverage(plaquette_trace / 3),
         mismatch_hint="It may be from DDalphaAMG, which puts openQCD's header on another layout.",
     )
 

@@ -14,7 +14,7 @@ from tests.machine.builders import FILES, load
 
 CRATES = (FILES / "crates.toml").read_text()
 CELLS = (FILES / "cells.toml").read_text()
-DOCS = Path(__file__).parents[3] / "docs"
+MANUAL = next((Path(__file__).parents[3] / "docs").rglob("machines.md"))
 
 
 def load_bytes(tmp_path, data):
@@ -199,11 +199,11 @@ def test_a_setting_is_checked_like_a_file(key, given, words):
 
 
 def test_every_file_in_the_manual_loads(tmp_path):
-    examples = re.findall(r"```toml\n(.*?)```", (DOCS / "machines.md").read_text(), re.DOTALL)
+    examples = re.findall(r"```toml\n(.*?)```", MANUAL.read_text(), re.DOTALL)
     assert [load_bytes(tmp_path, text.encode()).max_nodes for text in examples] == [64, 512]
 
 
 def test_the_manual_names_every_key_and_preset():
-    manual = (DOCS / "machines.md").read_text()
+    manual = MANUAL.read_text()
     words = {key.split(".")[-1] for key in dotted_keys(Spec)} | set(Machine.presets())
     assert [word for word in words if not re.search(rf"[`.\[]{word}[`.\]]", manual)] == []

@@ -8,7 +8,7 @@ from machine import Machine
 from machine.spec.tables import fewest_buses
 from machine.topology.crossbar import CrossbarNetwork, wire
 from machine.topology.placement import fold
-from machine.topology.torus import partition
+from machine.topology.torus import smallest_box
 from tests.machine.builders import load, neighbors, route_names, routes
 
 
@@ -96,8 +96,8 @@ def test_uneven_layouts_are_placed_better_than_in_rank_order(layout):
         ((16, 16, 16, 4, 2, 2), 64, [2] * 6),
     ],
 )
-def test_a_job_gets_the_smallest_and_most_compact_partition(shape, chips, box):
-    assert sorted(partition(shape, chips)) == box
+def test_a_job_gets_the_smallest_and_most_compact_box(shape, chips, box):
+    assert sorted(smallest_box(shape, chips)) == box
 
 
 def test_routes_on_a_mesh_go_one_axis_at_a_time():

@@ -118,8 +118,8 @@ def test_a_missing_file_and_an_archive_are_named(tmp_path):
         matrix_market.read(tmp_path / "a.tar.gz")
 
 
-def test_lines_are_whole_and_counted_across_pieces(read, monkeypatch):
-    monkeypatch.setattr(text_files, "PIECE", 7)
+def test_lines_are_whole_and_counted_across_chunks(read, monkeypatch):
+    monkeypatch.setattr(text_files, "CHUNK", 7)
     np.testing.assert_array_equal(read(FORMS["comments"]).toarray(), EXPECTED)
     with pytest.raises(canopy.CanopyError, match="line 6, '3 3 x'"):
         read(CLEAN.replace("3 3 6", "3 3 x"))
