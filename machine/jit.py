@@ -3,7 +3,7 @@
 import functools
 import types
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 
 from .jit_cache import enable_cache
 
@@ -13,48 +13,49 @@ R = TypeVar("R")
 
 def jit(function: Callable[P, R]) -> Callable[P, R]:
     """Compile `function` lazily. The `jit` functions that it calls are inlined."""
-    return _lazily(function, nogil=True)
+    return _Jitted(function, nogil=True)
 
 
 def bare_jit(function: Callable[P, R]) -> Callable[P, R]:
     """`jit` for a function that makes no array, so that numba need not count references."""
-    return _lazily(function, nogil=True, _nrt=False)
+    return _Jitted(function, nogil=True, _nrt=False)
 
 
-def _lazily(function: Callable[P, R], **options: bool) -> Callable[P, R]:
-    def dispatcher(**extra: bool) -> Any:
-        import numba
+class _Jitted(Generic[P, R]):
+    """A function that numba compiles, or loads from its cache, when it is first called."""
 
-        scope = function.__globals__ | {x: y._inlined() for x, y in _callees(function).items()}
-        linked = types.FunctionType(function.__code__, scope, None, function.__defaults__)
-        return numba.njit(no_cfunc_wrapper=True, **options, **extra)(linked)
+    def __init__(self, function: Callable[P, R], **options: bool) -> None:
+        functools.update_wrapper(self, function)
+        self._function, self._options = function, options
 
-    @functools.cache
-    def compiled() -> Any:
-        entry = dispatcher()
-        enable_cache(entry, _sources(function))
-        return entry
-
-    @functools.cache
-    def inlined() -> Any:
-        """Python cannot call this form, which spares numba a wrapper and a file."""
-        return dispatcher(no_cpython_wrapper=True, forceinline=True)
-
-    @functools.wraps(function)
-    def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        result: R = compiled()(*args, **kwargs)
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        result: R = self.compiled(*args, **kwargs)
         return result
 
-    call._compiled, call._inlined = compiled, inlined  # type: ignore[attr-defined]
-    return call
+    @functools.cached_property
+    def compiled(self) -> Any:
+        dispatcher = self._dispatcher()
+        enable_cache(dispatcher, self.sources())
+        return dispatcher
 
+    @functools.cached_property
+    def inlined(self) -> Any:
+        """Python cannot call this form, which spares numba a wrapper and a file."""
+        return self._dispatcher(no_cpython_wrapper=True, forceinline=True)
 
-def _callees(function: Callable[..., Any]) -> dict[str, Any]:
-    named = {name: function.__globals__.get(name) for name in function.__code__.co_names}
-    return {name: callee for name, callee in named.items() if hasattr(callee, "_inlined")}
+    def sources(self) -> set[str]:
+        """The files of the function and of all that it calls."""
+        called = (callee.sources() for callee in self._callees().values())
+        return {self._function.__code__.co_filename}.union(*called)
 
+    def _callees(self) -> dict[str, "_Jitted[..., Any]"]:
+        scope, names = self._function.__globals__, self._function.__code__.co_names
+        return {name: scope[name] for name in names if isinstance(scope.get(name), _Jitted)}
 
-def _sources(function: Callable[..., Any]) -> set[str]:
-    """The files of `function` and of all that it calls."""
-    called = (_sources(callee.__wrapped__) for callee in _callees(function).values())
-    return {function.__code__.co_filename}.union(*called)
+    def _dispatcher(self, **extra: bool) -> Any:
+        import numba
+
+        function = self._function
+        scope = function.__globals__ | {x: y.inlined for x, y in self._callees().items()}
+        linked = types.FunctionType(function.__code__, scope, None, function.__defaults__)
+        return numba.njit(no_cfunc_wrapper=True, **self._options, **extra)(linked)

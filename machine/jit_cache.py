@@ -1,5 +1,7 @@
 """numba's cache on disk, made safe for a full disk, a damaged file and racing processes."""
 
+# ruff: noqa: SLF001  numba has no public way to reach its cache
+
 import contextlib
 import functools
 import zlib

@@ -62,23 +62,6 @@ class Figure:
     log_x: bool = False
     log_y: bool = False  # of the first panel
 
-    def _panels(self) -> dict[str, list[Curve]]:
-        panels: dict[str, list[Curve]] = {self.y_label: []}
-        for curve in self.curves:
-            panels.setdefault(curve.y_label or self.y_label, []).append(curve)
-        return panels
-
-    def _xs(self) -> list[float]:
-        return sorted({x for curve in self.curves for x in curve.x})
-
-    def _table(self) -> Table:
-        points = [dict(zip(curve.x, curve.y, strict=True)) for curve in self.curves]
-        rows = [
-            [f"{x:g}", *(f"{y[x]:#.3g}".rstrip(".") if x in y else "" for y in points)]
-            for x in self._xs()
-        ]
-        return Table([[self.x_label, *(curve.label for curve in self.curves)], *rows], left=())
-
 
 @attrs.frozen(repr=False)
 class Reproduction(Drawn):
@@ -94,17 +77,17 @@ class Reproduction(Drawn):
         rows = [[x.what, x.paper, x.ours, x.role, _VERDICTS[x.holds]] for x in self.claims]
         heading = ["claim", "paper", "ours", "role", "holds"]
         claims = Table([heading, *rows], left=range(len(heading)), spaced=True)
-        caption = f"{self.figure.title} ({'; '.join(self.figure._panels())})"
-        return [self.title, claims, caption, self.figure._table(), *self.notes]
+        caption = f"{self.figure.title} ({'; '.join(_panels(self.figure))})"
+        return [self.title, claims, caption, _table(self.figure), *self.notes]
 
     def _draw(self, figure: "matplotlib.figure.Figure") -> None:
-        ours, panels = self.figure, self.figure._panels()
+        ours, panels = self.figure, _panels(self.figure)
         figure.set_size_inches(5 + 3 * len(panels), 5.5)
         figure.suptitle(textwrap.fill(printable(ours.title), 90), fontsize="medium")
         row = figure.subplots(1, len(panels), squeeze=False)[0]
         for axes, (y_label, curves) in zip(row, panels.items(), strict=True):
             lines = _draw_curves(axes, curves)
-            if ours.log_x and (positive := [x for x in ours._xs() if x > 0]):
+            if ours.log_x and (positive := [x for x in _xs(ours) if x > 0]):
                 ticks = drawing.log_ticks(positive)
                 axes.set_xscale("log")
                 axes.set_xticks(ticks, [f"{x:g}" for x in ticks])
@@ -118,6 +101,26 @@ class Reproduction(Drawn):
             axes.grid(alpha=0.3)
             labels = [drawing.label(curve.label) for curve in curves]
             axes.legend(lines, labels, loc="upper center", bbox_to_anchor=(0.5, -0.12), ncols=2)
+
+
+def _panels(figure: Figure) -> dict[str, list[Curve]]:
+    panels: dict[str, list[Curve]] = {figure.y_label: []}
+    for curve in figure.curves:
+        panels.setdefault(curve.y_label or figure.y_label, []).append(curve)
+    return panels
+
+
+def _xs(figure: Figure) -> list[float]:
+    return sorted({x for curve in figure.curves for x in curve.x})
+
+
+def _table(figure: Figure) -> Table:
+    points = [dict(zip(curve.x, curve.y, strict=True)) for curve in figure.curves]
+    rows = [
+        [f"{x:g}", *(f"{y[x]:#.3g}".rstrip(".") if x in y else "" for y in points)]
+        for x in _xs(figure)
+    ]
+    return Table([[figure.x_label, *(curve.label for curve in figure.curves)], *rows], left=())
 
 
 def _draw_curves(axes: "Axes", curves: Sequence[Curve]) -> list[Any]:

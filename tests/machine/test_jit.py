@@ -30,7 +30,7 @@ def fresh(tmp_path, monkeypatch):
 
 def is_loaded_from_cache(double):
     assert double(2) == 4
-    return sum(double._compiled().stats.cache_hits.values()) == 1
+    return sum(double.compiled.stats.cache_hits.values()) == 1
 
 
 def test_the_second_process_compiles_nothing(fresh):
