@@ -20,6 +20,8 @@ Coordinates = tuple[int, ...]  # of a node
 
 
 class Pair(NamedTuple):
+    """Two nodes that bounce a message between them."""
+
     first: Coordinates  # it sends, and gets the echo
     second: Coordinates
     link: int

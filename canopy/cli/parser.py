@@ -15,7 +15,7 @@ OWN = "own "  # begins the names of the program's values among those of the comm
 
 
 class HelpShown(Exception):
-    pass
+    """Raised in place of argparse's exit, once `--help` has been printed."""
 
 
 class Flag(NamedTuple):
@@ -29,6 +29,8 @@ class Flag(NamedTuple):
 
 
 class Parser(argparse.ArgumentParser):
+    """An argparse parser that never exits: a mistake raises `CanopyError`."""
+
     def __init__(self, command: str, usage: str, description: str | None) -> None:
         super().__init__(
             f"canopy {command}",

@@ -20,6 +20,8 @@ from canopy.study.plots.display import check_plot
 
 @attrs.frozen
 class Request:
+    """A parsed command line: the program, loaded, and the values of all options."""
+
     program: Program
     values: dict[str, Any]  # the program's options
     given: dict[str, Any]  # the command's

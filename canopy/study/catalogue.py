@@ -21,6 +21,8 @@ def machines(machine: MachineLike | None = None) -> Shown:
 
 @attrs.frozen(repr=False)
 class Presets(Shown):
+    """The built-in machines, one to a row."""
+
     machines: list[Machine]
 
     def to_dict(self) -> dict[str, Any]:
@@ -33,6 +35,8 @@ class Presets(Shown):
 
 @attrs.frozen(repr=False)
 class DataSheet(Shown):
+    """One machine's parameters, each with its unit and its origin."""
+
     machine: Machine
 
     def to_dict(self) -> dict[str, Any]:

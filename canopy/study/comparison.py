@@ -44,7 +44,7 @@ def compare(
 
 @attrs.frozen(repr=False)
 class Comparison(Drawn):
-    """`off` and `on` each have the program's `result` and its `report`."""
+    """A program's runs with multithreading `off` and `on`, each with a `result` and a `report`."""
 
     _WIDTH: ClassVar = 80
 

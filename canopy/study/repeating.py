@@ -18,6 +18,8 @@ PREDICTED = "This was a prediction: the sweeps were timed, and no values were co
 
 
 class Case(NamedTuple):
+    """One run that a study is to make."""
+
     label: str
     job: dict[str, Any]  # the arguments of `Job`
     values: dict[str, Any]  # the program's options

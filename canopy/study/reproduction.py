@@ -40,6 +40,8 @@ class Claim:
 
 @attrs.frozen
 class Curve:
+    """One labelled series of points in a `Figure`."""
+
     label: str
     x: Sequence[float] = attrs.field(converter=_numbers)
     y: Sequence[float] = attrs.field(converter=_numbers)
@@ -55,6 +57,8 @@ class Curve:
 
 @attrs.frozen
 class Figure:
+    """A paper's plot, as data. It has a panel for each y label that its curves name."""
+
     title: str
     x_label: str
     y_label: str
@@ -65,6 +69,8 @@ class Figure:
 
 @attrs.frozen(repr=False)
 class Reproduction(Drawn):
+    """What a paper's `reproduce` returns: its claims beside our findings, and its figure."""
+
     title: str
     claims: Sequence[Claim]
     figure: Figure

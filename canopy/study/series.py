@@ -42,6 +42,8 @@ _PANELS = {
 
 @attrs.frozen
 class Point:
+    """One run of a `Series`."""
+
     value: Any  # of the parameter that varies
     size: Any  # of the whole problem, in weak scaling
     speedup: float | None  # over the first point; None if either took no emulated time
@@ -50,6 +52,8 @@ class Point:
 
 @attrs.frozen(repr=False)
 class Series(Drawn):
+    """What `scale` and `scan` return: runs of one program as one parameter varies."""
+
     title: str
     program: str
     study: str  # "strong", "weak" or "scan"

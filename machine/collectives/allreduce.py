@@ -1,4 +1,4 @@
-"""Operations that all nodes take part in, timed as transfers on the simulator."""
+"""The global sum that ends a sweep, timed as transfers on the simulator."""
 
 import functools
 import math

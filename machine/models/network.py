@@ -9,6 +9,8 @@ from ..topology.torus import job_box
 
 
 class NetworkFigures(NamedTuple):
+    """A job's network as the closed forms see it, in seconds and bytes a second."""
+
     latency: float  # of a lone, empty message
     message_time: float  # what each further message of a node adds
     bandwidth: float  # of a lone message
@@ -17,6 +19,8 @@ class NetworkFigures(NamedTuple):
 
 
 class _Outline(NamedTuple):
+    """What a topology gives to `NetworkFigures`, before the costs of software."""
+
     route: list[Resource]  # the longest through switches; on a torus, that to the next chip
     injection: float
     bisection: float

@@ -37,6 +37,8 @@ QUEUE = np.dtype(
 
 
 class Agenda(NamedTuple):
+    """A priority queue of events, as arrays that compiled code changes in place."""
+
     queue: Record  # QUEUE; `next` is the rest of the chain that is due `now`
     follower: NDArray[np.int32]  # the next in each event's chain
     ends: Records  # of CHAIN_END: a hash table by time, which forgets on a collision

@@ -40,6 +40,8 @@ SPAN = _record("start end", "", *((name, "i8") for name in ("node", "kind", "pee
 
 
 class Protocol(NamedTuple):
+    """How messages are sent: a machine's `[transfers]` table, in a form that numba reads."""
+
     is_circuit: bool
     is_blocking: bool
     is_push: bool

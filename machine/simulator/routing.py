@@ -22,7 +22,10 @@ MOST_CACHED_PAIRS = 2**15  # all-to-all patterns that change every sweep must no
 
 @attrs.frozen(eq=False)
 class Allocation:
-    """The hardware of one job. Its labels list the processors and then the network's resources."""
+    """The hardware that one job gets: its network, and the resources that messages share.
+
+    `kinds` and `names` list the processors and then those resources.
+    """
 
     network: Network
     resources: Records  # RESOURCE records, all idle
@@ -32,7 +35,7 @@ class Allocation:
 
 @attrs.frozen(eq=False)
 class Routes:
-    """Route 2p leads from the node of pair p to its peer, and route 2p + 1 leads back."""
+    """A table of routes: 2p leads from the node of pair p to its peer, and 2p + 1 leads back."""
 
     table: Records  # ROUTE records
     hops: NDArray[np.int32]  # the routes' resources, one route after another

@@ -37,6 +37,8 @@ class SpecError(ValueError):
 
 @attrs.frozen
 class MemoryTier:
+    """One memory of a node, such as its cache or its RAM. All nodes divide a `shared` one."""
+
     capacity: Bytes
     bandwidth: Bandwidth = math.inf
     shared: Flag = False
@@ -66,6 +68,8 @@ class Operations:
 
 @attrs.frozen
 class Node:
+    """One processor of the machine: its speed and its memories."""
+
     flop_rate: FlopRate
     thread_switch: Seconds = 0.0
     memory: NamedTiers = ()
@@ -90,6 +94,8 @@ class Node:
 
 @attrs.frozen
 class Transfers:
+    """How nodes send messages, and what their software spends on each."""
+
     switching: Annotated[str, one_of("circuit", "packet")]
     posting: Annotated[str, one_of("blocking", "together", "ahead")]
     reads: Annotated[str, one_of("request", "push")] = "request"
@@ -123,6 +129,8 @@ class Resource:
 
 @attrs.frozen
 class Crossbar:
+    """Modules of nodes in crossbar crates, which buses join."""
+
     modules: Count
     crates: Count
     buses_per_crate: Count
@@ -150,6 +158,8 @@ class Crossbar:
 
 @attrs.frozen
 class Torus:
+    """A torus or mesh of chips, each of one or more nodes."""
+
     shape: Shape
     link: Resource
     wrap: Flags = True
@@ -207,6 +217,8 @@ class Torus:
 
 @attrs.frozen
 class FatTree:
+    """A tree of switches. `down` and `up` count a switch's links, level by level from the nodes."""
+
     down: Shape
     port: Resource
     up: Shape | None = None
@@ -244,6 +256,8 @@ class FatTree:
 
 @attrs.frozen
 class Dragonfly:
+    """Groups of routers, joined each to each within a group and between groups."""
+
     groups: Count
     routers_per_group: Count
     nodes_per_router: Count

@@ -25,7 +25,7 @@ def wire(crates: int, buses_per_crate: int) -> list[tuple[int, int]]:
 
 
 class CrossbarNetwork:
-    """Positions count through the nodes of a module, the modules of a crate, then the crates."""
+    """A `Network` whose positions count through a module's nodes, a crate's modules, the crates."""
 
     def __init__(self, spec: Crossbar) -> None:
         self._nodes_per_module = spec.nodes_per_module

@@ -11,7 +11,7 @@ from .placement import nest
 
 
 class DragonflyNetwork:
-    """Positions count through the nodes of a router, the routers of a group, then the groups."""
+    """A `Network` whose positions count through a router's nodes, a group's routers, the groups."""
 
     def __init__(self, spec: Dragonfly, nodes: int) -> None:
         self._spec, self._nodes = spec, nodes

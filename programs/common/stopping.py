@@ -7,7 +7,7 @@ import canopy
 
 
 class Stop(NamedTuple):
-    """With no tolerance the solver takes exactly `iterations` steps, and else at most that many."""
+    """A stopping rule: at most `iterations` steps, or exactly that many with no tolerance."""
 
     tolerance: float | None
     iterations: int

@@ -1,4 +1,4 @@
-"""Turns each fault into one error that names the file."""
+"""How a format refuses a file, and how that becomes one error that names the file."""
 
 import contextlib
 import os

@@ -31,6 +31,8 @@ _MIRRORS: dict[str, Any] = {
 
 
 class Header(NamedTuple):
+    """What the banner and the size line say. `entries` counts the lines that must follow."""
+
     format: str
     field: str
     symmetry: str

@@ -31,7 +31,7 @@ async def prolong_linear(site: Site, u: Field, coarse: Field, nearest: list[Any]
 
 
 class Restriction:
-    """A call makes the mean of the fine residual the coarse right-hand side."""
+    """From a fine level to a coarse one: a call sets the coarse f to the mean of the fine r."""
 
     def __init__(self, fine: Level, coarse: Level) -> None:
         self._fine, self._coarse = fine, coarse
@@ -43,7 +43,7 @@ class Restriction:
 
 
 class ConstantProlongation:
-    """A call adds the coarse solution to the fine one."""
+    """From a coarse level to a fine one: a call adds each coarse u to its 2³ fine cells."""
 
     def __init__(self, fine: Level, coarse: Level) -> None:
         self._fine, self._coarse = fine, coarse
@@ -54,7 +54,10 @@ class ConstantProlongation:
 
 
 class TrilinearProlongation:
-    """Linear along z, then y, then x. In one step it would read across edges and corners too."""
+    """From a coarse level to a fine one: a call adds the coarse u, interpolated, to the fine u.
+
+    It goes along z, then y, then x. In one step it would read across edges and corners too.
+    """
 
     def __init__(self, fine: Level, coarse: Level) -> None:
         self._job, n, half = fine.job, fine.grid.shape[0], coarse.grid.shape[0]

@@ -14,6 +14,8 @@ ROUNDING = 1e-10  # a relative residual below this may rise by chance
 
 @attrs.frozen
 class History:
+    """A solve's residuals, cycle by cycle, and whether they show that it diverges."""
+
     residuals: list[float]  # relative; the first is from before any cycle
     is_cg: bool  # whose error falls even while its residual rises
 

@@ -34,7 +34,7 @@ def check_size(size: int) -> None:
 
 
 class VCycle:
-    """A call sets `finest.u` to a rough solution of Δu = `finest.f`, starting from zero."""
+    """A hierarchy of levels. A call roughly solves Δu = f on the `finest`, from u = 0."""
 
     def __init__(
         self,

@@ -45,6 +45,8 @@ class PaddedAxis:
 
 
 class WideLevel(Level):
+    """A level that smooths on a padded grid with wide halos, and gives the values of `Level`."""
+
     def __init__(self, job: canopy.Job, grid: canopy.Grid) -> None:
         super().__init__(job, grid)
         axes = list(map(PaddedAxis, grid.shape, grid.nodes))

@@ -5,7 +5,7 @@ from programs.multigrid.operators import jacobi, jacobi_from_zero, residual
 
 
 class Level:
-    """Holds Δu = f and its residual r."""
+    """One grid's problem Δu = f with its residual r, smoothed by damped Jacobi."""
 
     def __init__(self, job: canopy.Job, grid: canopy.Grid) -> None:
         self.job, self.grid, self.h = job, grid, 1 / grid.shape[0]

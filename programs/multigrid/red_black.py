@@ -31,7 +31,7 @@ async def odd_from_zero(site: Site, u: Field, f: Field, h: float, omega: float) 
 
 
 class RedBlackLevel(Level):
-    """Its side is even."""
+    """A level that smooths the even points and then the odd ones. Its side must be even."""
 
     def presmooth(self) -> None:
         self._from_zero(BEFORE, OMEGA)

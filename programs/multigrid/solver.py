@@ -50,7 +50,7 @@ async def line_search(site: Site, q: Field, p: Field, r: Field, h: float) -> Any
 
 
 class Solver:
-    """Make it once for a grid, and use it for any number of sources."""
+    """The outer iteration round a V-cycle. Make one for a grid, and use it for any source."""
 
     def __init__(self, cycle: VCycle, cg: bool = False) -> None:
         self._job, self._cycle, finest = cycle.job, cycle, cycle.finest

@@ -58,6 +58,11 @@ def run(
 
 
 class Experiments:
+    """The paper's runs on one machine, and a method for each group of its claims.
+
+    `curves` must come first: it keeps CG's reports in `on` and `off`, by the number of nodes.
+    """
+
     def __init__(self, machine: canopy.Machine, largest: int, iterations: int) -> None:
         self.machine, self.iterations = machine, iterations
         self.counts = [nodes for nodes in NODES if nodes <= largest]

@@ -27,6 +27,8 @@ TUNINGS = {"1 buffer": SINGLE, "2 buffers": DOUBLE, "2 buffers, unrolled": UNROL
 
 
 class TuningStep(NamedTuple):
+    """One of the paper's steps of tuning, as settings of the machine."""
+
     what: str
     nodes: int
     settings: dict[str, float]

@@ -14,6 +14,8 @@ FEWEST_SAMPLES = 5
 
 
 class Estimate(NamedTuple):
+    """A chain's mean, with an error that allows for correlation between its samples."""
+
     mean: float
     error: float | None  # None for a chain too short to tell
     autocorrelation_time: float | None  # integrated; 0.5 for independent samples

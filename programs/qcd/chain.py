@@ -15,6 +15,8 @@ SAVING_SHARE = 0.05  # of the host's time, at most
 
 
 class Chain:
+    """The latest gauge field and all measurements so far, from which a run can resume."""
+
     def __init__(
         self,
         job: canopy.Job,

@@ -37,7 +37,10 @@ async def time_slices(site: canopy.Site, psi: canopy.Field) -> Any:
 
 
 class CollapsedWilson(wilson.Wilson):
-    """Its links are zero until `update_links` copies them from the 4-D field."""
+    """`Wilson` on a 3-D grid, each of whose sites holds a whole line in time.
+
+    Its links are zero until `update_links` copies them from the 4-D field.
+    """
 
     def __init__(self, job: canopy.Job, links: canopy.Field, kappa: float) -> None:
         *space, time = links.grid.shape

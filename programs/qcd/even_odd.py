@@ -15,7 +15,7 @@ from programs.qcd.wilson import EVEN, ODD, Wilson
 
 
 class Schur:
-    """1 − κ² H H. It leaves the even sites of `out` holding Hψ."""
+    """The operator 1 − κ² H H on the odd sites. It leaves the even sites of `out` holding Hψ."""
 
     def __init__(self, wilson: Wilson) -> None:
         self._wilson = wilson
@@ -33,6 +33,8 @@ class Schur:
 
 
 class Solver:
+    """A solver of Mψ = η for one Wilson operator. It makes its fields once, for any source."""
+
     def __init__(self, wilson: Wilson, stop: Stop) -> None:
         self._wilson, self._scratch = wilson, wilson.spinor()
         self._solve_odd = least_squares.ConjugateGradient(Schur(wilson), stop, wilson.job.predict)

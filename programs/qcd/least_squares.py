@@ -17,6 +17,8 @@ TINY = math.ulp(0)  # so that a residual that has vanished gives a step of 0, no
 
 
 class Operator(Protocol):
+    """A linear operator A, with all that the solver needs of it and of its vectors."""
+
     def vector(self) -> Field: ...
 
     def sweep(self, task: Callable[..., Any], *args: Any) -> Any:
@@ -52,6 +54,8 @@ async def start(site: Site, x: Field, r: Field, b: Field) -> Any:
 
 
 class ConjugateGradient:
+    """A solver of Ax = b for any invertible A. It raises `ConvergenceError` if it fails."""
+
     def __init__(self, operator: Operator, stop: Stop, predict: bool) -> None:
         self._operator, self._stop, self._predict = operator, stop, predict
         self._r, self._p, self._q = (operator.vector() for _ in range(3))

@@ -41,6 +41,8 @@ async def multiply_tails(
 
 
 class _Tails(NamedTuple):
+    """The tails of the long rows: their values, columns and lengths, and the row of each."""
+
     entries: tuple[Field, Field, Field]
     row: Field
 

@@ -18,6 +18,8 @@ REQUIRED = inspect.Parameter.empty
 
 
 class Option(NamedTuple):
+    """A parameter of a program that its user may set."""
+
     name: str
     default: Any  # or REQUIRED
     reader: Reader | None  # None if it can be given only from Python

@@ -27,6 +27,8 @@ MachineLike = str | os.PathLike[str] | Machine
 
 @attrs.frozen
 class Run:
+    """What one run of a program gave: the dict that it returned, and its job's report."""
+
     result: dict[str, Any]
     report: Report
     predicted: bool = False

@@ -13,6 +13,8 @@ from canopy.base.hardware import whole_numbers
 
 
 class Reader(NamedTuple):
+    """How text becomes a value of one type, and how help and errors describe that type."""
+
     placeholder: str  # stands for the value in a help text
     expected: str  # completes "expected ..." in an error
     convert: Callable[[str], Any]  # raises ValueError

@@ -29,7 +29,7 @@ _STYLE: Any = {
 
 
 class Shown(abc.ABC):
-    """Prints as paragraphs and tables."""
+    """A study's result, which prints and shows in a notebook as the text of its `_parts`."""
 
     _WIDTH: ClassVar = 100
 
@@ -48,7 +48,7 @@ class Shown(abc.ABC):
 
 
 class Drawn(Shown):
-    """Also has a picture."""
+    """A result that also has a picture, which its `_draw` makes."""
 
     @abc.abstractmethod
     def _draw(self, figure: "Figure") -> None: ...

@@ -15,6 +15,8 @@ MAX_KEPT_SWEEPS = 20_000
 
 
 class Kept(NamedTuple):
+    """A sweep, or a stage of a collective, with all that it takes to draw its timeline."""
+
     task: str
     schedule: Schedule
     bill: Bill
@@ -22,13 +24,15 @@ class Kept(NamedTuple):
 
 
 class Load(NamedTuple):
+    """How busy one resource of the machine was."""
+
     resource: str
     kind: str
     load: float  # the share of the emulated time for which it was busy
 
 
 class Tape:
-    """Totals over all sweeps, and the first few sweeps in full."""
+    """A ledger's observer, which keeps totals over all sweeps and the first few in full."""
 
     def __init__(self, nodes: int) -> None:
         self.nodes_per_bin = -(-nodes // MAX_BINS)

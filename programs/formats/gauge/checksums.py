@@ -20,7 +20,7 @@ ROTATION_PERIODS = (29, 31)
 
 @dataclasses.dataclass(frozen=True)
 class Method(abc.ABC):
-    """By default a checksum is two words, and parts combine by XOR."""
+    """A format's way to sum its links. By default a sum is two words, and parts combine by XOR."""
 
     byte_order: str = ">"
 

@@ -19,6 +19,8 @@ class StatedAverage:
 
 @dataclasses.dataclass(frozen=True)
 class Checksum:
+    """The checksum that a file states, and the method that must give it again."""
+
     stated: str
     method: Method
 

@@ -18,6 +18,8 @@ MAX_RECORDS = 1000
 
 @dataclasses.dataclass(frozen=True)
 class Record:
+    """One LIME record. Its contents are the `size` bytes of the file from `offset` on."""
+
     type: str
     offset: int
     size: int

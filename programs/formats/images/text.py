@@ -13,7 +13,8 @@ from programs.formats.images.raster import Raster
 LARGEST = 1e15  # so that no sum of squares overflows
 
 _COMMENT = re.compile(r"#.*")
-# Ctrl-Z ends a DOS file. A comma inside a number splits it, and the count of values then fails.
+# Ctrl-Z ends a DOS file, and joining files leaves byte-order marks inside. A comma in a number
+# splits it, and the count of values then fails.
 _PLAIN = str.maketrans({"−": "-"} | dict.fromkeys(',;"\x1a\ufeff', " "))
 
 
