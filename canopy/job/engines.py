@@ -8,7 +8,7 @@ from typing import NamedTuple
 from canopy.backends.interface import Backend
 from canopy.base.errors import CanopyError
 from canopy.base.launcher import notice
-from canopy.engines.compiled import probe
+from canopy.engines.compiled import dry_run
 from canopy.engines.compiled.engine import CompiledEngine, compiled
 from canopy.engines.compiled.planner import Planner
 from canopy.engines.compiled.rank_transport import RankTransport
@@ -89,7 +89,7 @@ class Engines:
         if self.settings.engine == "compiled":
             if isinstance(binding.trace, Refusal) and binding.trace.raised:
                 with sweep.sites.domain.world.together("tracing"):  # its own exception says more
-                    probe.raise_own_error(sweep, sweep.sites.first())
+                    dry_run.raise_own_error(sweep, sweep.sites.first())
             raise _cannot_compile(sweep, reason)
         before = self._fallen_back[sweep.name]
         self._fallen_back[sweep.name] += sweep.sites.size

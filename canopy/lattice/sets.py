@@ -76,7 +76,7 @@ def blank_map(domain: Domain, target: Domain) -> SiteMap:
     return made
 
 
-class Shared:
+class SiteCache:
     """Things that depend on a set of sites and its addresses, each kept while anything uses it."""
 
     def __init__(self) -> None:

@@ -20,7 +20,7 @@ from canopy.ir.analysis import Analysis
 from canopy.lattice.domain import Domain
 from canopy.lattice.ghosts import Ghosts
 from canopy.lattice.layout import lanes_for
-from canopy.lattice.sets import Shared, Sites, Where
+from canopy.lattice.sets import SiteCache, Sites, Where
 from canopy.lattice.storage import Storage
 from canopy.task.sweep import Sweep
 from canopy.tracing.guards import Inputs
@@ -32,7 +32,7 @@ class Cpu(Host, Backend):
     """Runs one site in each SIMD lane, on `workers` threads, whose number changes no result."""
 
     def __init__(self, workers: int) -> None:
-        self._workers, self._tables = workers, Shared()
+        self._workers, self._tables = workers, SiteCache()
 
     def compile(
         self, analysis: Analysis, swept: Domain, fields: Sequence[Storage], jitter: float = 0
@@ -53,7 +53,7 @@ class Cpu(Host, Backend):
 class CpuKernel(Kernel):
     """Kernels that walk alike, such as an operator and its adjoint, share their tables."""
 
-    def __init__(self, code: Code, workers: int, tables: Shared) -> None:
+    def __init__(self, code: Code, workers: int, tables: SiteCache) -> None:
         self.analysis, self._code, self._workers, self._tables = (
             code.analysis,
             code,

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from canopy.backends.cpu import pool
 from canopy.backends.cpu.buffer import HostBuffer
-from canopy.backends.cpu.loops import Word
+from canopy.backends.cpu.loops import Argument
 from canopy.backends.cpu.tables import Tables, coordinate_tables, copy_written
 from canopy.backends.interface import NO_FAILURE, Arrival, Launch, Totals, kinds_of_totals
 from canopy.backends.llvm.native import NativeCode
@@ -34,7 +34,7 @@ class Code(NamedTuple):
 
     analysis: Analysis
     native: NativeCode
-    words: list[Word]
+    words: list[Argument]
     varying: list[int]  # the totals that each chunk works out
     lanes: int
     operations: int  # for one vector
@@ -59,7 +59,7 @@ class CpuLaunch(Launch):
         self._totals = np.zeros((self._chunks or 1, len(self._kinds)), np.int64)
         row = struct.Struct("".join(_STRUCT_CODES[kind.dtype.kind] for kind in self._kinds))
         self._unpack = functools.partial(row.unpack_from, self._totals.data)
-        arrays: dict[str, Any] = {"runs": tables.runs, "patterns": tables.patterns}
+        arrays: dict[str, Any] = {"runs": tables.runs, "shuffles": tables.shuffles}
         arrays |= {"chunks": tables.chunks, "totals": self._totals}
         if code.analysis.needs_coordinates:
             arrays |= coordinate_tables(domain.layout, domain.shape)

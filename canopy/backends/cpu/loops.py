@@ -19,7 +19,7 @@ from canopy.ir.program import Shift, Total
 from canopy.lattice.layout import lanes_for
 from canopy.lattice.memory import CACHE_LINE
 
-Word = tuple[str, int]  # a name, and a slot for those that have one
+Argument = tuple[str, int]  # a name, and a slot for those that have one
 
 
 class Loops(Surroundings):
@@ -39,7 +39,7 @@ class Loops(Surroundings):
         self.lanes = min([widest, *(self._fields[slot].lanes for slot in used)])
         header = "void @kernel(ptr noalias %frame, i64 %first, i64 %end)"
         self.code = code = Function(Module(self.lanes), "kernel", header)
-        self.words: list[Word] = []
+        self.words: list[Argument] = []
         self._sources: dict[tuple[int, int | None], str] = {}
         self._body = Body(code, program if jitter else fusing.fused(program), self, jitter)
         self._body.emit_invariants()
@@ -115,21 +115,21 @@ class Loops(Surroundings):
         column = tables.run_width(self._analysis.followed.index(address))
         vector = code.let(f"add i64 {code.load_index(row, column)}, {step}")
         self._vectors[address] = vector
-        pattern = code.load_index(row, column + 1)
+        shuffle = code.load_index(row, column + 1)
         source = code.variable("ptr", staging.vector_address(code, field, base, vector))
         with code.when(
-            code.let(f"icmp ne i64 {pattern}, 0"),
+            code.let(f"icmp ne i64 {shuffle}, 0"),
             rarely=isinstance(self._program.addresses[address], Shift),
         ):
-            position = code.call("llvm.abs.i64", "i64", ("i64", pattern), ("i1", "0"))
-            lanes = code.offset(self.word("patterns", "ptr"), position, f"[{code.lanes + 1} x i32]")
+            position = code.call("llvm.abs.i64", "i64", ("i64", shuffle), ("i1", "0"))
+            lanes = code.offset(self.word("shuffles", "ptr"), position, f"[{code.lanes + 1} x i32]")
             if not isinstance(self._program.addresses[address], Shift):
-                prefetch(code, lanes)  # irregular reads have a pattern each, one after the other
+                prefetch(code, lanes)  # irregular reads have a shuffle each, one after the other
             if len(field.outside) == 1:
-                source.set(staging.stage_scalars(code, field, source.get(), pattern, lanes))
+                source.set(staging.stage_scalars(code, field, source.get(), shuffle, lanes))
             else:
                 numbers = sorted(self._analysis.loads[slot, address])
-                source.set(staging.stage(code, field, numbers, base, vector, pattern, lanes))
+                source.set(staging.stage(code, field, numbers, base, vector, shuffle, lanes))
         return source.get()
 
     def _plan_prefetches(self) -> Prefetcher:

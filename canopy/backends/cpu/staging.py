@@ -31,15 +31,15 @@ def vector_address(code: Function, field: FieldLayout, base: str, vector: str) -
     return code.offset(start, code.let(f"mul i64 {place}, {code.lanes * size}"))
 
 
-def stage_scalars(code: Function, field: FieldLayout, start: str, pattern: str, lanes: str) -> str:
+def stage_scalars(code: Function, field: FieldLayout, start: str, shuffle: str, lanes: str) -> str:
     """A buffer with one number from each lane's site. For so little, a call would cost too much."""
     element = stored_type(field.dtype)
     vector = code.vector(element)
     value = code.variable(vector, "poison")
-    with code.when(code.let(f"icmp sgt i64 {pattern}, 0")):
+    with code.when(code.let(f"icmp sgt i64 {shuffle}, 0")):
         row = code.load(code.vector("i32"), lanes)
         value.set(_permuted(code, element, code.load(vector, start), row))
-    with code.when(code.let(f"icmp slt i64 {pattern}, 0")):
+    with code.when(code.let(f"icmp slt i64 {shuffle}, 0")):
         steps = (code.load_index(lanes, lane) for lane in range(code.lanes))
         value.set(code.gather_each(element, start, steps))
     outside = code.splat(element, literal(field.outside[0], field.dtype))
@@ -58,7 +58,7 @@ def stage(
     numbers: list[int],
     base: str,
     vector: str,
-    pattern: str,
+    shuffle: str,
     lanes: str,
 ) -> str:
     """A buffer that is laid out like one vector of the field, and has these of its numbers."""
@@ -69,7 +69,7 @@ def stage(
     code.call(
         _stager(code.module, field),
         "void",
-        *(("ptr", buffer), ("ptr", base), ("i64", vector), ("i64", pattern), ("ptr", lanes)),
+        *(("ptr", buffer), ("ptr", base), ("i64", vector), ("i64", shuffle), ("ptr", lanes)),
         ("ptr", code.module.constant_array("i32", list(map(str, numbers)))),
         ("i64", str(len(numbers))),
         ("ptr", code.module.constant_array(element, outside)),
@@ -78,22 +78,22 @@ def stage(
 
 
 def _stager(module: Module, field: FieldLayout) -> str:
-    """The name of `(buffer, base, vector, pattern, lanes, numbers, count, outside)` for this field.
+    """The name of `(buffer, base, vector, shuffle, lanes, numbers, count, outside)` for this field.
 
-    `lanes` is the pattern's row, `numbers` lists the `count` numbers to copy, and `outside` has
-    the field's values past an open edge. See `tables.Tables` for `pattern`.
+    `lanes` is the shuffle's row, `numbers` lists the `count` numbers to copy, and `outside` has
+    the field's values past an open edge. See `tables.Tables` for `shuffle`.
     """
     element = stored_type(field.dtype)
     name = f"stage.{element}.{field.lanes}.{len(field.outside)}"
     if name in module.parts:
         return name
-    parameters = "ptr %buffer, ptr %base, i64 %vector, i64 %pattern, ptr %lanes, ptr %numbers"
+    parameters = "ptr %buffer, ptr %base, i64 %vector, i64 %shuffle, ptr %lanes, ptr %numbers"
     code = Function(module, name, f"internal void @{name}({parameters}, i64 %count, ptr %outside)")
     indices, vector = code.vector("i32"), code.vector(element)
     row = code.load(indices, "%lanes")
     beyond = _beyond(code, "%lanes")
     for comparison, prepare in (("sgt", _permuting), ("slt", _gathering)):
-        with code.when(code.let(f"icmp {comparison} i64 %pattern, 0")):
+        with code.when(code.let(f"icmp {comparison} i64 %shuffle, 0")):
             fetch = prepare(code, field, row)
             with code.count("0", "%count") as position:
                 number = code.load_index("%numbers", position)

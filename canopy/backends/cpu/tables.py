@@ -16,7 +16,7 @@ from canopy.lattice.sets import Sites, Where, follow, target_of
 FIRST_ADDRESS = 3
 
 _BLOCKS_AT_ONCE = 1 << 12
-_PATTERN_CACHE = 1 << 10
+_SHUFFLE_CACHE = 1 << 10
 
 
 def run_width(addresses: int) -> int:
@@ -28,16 +28,16 @@ class Tables:
     """A *run* is a row of vectors that follow each other in memory, as do the vectors they read.
 
     A row of `runs` holds the first vector, the count and the mask of active lanes; then, for each
-    address, the first source vector and a pattern. Pattern 0 takes the source vector as it is.
-    Otherwise `patterns[abs(pattern)]` gives each lane's slot, counted from the source vector, and
-    last a mask of the lanes that are past an open edge. A positive pattern stays within the vector.
+    address, the first source vector and a shuffle. Shuffle 0 takes the source vector as it is.
+    Otherwise `shuffles[abs(shuffle)]` gives each lane's slot, counted from the source vector, and
+    last a mask of the lanes that are past an open edge. A positive shuffle stays within the vector.
 
     Chunk `n` has the runs `chunks[n]:chunks[n + 1]`. Sums are taken chunk by chunk, in an order
     that depends on neither the nodes nor the workers.
     """
 
     runs: NDArray[np.int32]
-    patterns: NDArray[np.int32]
+    shuffles: NDArray[np.int32]
     chunks: NDArray[np.int32]
     interior_chunks: int  # these come first, and read no other rank's sites
     vectors: int
@@ -90,7 +90,7 @@ class _Draft:
         self._addresses, self._lanes, self._chunk = addresses, lanes, chunk
         none = np.empty((0, run_width(addresses)), np.int32)
         self._interior, self._boundary = [none], [none]
-        self._patterns = [np.zeros((1, lanes + 1), np.int32)]
+        self._shuffles = [np.zeros((1, lanes + 1), np.int32)]
 
     def add(
         self,
@@ -111,7 +111,7 @@ class _Draft:
         table = np.concatenate([interior, boundary])
         return Tables(
             runs=table,
-            patterns=np.concatenate(self._patterns),
+            shuffles=np.concatenate(self._shuffles),
             chunks=np.concatenate([early, late, [len(table)]]).astype(np.int32),
             interior_chunks=len(early),
             vectors=int(table[:, 1].sum()),
@@ -123,9 +123,9 @@ class _Draft:
     ) -> NDArray[np.int32]:
         found = np.empty((len(vectors), run_width(self._addresses)), np.int32)
         rows = np.empty((len(vectors) * self._addresses + 1, self._lanes + 1), np.int32)
-        known = sum(map(len, self._patterns))
+        known = sum(map(len, self._shuffles))
         count, row_count = _find_runs(vectors, active, sources, self._chunk, known, found, rows)
-        self._patterns.append(rows[:row_count].copy())
+        self._shuffles.append(rows[:row_count].copy())
         return found[:count].copy()
 
     def _chunk_starts(self, runs: NDArray[np.int32]) -> NDArray[np.int64]:
@@ -153,13 +153,13 @@ def _find_runs(
     active: NDArray[np.bool_],
     sources: NDArray[np.int64],
     longest: int,
-    first_pattern: int,
+    first_shuffle: int,
     runs: NDArray[np.int32],
     rows: NDArray[np.int32],
 ) -> tuple[int, int]:
     """Fill `runs` and `rows` from the slots that each lane reads, and return how many of each."""
     lanes = active.shape[1]
-    recent = np.full(_PATTERN_CACHE, -1, np.int64)
+    recent = np.full(_SHUFFLE_CACHE, -1, np.int64)
     count = row_count = 0
     for v in range(len(vectors)):
         run, mask = runs[count], 0
@@ -181,17 +181,17 @@ def _find_runs(
                 is_direct &= step == lane
                 is_within &= 0 <= step < lanes
                 digest = (digest * 31 + step) % 1_000_003
-            rows[row_count, lanes], digest, pattern = beyond, digest + beyond, 0
+            rows[row_count, lanes], digest, shuffle = beyond, digest + beyond, 0
             if beyond or not is_direct:
-                known = recent[digest % _PATTERN_CACHE]
+                known = recent[digest % _SHUFFLE_CACHE]
                 is_known = known >= 0
                 for lane in range(lanes + 1):
                     is_known = is_known and rows[known, lane] == rows[row_count, lane]
                 if not is_known:
-                    known = recent[digest % _PATTERN_CACHE] = row_count
+                    known = recent[digest % _SHUFFLE_CACHE] = row_count
                     row_count += 1
-                pattern = (first_pattern + known) * (1 if is_within else -1)
-            run[FIRST_ADDRESS + 2 * address], run[FIRST_ADDRESS + 2 * address + 1] = source, pattern
+                shuffle = (first_shuffle + known) * (1 if is_within else -1)
+            run[FIRST_ADDRESS + 2 * address], run[FIRST_ADDRESS + 2 * address + 1] = source, shuffle
         last = runs[max(count - 1, 0)]
         continues = (
             count > 0 and last[1] < longest and run[0] == last[0] + last[1] and run[2] == last[2]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from canopy.backends.interface import NO_FAILURE, Kernel
-from canopy.engines.compiled import outbox, probe
+from canopy.engines.compiled import dry_run, outbox
 from canopy.engines.compiled.planner import Plan
 from canopy.engines.compiled.scatter import Scatter
 from canopy.engines.compiled.spares import Spares
@@ -107,6 +107,6 @@ class CompiledSweep(Executable):
 
         def recheck() -> None:
             with sweep.sites.domain.world.together("a failed sweep"):
-                probe.raise_own_error(sweep, [index], self.ghosts)  # as a rule, it does
+                dry_run.raise_own_error(sweep, [index], self.ghosts)  # as a rule, it does
 
         return Declined(reason, recheck)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.engines.compiled import probe
+from canopy.engines.compiled import dry_run
 from canopy.engines.compiled.exchange import Exchange
 from canopy.engines.compiled.outbox import Send
 from canopy.lattice.box import Ints
@@ -100,7 +100,7 @@ def _moves(
     try:
         last = last_writes(targets, site)
     except Clash as clash:
-        probe.raise_own_error(sweep, clash.sites)
+        dry_run.raise_own_error(sweep, clash.sites)
         place = field.domain.geometry.coords_of(target[clash.writes[0]])
         raise clash.explain(sweep.name, box.domain.geometry, place) from None
     return _Moves(*which, targets[last], sources[last])

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canopy.backends.interface import NO_FAILURE, Backend, Kernel, Launch
+from canopy.engines.compiled.dry_run import DryRun, OutOfReach
 from canopy.engines.compiled.outbox import Send
-from canopy.engines.compiled.probe import OutOfReach, Probe
 from canopy.engines.compiled.totals import value_of
 from canopy.lattice.ghosts import Ghosts
 from canopy.task import results
@@ -46,15 +46,15 @@ class SpotCheck:
             if computed is None:
                 continue
             try:
-                probe = Probe(
+                real = DryRun(
                     self.sweep, int(np.ravel_multi_index(coords, domain.shape)), self.ghosts
                 )
             except OutOfReach:
                 return coords
-            if not all(np.isfinite(value).all() for value in probe.read):
+            if not all(np.isfinite(value).all() for value in real.read):
                 continue  # the engines need agree on finite values only
-            scale = max(map(_size, probe.read), default=0.0)  # rounding errors are relative to it
-            agree = functools.partial(_agree, computed, self._real(probe), self._epsilon, scale)
+            scale = max(map(_size, real.read), default=0.0)  # rounding errors are relative to it
+            agree = functools.partial(_agree, computed, self._real(real), self._epsilon, scale)
             # Cancellation, a near tie or chaos can make much of little. Then so does a little more.
             if not (agree() or agree([self._computed(x, slot, coords) for x in self._jittered])):
                 return coords
@@ -87,14 +87,14 @@ class SpotCheck:
         value = value_of(kernel.analysis.program, totals, self.sweep.reduce)
         return _flattened((value, *(values[n] for n in self._written), *_by_field(sent)))
 
-    def _real(self, probe: Probe) -> Parts:
+    def _real(self, real: DryRun) -> Parts:
         written, sent = [self.inputs.storages[slot] for slot in self._written], []
-        for _, view, target, value, add in probe.changes:
+        for _, view, target, value, add in real.changes:
             if value.size and view.storage not in written:
                 index = np.ravel_multi_index(target, view.domain.shape)
                 sent.append(((id(view.storage), index, add, *view.components.flat), value.ravel()))
-        returned = results.combine([probe.returned], self.sweep.reduce)
-        return _flattened((returned, *map(probe.final_value, written), *_by_field(sent)))
+        returned = results.combine([real.returned], self.sweep.reduce)
+        return _flattened((returned, *map(real.final_value, written), *_by_field(sent)))
 
 
 def _by_field(sent: list[tuple[tuple[Any, ...], Any]]) -> list[tuple[Any, Any]]:

@@ -7,7 +7,7 @@ from canopy.engines.compiled.exchange import Exchange
 from canopy.engines.compiled.outbox import Send
 from canopy.engines.compiled.scatter import Calls, own_calls
 from canopy.ir.analysis import Analysis
-from canopy.lattice.sets import Shared, Sites, Where
+from canopy.lattice.sets import SiteCache, Sites, Where
 from canopy.lattice.storage import Storage
 from canopy.schedule import inspector
 from canopy.schedule.inspector import Demand, Manifest
@@ -20,7 +20,7 @@ class Transport:
     """The case of one process, which has all sites at hand. `RankTransport` is the other."""
 
     def __init__(self, policy: Policy) -> None:
-        self._policy, self._schedules = policy, Shared()
+        self._policy, self._schedules = policy, SiteCache()
 
     def inspect(self, demand: Demand, storages: Storages) -> tuple[Schedule, Manifest | None]:
         """The schedule, and what real messages need. Tasks that ask for the same share one."""

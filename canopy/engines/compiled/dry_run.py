@@ -21,7 +21,7 @@ class OutOfReach(BaseException):
     """The task reads a site of another rank, of which there is no copy here."""
 
 
-class Probe(PythonExecutor):
+class DryRun(PythonExecutor):
     """Making one runs the task. It reads straight from the fields, and changes nothing."""
 
     __slots__ = ("_ghosts", "changes", "read", "returned")
@@ -84,4 +84,4 @@ def raise_own_error(sweep: Sweep, indices: Iterable[int], ghosts: Ghosts = NO_GH
     for index in indices:
         if domain.held.holds(domain.geometry.coords_of(index)):
             with contextlib.suppress(OutOfReach):
-                Probe(sweep, index, ghosts)
+                DryRun(sweep, index, ghosts)
