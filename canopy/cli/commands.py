@@ -12,6 +12,7 @@ from canopy.cli import flags, output
 from canopy.cli.overview import SUMMARIES
 from canopy.cli.parser import Parser
 from canopy.cli.request import Request, with_settings
+from canopy.job.report import parts_of
 from canopy.study.repeating import PREDICTED
 
 _MACHINE = (flags.MACHINE, flags.SET)
@@ -32,7 +33,7 @@ def run(words: list[str]) -> None:
     if request.given["json"]:
         output.print_json(done.to_dict())
     else:
-        output.print_text(as_text([*output.result_table(done.result), *done.report._parts()]))
+        output.print_text(as_text([*output.result_table(done.result), *parts_of(done.report)]))
 
 
 def compare(words: list[str]) -> None:

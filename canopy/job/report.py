@@ -75,71 +75,77 @@ class Report(Figures):
     notes: list[str]
 
     def __repr__(self) -> str:
-        return as_text(self._parts())
+        return as_text(parts_of(self))
 
     def _repr_html_(self) -> str:
-        return as_html(self._parts())
+        return as_html(parts_of(self))
 
-    def _parts(self) -> list[str | Table]:
-        tasks = [Table(self._task_rows(), left=(0, 1))] if self.tasks else []
-        phases = [Table(self._phase_rows())] if self.phases else []
-        return [
-            self._title(),
-            *tasks,
-            *phases,
-            Table(summary_rows(self), header=False),
-            *self.notes,
+
+def parts_of(report: Report) -> list[str | Table]:
+    """Its paragraphs and tables."""
+    tasks = [Table(_task_rows(report), left=(0, 1))] if report.tasks else []
+    phases = [Table(_phase_rows(report))] if report.phases else []
+    return [
+        title_of(report),
+        *tasks,
+        *phases,
+        Table(summary_rows(report), header=False),
+        *report.notes,
+    ]
+
+
+def title_of(report: Report) -> str:
+    threads = f"on, up to {report.threads} threads" if report.multithreading else "off"
+    threads = "on, rounds merged" if report.merge_rounds else threads
+    nodes = counted(report.nodes, "node") + " on MPI ranks" * (report.ranks > 1)
+    return f"{report.machine}, {nodes}, multithreading {threads}"
+
+
+def _energy_heading(report: Report) -> list[str]:
+    return [] if report.energy_joules is None else ["energy"]
+
+
+def _phase_rows(report: Report) -> list[list[str]]:
+    parts = [part.name for part in attrs.fields(Time)]
+    return [["phase", "transfers", "emulated", *parts, *_energy_heading(report)]] + [
+        [
+            name,
+            f"{x.transfers:,}",
+            *map(duration, [x.emulated_seconds, *attrs.astuple(x.time)]),
+            *_energy_cells(x),
         ]
+        for name, x in report.phases.items()
+    ]
 
-    def _title(self) -> str:
-        threads = f"on, up to {self.threads} threads" if self.multithreading else "off"
-        threads = "on, rounds merged" if self.merge_rounds else threads
-        nodes = counted(self.nodes, "node") + " on MPI ranks" * (self.ranks > 1)
-        return f"{self.machine}, {nodes}, multithreading {threads}"
 
-    def _energy_heading(self) -> list[str]:
-        return [] if self.energy_joules is None else ["energy"]
-
-    def _phase_rows(self) -> list[list[str]]:
-        parts = [part.name for part in attrs.fields(Time)]
-        return [["phase", "transfers", "emulated", *parts, *self._energy_heading()]] + [
-            [
-                name,
-                f"{x.transfers:,}",
-                *map(duration, [x.emulated_seconds, *attrs.astuple(x.time)]),
-                *_energy_cells(x),
-            ]
-            for name, x in self.phases.items()
+def _task_rows(report: Report) -> list[list[str]]:
+    columns = [
+        "task",
+        "engine",
+        "sweeps",
+        "remote values",
+        "transfers",
+        "degree",
+        "emulated",
+        *["measured"] * (report.ranks > 1),
+        "efficiency",
+        *_energy_heading(report),
+    ]
+    return [columns] + [
+        [
+            name,
+            task.engine,
+            f"{task.sweeps:,}",
+            f"{task.remote_reads + task.remote_writes:,}",
+            f"{task.transfers:,}",
+            f"{task.coalescing_degree:.1f}",
+            duration(task.emulated_seconds),
+            *_measured_cells(task),
+            f"{task.efficiency:.1%}",
+            *_energy_cells(task),
         ]
-
-    def _task_rows(self) -> list[list[str]]:
-        columns = [
-            "task",
-            "engine",
-            "sweeps",
-            "remote values",
-            "transfers",
-            "degree",
-            "emulated",
-            *["measured"] * (self.ranks > 1),
-            "efficiency",
-            *self._energy_heading(),
-        ]
-        return [columns] + [
-            [
-                name,
-                task.engine,
-                f"{task.sweeps:,}",
-                f"{task.remote_reads + task.remote_writes:,}",
-                f"{task.transfers:,}",
-                f"{task.coalescing_degree:.1f}",
-                duration(task.emulated_seconds),
-                *_measured_cells(task),
-                f"{task.efficiency:.1%}",
-                *_energy_cells(task),
-            ]
-            for name, task in self.tasks.items()
-        ]
+        for name, task in report.tasks.items()
+    ]
 
 
 def summary_rows(*reports: Figures) -> list[list[str]]:

@@ -6,6 +6,8 @@ from typing import Any
 
 from canopy.base.errors import CanopyError
 
+_MARK = "_from_another_rank"
+
 
 def packed(error: Exception) -> bytes:
     """A class that cannot be named travels as its nearest base, and a value as its `repr`."""
@@ -28,14 +30,14 @@ def unpacked(data: bytes) -> Exception:
             vars(error).update(attributes)
     except Exception as failure:
         error = CanopyError(f"Another rank raised an error that cannot be made here: {failure}")
-    error._from_another_rank = True
+    vars(error)[_MARK] = True
     copy: Exception = error
     return copy
 
 
 def is_copy(error: BaseException) -> bool:
     """Its traceback is then on another rank."""
-    return hasattr(error, "_from_another_rank")
+    return hasattr(error, _MARK)
 
 
 def _portable(value: Any) -> Any:

@@ -11,6 +11,7 @@ from canopy.base.hardware import Machine
 from canopy.base.text import Table
 from canopy.job.job import Job, runner_of
 from canopy.job.ledger import Ledger
+from canopy.job.report import parts_of
 from canopy.lattice.box import whole_number
 from canopy.study.plots import perfetto, pictures
 from canopy.study.plots.display import Drawn
@@ -70,7 +71,7 @@ class Recording(Drawn):
     def _parts(self) -> list[str | Table]:
         rows = [[x.resource, f"{x.load:.1%}"] for x in self._loads()[:_LISTED_RESOURCES]]
         busiest = [Table([["busiest resources", "busy for"], *rows])] if rows else []
-        return [*self._ledger.report()._parts(), *busiest]
+        return [*parts_of(self._ledger.report()), *busiest]
 
     def _draw(self, figure: "Figure") -> None:
         pictures.draw(figure, self._ledger.report(), self._tape)

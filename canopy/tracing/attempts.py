@@ -12,7 +12,7 @@ from canopy.task.site import Site
 from canopy.task.sweep import Sweep, start
 from canopy.tracing.assembling import Assembler, lifted_result
 from canopy.tracing.budget import Budget
-from canopy.tracing.capture.mirror import Mirror, Source
+from canopy.tracing.capture.mirror import Mirror
 from canopy.tracing.control.branching import Branches
 from canopy.tracing.executor import Effects, TracingExecutor
 from canopy.tracing.guards import Binder
@@ -20,6 +20,7 @@ from canopy.tracing.refusal import CannotMerge, Namespace, Signal, Untraceable, 
 from canopy.tracing.rules import dispatch
 from canopy.tracing.trace import Refusal, Trace
 from canopy.tracing.tracer import PRECISIONS, Tracer
+from canopy.tracing.values.source import Source
 
 
 class _Forks(Signal):

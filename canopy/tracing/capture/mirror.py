@@ -1,15 +1,11 @@
-"""A copy of all that a task can reach, made as the trace reaches it.
-
-The trace runs in this copy, so a side effect is caught before it happens. Each value that is
-copied leaves a guard, so a later change to the original is noticed.
-"""
+"""A copy of all that a task can reach, made as the trace reaches it."""
 
 import collections
 import contextvars
 import functools
 import types
 import weakref
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +23,7 @@ from canopy.tracing.rules.indexing import SHORT_AXIS
 from canopy.tracing.tracer import BOOLS, Tracer
 from canopy.tracing.values.lifting import lift
 from canopy.tracing.values.proxies import ClassProxy, Instance, Proxy, RecordMember
+from canopy.tracing.values.source import Follower, Source
 from canopy.tracing.values.stand_ins import (
     Refused,
     TracedField,
@@ -44,16 +41,15 @@ _CACHED = type(functools.cache(len))
 _DICTS = (dict, collections.OrderedDict, types.MappingProxyType)
 
 
-class Source(NamedTuple):
-    name: str  # its variable in the guards
-    label: str  # the way to it from the task, the same in every trace
-    is_argument: bool = False
+class Mirror(Follower):
+    """The world in which a task is traced. A side effect hits this copy, and so is caught in time.
 
+    Each value that is copied leaves a guard, so a later change to the original is noticed.
+    `history` holds the numbers that earlier traces took as constant. With `branches`, functions
+    are rewritten so that their `if`s can merge.
+    """
 
-class Mirror:
     def __init__(self, tracer: Tracer, history: dict[str, Any], branches: Branches | None) -> None:
-        """`history` holds the numbers that earlier traces took as constant. With `branches`,
-        functions are rewritten so that their `if`s can merge."""
         self.tracer, self.guards = tracer, tracer.guards
         self.storages: dict[Any, str] = {}
         self.maps: list[str] = []
@@ -65,7 +61,6 @@ class Mirror:
         self._watched: list[tuple[Any, list[Any]]] = []
 
     def follow(self, value: Any, parent: Source, step: str) -> Any:
-        """The stand-in for `value`, which `step`, such as `[0]` or `.x`, reaches from `parent`."""
         is_argument = parent.is_argument and step.startswith("[")
         name = self.guards.let(parent.name + step)
         return self.of(value, Source(name, parent.label + step, is_argument))
@@ -76,7 +71,6 @@ class Mirror:
         return self.follow(getattr(owner, name), source, f".{name}")
 
     def fixed(self, value: Any, label: str) -> Any:
-        """The stand-in for a value that is reached in the same way on every sweep."""
         return self.of(value, Source(self.guards.constant(value), label))
 
     def of(self, value: Any, source: Source) -> Any:
@@ -301,7 +295,9 @@ class Mirror:
         real = function.__globals__
         if id(real) not in self._namespaces:
             source = Source(self.guards.constant(real), f"{real.get('__name__')}.globals")
-            self._namespaces[id(real)] = scopes.Globals(self, real, source)
+            self._namespaces[id(real)] = scopes.Globals(
+                self, real, source, self.library, self.branches
+            )
         return self._namespaces[id(real)]
 
 

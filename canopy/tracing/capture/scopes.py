@@ -2,36 +2,44 @@
 
 import builtins
 import contextvars
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from canopy.tracing.capture import purity
+from canopy.tracing.capture.library import Library
+from canopy.tracing.control.branching import Branches
 from canopy.tracing.control.templates import RUNTIME
 from canopy.tracing.refusal import Namespace, Untraceable
 from canopy.tracing.values.lifting import leaves, plain
+from canopy.tracing.values.source import Follower, Source
 from canopy.tracing.values.stand_ins import Refused, refuse
 from canopy.tracing.values.traced import Traced
 
-if TYPE_CHECKING:
-    from canopy.tracing.capture.mirror import Mirror, Source
-
 
 class Globals(Namespace):
-    def __init__(self, mirror: "Mirror", real: dict[str, Any], source: "Source") -> None:
+    def __init__(
+        self,
+        mirror: Follower,
+        real: dict[str, Any],
+        source: Source,
+        library: Library,
+        branches: Branches | None,
+    ) -> None:
         super().__init__(__builtins__={"__import__": self._import}, __name__=real.get("__name__"))
         self.signals = mirror.tracer.signals
         self._mirror, self._real, self._source = mirror, real, source
+        self._library, self._branches = library, branches
 
     def __missing__(self, name: str) -> Any:
         mirror = self._mirror
         if name == RUNTIME:
-            return mirror.branches
+            return self._branches
         if not name.isidentifier():
             raise AssertionError  # pytest's `assert` has failed, and goes on to explain why
         if name in self._real:
             return mirror.follow(self._real[name], self._source, f"[{name!r}]")
         mirror.guards.check(f"{name!r} not in {self._source.name}")
         value = vars(builtins)[name]
-        known = mirror.library.find(value)
+        known = self._library.find(value)
         return refuse(value) if known is None else known
 
     def _import(self, name: str, inside: Any, _: Any, parts: Any, level: int) -> Any:
@@ -42,9 +50,7 @@ class Globals(Namespace):
 class Scratch:
     """A `ContextVar`. What a site sets in one is its own, so this is no side effect."""
 
-    def __init__(
-        self, mirror: "Mirror", real: contextvars.ContextVar[Any], source: "Source"
-    ) -> None:
+    def __init__(self, mirror: Follower, real: contextvars.ContextVar[Any], source: Source) -> None:
         self._mirror, self._tracer, self._real, self._source = mirror, mirror.tracer, real, source
 
     def set(self, value: Any) -> Refused:
@@ -71,7 +77,7 @@ class Scratch:
 class Cached:
     """A function under `functools.cache`. What it has cached may be stale, or shared."""
 
-    def __init__(self, mirror: "Mirror", real: Any, source: "Source") -> None:
+    def __init__(self, mirror: Follower, real: Any, source: Source) -> None:
         self._mirror, self._real, self._source = mirror, real, source
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

@@ -17,6 +17,6 @@ def expression(text: str, where: ast.AST) -> Any:
 
 def _placed(tree: ast.AST, where: ast.AST) -> Any:
     for node in ast.walk(tree):
-        for name in node._attributes:
+        for name in node._attributes:  # noqa: SLF001  (public, as a named tuple's `_fields` is)
             setattr(node, name, getattr(where, name.replace("end_", "")))
     return tree

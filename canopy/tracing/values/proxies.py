@@ -5,13 +5,11 @@ import functools
 import inspect
 import types
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from canopy.tracing.refusal import Untraceable, user_frame
+from canopy.tracing.values.source import Follower, Source
 from canopy.tracing.values.stand_ins import OPERATOR_METHODS, SPECIAL_METHODS, changes_outside
-
-if TYPE_CHECKING:
-    from canopy.tracing.capture.mirror import Mirror, Source
 
 
 class Proxy:
@@ -19,7 +17,7 @@ class Proxy:
 
     __slots__ = ("_mirror_", "_real_", "_source_")
 
-    def __init__(self, mirror: "Mirror", real: Any, source: "Source") -> None:
+    def __init__(self, mirror: Follower, real: Any, source: Source) -> None:
         for name, value in {"_mirror_": mirror, "_real_": real, "_source_": source}.items():
             object.__setattr__(self, name, value)
 
@@ -81,7 +79,7 @@ class Instance(Proxy):
     __slots__ = ("_type_",)
     __array_ufunc__ = None
 
-    def __init__(self, mirror: "Mirror", real: Any, source: "Source", of_type: ClassProxy) -> None:
+    def __init__(self, mirror: Follower, real: Any, source: Source, of_type: ClassProxy) -> None:
         super().__init__(mirror, real, source)
         object.__setattr__(self, "_type_", of_type)
 
