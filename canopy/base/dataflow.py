@@ -54,6 +54,8 @@ def is_harmless(frame: FrameType | None, callee: str | None = None) -> bool:
 
 
 class _Tree:
+    """A file's syntax, with each node's parent and each call by its position."""
+
     def __init__(self, module: ast.Module) -> None:
         self.module = module
         self.parent = {child: x for x in ast.walk(module) for child in ast.iter_child_nodes(x)}

@@ -34,6 +34,8 @@ _takes_text: contextvars.ContextVar[bool] = contextvars.ContextVar("takes_text",
 
 
 class Unknown:
+    """Stands for a number or an array. Its `sample` has the right type and shape."""
+
     __slots__ = ("sample",)
     __array_priority__ = 150
 

@@ -23,6 +23,8 @@ class Time:
 
 @attrs.frozen(repr=False)
 class Figures:
+    """The counts and times of some sweeps: a task's, a phase's or a whole job's."""
+
     sweeps: int
     remote_reads: int
     remote_writes: int
@@ -53,6 +55,8 @@ class Figures:
 
 @attrs.frozen(repr=False)
 class TaskReport(Figures):
+    """One task's figures, with the engine that ran it and why."""
+
     engine: str
     reason: str
 

@@ -10,6 +10,8 @@ from canopy.base.errors import CanopyError
 
 
 class _Vector(tuple[Any, ...]):
+    """A tuple whose operators act entry by entry."""
+
     __slots__ = ()
     __array_priority__ = 100  # so that NumPy's integers leave `n * offset` to us
 

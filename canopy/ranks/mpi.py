@@ -38,6 +38,8 @@ class OutOfStep(CanopyError):
 
 
 class MpiWorld(World):
+    """The ranks of a launch. Ranks that make different calls get `OutOfStep`, and never hang."""
+
     def __init__(self) -> None:
         super().__init__()
         self.rank, self.size = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size

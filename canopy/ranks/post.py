@@ -11,7 +11,10 @@ from canopy.ranks.mpi import LETTER, MpiWorld
 
 
 class Post:
-    """`deliver(sender, letter)` is called for each letter that arrives, and may send others."""
+    """Sends letters without waiting, and hands over those that come whenever it is polled.
+
+    `deliver(sender, letter)` is called for each letter that arrives, and may send others.
+    """
 
     def __init__(self, world: MpiWorld, deliver: Callable[[int, Any], None]) -> None:
         self._world, self._deliver = world, deliver

@@ -75,6 +75,8 @@ def _until_merged(
 
 
 class _Attempt:
+    """One pass over every path of a task, with one choice of the `if`s that merge."""
+
     def __init__(self, sweep: Sweep, tracer: Tracer, mirror: Mirror) -> None:
         self._sweep, self._tracer, self._mirror = sweep, tracer, mirror
         self._addresses: list[Address] = []

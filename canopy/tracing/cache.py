@@ -18,6 +18,8 @@ MAX_VARIANTS = 128
 
 @attrs.define
 class _Variants:
+    """One task's traces on one grid, and the constants that they have seen."""
+
     traces: list[tuple[Binder, Trace | Refusal]] = attrs.Factory(list)  # the newest first
     history: dict[str, Any] = attrs.Factory(dict)
 

@@ -22,7 +22,10 @@ Binder = Callable[[Any, tuple[Any, ...], dict[str, Any]], Inputs | None]
 
 
 class Guards:
-    """Expressions may use `task`, `args`, `kwargs`, and the names that the methods return."""
+    """Gathers the checks under which a trace holds, and builds one function of them.
+
+    Expressions may use `task`, `args`, `kwargs`, and the names that the methods return.
+    """
 
     def __init__(self) -> None:
         self._lines: dict[str, str] = {}

@@ -15,6 +15,8 @@ class Namespace(dict[str, Any]):
 
 
 class Signal(BaseException):
+    """Stops a trace."""
+
     def __init__(self) -> None:
         frame = user_frame()
         if frame is not None:

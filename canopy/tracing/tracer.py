@@ -52,7 +52,10 @@ class Path:
 
 
 class Tracer:
-    """`forked` names the branches that must be separate paths."""
+    """Follows a task along each of its paths, and builds one graph and one set of guards.
+
+    `forked` names the branches that must be separate paths.
+    """
 
     def __init__(
         self,

@@ -46,6 +46,8 @@ def share(code: NativeCode, frame: int, chunks: range, workers: int) -> None:
 
 
 class _Pool:
+    """The process's worker threads. They spin between sweeps for a moment, and then sleep."""
+
     def __init__(self) -> None:
         self.in_use, self._code = threading.Lock(), NativeCode(pool_code.source())
         rows = 1 + max(os.cpu_count() or 1, _ANY_HOST_THREADS)

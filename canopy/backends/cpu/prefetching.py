@@ -41,6 +41,8 @@ def leading(program: Program, loads: Loads) -> Loads:
 
 
 class Prefetcher:
+    """Spreads the prefetches of one loop's streams evenly between its loads."""
+
     def __init__(self, code: Function, loads: int) -> None:
         """The body of the loop makes this many `loads`."""
         self._code, self._loads, self._done = code, loads, 0

@@ -25,7 +25,9 @@ def run_width(addresses: int) -> int:
 
 @attrs.frozen(eq=False)
 class Tables:
-    """A *run* is a row of vectors that follow each other in memory, as do the vectors they read.
+    """What leads a kernel through its sites, in runs, and shares them out in chunks.
+
+    A *run* is a row of vectors that follow each other in memory, as do the vectors they read.
 
     A row of `runs` holds the first vector, the count and the mask of active lanes; then, for each
     address, the first source vector and a shuffle. Shuffle 0 takes the source vector as it is.

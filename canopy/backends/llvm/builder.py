@@ -29,6 +29,8 @@ def literal(value: Any, dtype: DType) -> str:
 
 
 class Module:
+    """The functions and constants of one piece of code. `str()` gives LLVM's text."""
+
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
         self.parts: dict[str, str] = {}  # by name: functions, declarations and constants

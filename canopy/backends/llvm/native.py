@@ -12,7 +12,10 @@ _LOCK = threading.Lock()  # LLVM's context is shared
 
 
 class NativeCode:
-    """`run(frame, first_chunk, end_chunk)` calls the module's `kernel` without the GIL."""
+    """Machine code that has been loaded into this process, from the cache on disk if it is there.
+
+    `run(frame, first_chunk, end_chunk)` calls the module's `kernel` without the GIL.
+    """
 
     def __init__(self, ir: str) -> None:
         self._ir = ir

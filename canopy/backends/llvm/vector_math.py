@@ -18,6 +18,8 @@ _HALF_PI = Fraction("1.570796326794896619231321691639751442098584699687552910487
 
 
 class _Math:
+    """Shorthand for arithmetic on vectors of one float type, and on their bits."""
+
     def __init__(self, code: Function, dtype: DType) -> None:
         self.code, self.dtype = code, dtype
         self.whole = np.dtype(f"i{dtype.itemsize}")

@@ -19,6 +19,8 @@ _Name = tuple[int, tuple[int, ...], bytes]  # a field's serial, and a view's sha
 
 
 class _Request(NamedTuple):
+    """A transfer of reads: a view and coordinates for each block."""
+
     places: list[tuple[_Name, tuple[int, ...]]]
 
 
@@ -27,6 +29,8 @@ class _Reply(NamedTuple):
 
 
 class _Changes(NamedTuple):
+    """A transfer of writes and adds: each `Change`, with its view named and its value as bytes."""
+
     changes: list[tuple[int, _Name, tuple[int, ...], bytes, bool]]
 
 

@@ -91,6 +91,8 @@ class Stage:
 
 
 class _Result(NamedTuple):
+    """A stage's last outcome, and all that it was computed from."""
+
     state: list[Any]
     ready: Ready
     followed: list[SiteMap]

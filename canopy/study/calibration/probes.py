@@ -24,6 +24,8 @@ _MATRIX = (4, 4)
 
 
 class Probe(NamedTuple):
+    """A sweep whose measured time decides one value of the machine file."""
+
     name: str  # the key that it decides, unless it is only a baseline
     note: str
     job: Job

@@ -36,6 +36,8 @@ class Sample(NamedTuple):
 
 
 class _Witness:
+    """An observer that keeps the last sweep's schedule and bill."""
+
     def note(self, task: str, schedule: Schedule, bill: Bill, summed_bytes: int) -> None:
         self.seen = schedule, bill, summed_bytes
 

@@ -94,6 +94,8 @@ class Call:
 
 
 class Library:
+    """Knows which builtins and library functions are pure, and gives a traceable form of each."""
+
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
         self._known: dict[int, Any] = {

@@ -16,6 +16,8 @@ from canopy.tracing.values.traced import Traced
 
 
 class Globals(Namespace):
+    """A module's globals and the builtins, each mirrored when the task first names it."""
+
     def __init__(
         self,
         mirror: Follower,

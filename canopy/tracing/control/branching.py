@@ -20,7 +20,10 @@ from canopy.tracing.values.traced import Traced
 
 
 class Branches:
-    """A `branch` names one `if`, `and` or `or` of the source."""
+    """Decides for each `if` whether its arms merge or fork, and carries that out.
+
+    A `branch` names one `if`, `and` or `or` of the source.
+    """
 
     ABSENT = ABSENT
     locals = staticmethod(builtins.locals)

@@ -72,6 +72,8 @@ def _find(like: CodeType, unit: ast.Module) -> CodeType | None:
 
 
 class _Rewriter(ast.NodeTransformer):
+    """Turns each `if`, `and`, `or` and lookup of a function into a call on `Branches`."""
+
     def __init__(self, prefix: str) -> None:
         self._keys = (f"{prefix}:{number}" for number in itertools.count())
         self._forks = (f"{UNMERGED}fork{number}__" for number in itertools.count())

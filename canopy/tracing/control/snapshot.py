@@ -13,7 +13,10 @@ from canopy.tracing.values.traced import Traced
 
 
 class Snapshot:
-    """`with_elements` watches the elements of traced arrays too."""
+    """What some values lead to now, so that a later change to any of it can be seen.
+
+    `with_elements` watches the elements of traced arrays too.
+    """
 
     def __init__(self, values: Iterable[Any], with_elements: bool) -> None:
         self._roots, self._with_elements = list(values), with_elements

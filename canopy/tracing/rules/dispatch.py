@@ -159,6 +159,8 @@ def _on_host(tracer: Tracer, function: Function, args: Any, kwargs: dict[str, An
 
 
 class _Slot:
+    """The place of a parameter among the arguments of a call that the host will make."""
+
     def __init__(self, position: int) -> None:
         self.position = position
 

@@ -13,7 +13,10 @@ from canopy.tracing.values.stand_ins import OPERATOR_METHODS, SPECIAL_METHODS, c
 
 
 class Proxy:
-    """Reading an attribute leaves a guard, and none can be set."""
+    """Stands for a module, a class or an instance.
+
+    Reading an attribute leaves a guard, and none can be set.
+    """
 
     __slots__ = ("_mirror_", "_real_", "_source_")
 
@@ -36,6 +39,8 @@ class Proxy:
 
 
 class ClassProxy(Proxy):
+    """Stands for a class of the user's. Calling it makes a `Local`."""
+
     __slots__ = ()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -76,6 +81,8 @@ class ClassProxy(Proxy):
 
 
 class Instance(Proxy):
+    """Stands for an instance of a user's class, whose methods and properties are traced too."""
+
     __slots__ = ("_type_",)
     __array_ufunc__ = None
 

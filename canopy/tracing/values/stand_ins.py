@@ -40,7 +40,10 @@ class Frozen:
 
 
 class Refused:
-    """Harmless to hold, but any use of it stops the trace."""
+    """Stands for something that cannot be traced.
+
+    Harmless to hold, but any use of it stops the trace.
+    """
 
     __slots__ = ("_signal",)
     _signal: Callable[[], Signal]

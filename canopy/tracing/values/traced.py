@@ -17,10 +17,10 @@ MAX_ENUMERATED = 16  # values of an integer that are worth a path each
 
 
 class Traced(Symbolic):
-    """`refs` holds the refs as the numbers of a real or complex array.
+    """A number or an array of a site's, whose elements are values in the graph.
 
-    So NumPy itself reshapes, slices and stacks them, and views share memory just where the real
-    task's would.
+    `refs` holds their refs as the numbers of a real or complex array. So NumPy itself reshapes,
+    slices and stacks them, and views share memory just where the real task's would.
     """
 
     __slots__ = ("refs",)

@@ -12,7 +12,10 @@ from canopy.tracing.values.symbolic import Symbolic
 
 
 class Uniform(Symbolic):
-    """The host works it out before each sweep. `name` is its variable in the guards."""
+    """A value that is the same at every site of a sweep, but not in every sweep.
+
+    The host works it out before each sweep. `name` is its variable in the guards.
+    """
 
     __slots__ = ("is_argument", "is_known", "name", "value")
 
