@@ -21,7 +21,7 @@ from canopy.tracing.guards import Inputs
 
 NO_FAILURE = int(identity(I64, "min"))
 
-Totals = list[Any]  # the program's, and last the first site at which it fails, or NO_FAILURE
+Totals = tuple[Any, ...]  # the program's, and then the first site that fails, or NO_FAILURE
 
 
 def kinds_of_totals(program: Program) -> list[Total]:
@@ -47,8 +47,9 @@ class Launch(abc.ABC):
     @abc.abstractmethod
     def run(
         self,
-        sweep: Sweep,
         inputs: Inputs,
+        seed: int,
+        epoch: int,
         spared: Collection[int] = (),
         arrival: Arrival | None = None,
     ) -> Totals:

@@ -13,10 +13,10 @@ from canopy.tracing.trace import Binding
 class Declined(Exception):
     """The engine cannot do this sweep. Nothing has changed, and the actors can still run it.
 
-    `recheck` raises the task's own exception, if that is what lies behind the `reason`.
+    `recheck(sweep)` raises the task's own exception, if that is what lies behind the `reason`.
     """
 
-    def __init__(self, reason: str, recheck: Callable[[], None] | None = None) -> None:
+    def __init__(self, reason: str, recheck: Callable[[Sweep], None] | None = None) -> None:
         super().__init__(reason)
         self.reason, self.recheck = reason, recheck
 
@@ -32,7 +32,7 @@ class Executable(abc.ABC):
     seconds_spent = 0.0  # on the sweep's own work, while it was being prepared
 
     @abc.abstractmethod
-    def run(self, sweep: Sweep, inputs: Inputs) -> tuple[Any, bool | None]:
+    def run(self, inputs: Inputs, seed: int, epoch: int) -> tuple[Any, bool | None]:
         """The sweep's value, and whether any site drew; None if that cannot be known.
 
         It may raise `Declined`. If it does not, some fields may have been written in place.

@@ -81,11 +81,11 @@ class Engines:
         return binding
 
     def fall_back(
-        self, sweep: Sweep, binding: Binding, reason: str, recheck: Callable[[], None] | None
+        self, sweep: Sweep, binding: Binding, reason: str, recheck: Callable[[Sweep], None] | None
     ) -> Label:
         """Let a declined sweep go to the actors, unless the task is at fault or must compile."""
         if recheck is not None:
-            recheck()
+            recheck(sweep)
         if self.settings.engine == "compiled":
             if isinstance(binding.trace, Refusal) and binding.trace.raised:
                 with sweep.sites.domain.world.together("tracing"):  # its own exception says more

@@ -186,7 +186,14 @@ class Job:
         `over` is by default the first field's grid. Returns the "sum", "max" or "min" of what the
         tasks return. If it raises, nothing has changed.
         """
-        return self._alone(self._runner.run, task, args, kwargs, over, reduce)
+        scope = self._scope
+        if scope.sweeping:
+            raise _nested()
+        try:  # as `_alone`, whose call a small sweep would notice
+            scope.sweeping = True
+            return self._runner.run(task, args, kwargs, over, reduce)
+        finally:
+            scope.sweeping = False
 
     async def sweep_async(
         self,

@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any, NamedTuple, Protocol
@@ -72,7 +72,7 @@ class _Account:
     Seconds add up as exact fractions, so the totals do not depend on how the sweeps were grouped.
     """
 
-    repeats: Counter[tuple[Bill, int]] = attrs.Factory(Counter)
+    repeats: defaultdict[tuple[Bill, int], int] = attrs.Factory(lambda: defaultdict(int))
     reasons: dict[str, str] = attrs.Factory(dict)  # by engine
     estimated: bool = False
     wall_seconds: float = 0.0

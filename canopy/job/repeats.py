@@ -13,30 +13,41 @@ from canopy.tracing.guards import Binder
 MOST_REPEATS = 16  # of one task; a sweep may have to try them all
 
 
+class Entry(NamedTuple):
+    """What is the same for every sweep of one executable."""
+
+    charge: Charge
+    no_value: Any  # the result if no site returns one
+
+
 class Repeat(NamedTuple):
     """When its guard holds, so does all that was checked and looked up for the first sweep.
 
     It keeps no field, set or executable alive.
     """
 
-    over: "weakref.ref[Grid | SiteSet]"
-    is_default: bool  # whether the call leaves `over` out
+    over: "weakref.ref[Grid | SiteSet] | None"
     reduce: str
     guard: Binder
     executable: "weakref.ref[Executable]"
-    charge: Charge
-    no_value: Any  # the result if no site returns one
+    entry: Entry
 
 
 class Repeats(dict[int, list[Repeat]]):
-    """By the id of a task's code."""
+    """The repeats of each task, by the id of its code."""
 
-    def offer(self, sweep: Sweep, repeat: Repeat) -> None:
-        if is_plain(sweep.task):
-            known = [x for x in self.get(id(sweep.task.__code__), ()) if x.executable() is not None]
-            keys = [(x.executable(), x.is_default) for x in known]
-            if len(known) < MOST_REPEATS and (repeat.executable(), repeat.is_default) not in keys:
-                remember(self, id(sweep.task.__code__), [*known, repeat])
+    def offer(self, sweep: Sweep, guard: Binder, executable: Executable, entry: Entry) -> None:
+        if not is_plain(sweep.task):
+            return
+        code, over = (
+            id(sweep.task.__code__),
+            None if sweep.over is None else weakref.ref(sweep.over),
+        )
+        known = [repeat for repeat in self.get(code, ()) if repeat.executable() is not None]
+        is_known = any(x.executable() is executable and x.over == over for x in known)
+        if not is_known and len(known) < MOST_REPEATS:
+            new = Repeat(over, sweep.reduce, guard, weakref.ref(executable), entry)
+            remember(self, code, [*known, new])
 
     def forget(self, task: Task) -> None:
         self.pop(id(getattr(task, "__code__", None)), None)

@@ -91,6 +91,8 @@ class ByOwner(Policy):
     def transfers(self, accesses: Accesses) -> Ints:
         turn = (accesses.owner - accesses.node) % self.nodes
         key = (2 * accesses.round + accesses.is_write) * self.nodes + turn
+        if key.max(initial=0) < 4 * len(key):  # so few are possible that no sort is needed
+            return np.asarray((np.cumsum(np.bincount(key) > 0) - 1)[key])
         order, transfer = np.argsort(key, kind="stable"), np.empty(len(key), np.int64)
         transfer[order] = np.cumsum(np.diff(key[order], prepend=-1) != 0) - 1
         return transfer

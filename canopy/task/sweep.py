@@ -29,16 +29,13 @@ class Sweep:
     name: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    over: Grid | SiteSet
+    over: Grid | SiteSet | None  # as the caller gave it
+    grid: Grid
     sites: Sites
     reduce: str
     seed: int
     epoch: int
     knows_epoch: bool = True  # a prediction may have lost count
-
-    @property
-    def grid(self) -> Grid:
-        return self.over if isinstance(self.over, Grid) else self.over.grid
 
     @property
     def views(self) -> list[View]:

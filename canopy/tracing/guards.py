@@ -29,7 +29,7 @@ class Guards:
 
     def __init__(self) -> None:
         self._lines: dict[str, str] = {}
-        self._constants: dict[str, Any] = {"Inputs": Inputs}
+        self._constants: dict[str, Any] = {"Inputs": Inputs, "make": tuple.__new__}
         self._names: dict[Any, str] = {}
 
     def constant(self, value: Any) -> str:
@@ -73,7 +73,7 @@ class Guards:
         body = "".join(f"  {line}\n" for line in self._lines.values())
         namespace = dict(self._constants)
         exec(
-            f"def bind(task, args, kwargs):\n try:\n{body}  return Inputs({groups})\n"
+            f"def bind(task, args, kwargs):\n try:\n{body}  return make(Inputs, ({groups}))\n"
             " except Exception:\n  return None",
             namespace,
         )

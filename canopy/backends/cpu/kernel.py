@@ -46,7 +46,9 @@ class Cpu(Host, Backend):
         operations = len(analysis.ops) + len(analysis.program.stores) + 1
         chunk = max(4, _CHUNK_OPERATIONS // operations)
         compiled = native.compile_ir(str(loops.code.module))
-        code = Code(analysis, compiled, loops.words, loops.varying, loops.lanes, operations, chunk)
+        code = Code(
+            analysis, compiled, loops.signature, loops.varying, loops.lanes, operations, chunk
+        )
         return CpuKernel(code, self._workers, self._tables)
 
 
@@ -85,7 +87,9 @@ class CpuKernel(Kernel):
             # Aim each store so that this one group of sites lands in the small spare.
             storage.spare.address -= slot // storage.lanes * storage.spare.nbytes
         launch = CpuLaunch(code, tables, sweep.sites.domain, workers=1)
-        totals = launch.run(sweep, inputs._replace(storages=tuple(storages)), stored)
+        totals = launch.run(
+            inputs._replace(storages=tuple(storages)), sweep.seed, sweep.epoch, stored
+        )
         values = {
             n: x.get(np.array(slot % x.lanes), np.arange(x.components), x.spare)
             for n, x in enumerate(storages)

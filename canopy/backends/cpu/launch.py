@@ -3,25 +3,22 @@
 import functools
 import operator
 import struct
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from canopy.backends.cpu import pool
 from canopy.backends.cpu.buffer import HostBuffer
-from canopy.backends.cpu.loops import Argument
+from canopy.backends.cpu.frame import Frame, Signature
 from canopy.backends.cpu.tables import Tables, coordinate_tables, copy_written
 from canopy.backends.interface import NO_FAILURE, Arrival, Launch, Totals, kinds_of_totals
 from canopy.backends.llvm.native import NativeCode
 from canopy.ir.analysis import Analysis
-from canopy.ir.operations import F64, Parameter
 from canopy.lattice.box import Ints
 from canopy.lattice.domain import Domain
 from canopy.lattice.storage import Storage
 from canopy.task import results
-from canopy.task.sweep import Sweep
 from canopy.tracing.guards import Inputs
 
 _OPERATIONS_PER_WORKER = 1 << 17  # less than this does not pay for waking a thread
@@ -34,7 +31,7 @@ class Code(NamedTuple):
 
     analysis: Analysis
     native: NativeCode
-    words: list[Argument]
+    signature: Signature
     varying: list[int]  # the totals that each chunk works out
     lanes: int
     operations: int  # for one vector
@@ -53,7 +50,12 @@ class CpuLaunch(Launch):
         self._between_polls = workers * max(
             1, _OPERATIONS_PER_POLL // code.operations // code.chunk
         )
-        self._constants = [*(program.graph.value(x.ref) for x in program.totals), NO_FAILURE]
+        self._constants = (*(program.graph.value(x.ref) for x in program.totals), NO_FAILURE)
+        # From the totals that vary, followed by all constants, to all totals.
+        order = {position: column for column, position in enumerate(code.varying)}
+        self._arrange: Callable[[Totals], Totals] = operator.itemgetter(
+            *(order.get(n, len(order) + n) for n in range(len(self._constants)))
+        )
         kinds = kinds_of_totals(program)
         self._kinds = [kinds[position] for position in code.varying]
         self._totals = np.zeros((self._chunks or 1, len(self._kinds)), np.int64)
@@ -63,16 +65,17 @@ class CpuLaunch(Launch):
         arrays |= {"chunks": tables.chunks, "totals": self._totals}
         if code.analysis.needs_coordinates:
             arrays |= coordinate_tables(domain.layout, domain.shape)
-        self._frame = _Frame(code, arrays)
+        self._frame = Frame(code.signature, arrays)
 
     def run(
         self,
-        sweep: Sweep,
         inputs: Inputs,
+        seed: int,
+        epoch: int,
         spared: Collection[int] = (),
         arrival: Arrival | None = None,
     ) -> Totals:
-        self._frame.fill(sweep, inputs, spared)
+        self._frame.fill(inputs, seed, epoch, spared)
         done = 0
         if arrival is not None:
             interior = self._tables.interior_chunks
@@ -80,12 +83,11 @@ class CpuLaunch(Launch):
                 self._run_chunks(done, done := min(done + self._between_polls, interior))
             arrival.finish()  # while the messages are in the cache
         self._run_chunks(done, self._chunks)
-        totals = self._constants.copy()
-        if self._chunks and self._kinds:
-            found = self._unpack() if self._chunks == 1 else self._combined()
-            for column, position in enumerate(self._code.varying):
-                totals[position] = found[column]
-        return totals
+        if not (self._chunks and self._kinds):
+            return self._constants
+        return self._arrange(
+            (self._unpack() if self._chunks == 1 else self._combined()) + self._constants
+        )
 
     def copy_back(self, storage: Storage, numbers: Ints) -> None:
         lanes, size = self._code.lanes, storage.part_dtype.itemsize
@@ -113,44 +115,9 @@ class CpuLaunch(Launch):
         else:
             pool.share(self._code.native, self._frame.address, range(first, end), self._workers)
 
-    def _combined(self) -> list[Any]:
+    def _combined(self) -> Totals:
         with np.errstate(all="ignore"):  # fields may have changed already, so nothing may raise
-            return [
+            return tuple(
                 results.UFUNCS[kind.how].reduce(column.view(kind.dtype))
                 for column, kind in zip(self._totals.T, self._kinds, strict=True)
-            ]
-
-
-class _Frame:
-    """A kernel's arguments in memory, at `address`. It keeps the `arrays` among them alive."""
-
-    def __init__(self, code: Code, arrays: dict[str, NDArray[Any]]) -> None:
-        self._arrays, self._fixed = arrays, [array.ctypes.data for array in arrays.values()]
-        self._tables = [slot for name, slot in code.words if name == "table"]
-        fields = range(len(code.analysis.program.fields))
-        scalars = {op.slot: op.dtype for op in code.analysis.ops if type(op) is Parameter}
-        offered = [  # in the order in which `fill` lists them
-            *((name, 0) for name in ("seed", "epoch", *arrays)),
-            *((name, slot) for name in ("source", "target") for slot in fields),
-            *(("table", slot) for slot in self._tables),
-            *(("scalar", slot) for slot in range(1 + max(scalars, default=-1))),
-        ]
-        words = [*code.words, ("seed", 0)]  # one more, so that picking them gives a tuple
-        codes = (
-            "Q" if name == "seed" else "d" if name == "scalar" and scalars[slot] == F64 else "q"
-            for name, slot in words
-        )
-        memory = np.zeros(len(words), np.int64)
-        self.address = memory.ctypes.data
-        self._pick = operator.itemgetter(*map(offered.index, words))
-        self._pack = functools.partial(struct.Struct("".join(codes)).pack_into, memory.data, 0)
-
-    def fill(self, sweep: Sweep, inputs: Inputs, spared: Collection[int]) -> None:
-        storages, _, scalars, tables = inputs
-        sources = [storage.buffer.address for storage in storages]
-        targets = sources.copy()
-        for slot in spared:
-            targets[slot] = storages[slot].spare.address  # type: ignore[union-attr]
-        pointers = [tables[slot].ctypes.data for slot in self._tables] if self._tables else ()
-        offered = sweep.seed, sweep.epoch, *self._fixed, *sources, *targets, *pointers, *scalars
-        self._pack(*self._pick(offered))
+            )

@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from canopy.backends.cpu import staging, tables
+from canopy.backends.cpu.frame import Signature
 from canopy.backends.cpu.prefetching import BYTES_AHEAD, Prefetcher, leading, prefetch
 from canopy.backends.cpu.staging import FieldLayout
 from canopy.backends.interface import kinds_of_totals
@@ -19,13 +20,11 @@ from canopy.ir.program import Shift, Total
 from canopy.lattice.layout import lanes_for
 from canopy.lattice.memory import CACHE_LINE
 
-Argument = tuple[str, int]  # a name, and a slot for those that have one
-
 
 class Loops(Surroundings):
     """`code` is `kernel(frame, first_chunk, end_chunk)`, for vectors of `lanes` sites.
 
-    The *frame* is an array of 8-byte arguments, whose names are in `words`.
+    `signature` says what the frame holds.
     """
 
     def __init__(
@@ -39,7 +38,7 @@ class Loops(Surroundings):
         self.lanes = min([widest, *(self._fields[slot].lanes for slot in used)])
         header = "void @kernel(ptr noalias %frame, i64 %first, i64 %end)"
         self.code = code = Function(Module(self.lanes), "kernel", header)
-        self.words: list[Argument] = []
+        self.signature = Signature(analysis)
         self._sources: dict[tuple[int, int | None], str] = {}
         self._body = Body(code, program if jitter else fusing.fused(program), self, jitter)
         self._body.emit_invariants()
@@ -61,9 +60,7 @@ class Loops(Surroundings):
         code.finish()
 
     def word(self, name: str, kind: str, slot: int = 0) -> str:
-        if (name, slot) not in self.words:
-            self.words.append((name, slot))
-        position = self.words.index((name, slot))
+        position = self.signature.position(name, slot)
         return self.code.load(kind, self.code.offset("%frame", position, "i64"))
 
     def load(self, op: Load) -> str:

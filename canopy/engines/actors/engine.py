@@ -37,7 +37,7 @@ class _Played(Executable):
     stores: list[Callable[[], None]]
     seconds_spent: float
 
-    def run(self, sweep: Sweep, inputs: Inputs) -> tuple[Any, bool]:
+    def run(self, inputs: Inputs, seed: int, epoch: int) -> tuple[Any, bool]:
         return self.value, self.drew
 
     def commit(self, inputs: Inputs) -> None:

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections import defaultdict
 from typing import Any, NamedTuple
 
 import attrs
@@ -86,12 +85,12 @@ class Fabric:
         blocks: list[Any] = [*reads, *writes]
         rows = [(node, x.owner, x.view.nbytes, type(x) is RemoteWrite) for x in blocks]
         self._rounds[node].append((work, rows))
-        transfers = defaultdict(list)
-        if blocks:
-            numbers = self.policy.transfers(_accesses(np.zeros(len(rows), np.int64), rows))
-            for number, block in zip(numbers.tolist(), blocks, strict=True):
-                transfers[number].append(block)
-        sent = [transfers[number] for number in range(len(transfers))]
+        sent = [[block] for block in blocks]
+        if len(blocks) > 1:
+            numbers = self.policy.transfers(_accesses(np.zeros(len(rows), np.int64), rows)).tolist()
+            sent = [[] for _ in range(1 + max(numbers))]
+            for number, block in zip(numbers, blocks, strict=True):
+                sent[number].append(block)
         gathers = [x for x in sent if type(x[0]) is RemoteRead]
         await self._deliver(gathers, sent[len(gathers) :])
 

@@ -82,9 +82,10 @@ class Stage:
         (launch, halo), domain = ready, sweep.sites.domain
         out = Storage(domain, np.zeros(len(self.refs), INDEX))
         out.buffer.fill(0xFF)
+        with_out = inputs._replace(storages=(*inputs.storages, out))
         with uninterrupted():
             arrival = None if halo is None else halo.start(inputs.storages)
-            launch.run(sweep, inputs._replace(storages=(*inputs.storages, out)), (), arrival)
+            launch.run(with_out, sweep.seed, sweep.epoch, (), arrival)
         return np.stack(
             [View(out, np.array(n)).copy_out(domain.held) for n in range(out.components)]
         )

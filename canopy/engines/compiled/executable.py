@@ -9,7 +9,7 @@ from canopy.engines.compiled import dry_run, outbox
 from canopy.engines.compiled.planner import Plan
 from canopy.engines.compiled.scatter import Scatter
 from canopy.engines.compiled.spares import Spares
-from canopy.engines.compiled.totals import over_all_ranks, value_of
+from canopy.engines.compiled.totals import over_all_ranks, reader
 from canopy.engines.compiled.transport import Transport
 from canopy.engines.interface import Declined, Executable
 from canopy.lattice.box import Ints
@@ -37,6 +37,8 @@ class CompiledSweep(Executable):
         analysis, sites, wheres = kernel.analysis, sweep.sites, plan.addresses.wheres(inputs)
         self._program = program = analysis.program
         self.schedule, self._spares = plan.schedule, spares
+        self._domain, self._is_empty = sites.domain, not sites.size
+        self._value_of, self._drew = reader(program, sweep.reduce), program.drew
         self.halo = transport.halo(analysis, sites, wheres, inputs.storages, plan.manifest)
         self.ghosts = NO_GHOSTS if self.halo is None else self.halo.ghosts
         self.launch = kernel.launch(sites, wheres, self.ghosts)
@@ -63,27 +65,25 @@ class CompiledSweep(Executable):
     def with_outboxes(self, inputs: Inputs) -> Inputs:
         return inputs._replace(storages=inputs.storages + self._outboxes)
 
-    def run(self, sweep: Sweep, inputs: Inputs) -> tuple[Any, bool]:
-        program, storages = self._program, inputs.storages
-        if self.halo is not None:  # now, so that the spares get the same size
-            self.halo.reserve(storages)
+    def run(self, inputs: Inputs, seed: int, epoch: int) -> tuple[Any, bool]:
+        storages, halo = inputs.storages, self.halo
+        if halo is not None:  # now, so that the spares get the same size
+            halo.reserve(storages)
         for slot in self._spared:
             storage = storages[slot]
             if storage.spare is None or storage.spare.nbytes != storage.buffer.nbytes:
                 self._spares.provide(storage, [storages[x] for x in self._spared])
         inputs = self.with_outboxes(inputs) if self._outboxes else inputs
-        arrival = None if self.halo is None else self.halo.start(storages)
-        totals = self.launch.run(sweep, inputs, self._spared, arrival)
-        if not sweep.sites.size:
+        arrival = None if halo is None else halo.start(storages)
+        totals = self.launch.run(inputs, seed, epoch, self._spared, arrival)
+        if self._is_empty:
             return None, False
         if self._shares_totals:
             own = None if self.launch.is_empty else totals
-            totals = over_all_ranks(sweep.sites.domain.world, program, own)
+            totals = over_all_ranks(self._domain.world, self._program, own)
         if totals[-1] != NO_FAILURE:
-            raise self._failure(sweep, int(totals[-1]))
-        return value_of(program, totals, sweep.reduce), program.drew is not None and bool(
-            totals[program.drew]
-        )
+            raise self._failure(int(totals[-1]))
+        return self._value_of(totals), self._drew is not None and bool(totals[self._drew])
 
     def commit(self, inputs: Inputs) -> None:
         storages = inputs.storages
@@ -99,14 +99,14 @@ class CompiledSweep(Executable):
         if self._scatter is not None:
             self._scatter.deliver(storages + self._outboxes)
 
-    def _failure(self, sweep: Sweep, index: int) -> Declined:
+    def _failure(self, index: int) -> Declined:
         reason = (
-            f"at site {sweep.sites.domain.geometry.coords_of(index)} it catches an error, "
+            f"at site {self._domain.geometry.coords_of(index)} it catches an error, "
             "outgrows 64-bit ints, or meets a nearly singular matrix."
         )
 
-        def recheck() -> None:
-            with sweep.sites.domain.world.together("a failed sweep"):
+        def recheck(sweep: Sweep) -> None:
+            with self._domain.world.together("a failed sweep"):
                 dry_run.raise_own_error(sweep, [index], self.ghosts)  # as a rule, it does
 
         return Declined(reason, recheck)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from canopy.backends.interface import NO_FAILURE, Backend, Kernel, Launch
 from canopy.engines.compiled.dry_run import DryRun, OutOfReach
 from canopy.engines.compiled.outbox import Send
-from canopy.engines.compiled.totals import value_of
+from canopy.engines.compiled.totals import reader
 from canopy.lattice.ghosts import Ghosts
 from canopy.task import results
 from canopy.task.sweep import Sweep
@@ -84,7 +84,7 @@ class SpotCheck:
             if (target := int(self.wheres[send.address].indices[held])) >= 0:
                 place = id(self.inputs.storages[send.slot]), target, send.add, *send.components
                 sent.append((place, values[send.outbox][send.boxed]))
-        value = value_of(kernel.analysis.program, totals, self.sweep.reduce)
+        value = reader(kernel.analysis.program, self.sweep.reduce)(totals)
         return _flattened((value, *(values[n] for n in self._written), *_by_field(sent)))
 
     def _real(self, real: DryRun) -> Parts:

@@ -24,7 +24,7 @@ class _Prediction(Executable):
     value: Any
     drew: bool | None
 
-    def run(self, sweep: Sweep, inputs: Inputs) -> tuple[Any, bool | None]:
+    def run(self, inputs: Inputs, seed: int, epoch: int) -> tuple[Any, bool | None]:
         return self.value, self.drew
 
     def commit(self, inputs: Inputs) -> None:

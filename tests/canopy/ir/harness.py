@@ -3,7 +3,7 @@
 import numpy as np
 
 from canopy.engines.compiled import outbox
-from canopy.engines.compiled.totals import value_of
+from canopy.engines.compiled.totals import reader
 from canopy.ir.fusing import fused
 from canopy.ir.interpreter import State, interpret
 from canopy.ir.verifier import verify
@@ -37,5 +37,5 @@ def interpreted(job, task, *args, over=None, reduce="sum", **kwargs):
     effects = interpret(program, state)
     if effects.failed.size:
         return None
-    value = value_of(program, effects.totals, reduce) if sites.size else None
+    value = reader(program, reduce)(effects.totals) if sites.size else None
     return value, dict(zip(storages, effects.fields, strict=True))

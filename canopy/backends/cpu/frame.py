@@ -1,0 +1,61 @@
+"""A kernel's arguments, as an array of 8-byte words."""
+
+import functools
+import operator
+import struct
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from canopy.ir.analysis import Analysis
+from canopy.ir.operations import F64, Lookup, Parameter
+from canopy.tracing.guards import Inputs
+
+_address = operator.attrgetter("buffer.address")
+
+
+class Signature:
+    """Which word is which: first those that change with each sweep, and then a launch's arrays."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        fields = range(len(analysis.program.fields))
+        types = {op.slot: op.dtype for op in analysis.ops if type(op) is Parameter}
+        self.tables = sorted({op.slot for op in analysis.ops if type(op) is Lookup})
+        self.scalars = 1 + max(types, default=-1)
+        self.words = [
+            *((name, 0) for name in ("seed", "epoch")),
+            *((name, slot) for name in ("source", "target") for slot in fields),
+            *(("table", slot) for slot in self.tables),
+            *(("scalar", slot) for slot in range(self.scalars)),
+        ]
+        codes = ("d" if types.get(slot, F64) == F64 else "q" for slot in range(self.scalars))
+        self.changing = struct.Struct(
+            "Q" + "q" * (len(self.words) - self.scalars - 1) + "".join(codes)
+        )
+
+    def position(self, name: str, slot: int = 0) -> int:
+        """An array gets its word when the code first asks for it."""
+        if (name, slot) not in self.words:
+            self.words.append((name, slot))
+        return self.words.index((name, slot))
+
+
+class Frame:
+    """The arguments of one launch, at `address`. It keeps the `arrays` among them alive."""
+
+    def __init__(self, signature: Signature, arrays: dict[str, NDArray[Any]]) -> None:
+        self._arrays, self._tables, self._scalars = arrays, signature.tables, signature.scalars
+        words = np.array([arrays[x].ctypes.data if x in arrays else 0 for x, _ in signature.words])
+        self.address = words.ctypes.data
+        self._pack = functools.partial(signature.changing.pack_into, words.data, 0)
+
+    def fill(self, inputs: Inputs, seed: int, epoch: int, spared: Collection[int]) -> None:
+        storages, _, scalars, tables = inputs
+        words = [*map(_address, storages)] * 2  # the sources, and the targets
+        for slot in spared:
+            words[len(storages) + slot] = storages[slot].spare.address  # type: ignore[union-attr]
+        for slot in self._tables:
+            words.append(tables[slot].ctypes.data)
+        self._pack(seed, epoch, *words, *scalars[: self._scalars])
