@@ -93,9 +93,8 @@ class View:
         return array
 
     def check_assignable(self, source: values.WholeGrid) -> None:
-        """Raise what `copy_in` would at the first site."""
-        start = self.domain.held.start
-        list(self._pieces(source, Box(start, tuple(x + 1 for x in start))))
+        """Raise what `copy_in` would at the grid's first site, whoever holds it."""
+        list(self._pieces(source, Box((0,) * self.domain.ndim, (1,) * self.domain.ndim)))
 
     def assign(self, source: values.WholeGrid) -> None:
         """Fill the held sites of all ranks, or else change nothing. It is collective."""

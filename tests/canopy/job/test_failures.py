@@ -148,7 +148,7 @@ def test_ctrl_c_during_the_writes_arrives_after_all_of_them(job, engine, ctrl_c,
     assert job.random_epoch == job.report().sweeps == 2
 
 
-@pytest.mark.parametrize(("is_repeat", "fewest_calls"), [(True, 15), (False, 20)])
+@pytest.mark.parametrize(("is_repeat", "fewest_calls"), [(True, 10), (False, 20)])
 def test_ctrl_c_on_entering_any_function_leaves_a_whole_sweep_or_none(
     ctrl_c, is_repeat, fewest_calls
 ):

@@ -128,6 +128,13 @@ def empty_ranks(job):
     return totals, u.to_numpy(), v.to_numpy(), w.to_numpy()
 
 
+def assigning_with_empty_ranks(job):
+    fields = [job.grid(shape).field() for shape in ((1, 1), (2, 2), 3)]
+    for field in fields:
+        field.assign(noise(field.grid.shape))
+    return [field.to_numpy() for field in fields]
+
+
 async def touchy(site, u):
     value = await site.read(u, (1,))
     if value == 7:
@@ -182,6 +189,7 @@ SCENARIOS = [
     remote_changes,
     branches,
     empty_ranks,
+    assigning_with_empty_ranks,
     failures,
     moved_blocks,
 ]
