@@ -8,7 +8,7 @@ to Canopy's folders, they are aliases of the same modules.
 import importlib
 import importlib.util
 import sys
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -39,17 +39,16 @@ def _take_out(package: str) -> dict[str, ModuleType]:
     return {x: sys.modules.pop(x) for x in list(sys.modules) if x.partition(".")[0] == package}
 
 
-class _Aliases:
-    """Finds and loads `machine.spec` as the very module `_canopy.machine.spec`, and so on."""
+class _Alias(SourceFileLoader):
+    """Loads `machine.spec` as the very module `_canopy.machine.spec`, and so on."""
 
-    def find_spec(self, name: str, path: Any, target: object = None) -> ModuleSpec | None:
+    @classmethod
+    def find_spec(cls, name: str, path: Any, target: object = None) -> ModuleSpec | None:
         package = name.partition(".")[0]
         if package in PACKAGES and any(Path(x).is_relative_to(ROOT / package) for x in path or ()):
             real = importlib.util.find_spec(f"{__name__}.{name}")
-            return real and ModuleSpec(name, self, origin=real.origin)  # type: ignore[arg-type]
-        return None
-
-    def create_module(self, spec: ModuleSpec) -> None:
+            if real is not None and real.origin is not None:
+                return importlib.util.spec_from_loader(name, cls(name, real.origin))
         return None
 
     def exec_module(self, module: ModuleType) -> None:
@@ -58,4 +57,4 @@ class _Aliases:
 
 
 __path__.append(str(ROOT))
-sys.meta_path.insert(0, _Aliases())
+sys.meta_path.insert(0, _Alias)

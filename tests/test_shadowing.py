@@ -74,6 +74,13 @@ def test_the_short_names_lead_to_the_very_same_modules():
     assert canopy.study.loading.modules.load("program", "cg").links is programs.qcd.links
 
 
+@pytest.mark.parametrize(
+    "words", [("-m", "programs.jacobi"), ("-c", "import programs.multigrid as m; m.main")]
+)
+def test_the_short_names_work_as_a_first_import(words):
+    subprocess.run([sys.executable, *words], check=True)
+
+
 def imports_of(package, inside):
     """The packages that are imported by their absolute names, within these kinds of node."""
     for path in (launching.ROOT / package).rglob("*.py"):
