@@ -2,15 +2,11 @@
 
 import contextlib
 import contextvars
-from collections.abc import Callable, Iterator
-from typing import NoReturn
+from collections.abc import Iterator
 
 from canopy.base.hardware import CanopyError
 
 __all__ = ["CanopyError", "ConvergenceError", "PredictionError"]
-
-_BINARY = "add sub mul truediv floordiv mod divmod pow matmul and or xor lshift rshift"
-_OTHERS = "lt le gt ge neg pos abs invert int float complex index round"
 
 
 class ConvergenceError(CanopyError):
@@ -43,16 +39,3 @@ def no_swallowed_refusals() -> Iterator[None]:
         _refusals.reset(token)
     if raised:
         raise raised[0]
-
-
-def refuse_operators(kind: type, error: Callable[[], Exception]) -> None:
-    """Make arithmetic on an instance of `kind`, or its conversion to a number, raise `error()`.
-
-    Python's own TypeError would tell which operand was at fault only in its text.
-    """
-
-    def refuse(*args: object) -> NoReturn:
-        raise error()
-
-    for name in [*_BINARY.split(), *(f"r{x}" for x in _BINARY.split()), *_OTHERS.split()]:
-        setattr(kind, f"__{name}__", refuse)

@@ -11,7 +11,7 @@ from typing import Any, NoReturn, Self, cast
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from canopy.base.errors import CanopyError, PredictionError, refuse_operators
+from canopy.base.errors import CanopyError, PredictionError
 from canopy.base.unknown import Unknown
 from canopy.lattice import declarations, memory, values
 from canopy.lattice.box import Box
@@ -268,12 +268,6 @@ class Field:
     def __repr__(self) -> str:
         return f"<Field of {self.dtype}, shape {self.shape}, on {self._grid!r}>"
 
-
-class FieldAsNumber(TypeError):
-    """A field stood where a number should."""
-
-
-refuse_operators(Field, lambda: FieldAsNumber("a Field is not a number"))
 
 domain_of: Callable[[Grid], Domain] = operator.attrgetter("_domain")
 sites_of: Callable[[Grid | SiteSet], Sites] = operator.attrgetter("_sites")

@@ -1,23 +1,21 @@
 """Turn an exception from a task into the one that its caller should see."""
 
 import contextlib
-import dis
+import functools
 import gc
 import inspect
-import itertools
 import re
-import traceback
 import warnings
-from collections import ChainMap
-from collections.abc import Iterator
-from types import CoroutineType, FrameType
+from collections.abc import Callable, Iterator
+from types import CoroutineType, FunctionType, MethodType
 from typing import Any
 
 from canopy.base.errors import CanopyError
-from canopy.lattice.handles import Field, FieldAsNumber
+from canopy.lattice.handles import Field
 from canopy.task.executor import FORGOT_AWAIT, Read
+from canopy.task.operands import PENDING, failed_instruction, operands
 
-_NEVER_AWAITED = "coroutine .* was never awaited"
+_NEVER_AWAITED = "coroutine .* was never awaited"  # Python has no category for this warning
 
 
 def explain(error: BaseException, task_name: str, coords: tuple[int, ...]) -> BaseException:
@@ -58,17 +56,9 @@ def no_dropped_coroutines() -> Iterator[None]:
 
 
 def _misuse(error: BaseException) -> CanopyError | None:
-    """What an error of Python's own means in a task, told from the objects that it involved."""
-    frames = list(traceback.walk_tb(error.__traceback__))
-    culprit = error.obj if isinstance(error, AttributeError) else None
-    if isinstance(error, FieldAsNumber) or isinstance(culprit, Field):
-        return CanopyError(
-            f"A field was used as a value ({error}).\n"
-            "  wrong:  2 * field\n"
-            "  right:  2 * await site.read(field)"
-        )
-    instruction = failed_instruction(error)
-    if not isinstance(error, TypeError | AttributeError) or instruction in (None, "RAISE_VARARGS"):
+    """What an error of Python's own means in a task, told from the types of what it was about."""
+    instruction = failed_instruction(error) or "RAISE_VARARGS"
+    if not isinstance(error, TypeError | AttributeError) or instruction == "RAISE_VARARGS":
         return None
     if instruction == "GET_AWAITABLE":
         return CanopyError(
@@ -77,47 +67,41 @@ def _misuse(error: BaseException) -> CanopyError | None:
             "  right:  site.write(field, value)\n"
             "The same goes for site.add, random, normal, retry and work."
         )
-    if isinstance(culprit, Read | CoroutineType) or any(itertools.starmap(_lacks_an_await, frames)):
+    used = [error.obj] if isinstance(error, AttributeError) else operands(error, _gives_awaitable)
+    if "CALL" in instruction and used and _is_python_function(used[0]):
+        return None  # its arguments did not fit its parameters
+    if any(_holds(value, _is_unawaited) for value in used):
         return CanopyError(FORGOT_AWAIT)
+    if any(_holds(value, lambda x: isinstance(x, Field)) for value in used):
+        return CanopyError(
+            f"A field was used as a value ({error}).\n"
+            "  wrong:  2 * field\n"
+            "  right:  2 * await site.read(field)"
+        )
     return None
 
 
-def failed_instruction(error: BaseException) -> str | None:
-    """The name of the bytecode that raised `error`; "RAISE_VARARGS" is a `raise` statement."""
-    last = error.__traceback__
-    while last is not None and last.tb_next is not None:
-        last = last.tb_next
-    return None if last is None else dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]]
+def _gives_awaitable(function: Any) -> bool:
+    is_read = inspect.isfunction(function) and function.__annotations__.get("return") is Read
+    return is_read or (_is_python_function(function) and inspect.iscoroutinefunction(function))
+
+
+def _is_python_function(value: Any) -> bool:
+    is_class = isinstance(value, type) and inspect.isfunction(
+        inspect.getattr_static(value, "__init__")
+    )
+    return is_class or isinstance(value, FunctionType | MethodType | functools.partial)
 
 
 def _is_unawaited(value: Any) -> bool:
-    if type(value) in (tuple, list):
-        return any(_is_unawaited(x) for x in value if type(x) not in (tuple, list))
-    return type(value) is CoroutineType and inspect.getcoroutinestate(value) == inspect.CORO_CREATED
+    if type(value) is CoroutineType:
+        return inspect.getcoroutinestate(value) == inspect.CORO_CREATED
+    return value is PENDING or isinstance(value, Read)
 
 
-def _lacks_an_await(frame: FrameType, line: int) -> bool:
-    """Whether a line has called an async function with no await, or names what such a call gave.
-
-    The operands of a failed instruction are gone, so they are looked up again by their names.
-    """
-    variables, codes = ChainMap(frame.f_locals, frame.f_globals), [frame.f_code]
-    for code in codes:
-        codes += filter(inspect.iscode, code.co_consts)  # a comprehension has its own
-        named: dict[Any, Any] = {}  # by the column at which an expression starts
-        for step, after in itertools.pairwise(dis.get_instructions(code)):
-            has_run = code is not frame.f_code or after.offset <= frame.f_lasti
-            if not has_run or step.positions is None or step.positions.lineno != line:
-                continue
-            column = step.positions.col_offset
-            if step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-                named[column] = inspect.getattr_static(named.get(column), step.argval, None)
-            elif "LOAD_" in step.opname and step.opname != "LOAD_CONST":
-                names = step.argval if isinstance(step.argval, tuple) else [step.argval]
-                if any(_is_unawaited(variables.get(name)) for name in names):
-                    return True
-                named[column] = variables.get(names[0])
-            is_bare_call = step.opname.startswith("CALL") and after.opname != "GET_AWAITABLE"
-            if is_bare_call and inspect.iscoroutinefunction(named.get(column)):
-                return True
-    return False
+def _holds(value: Any, is_it: Callable[[Any], bool], depth: int = 3) -> bool:
+    """Whether `value` is such a thing, or a container of nothing else."""
+    if type(value) in (tuple, list, dict) and value and depth:
+        items = value.values() if type(value) is dict else value
+        return all(_holds(item, is_it, depth - 1) for item in items)
+    return is_it(value)

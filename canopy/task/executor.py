@@ -8,7 +8,7 @@ from typing import Any, NoReturn, TypeVar
 import attrs
 import numpy as np
 
-from canopy.base.errors import CanopyError, refuse_operators
+from canopy.base.errors import CanopyError
 from canopy.lattice import values
 from canopy.lattice.domain import Domain
 from canopy.lattice.offset import Coords
@@ -100,7 +100,7 @@ class Executor(abc.ABC):
 
 
 class Read:
-    """A read that has yet to be awaited. Any use of it as a value says so."""
+    """A read that has yet to be awaited. Using it as a value is the classic slip."""
 
     __slots__ = ("_executor", "_pack", "_requests")
 
@@ -121,9 +121,6 @@ class Read:
     def _misused(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise CanopyError(FORGOT_AWAIT)
 
-    __array__ = __array_ufunc__ = __getitem__ = __setitem__ = __bool__ = __eq__ = _misused
-    __len__ = __format__ = _misused
+    # Every other misuse is an error of Python's own, which `diagnostics` explains.
+    __array__ = __array_ufunc__ = __getitem__ = __bool__ = __float__ = __eq__ = _misused
     __hash__ = object.__hash__
-
-
-refuse_operators(Read, lambda: CanopyError(FORGOT_AWAIT))

@@ -9,7 +9,7 @@ from canopy.base.errors import CanopyError
 from canopy.ir.builder import Builder
 from canopy.ir.graph import TRUE
 from canopy.ir.operations import BOOL
-from canopy.task.diagnostics import failed_instruction
+from canopy.task.operands import failed_instruction, last_entry
 from canopy.tracing.budget import CALL, Budget
 from canopy.tracing.guards import Guards
 from canopy.tracing.refusal import CannotMerge, Namespace, Signal, Untraceable
@@ -191,9 +191,7 @@ def _is_deliberate(error: Exception, path: Path) -> bool:
     """Whether the real task raises this too, and it is no mere artefact of tracing."""
     if isinstance(error, _ABOUT_VALUES) and path.formatted is None:
         return True
-    last = error.__traceback__
-    while last is not None and last.tb_next is not None:
-        last = last.tb_next
+    last = last_entry(error)
     if last is None or not isinstance(last.tb_frame.f_globals, Namespace):
         return isinstance(error, CanopyError)
     return failed_instruction(error) == "RAISE_VARARGS"

@@ -65,7 +65,7 @@ def structure(tables: Table, source: str) -> tuple[Spec, tuple[Parameter, ...]]:
 
 def _quote(text: str, error: ValueError) -> str:
     """The line that `error` names, escaped so that invisible characters show."""
-    found = re.search(r"at line (\d+)", str(error))
+    found = re.search(r"at line (\d+)", str(error))  # it has no `lineno` before Python 3.14
     lines = text.split("\n")
     return f"\nThe line is {lines[int(found[1]) - 1][:200]!r}" if found else ""
 

@@ -6,12 +6,20 @@ import warnings
 
 import numpy as np
 import pytest
+import trio
 
 import canopy
 from canopy import CanopyError
 from tests.canopy.common import copy, numbered, value
 
 pytestmark = pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_coroutines_left_for_later_tests():
+    yield
+    with warnings.catch_warnings(action="ignore"):
+        gc.collect()
 
 
 @pytest.fixture(params=["actors", "compiled", "auto"])
@@ -251,3 +259,67 @@ def test_absurd_sizes_are_refused_at_once(job):
         with pytest.raises(CanopyError, match="memory"):
             make()
     assert "sites" in refusal(job, count, over=vast)
+
+
+HELPERS = """
+import math
+async def fine(site, u):
+    return await site.read(u[0])
+async def buggy(site, u):
+    return None * await site.read(u[0])
+async def twice(pending):
+    return 2 * await pending
+def one_argument(x): ...
+async def task(site, u):
+    {}
+"""
+
+
+def raised(job, line, in_trio=False):
+    scope = {}
+    exec(HELPERS.format(line), scope)
+    sweep = scope["task"], job.grid(4).field(2)
+    with pytest.raises((CanopyError, TypeError, AttributeError)) as caught:
+        trio.run(job.sweep_async, *sweep) if in_trio else job.sweep(*sweep)
+    return caught.value
+
+
+@pytest.mark.parametrize("in_trio", [False, True])
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("math.sqrt(\n        fine(site, u)\n    )", "not awaited"),
+        ("x = {'a': fine(site, u)}; x['a'] * 2", "not awaited"),
+        ("a, b = fine(site, u)", "not awaited"),
+        ("sum(fine(site, u) for _ in range(2))", "not awaited"),
+        ("await site.read(u) + 1; 2 * fine(site, u)", "not awaited"),
+        ("math.trunc(site.read(u))", "not awaited"),
+        ("u(site.coords)", "A field was used"),
+        ("len(u)", "A field was used"),
+        ("f'{u:.2f}'", "A field was used"),
+        ("u[0] + 1", "A field was used"),
+        ("u.real", "A field was used"),
+    ],
+)
+def test_a_slip_is_told_from_its_operands(job, line, message, in_trio):
+    assert message in str(raised(job, line, in_trio))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "sum([await x for x in (buggy(site, u), buggy(site, u))])",
+        "await (buggy(site, u) if site.grid.ndim else fine(site, u))",
+        "await twice(buggy(site, u))",
+        "await twice(fine(site, u)) + None",
+        "await site.read(u[0]) + None",
+        "await fine(site, u, 3)",
+        "site.write(u)",
+        "one_argument(u, 2)",
+        "one_argument(u) + 1",
+        "u.shape + 1",
+        "(await site.read(u)).nothing",
+    ],
+)
+def test_a_bug_beside_a_read_or_a_field_stays_the_task_s_own(job, line):
+    assert not isinstance(raised(job, line), CanopyError)
