@@ -14,7 +14,7 @@ from canopy.base.errors import CanopyError
 from canopy.base.hardware import Algorithm, Blocks, Plan, Planner
 from canopy.base.interrupts import uninterrupted
 from canopy.job.job import Job, runner_of
-from canopy.lattice import blocks
+from canopy.lattice import shares
 from canopy.lattice.box import whole_number
 from canopy.lattice.handles import Field, domain_of, view_of
 from canopy.lattice.partition import Partition
@@ -56,7 +56,7 @@ def broadcast(
     if whole_number(root, "root", least=0) >= nodes:
         raise CanopyError(f"root must be a rank from 0 to {nodes - 1}, not {root}.")
     call.finish(
-        lambda: blocks.of_node(view_of(source), int(root)), Planner.broadcast, int(root), size
+        lambda: shares.of_node(view_of(source), int(root)), Planner.broadcast, int(root), size
     )
 
 
@@ -67,7 +67,7 @@ def all_gather(job: Job, source: Field, target: Field, *, algorithm: Algorithm =
     call.require_fit(target, (nodes, *source.shape), source.dtype)
 
     def stacked() -> NDArray[Any]:
-        return np.stack(list(blocks.of_each_node(view_of(source))), axis=source.grid.ndim)
+        return np.stack(list(shares.of_each_node(view_of(source))), axis=source.grid.ndim)
 
     call.finish(stacked, Planner.all_gather, size)
 
@@ -91,7 +91,7 @@ def all_reduce(
     call.require_fit(target, source.shape, dtype)
 
     def total() -> NDArray[Any]:
-        widened = (block.astype(dtype) for block in blocks.of_each_node(view_of(source)))
+        widened = (block.astype(dtype) for block in shares.of_each_node(view_of(source)))
         return functools.reduce(results.UFUNCS[reduce], widened)
 
     flops = size // view_of(source).storage.part_dtype.itemsize
@@ -201,7 +201,7 @@ class _Call:
             result = None if values is None or job.predict else values()
         with uninterrupted():
             if result is not None:
-                blocks.fill(view_of(self._fields[-1]), result)
+                shares.fill(view_of(self._fields[-1]), result)
             label = f"{self.name} ({plan.algorithm})"
             runner_of(job).ledger.charge_collective(
                 label, bills, time.perf_counter() - self._began, ready - self._began
@@ -217,7 +217,7 @@ def _redistribute(call: _Call, source: Field, target: Field) -> None:
     call.require_fit(target, source.shape, source.dtype)
     owners = domain_of(source.grid).partition, domain_of(target.grid).partition
     call.finish(
-        lambda: blocks.held_on(domain_of(target.grid), view_of(source)),
+        lambda: shares.held_on(domain_of(target.grid), view_of(source)),
         _exchange,
         *owners,
         view_of(source).nbytes,

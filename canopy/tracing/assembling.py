@@ -25,7 +25,7 @@ from canopy.task import results
 from canopy.task.demands import Cost, Pattern
 from canopy.tracing.cost import flops_of, mixes
 from canopy.tracing.executor import Change, Effects
-from canopy.tracing.refusal import Untraceable
+from canopy.tracing.signals import Untraceable
 from canopy.tracing.trace import Trace
 from canopy.tracing.tracer import Path, Tracer
 from canopy.tracing.values.lifting import cast, leaves, lift

@@ -16,8 +16,8 @@ from canopy.tracing.capture.mirror import Mirror
 from canopy.tracing.control.branching import Branches
 from canopy.tracing.executor import Effects, TracingExecutor
 from canopy.tracing.guards import Binder
-from canopy.tracing.refusal import CannotMerge, Namespace, Signal, Untraceable, describe, place
 from canopy.tracing.rules import dispatch
+from canopy.tracing.signals import CannotMerge, Namespace, Signal, Untraceable, describe, place
 from canopy.tracing.trace import Refusal, Trace
 from canopy.tracing.tracer import PRECISIONS, Tracer
 from canopy.tracing.values.source import Source

@@ -1,6 +1,6 @@
 """How much tracing a task is worth. It is counted and not timed, so that every run ends alike."""
 
-from canopy.tracing.refusal import Untraceable
+from canopy.tracing.signals import Untraceable
 
 STEPS = 700_000  # each is about the time that it takes to add an operation to the graph
 CALL = 20  # the steps of one operator or NumPy call, apart from its operations

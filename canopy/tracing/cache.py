@@ -9,7 +9,7 @@ import attrs
 from canopy.task.sweep import Sweep, Task, body_of
 from canopy.tracing.attempts import trace
 from canopy.tracing.guards import Binder, Inputs
-from canopy.tracing.refusal import describe
+from canopy.tracing.signals import describe
 from canopy.tracing.trace import Binding, Refusal, Trace
 
 MAX_TASKS = 256

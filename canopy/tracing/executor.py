@@ -19,7 +19,7 @@ from canopy.task import random
 from canopy.task.demands import Access, Part, Step
 from canopy.task.executor import At, Destination, Executor, Request
 from canopy.tracing.control import retry
-from canopy.tracing.refusal import Untraceable
+from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import Tracer
 from canopy.tracing.values.lifting import cast, from_elements, lift, plain
 from canopy.tracing.values.stand_ins import TracedMap, TracedView

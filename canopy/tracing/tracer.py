@@ -12,7 +12,7 @@ from canopy.ir.operations import BOOL
 from canopy.task.operands import failed_instruction, last_entry
 from canopy.tracing.budget import CALL, Budget
 from canopy.tracing.guards import Guards
-from canopy.tracing.refusal import CannotMerge, Namespace, Signal, Untraceable
+from canopy.tracing.signals import CannotMerge, Namespace, Signal, Untraceable
 
 T = TypeVar("T")
 

@@ -19,7 +19,7 @@ from canopy.schedule.policy import Policy
 from canopy.task import results
 from canopy.task.demands import Cost
 from canopy.task.diagnostics import explain, no_dropped_coroutines
-from canopy.task.python_site import read_only_arguments
+from canopy.task.python_executor import read_only_arguments
 from canopy.task.sweep import Sweep
 from canopy.tracing.guards import Inputs
 from canopy.tracing.trace import Binding, Trace

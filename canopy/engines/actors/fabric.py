@@ -15,7 +15,7 @@ from canopy.lattice.domain import Scope
 from canopy.lattice.view import View
 from canopy.schedule.accesses import Accesses, Rounds
 from canopy.schedule.policy import Policy
-from canopy.task.python_site import Change
+from canopy.task.python_executor import Change
 
 _Row = tuple[int, int, int, bool]  # an access: its node, its owner, its bytes, whether it writes
 

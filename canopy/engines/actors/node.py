@@ -12,7 +12,7 @@ from canopy.engines.actors.shard import Shard
 from canopy.engines.actors.site import ActorSite, Places, Thread
 from canopy.lattice.box import Box
 from canopy.task.demands import Cost
-from canopy.task.python_site import Arguments, Change
+from canopy.task.python_executor import Arguments, Change
 from canopy.task.sweep import Sweep
 
 

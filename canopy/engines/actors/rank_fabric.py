@@ -13,7 +13,7 @@ from canopy.lattice.view import View
 from canopy.ranks.mpi import INTERRUPTED, MpiWorld
 from canopy.ranks.post import Post
 from canopy.schedule.policy import Policy
-from canopy.task.python_site import Change
+from canopy.task.python_executor import Change
 
 _Name = tuple[int, tuple[int, ...], bytes]  # a field's serial, and a view's shape and components
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from canopy.lattice.box import Box
 from canopy.lattice.storage import Storage
 from canopy.lattice.view import View
-from canopy.task.python_site import Change
+from canopy.task.python_executor import Change
 from canopy.task.sweep import Sweep
 from canopy.task.writes import Clash, last_writes
 

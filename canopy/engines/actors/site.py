@@ -13,7 +13,7 @@ from canopy.lattice.handles import Field, view_of
 from canopy.lattice.view import View
 from canopy.task.demands import Cost
 from canopy.task.executor import AWAITED_TWICE, Executor, Read, Request
-from canopy.task.python_site import Change, PythonExecutor
+from canopy.task.python_executor import Change, PythonExecutor
 from canopy.task.site import Site, Where
 from canopy.task.sweep import Sweep
 

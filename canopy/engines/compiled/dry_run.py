@@ -12,7 +12,7 @@ from canopy.lattice.ghosts import NO_GHOSTS, Ghosts
 from canopy.lattice.storage import Storage
 from canopy.task.diagnostics import explain
 from canopy.task.executor import Request
-from canopy.task.python_site import Change, PythonExecutor, read_only_arguments
+from canopy.task.python_executor import Change, PythonExecutor, read_only_arguments
 from canopy.task.site import Site
 from canopy.task.sweep import Sweep
 

@@ -19,7 +19,7 @@ from canopy.lattice.handles import Field, Grid, Map, SiteSet
 from canopy.task.site import Site
 from canopy.tracing.capture.purity import is_library_code
 from canopy.tracing.control import merging
-from canopy.tracing.refusal import Untraceable
+from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import TYPES, Tracer
 from canopy.tracing.values.lifting import leaves
 from canopy.tracing.values.proxies import ClassProxy, Instance, Proxy, Super

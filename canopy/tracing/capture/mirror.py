@@ -18,8 +18,8 @@ from canopy.tracing.capture.library import Library
 from canopy.tracing.capture.purity import ATOMS, NUMBERS, is_literal
 from canopy.tracing.control import rewriting
 from canopy.tracing.control.branching import Branches
-from canopy.tracing.refusal import Namespace, Untraceable
 from canopy.tracing.rules.indexing import SHORT_AXIS
+from canopy.tracing.signals import Namespace, Untraceable
 from canopy.tracing.tracer import BOOLS, Tracer
 from canopy.tracing.values.lifting import lift
 from canopy.tracing.values.proxies import ClassProxy, Instance, Proxy, RecordMember

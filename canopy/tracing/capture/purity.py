@@ -17,7 +17,7 @@ import numpy as np
 
 from _canopy import ROOT
 from canopy.lattice.offset import Coords, Offset
-from canopy.tracing.refusal import place
+from canopy.tracing.signals import place
 
 NUMBERS = (int, float, complex)
 ATOMS = (type(None), bool, np.bool_, str, bytes, range, Offset, Coords)

@@ -8,7 +8,7 @@ from canopy.tracing.capture import purity
 from canopy.tracing.capture.library import Library
 from canopy.tracing.control.branching import Branches
 from canopy.tracing.control.templates import RUNTIME
-from canopy.tracing.refusal import Namespace, Untraceable
+from canopy.tracing.signals import Namespace, Untraceable
 from canopy.tracing.values.lifting import leaves, plain
 from canopy.tracing.values.source import Follower, Source
 from canopy.tracing.values.stand_ins import Refused, refuse

@@ -11,7 +11,7 @@ from canopy.tracing.control import lookups
 from canopy.tracing.control.merging import ABSENT, merged
 from canopy.tracing.control.snapshot import Snapshot
 from canopy.tracing.control.templates import UNMERGED
-from canopy.tracing.refusal import CannotMerge
+from canopy.tracing.signals import CannotMerge
 from canopy.tracing.tracer import Arm, Tracer
 from canopy.tracing.values.lifting import cast
 from canopy.tracing.values.stand_ins import Refused

@@ -8,7 +8,7 @@ from canopy.ir.graph import FALSE
 from canopy.ir.operations import BOOL, I64, Counter, DType, Outcome, Retry
 from canopy.tracing.control import merging
 from canopy.tracing.control.snapshot import Snapshot
-from canopy.tracing.refusal import Untraceable
+from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import Path, Tracer
 from canopy.tracing.values.lifting import from_elements, lift
 

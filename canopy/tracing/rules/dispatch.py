@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from canopy.lattice import values
-from canopy.tracing.refusal import Untraceable
 from canopy.tracing.rules import (
     composites,
     contractions,
@@ -24,6 +23,7 @@ from canopy.tracing.rules import (
     reductions,
     shaping,
 )
+from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import Tracer
 from canopy.tracing.values.lifting import MAX_ARRAY, cast, convert, leaves, lift, map_leaves, plain
 from canopy.tracing.values.symbolic import OPERATORS, Symbolic, conjugate

@@ -8,9 +8,9 @@ import numpy as np
 
 from canopy.ir import primitives
 from canopy.ir.operations import BOOL, F64, I64, U64, DType
-from canopy.tracing.refusal import Untraceable
 from canopy.tracing.rules.complex_ufuncs import COMPLEX
 from canopy.tracing.rules.real_ufuncs import REAL
+from canopy.tracing.signals import Untraceable
 from canopy.tracing.values.lifting import (
     cast,
     convert,

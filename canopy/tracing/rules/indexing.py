@@ -9,8 +9,8 @@ import numpy as np
 
 from canopy.ir.graph import TRUE
 from canopy.ir.operations import BOOL, I64
-from canopy.tracing.refusal import Untraceable
 from canopy.tracing.rules import elementwise
+from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import ALIASES, Tracer
 from canopy.tracing.values.lifting import (
     cast,

@@ -10,7 +10,7 @@ import numpy as np
 from canopy.ir import primitives
 from canopy.ir.builder import Builder
 from canopy.ir.operations import BOOL, DType
-from canopy.tracing.refusal import Untraceable
+from canopy.tracing.signals import Untraceable
 
 Pair = tuple[int, int]
 Rule = Callable[..., Any]  # (graph, the type of the arguments or of their parts, *arguments)

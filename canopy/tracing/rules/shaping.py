@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from canopy.tracing.refusal import Untraceable
 from canopy.tracing.rules import indexing
+from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import Tracer
 from canopy.tracing.values import symbolic
 from canopy.tracing.values.lifting import cast, convert, lift, plain

@@ -9,7 +9,7 @@ from canopy.ir.operations import BOOL, F64, I64, U64, DType, Lookup, Parameter, 
 from canopy.ir.primitives import int_range
 from canopy.lattice import values
 from canopy.lattice.offset import Coords, Offset
-from canopy.tracing.refusal import Untraceable
+from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import Tracer
 from canopy.tracing.values.symbolic import Symbolic
 from canopy.tracing.values.traced import Traced, part_of

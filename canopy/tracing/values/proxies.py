@@ -7,7 +7,7 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from canopy.tracing.refusal import Untraceable, user_frame
+from canopy.tracing.signals import Untraceable, user_frame
 from canopy.tracing.values.source import Follower, Source
 from canopy.tracing.values.stand_ins import OPERATOR_METHODS, SPECIAL_METHODS, changes_outside
 

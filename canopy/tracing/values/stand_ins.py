@@ -11,7 +11,7 @@ from canopy.lattice.handles import Field
 from canopy.lattice.sets import SiteMap
 from canopy.lattice.storage import Storage
 from canopy.lattice.view import View
-from canopy.tracing.refusal import Signal, Untraceable
+from canopy.tracing.signals import Signal, Untraceable
 from canopy.tracing.values.lifting import plain
 from canopy.tracing.values.symbolic import OPERATORS
 

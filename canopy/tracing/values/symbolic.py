@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from canopy.ir.operations import DType
-from canopy.tracing.refusal import Untraceable, place_of, user_frame
+from canopy.tracing.signals import Untraceable, place_of, user_frame
 from canopy.tracing.tracer import BOOLS, Tracer
 
 _PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float, "c": complex}

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from canopy.ir.builder import Builder
 from canopy.ir.operations import BOOL, I64, Const, DType
-from canopy.tracing.refusal import CannotMerge, Untraceable
+from canopy.tracing.signals import CannotMerge, Untraceable
 from canopy.tracing.tracer import Tracer
 from canopy.tracing.values.symbolic import Symbolic
 
