@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from numpy.typing import NDArray
 
 from canopy.ir.analysis import Analysis
+from canopy.ir.inputs import Inputs
 from canopy.ir.operations import I64
 from canopy.ir.primitives import identity
 from canopy.ir.program import Program, Total
@@ -17,7 +18,6 @@ from canopy.lattice.ghosts import Ghosts
 from canopy.lattice.sets import Sites, Where
 from canopy.lattice.storage import Storage
 from canopy.task.sweep import Sweep
-from canopy.tracing.guards import Inputs
 
 NO_FAILURE = int(identity(I64, "min"))
 

@@ -1,12 +1,14 @@
 """What a job needs of an engine."""
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import attrs
+
 from canopy.base.hardware import Schedule
+from canopy.ir.inputs import Inputs
 from canopy.task.sweep import Sweep
-from canopy.tracing.guards import Inputs
 from canopy.tracing.trace import Binding
 
 
@@ -43,8 +45,26 @@ class Executable(abc.ABC):
         """Make all the writes appear. It cannot fail."""
 
 
+@attrs.define(eq=False)
+class Finished(Executable):
+    """A sweep whose outcome was found while it was prepared. Only its `stores` are left to do."""
+
+    schedule: Schedule
+    value: Any
+    drew: bool | None
+    stores: Sequence[Callable[[], None]] = ()
+    seconds_spent: float = 0.0
+
+    def run(self, inputs: Inputs, seed: int, epoch: int) -> tuple[Any, bool | None]:
+        return self.value, self.drew
+
+    def commit(self, inputs: Inputs) -> None:
+        for store in self.stores:
+            store()
+
+
 class Engine(abc.ABC):
-    """One way to carry out a job's sweeps. All give the same schedule for the same sweep."""
+    """One way to carry out a job's sweeps. All give one schedule, unless rounds are merged."""
 
     @abc.abstractmethod
     def prepare(self, sweep: Sweep, binding: Binding) -> Executable:

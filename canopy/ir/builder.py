@@ -6,22 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from canopy.ir import operations as ir
 from canopy.ir import primitives
 from canopy.ir.graph import FALSE, TRUE, Graph
-from canopy.ir.operations import (
-    BOOL,
-    F64,
-    I64,
-    Apply,
-    Cast,
-    Const,
-    Coordinate,
-    Draw,
-    DType,
-    Operation,
-    Parameter,
-    Select,
-)
+from canopy.ir.operations import BOOL, F64, I64, DType
 
 
 class Builder(Graph):
@@ -33,12 +21,12 @@ class Builder(Graph):
     def __init__(
         self, graph: Graph | None = None, watch: Callable[[int], None] = lambda size: None
     ) -> None:
-        super().__init__(list(graph.ops) if graph else [Const(F64, 0), Const(BOOL, True)])
+        super().__init__(list(graph.ops) if graph else [ir.Const(F64, 0), ir.Const(BOOL, True)])
         self._refs = {self.ops[TRUE]: TRUE}
         self._bounds: dict[int, tuple[int, int]] = {0: (0, 0)}
         self._watch = watch
 
-    def emit(self, op: Operation) -> int:
+    def emit(self, op: ir.Operation) -> int:
         """Add an operation as it is given, unless the graph has it already."""
         self._watch(len(self.ops))
         ref = self._refs.get(op)
@@ -52,12 +40,12 @@ class Builder(Graph):
     def const(self, value: Any, dtype: DType) -> int:
         if dtype.kind != "f":
             number = bool(value) if dtype == BOOL else int(value)
-            return self.emit(Const(dtype, number)) if number else 0
+            return self.emit(ir.Const(dtype, number)) if number else 0
         with np.errstate(over="ignore"):
             real = float(dtype.type(value))
         if real == 0:
             return 0
-        ref = self.emit(Const(dtype, math.nan if math.isnan(real) else abs(real)))
+        ref = self.emit(ir.Const(dtype, math.nan if math.isnan(real) else abs(real)))
         return -ref if real < 0 else ref
 
     def bounds(self, ref: int, dtype: DType = I64) -> tuple[int, int]:
@@ -81,7 +69,7 @@ class Builder(Graph):
             sign = -1 if (args[0] < 0) != (args[1] < 0) else 1
         if op in ("mul", "div", "abs", "hypot", "cos"):
             args = tuple(map(abs, args))
-        return sign * self.emit(Apply(result, op, args, dtype))
+        return sign * self.emit(ir.Apply(result, op, args, dtype))
 
     def add(self, dtype: DType, a: int, b: int) -> int:
         if not a or not b:
@@ -116,7 +104,7 @@ class Builder(Graph):
             return yes
         if dtype == BOOL and {yes, no} == {TRUE, FALSE}:
             return condition if yes else self.negate(condition)
-        return self.emit(Select(dtype, (condition, yes, no)))
+        return self.emit(ir.Select(dtype, (condition, yes, no)))
 
     def cast(self, ref: int, source: DType, target: DType) -> int:
         if source == target or not ref:
@@ -128,8 +116,8 @@ class Builder(Graph):
         if target == BOOL:
             return self.apply("ne", source, ref, 0)
         if ref < 0 and target.kind == "f":
-            return -self.emit(Cast(target, (-ref,), source))
-        return self.emit(Cast(target, (ref,), source))
+            return -self.emit(ir.Cast(target, (-ref,), source))
+        return self.emit(ir.Cast(target, (ref,), source))
 
     def _arm(self, ref: int, condition: int, position: int) -> int:
         op = self.ops[abs(ref)]
@@ -164,19 +152,19 @@ class Builder(Graph):
             return None if verdict is None else int(verdict)
         return None
 
-    def _derive_bounds(self, op: Operation) -> tuple[int, int]:
+    def _derive_bounds(self, op: ir.Operation) -> tuple[int, int]:
         whole = primitives.int_range(op.dtype)
         exact: tuple[int, int] | None
         match op:
-            case Const():
+            case ir.Const():
                 exact = op.value, op.value
-            case Coordinate():
+            case ir.Coordinate():
                 exact = 0, op.extent - 1
-            case Parameter():
+            case ir.Parameter():
                 exact = op.bounds
-            case Cast() if op.source.kind == "f":
+            case ir.Cast() if op.source.kind == "f":
                 exact = self._bounds_of_scaled_draw(op.args[0])
-            case Cast():
+            case ir.Cast():
                 exact = self.bounds(op.args[0], op.source)
             case _:
                 exact = primitives.result_range(op.name, [self.bounds(abs(x)) for x in op.args])
@@ -187,6 +175,6 @@ class Builder(Graph):
         if ref < 0 or self.ops[ref].name != "mul":
             return None
         factors = {type(self.ops[arg]): self.value(arg) for arg in self.ops[ref].args}
-        if factors.keys() != {Draw, Const} or not factors[Const] < 1 << 20:
+        if factors.keys() != {ir.Draw, ir.Const} or not factors[ir.Const] < 1 << 20:
             return None
-        return 0, math.ceil(factors[Const]) - 1
+        return 0, math.ceil(factors[ir.Const]) - 1

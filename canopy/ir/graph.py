@@ -13,7 +13,10 @@ FALSE, TRUE = 0, 1
 
 
 class Graph:
-    """It may hold operations that nothing uses; `live` leaves those out."""
+    """A list of operations, in which a ref names a value.
+
+    It may hold operations that nothing uses; `live` leaves those out.
+    """
 
     def __init__(self, ops: list[Operation]) -> None:
         self.ops = ops

@@ -6,28 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from canopy.ir import operations as ir
 from canopy.ir import primitives
 from canopy.ir.analysis import PER_SITE, scopes, within
-from canopy.ir.operations import (
-    BOOL,
-    I64,
-    U64,
-    Apply,
-    Cast,
-    Const,
-    Coordinate,
-    Counter,
-    Draw,
-    DType,
-    Load,
-    Lookup,
-    MultiplyAdd,
-    Operation,
-    Outcome,
-    Parameter,
-    Retry,
-    Select,
-)
+from canopy.ir.operations import BOOL, I64, U64, DType
 from canopy.ir.program import Address, Computed, Program, Shift, Through
 from canopy.lattice.box import Ints
 from canopy.lattice.geometry import Geometry
@@ -118,42 +100,42 @@ class _Run:
                 op = self._graph.ops[ref]
                 self._values[ref] = np.asarray(self._compute(ref, op)).astype(op.dtype)
 
-    def _compute(self, ref: int, op: Operation) -> Any:
+    def _compute(self, ref: int, op: ir.Operation) -> Any:
         state, value = self._state, self.value
         match op:
-            case Const():
+            case ir.Const():
                 return op.dtype.type(op.value)
-            case Apply():
+            case ir.Apply():
                 return primitives.NUMPY[op.name](*(value(x, op.operands) for x in op.args))
-            case MultiplyAdd():
+            case ir.MultiplyAdd():
                 a, b, c = (value(x, op.dtype) for x in op.args)
                 return a * b + c
-            case Select():
+            case ir.Select():
                 return np.where(*map(value, op.args, (BOOL, op.dtype, op.dtype)))
-            case Cast():
+            case ir.Cast():
                 return value(op.args[0], op.source)
-            case Coordinate():
+            case ir.Coordinate():
                 return self._coords[op.axis]
-            case Parameter():
+            case ir.Parameter():
                 return state.scalars[op.slot]
-            case Lookup():
+            case ir.Lookup():
                 numbers = state.tables[op.slot].reshape(-1).view(op.dtype)
                 return numbers[value(op.args[0], I64) * op.parts + op.part]
-            case Load(address=None):
+            case ir.Load(address=None):
                 return state.fields[op.slot][state.sites, op.number]
-            case Load(address=int(address)):
+            case ir.Load(address=int(address)):
                 sites = self._reached(self._program.addresses[address])
                 outside = op.dtype.type(self._program.fields[op.slot].outside[op.number])
                 return np.where(sites >= 0, state.fields[op.slot][sites, op.number], outside)
-            case Draw():
+            case ir.Draw():
                 draws = value(op.args[0], I64).astype(U64)
                 words = random.block(state.seed, state.epoch, state.sites.astype(U64), draws)
                 return random.uniform(words, op.half, op.dtype)
-            case Retry():
+            case ir.Retry():
                 return self._retry(ref, op)
-            case Counter():
+            case ir.Counter():
                 return self._counters[op.depth]
-            case Outcome():
+            case ir.Outcome():
                 return self._outcomes[op.args[0]][op.position]
         raise ValueError(f"t{ref} has no value outside a prediction")
 
@@ -167,11 +149,11 @@ class _Run:
                 index = self.value(ref, I64)
                 return index if along is None else np.where(index >= 0, self._reached(along), -1)
 
-    def _retry(self, ref: int, loop: Retry) -> Any:
+    def _retry(self, ref: int, loop: ir.Retry) -> Any:
         trial = loop.accept, *loop.kept
         self._evaluate(trial, within(loop.depth - 1))
         outer_values, outer_active = self._values, self._active
-        waiting = outer_active & self.value(loop.guard, BOOL)
+        waiting = outer_active & self.value(loop.enters, BOOL)
         kept = [self.value(loop.start, I64), *(self.value(0, dtype) for dtype in loop.types[1:])]
         for _ in range(loop.limit):
             if not waiting.any():

@@ -95,7 +95,7 @@ class Lookup(NamedTuple):
     name: str = "table"
 
 
-class Unknown(NamedTuple):
+class UnknownInput(NamedTuple):
     """In a prediction, an `input` that has no value. Code that needs it cannot run."""
 
     dtype: DType
@@ -128,7 +128,7 @@ class Retry(NamedTuple):
     name: str = "retry"
 
     @property
-    def guard(self) -> int:
+    def enters(self) -> int:
         """True at the sites that enter the loop."""
         return self.args[0]
 
@@ -173,7 +173,7 @@ Operation = (
     | Load
     | Parameter
     | Lookup
-    | Unknown
+    | UnknownInput
     | Draw
     | Retry
     | Counter

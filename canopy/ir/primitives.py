@@ -13,7 +13,7 @@ Range = tuple[int, int]
 
 COMPARISONS = {"lt": np.less, "le": np.less_equal, "eq": np.equal, "ne": np.not_equal}
 
-# These go lane by lane through the C library, under these names.
+# These have the C library's names.
 LIBM: dict[str, Any] = {
     "tan": np.tan,
     "asin": np.arcsin,

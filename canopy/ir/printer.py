@@ -2,18 +2,8 @@
 
 from collections.abc import Iterable
 
+from canopy.ir import operations as ir
 from canopy.ir.analysis import loop_depth, scopes
-from canopy.ir.operations import (
-    Const,
-    Coordinate,
-    Draw,
-    Load,
-    Lookup,
-    Operation,
-    Outcome,
-    Parameter,
-    Retry,
-)
 from canopy.ir.program import Address, Computed, Program, Through
 
 
@@ -24,7 +14,7 @@ def printed(program: Program, also: Iterable[int] = ()) -> str:
     scope, lines = scopes(program.graph, live), []
     for ref in live:
         op = program.graph.ops[ref]
-        if not isinstance(op, Const):
+        if not isinstance(op, ir.Const):
             operands = ", ".join(filter(None, [*map(name.value, op.args), name.attributes(op)]))
             lines.append(
                 f"{'  ' * loop_depth(scope[ref])}t{ref}: {op.dtype} = {op.name}({operands})"
@@ -47,19 +37,19 @@ class _Names:
         value = self._program.graph.value(ref)
         return f"{'-' * (ref < 0)}t{abs(ref)}" if value is None else repr(value)
 
-    def attributes(self, op: Operation) -> str:
+    def attributes(self, op: ir.Operation) -> str:
         match op:
-            case Load():
+            case ir.Load():
                 return f"field{op.slot}[{op.number}]{self.address(op.address)}"
             case (
-                Coordinate(axis=n)
-                | Parameter(slot=n)
-                | Lookup(slot=n)
-                | Outcome(position=n)
-                | Draw(half=n)
+                ir.Coordinate(axis=n)
+                | ir.Parameter(slot=n)
+                | ir.Lookup(slot=n)
+                | ir.Outcome(position=n)
+                | ir.Draw(half=n)
             ):
                 return str(n)
-            case Retry():
+            case ir.Retry():
                 return f"limit={op.limit}"
         return ""
 

@@ -2,26 +2,11 @@
 
 from typing import Any
 
+from canopy.ir import operations as ir
 from canopy.ir import primitives
 from canopy.ir.analysis import PER_SITE, scopes
 from canopy.ir.graph import TRUE
-from canopy.ir.operations import (
-    BOOL,
-    I64,
-    Apply,
-    Cast,
-    Counter,
-    Draw,
-    DType,
-    Load,
-    Lookup,
-    MultiplyAdd,
-    Operation,
-    Outcome,
-    Retry,
-    Select,
-    Unknown,
-)
+from canopy.ir.operations import BOOL, I64, DType
 from canopy.ir.program import Computed, Program
 
 
@@ -66,34 +51,34 @@ def _results(program: Program) -> list[tuple[str, int, DType]]:
     return found
 
 
-def _operand_types(program: Program, op: Operation, ref: int, what: str) -> list[DType]:
+def _operand_types(program: Program, op: ir.Operation, ref: int, what: str) -> list[DType]:
     match op:
-        case Apply():
+        case ir.Apply():
             _require(op.name in primitives.NUMPY, what, "is no primitive")
             gives = BOOL if op.name in primitives.COMPARISONS else op.operands
             _require(op.dtype == gives, what, f"gives {gives}")
             return [op.operands] * getattr(primitives.NUMPY[op.name], "nin", 1)
-        case MultiplyAdd() | Draw():
+        case ir.MultiplyAdd() | ir.Draw():
             _require(op.dtype.kind == "f", what, "gives a float")
-            return [I64] if isinstance(op, Draw) else [op.dtype] * 3
-        case Select():
+            return [I64] if isinstance(op, ir.Draw) else [op.dtype] * 3
+        case ir.Select():
             return [BOOL, op.dtype, op.dtype]
-        case Cast():
+        case ir.Cast():
             return [op.source]
-        case Load():
+        case ir.Load():
             dtype = _number_type(program, what, op.slot, op.number)
             _require(op.dtype == dtype, what, f"gives {dtype}")
             address = None if op.address is None else _address(program, what, op.address)
             is_late = isinstance(address, Computed) and address.ref >= ref
             _require(not is_late, what, "comes before its address")
-        case Lookup() | Counter() | Unknown(input=Lookup()):
+        case ir.Lookup() | ir.Counter() | ir.UnknownInput(input=ir.Lookup()):
             return [I64]
-        case Retry():
+        case ir.Retry():
             _require(op.types[:1] == (I64,), what, "must keep the count of draws first")
             return [BOOL, I64, BOOL, *op.types]
-        case Outcome():
+        case ir.Outcome():
             loop = program.graph.ops[op.args[0]]
-            kept = loop.types[op.position :][:1] if isinstance(loop, Retry) else ()
+            kept = loop.types[op.position :][:1] if isinstance(loop, ir.Retry) else ()
             _require(kept == (op.dtype,), what, "is not a value that a loop keeps")
             return [BOOL]
     return []

@@ -81,8 +81,7 @@ def all_reduce(
     """
     call = _Call("all_reduce", job, algorithm, source, target)
     _, size = call.equal_blocks(source, target)
-    if not isinstance(reduce, str) or reduce not in results.UFUNCS:
-        raise CanopyError(f'reduce is "sum", "max" or "min", not {reduce!r}.')
+    results.check_reduce(reduce)
     if reduce != "sum" and source.dtype.kind == "c":
         raise CanopyError(f'Complex numbers have no "{reduce}". Reduce a field of their abs().')
     dtype = source.dtype
@@ -175,53 +174,44 @@ class _Call:
                 f"{self.name} needs equal blocks, but the nodes {grid.nodes} do not divide the "
                 f"grid {grid.shape}.\nFor one site on each node, use job.grid(job.nodes)."
             )
-        return domain_of(grid).partition.count, domain_of(grid).partition.fullest * view_of(
-            source
-        ).nbytes
+        partition = domain_of(grid).partition
+        return partition.count, partition.fullest * view_of(source).nbytes
 
     def finish(
-        self, values: Callable[[], NDArray[Any]] | None, pattern: Callable[..., Plan], *args: Any
+        self, values: Callable[[], NDArray[Any]] | None, method: Callable[..., Plan], *args: Any
     ) -> None:
-        job = self._job
-        layouts = [field.grid.nodes for field in self._fields] or [runner_of(job).scope.nodes]
+        job, runner, views = self._job, runner_of(self._job), list(map(view_of, self._fields))
+        layouts = [view.domain.partition.nodes for view in views] or [runner.scope.nodes]
         widest = max(layouts, key=math.prod)
-        layout = widest if math.prod(widest) == job.nodes else (job.nodes,)  # as for a sweep
+        layout = runner.ledger.layout_for(widest)
         planner = Planner(job.machine, layout, math.prod(widest), self._algorithm)
-        plan = _plan(pattern, planner, *args)
-        storages = [view_of(field).storage for field in self._fields]
-        bills = [runner_of(job).ledger.bill(stage, layout, storages) for stage in plan.stages]
-        ready = time.perf_counter()
+        plan = _plan(method, planner, *args)
+        bills = [
+            runner.ledger.bill(x, layout, [view.storage for view in views]) for x in plan.stages
+        ]
+        setup_seconds = time.perf_counter() - self._began
         call = f"{self.name}({', '.join(map(repr, (self._algorithm, *args)))})"
         with self._world.in_one_piece():
-            (fields,) = self._world.meet(
-                call, hash(tuple(view_of(x).identity() for x in self._fields))
-            )
-            if len(set(fields)) > 1:
-                raise CanopyError(f"The ranks call {self.name} with different fields.")
+            fault = f"The ranks call {self.name} with different fields."
+            self._world.require_same(call, hash(tuple(view.identity() for view in views)), fault)
             result = None if values is None or job.predict else values()
         with uninterrupted():
             if result is not None:
-                shares.fill(view_of(self._fields[-1]), result)
-            label = f"{self.name} ({plan.algorithm})"
-            runner_of(job).ledger.charge_collective(
-                label, bills, time.perf_counter() - self._began, ready - self._began
-            )
+                shares.fill(views[-1], result)
+            label, seconds = f"{self.name} ({plan.algorithm})", time.perf_counter() - self._began
+            runner.ledger.charge_collective(label, bills, seconds, setup_seconds)
 
 
 @functools.lru_cache(maxsize=16)
-def _plan(pattern: Callable[..., Plan], planner: Planner, *args: Any) -> Plan:
-    return pattern(planner, *args)
+def _plan(method: Callable[..., Plan], planner: Planner, *args: Any) -> Plan:
+    return method(planner, *args)
 
 
 def _redistribute(call: _Call, source: Field, target: Field) -> None:
     call.require_fit(target, source.shape, source.dtype)
-    owners = domain_of(source.grid).partition, domain_of(target.grid).partition
-    call.finish(
-        lambda: shares.held_on(domain_of(target.grid), view_of(source)),
-        _exchange,
-        *owners,
-        view_of(source).nbytes,
-    )
+    view, domain = view_of(source), domain_of(target.grid)
+    moved = functools.partial(shares.held_on, domain, view)
+    call.finish(moved, _exchange, view.domain.partition, domain.partition, view.nbytes)
 
 
 def _exchange(planner: Planner, before: Partition, after: Partition, site_bytes: int) -> Plan:

@@ -15,6 +15,7 @@ from canopy.engines.compiled.rank_transport import RankTransport
 from canopy.engines.compiled.transport import Transport
 from canopy.engines.interface import Engine
 from canopy.engines.prediction.engine import PredictionEngine
+from canopy.ir.inputs import Inputs
 from canopy.job import lockstep
 from canopy.job.ledger import ASKED_FOR_ACTORS, Label
 from canopy.job.repeats import Repeats
@@ -38,7 +39,10 @@ class Settings(NamedTuple):
 
 
 class Engines:
-    """A sweep goes to the `first` engine, under its `label`, or else to the `actors`."""
+    """A job's traces and engines, and all that they have kept.
+
+    A sweep goes to the `first` engine, under its `label`, or else to the `actors`.
+    """
 
     def __init__(self, settings: Settings) -> None:
         scope, engine, policy, backend = self.settings = settings
@@ -77,7 +81,9 @@ class Engines:
         """The sweep's trace; on ranks, only if all can use theirs together."""
         binding = self.traces.bind(sweep)
         if self.on_ranks:
-            return lockstep.agree(sweep, binding, self.first, repr(self.settings[1:3]))
+            return lockstep.agree(
+                sweep, binding, self.first, f"{self.settings.engine} {self.settings.policy}"
+            )
         return binding
 
     def fall_back(
@@ -97,14 +103,14 @@ class Engines:
             notice(f"{sweep.name} runs slowly, on the actors, because {reason}")
         return Label("actors", reason)
 
-    def trace(self, sweep: Sweep) -> Trace:
-        trace = self.traces.bind(sweep).trace
+    def trace(self, sweep: Sweep) -> tuple[Trace, Inputs]:
+        trace, inputs, _ = self.traces.bind(sweep)
         if isinstance(trace, Refusal):
             raise _cannot_compile(sweep, trace.reason)
-        return trace
+        return trace, inputs
 
     def assembly(self, sweep: Sweep) -> str:
-        trace, inputs = self.trace(sweep), self.traces.bind(sweep).inputs
+        trace, inputs = self.trace(sweep)
         return compiled(self.settings.backend, trace, sweep, inputs).kernel.assembly()
 
 

@@ -15,7 +15,7 @@ from canopy.backends.cpu.kernel import Cpu
 from canopy.base.errors import CanopyError, PredictionError
 from canopy.base.hardware import Machine
 from canopy.job.engines import ENGINES, Settings
-from canopy.job.ledger import Ledger
+from canopy.job.ledger import Ledger, Mode
 from canopy.job.report import Report
 from canopy.job.runner import Runner
 from canopy.lattice import declarations
@@ -51,16 +51,7 @@ class Job:
     all of its writes in another. In an MPI launch each rank is one node, unless the job predicts.
     """
 
-    __slots__ = (
-        "__weakref__",
-        "_machine",
-        "_merge_rounds",
-        "_multithreading",
-        "_runner",
-        "_scope",
-        "_threads",
-        "_turn",
-    )
+    __slots__ = ("__weakref__", "_machine", "_mode", "_runner", "_scope", "_turn")
 
     def __init__(
         self,
@@ -82,7 +73,6 @@ class Job:
         if not isinstance(engine, str) or engine not in ENGINES:
             raise CanopyError(f'engine is "auto", "actors" or "compiled", not {engine!r}.')
         self._machine = machine if isinstance(machine, Machine) else Machine.load(machine)
-        self._merge_rounds = bool(merge_rounds and multithreading)  # like `threads`, unused if off
         ranks = joining.world()
         world = ALONE if predict else ranks
         counts = node_counts(ranks.size if nodes is None else nodes)
@@ -94,21 +84,16 @@ class Job:
                 "Leave out the nodes, or emulate them with no launcher."
             )
         self._machine.check_nodes(count)
-        self._multithreading, self._threads = bool(multithreading), whole_number(threads, "threads")
+        merges = bool(merge_rounds and multithreading)  # like `threads`, unused if that is off
+        threads = whole_number(threads, "threads")
+        self._mode = Mode(count, world.size, bool(multithreading), threads, merges)
         seed = _bounded(seed, "seed", random.MAX_SEED)
         workers = None if workers is None else whole_number(workers, "workers")
         backend = Cpu(pool.usable(workers, ranks.sharing_cores))
-        policy = ByOwner(count, self._threads, self._merge_rounds) if multithreading else OneByOne()
+        policy = ByOwner(count, threads, merges) if multithreading else OneByOne()
         self._scope = Scope(counts, backend, world, bool(predict))
-        ledger = Ledger(
-            self._machine,
-            count,
-            ranks=world.size,
-            multithreading=self._multithreading,
-            threads=self._threads,
-            merge_rounds=self._merge_rounds,
-        )
-        self._runner = Runner(Settings(self._scope, engine, policy, backend), ledger, seed)
+        settings = Settings(self._scope, engine, policy, backend)
+        self._runner = Runner(settings, Ledger(self._machine, self._mode), seed)
         self._turn: trio.Lock | None = None
 
     @property
@@ -117,7 +102,7 @@ class Job:
 
     @property
     def nodes(self) -> int:
-        return math.prod(self._scope.nodes)
+        return self._mode.nodes
 
     @property
     def rank(self) -> int:
@@ -131,15 +116,15 @@ class Job:
 
     @property
     def multithreading(self) -> bool:
-        return self._multithreading
+        return self._mode.multithreading
 
     @property
     def threads(self) -> int:
-        return self._threads
+        return self._mode.threads
 
     @property
     def merge_rounds(self) -> bool:
-        return self._merge_rounds
+        return self._mode.merge_rounds
 
     @property
     def predict(self) -> bool:
@@ -250,7 +235,7 @@ class Job:
 
     def graph(self, task: Task, /, *args: Any, **kwargs: Any) -> str:
         """The traced graph of `sweep(task, *args, **kwargs)`, as text. It runs nothing."""
-        return str(self._alone(self._runner.engines.trace, self._describe(task, args, kwargs)))
+        return str(self._alone(self._runner.engines.trace, self._describe(task, args, kwargs))[0])
 
     def assembly(self, task: Task, /, *args: Any, **kwargs: Any) -> str:
         """The machine code of `sweep(task, *args, **kwargs)`, as text. It runs nothing."""

@@ -41,6 +41,16 @@ class Bill:
     mix: Mix | None
 
 
+class Mode(NamedTuple):
+    """How a job was asked to run, as a `Report` names it."""
+
+    nodes: int
+    ranks: int
+    multithreading: bool
+    threads: int
+    merge_rounds: bool
+
+
 class Label(NamedTuple):
     """The engine that a report names for a sweep, and why it was that one."""
 
@@ -92,9 +102,8 @@ def _running_seconds(accounts: list[_Account]) -> float:
 class Ledger:
     """A job's totals, by task and phase. Its size does not grow with the number of sweeps."""
 
-    def __init__(self, machine: Machine, nodes: int, **settings: Any) -> None:
-        """`settings` are the job's, as a `Report` names them."""
-        self._machine, self._nodes, self._settings = machine, nodes, settings
+    def __init__(self, machine: Machine, mode: Mode) -> None:
+        self._machine, self._nodes, self.mode = machine, mode.nodes, mode
         self._bills: weakref.WeakKeyDictionary[Schedule, Bill] = weakref.WeakKeyDictionary()
         self._timings: weakref.WeakValueDictionary[Any, Timing] = weakref.WeakValueDictionary()
         self._resources: tuple[str, ...] = ()
@@ -111,18 +120,22 @@ class Ledger:
         if self.observer is not None:
             self.observer.reset()
 
+    def layout_for(self, nodes: tuple[int, ...]) -> tuple[int, ...]:
+        """How the job's nodes lie in the machine for a grid on these. It may use only some."""
+        return nodes if math.prod(nodes) == self._nodes else (self._nodes,)
+
     def bill(
         self,
         schedule: Schedule,
         layout: tuple[int, ...],
-        fields: Iterable[Storage],
+        storages: Iterable[Storage],
         mix: Mix | None = None,
     ) -> Bill:
-        """What a schedule costs. The `fields` in use pick the tier of memory."""
+        """What a schedule costs. The `storages` in use pick the tier of memory."""
         bill = self._bills.get(schedule)
         if bill is None:
-            layout = layout if math.prod(layout) == self._nodes else (self._nodes,)
-            resident = sum(storage.node_bytes for storage in set(fields))
+            layout = self.layout_for(layout)
+            resident = sum(storage.node_bytes for storage in set(storages))
             timing = self._timing(schedule, layout, resident, mix)
             writes = schedule.blocks.sum(where=schedule.is_write, dtype=np.int64)
             reads = schedule.blocks.sum(dtype=np.int64) - writes
@@ -221,8 +234,7 @@ class Ledger:
         return Report(
             **totals,
             machine=self._machine.name,
-            nodes=self._nodes,
-            **self._settings,
+            **self.mode._asdict(),
             tasks=tasks,
             phases={name: Figures(**self._figures(x)) for name, x in by_phase.items()},
             notes=self._notes(tasks, Figures(**totals)),
@@ -239,7 +251,7 @@ class Ledger:
         for name, task in tasks.items():
             if task.engine == "actors" and task.reason != ASKED_FOR_ACTORS:
                 notes.append(f"{name} ran on the actors: {task.reason}")
-            if task.engine == "actors" and self._settings["merge_rounds"]:
+            if task.engine == "actors" and self.mode.merge_rounds:
                 notes.append(f"The rounds of {name} were not merged: the actors cannot do that.")
             if task.flops_estimated:
                 notes.append(f"The flops of {name} are estimated, since it could not be traced.")
@@ -304,7 +316,7 @@ class Ledger:
             "energy_joules": self._energy(time),
             "efficiency": time.compute / seconds if seconds else 1.0,
             "wall_seconds": math.fsum(x.wall_seconds for x in accounts),
-            "measured_seconds": running if self._settings["ranks"] > 1 else None,
+            "measured_seconds": running if self.mode.ranks > 1 else None,
             "time": time,
             "bottleneck": self._resources[load.argmax()] if load.any() else "none",
             "bottleneck_load": float(load.max()),

@@ -4,17 +4,16 @@ import time
 import weakref
 from typing import Any
 
-from canopy.base.errors import CanopyError
 from canopy.base.interrupts import uninterrupted
 from canopy.base.unknown import without_nans
 from canopy.engines.interface import Declined, Executable
+from canopy.ir.inputs import Inputs
 from canopy.job.engines import Engines, Settings
 from canopy.job.ledger import Charge, Label, Ledger
 from canopy.job.repeats import Entry
 from canopy.lattice.handles import Grid, sites_of
 from canopy.task import random, results
 from canopy.task.sweep import Sweep, Task, fields_in, may_return_value, name_of, swept
-from canopy.tracing.guards import Inputs
 from canopy.tracing.trace import Binding, Trace
 
 
@@ -34,8 +33,7 @@ class Runner:
     def describe(self, task: Task, args: Any, kwargs: Any, over: Any, reduce: str) -> Sweep:
         """Check a call of `job.sweep`."""
         name = name_of(task)
-        if not isinstance(reduce, str) or reduce not in results.UFUNCS:
-            raise CanopyError(f'reduce is "sum", "max" or "min", not {reduce!r}.')
+        results.check_reduce(reduce)
         chosen = swept(over, fields_in((*args, *kwargs.values())), self.scope, name)
         grid, sites = chosen if isinstance(chosen, Grid) else chosen.grid, sites_of(chosen)
         if self.scope.predict:
@@ -46,9 +44,8 @@ class Runner:
     def run(self, task: Task, args: Any, kwargs: Any, over: Any, reduce: str) -> Any:
         """A call of `job.sweep`."""
         began, engines = time.perf_counter(), self.engines
-        for given, how, guard, ready, entry in engines.repeats.get(
-            id(getattr(task, "__code__", 0)), ()
-        ):
+        repeats = engines.repeats.get(id(getattr(task, "__code__", None)), ())
+        for given, how, guard, ready, entry in repeats:
             is_alike = over is None if given is None else over is not None and over is given()
             if is_alike and type(reduce) is str and reduce == how:
                 inputs, executable = guard(task, args, kwargs), ready()

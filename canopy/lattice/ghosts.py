@@ -28,7 +28,7 @@ class Ghosts:
                 raise CanopyError("A rank holds and reads fewer than 2**31 sites. Use more ranks.")
 
     def room(self, domain: Domain) -> int:
-        """The slots that a field of `grid` needs, its own among them."""
+        """The slots that a field of `domain` needs, its own among them."""
         count, lanes = len(self._tables.get(domain, (_NONE,))[0]), domain.layout.lanes
         return domain.layout.slots + -(-count // lanes) * lanes
 

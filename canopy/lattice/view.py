@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.base.errors import CanopyError
 from canopy.base.interrupts import uninterrupted
 from canopy.lattice import memory, values
 from canopy.lattice.box import Box
@@ -17,7 +16,10 @@ _ASSIGNED = "The assigned value"
 
 
 class View:
-    """`components` has the shape of one site's value, and numbers each element in the storage."""
+    """Some components of a storage, at every site: the runtime's side of a field.
+
+    `components` has the shape of one site's value, and numbers each element in the storage.
+    """
 
     __slots__ = (
         "components",
@@ -82,8 +84,8 @@ class View:
         """The values at all sites, whoever holds them. It is collective."""
         domain, world = self.domain, self.domain.world
         with world.in_one_piece():
-            if len(set(world.meet("field.to_numpy()", self.identity())[0])) > 1:
-                raise CanopyError("The ranks call to_numpy() on different fields.")
+            fault = "The ranks call to_numpy() on different fields."
+            world.require_same("field.to_numpy()", self.identity(), fault)
             array = self.empty(domain.geometry.box)
             for rank in range(world.size):
                 for slab in self.slabs(domain.held_by(rank)):

@@ -27,12 +27,12 @@ class Traffic:
         self,
         world: MpiWorld,
         outgoing: list[Messages],
-        outbox: NDArray[np.uint8],
+        sending: NDArray[np.uint8],
         incoming: list[Messages],
-        inbox: NDArray[np.uint8],
+        receiving: NDArray[np.uint8],
     ) -> None:
         self._world = world
-        self._windows = self._post(outgoing, outbox.data, incoming, inbox.data)
+        self._windows = self._post(outgoing, sending.data, incoming, receiving.data)
         self._requests = deque(next(self._windows, ()))
 
     def advance(self) -> bool:
@@ -50,16 +50,19 @@ class Traffic:
     def _post(
         self,
         outgoing: list[Messages],
-        outbox: memoryview,
+        sending: memoryview,
         incoming: list[Messages],
-        inbox: memoryview,
+        receiving: memoryview,
     ) -> Iterator[list[MPI.Request]]:
         receive, send = self._world.comm.Irecv, self._world.comm.Isend
         most = max((len(limits) for _, limits in (*outgoing, *incoming)), default=0)
         for first in range(0, most, _WINDOW):
             yield [
                 post(buffer[start:end], peer, DATA)
-                for post, buffer, side in ((receive, inbox, incoming), (send, outbox, outgoing))
+                for post, buffer, side in (
+                    (receive, receiving, incoming),
+                    (send, sending, outgoing),
+                )
                 for peer, limits in side
                 for start, end in limits[first : first + _WINDOW].tolist()
             ]

@@ -7,6 +7,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
+from canopy.base.errors import CanopyError
+
 T = TypeVar("T")
 
 
@@ -34,6 +36,11 @@ class World:
     def meet(self, call: str, *numbers: int) -> list[list[int]]:
         """For each of a few 64-bit `numbers`, every rank's."""
         return [[number] for number in numbers]
+
+    def require_same(self, call: str, number: int, fault: str) -> None:
+        """Raise `CanopyError(fault)` on all ranks unless they give one `number`."""
+        if len(set(self.meet(call, number)[0])) > 1:
+            raise CanopyError(fault)
 
     def any(self, call: str, flag: bool) -> bool:
         return flag

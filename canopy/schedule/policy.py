@@ -13,10 +13,16 @@ from canopy.task.demands import Pattern, Step
 
 
 class Policy(abc.ABC):
-    """How a node runs its sites and sends their accesses. No policy changes a value."""
+    """How a node runs its sites and sends their accesses. No policy changes a value.
+
+    It has no state, and treats each round by itself: the actors ask it about one round at a time,
+    and the inspector about many at once.
+    """
 
     multithreading: ClassVar[bool]
-    orders_by_owner: ClassVar[bool]  # whether other owners may put transfers in another order
+    # Whether other owners may mean another order. If so, a stencil's transfers are shifted from
+    # node to node and then given to `transfers` as accesses, and no two of them may merge.
+    orders_by_owner: ClassVar[bool]
 
     @abc.abstractmethod
     def thread_limit(self, sites: int) -> int:
@@ -30,7 +36,7 @@ class Policy(abc.ABC):
         """
 
     def arranged(self, pattern: Pattern) -> Pattern:
-        """The order in which a compiled task makes its accesses."""
+        """The order in which a traced task makes its accesses. The actors keep the task's own."""
         return pattern
 
     def schedule(self, rounds: Rounds, accesses: Accesses) -> tuple[Schedule, Ints]:

@@ -20,6 +20,11 @@ _WIDE = {"b": np.int64, "i": np.int64, "u": np.uint64, "f": np.float64, "c": np.
 _IMMUTABLE = {np.float64, np.float32, np.complex128, np.complex64, np.int64}
 
 
+def check_reduce(how: object) -> None:
+    if not isinstance(how, str) or how not in UFUNCS:
+        raise CanopyError(f'reduce is "sum", "max" or "min", not {how!r}.')
+
+
 def accumulator(dtype: np.dtype[Any], how: str) -> np.dtype[Any]:
     """The 64-bit type in which values of `dtype` are combined."""
     if dtype.kind == "c" and how != "sum":

@@ -25,7 +25,7 @@ _SCALED_DRAWS = {
     "normal": "mean + width * site.normal()",
 }
 
-Where = None | Sequence[int] | Map
+OffsetOrMap = None | Sequence[int] | Map
 
 
 class Site:
@@ -45,14 +45,14 @@ class Site:
         """This site's position: a tuple of ints, to which offsets can be added."""
         return self._executor.coords
 
-    def read(self, field: Field, where: Where = None, *, at: Any = None) -> Read:
+    def read(self, field: Field, where: OffsetOrMap = None, *, at: Any = None) -> Read:
         """Await the value here, at an offset, through a map, or `at` absolute coordinates."""
         return Read(self._executor, [self._request("read", field, where, at)], _only)
 
     def gather(
         self,
         field: Field | Sequence[Field],
-        wheres: Sequence[Where] | None = None,
+        wheres: Sequence[OffsetOrMap] | None = None,
         *,
         at: Any = None,
     ) -> Read:
@@ -99,11 +99,11 @@ class Site:
             return Read(executor, [], lambda _: np.zeros((0, *empty.shape), empty.dtype))
         return Read(executor, requests, executor.stack)
 
-    def write(self, field: Field, value: Any, where: Where = None, *, at: Any = None) -> None:
+    def write(self, field: Field, value: Any, where: OffsetOrMap = None, *, at: Any = None) -> None:
         """Store `value`. It appears when the sweep ends."""
         self._change("write", field, value, where, at)
 
-    def add(self, field: Field, value: Any, where: Where = None, *, at: Any = None) -> None:
+    def add(self, field: Field, value: Any, where: OffsetOrMap = None, *, at: Any = None) -> None:
         """Add `value` to what is there, after all the sweep's writes."""
         self._change("add", field, value, where, at)
 
@@ -146,7 +146,7 @@ class Site:
             raise CanopyError(f"site.work needs a finite count of flops, not {amount!r}.")
         self._executor.work(float(amount))
 
-    def _change(self, verb: str, field: Field, value: Any, where: Where, at: Any) -> None:
+    def _change(self, verb: str, field: Field, value: Any, where: OffsetOrMap, at: Any) -> None:
         view, destination = self._request(verb, field, where, at)
         if inspect.iscoroutine(value):
             value.close()
@@ -190,10 +190,12 @@ class Site:
             )
         return view, None if where is None else self._executor.step(where)
 
-    def _position(self, at: Any, grid: Domain) -> tuple[Any, ...]:
+    def _position(self, at: Any, domain: Domain) -> tuple[Any, ...]:
         coords = tuple(at) if isinstance(at, tuple | list) or np.ndim(at) else (at,)
-        if len(coords) != grid.ndim:
-            raise CanopyError(f"at= has {len(coords)} coordinates, but {grid!r} has {grid.ndim}.")
+        if len(coords) != domain.ndim:
+            raise CanopyError(
+                f"at= has {len(coords)} coordinates, but {domain!r} has {domain.ndim}."
+            )
         for x in coords:
             if type(x) is not int:
                 array = self._executor.array(x, "at=")

@@ -15,7 +15,7 @@ from canopy.tracing.budget import Budget
 from canopy.tracing.capture.mirror import Mirror
 from canopy.tracing.control.branching import Branches
 from canopy.tracing.executor import Effects, TracingExecutor
-from canopy.tracing.guards import Binder
+from canopy.tracing.guards import Guard
 from canopy.tracing.rules import dispatch
 from canopy.tracing.signals import CannotMerge, Namespace, Signal, Untraceable, describe, place
 from canopy.tracing.trace import Refusal, Trace
@@ -27,7 +27,7 @@ class _Forks(Signal):
     """The first `if` on a site's value. Only now is it worth rewriting the task's source."""
 
 
-def trace(sweep: Sweep, history: dict[str, Any]) -> tuple[Binder, Trace | Refusal]:
+def trace(sweep: Sweep, history: dict[str, Any]) -> tuple[Guard, Trace | Refusal]:
     """`history` has the numbers that earlier traces of the task took as constant."""
     attempt = functools.partial(_until_merged, sweep, history, Budget())
     try:
@@ -48,7 +48,7 @@ def _until_merged(
     rewrite: bool,
     may_fork: bool,
     may_mix_precisions: bool = False,
-) -> tuple[Binder, Trace | Refusal]:
+) -> tuple[Guard, Trace | Refusal]:
     """Trace, and start again for each branch that turns out to need separate paths."""
 
     def on_fork() -> None:
@@ -81,7 +81,7 @@ class _Attempt:
         self._sweep, self._tracer, self._mirror = sweep, tracer, mirror
         self._addresses: list[Address] = []
 
-    def run(self) -> tuple[Binder, Trace | Refusal]:
+    def run(self) -> tuple[Guard, Trace | Refusal]:
         tracer, mirror = self._tracer, self._mirror
         traced: Trace | Refusal
         with warnings.catch_warnings(action="ignore"):

@@ -6,9 +6,10 @@ from typing import Any
 
 import attrs
 
+from canopy.ir.inputs import Inputs
 from canopy.task.sweep import Sweep, Task, body_of
 from canopy.tracing.attempts import trace
-from canopy.tracing.guards import Binder, Inputs
+from canopy.tracing.guards import Guard
 from canopy.tracing.signals import describe
 from canopy.tracing.trace import Binding, Refusal, Trace
 
@@ -20,7 +21,7 @@ MAX_VARIANTS = 128
 class _Variants:
     """One task's traces on one grid, and the constants that they have seen."""
 
-    traces: list[tuple[Binder, Trace | Refusal]] = attrs.Factory(list)  # the newest first
+    traces: list[tuple[Guard, Trace | Refusal]] = attrs.Factory(list)  # the newest first
     history: dict[str, Any] = attrs.Factory(dict)
 
 
@@ -58,7 +59,7 @@ class Traces:
         return _binding(sweep, traced, inputs, guard)
 
 
-def _binding(sweep: Sweep, traced: Trace | Refusal, inputs: Inputs, guard: Binder) -> Binding:
+def _binding(sweep: Sweep, traced: Trace | Refusal, inputs: Inputs, guard: Guard) -> Binding:
     if isinstance(traced, Refusal):
         return Binding.refused(sweep, traced)
     return Binding(traced, inputs, guard)

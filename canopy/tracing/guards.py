@@ -1,24 +1,13 @@
 """Straight-line Python that re-reads what a trace read, and tells whether the trace still holds."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from canopy.lattice.sets import SiteMap
-from canopy.lattice.storage import Storage
+from canopy.ir.inputs import Inputs
 
-
-class Inputs(NamedTuple):
-    """What a program takes at run time, each in its slot."""
-
-    storages: tuple[Storage, ...]
-    maps: tuple[SiteMap, ...]
-    scalars: tuple[Any, ...]
-    tables: tuple[Any, ...]
-
-
-Binder = Callable[[Any, tuple[Any, ...], dict[str, Any]], Inputs | None]
+Guard = Callable[[Any, tuple[Any, ...], dict[str, Any]], Inputs | None]
 
 
 class Guards:
@@ -67,15 +56,15 @@ class Guards:
         if len(names) > 1:
             self.check(f"len({{{', '.join(f'id({name})' for name in names)}}}) == {len(names)}")
 
-    def build(self, *inputs: list[str]) -> Binder:
+    def build(self, *inputs: list[str]) -> Guard:
         """A function that gives the `Inputs` named by these lists, or None if a guard fails."""
         groups = ", ".join(f"({''.join(f'{name}, ' for name in names)})" for names in inputs)
         body = "".join(f"  {line}\n" for line in self._lines.values())
         namespace = dict(self._constants)
         exec(
-            f"def bind(task, args, kwargs):\n try:\n{body}  return make(Inputs, ({groups}))\n"
+            f"def guard(task, args, kwargs):\n try:\n{body}  return make(Inputs, ({groups}))\n"
             " except Exception:\n  return None",
             namespace,
         )
-        binder: Binder = namespace["bind"]
-        return binder
+        guard: Guard = namespace["guard"]
+        return guard

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import attrs
 
 from canopy.ir.builder import Builder
+from canopy.ir.inputs import Inputs
 from canopy.ir.operations import I64, Select
 from canopy.ir.printer import printed
 from canopy.ir.program import Program
 from canopy.task.demands import Cost, Pattern, Step
 from canopy.task.sweep import Sweep
-from canopy.tracing.guards import Binder, Inputs
+from canopy.tracing.guards import Guard
 
 
 @attrs.frozen(eq=False)
@@ -55,7 +56,7 @@ class Binding(NamedTuple):
 
     trace: Trace | Refusal
     inputs: Inputs
-    guard: Binder | None = None
+    guard: Guard | None = None
 
     @staticmethod
     def refused(sweep: Sweep, refusal: Refusal) -> "Binding":

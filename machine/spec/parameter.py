@@ -6,6 +6,8 @@ ORIGINS = ("published", "derived", "measured", "fitted", "assumed")
 
 
 class Parameter(NamedTuple):
+    """A value with its key, its unit, and where it comes from."""
+
     key: str  # dotted, as `Machine.with_settings` takes it
     value: float | str | tuple[int, ...]
     unit: str

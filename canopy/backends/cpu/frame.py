@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canopy.ir.analysis import Analysis
+from canopy.ir.inputs import Inputs
 from canopy.ir.operations import F64, Lookup, Parameter
-from canopy.tracing.guards import Inputs
 
 _address = operator.attrgetter("buffer.address")
 

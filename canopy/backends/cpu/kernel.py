@@ -17,13 +17,13 @@ from canopy.backends.cpu.tables import make_tables
 from canopy.backends.interface import Backend, Kernel, Totals
 from canopy.backends.llvm import native
 from canopy.ir.analysis import Analysis
+from canopy.ir.inputs import Inputs
 from canopy.lattice.domain import Domain
 from canopy.lattice.ghosts import Ghosts
 from canopy.lattice.layout import lanes_for
 from canopy.lattice.sets import SiteCache, Sites, Where
 from canopy.lattice.storage import Storage
 from canopy.task.sweep import Sweep
-from canopy.tracing.guards import Inputs
 
 _CHUNK_OPERATIONS = 1 << 15  # enough to hide the cost of starting a chunk
 
@@ -53,15 +53,14 @@ class Cpu(Host, Backend):
 
 
 class CpuKernel(Kernel):
-    """Kernels that walk alike, such as an operator and its adjoint, share their tables."""
+    """A program's machine code for the host.
+
+    Kernels that walk alike, such as an operator and its adjoint, share their tables.
+    """
 
     def __init__(self, code: Code, workers: int, tables: SiteCache) -> None:
-        self.analysis, self._code, self._workers, self._tables = (
-            code.analysis,
-            code,
-            workers,
-            tables,
-        )
+        self.analysis = code.analysis
+        self._code, self._workers, self._tables = code, workers, tables
 
     def launch(self, sites: Sites, wheres: Sequence[Where], ghosts: Ghosts) -> CpuLaunch:
         followed = [wheres[address] for address in self.analysis.followed]

@@ -15,11 +15,11 @@ from canopy.backends.cpu.tables import Tables, coordinate_tables, copy_written
 from canopy.backends.interface import NO_FAILURE, Arrival, Launch, Totals, kinds_of_totals
 from canopy.backends.llvm.native import NativeCode
 from canopy.ir.analysis import Analysis
+from canopy.ir.inputs import Inputs
 from canopy.lattice.box import Ints
 from canopy.lattice.domain import Domain
 from canopy.lattice.storage import Storage
 from canopy.task import results
-from canopy.tracing.guards import Inputs
 
 _OPERATIONS_PER_WORKER = 1 << 17  # less than this does not pay for waking a thread
 _OPERATIONS_PER_POLL = 1 << 18  # MPI moves a long message only while it is being called
@@ -39,7 +39,10 @@ class Code(NamedTuple):
 
 
 class CpuLaunch(Launch):
-    """It has one frame, so it runs one sweep at a time, on at most `workers` threads."""
+    """Machine code with the tables for one set of sites.
+
+    It has one frame, so it runs one sweep at a time, on at most `workers` threads.
+    """
 
     def __init__(self, code: Code, tables: Tables, domain: Domain, workers: int) -> None:
         program = code.analysis.program

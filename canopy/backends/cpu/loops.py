@@ -22,7 +22,9 @@ from canopy.lattice.memory import CACHE_LINE
 
 
 class Loops(Surroundings):
-    """`code` is `kernel(frame, first_chunk, end_chunk)`, for vectors of `lanes` sites.
+    """Writes a whole kernel as LLVM's text.
+
+    `code` is `kernel(frame, first_chunk, end_chunk)`, for vectors of `lanes` sites.
 
     `signature` says what the frame holds.
     """

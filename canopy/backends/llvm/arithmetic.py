@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from canopy.backends.llvm import vector_math
-from canopy.backends.llvm.builder import DType, Function
+from canopy.backends.llvm.builder import Function
 from canopy.ir import primitives
-from canopy.ir.operations import BOOL, F64, U64
+from canopy.ir.operations import BOOL, F64, U64, DType
 from canopy.task import random
 
 _INTRINSICS = {

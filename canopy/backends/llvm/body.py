@@ -5,26 +5,11 @@ import random
 from collections.abc import Iterable
 
 from canopy.backends.llvm import arithmetic, vector_math
-from canopy.backends.llvm.builder import DType, Function, Variable, scalar_type, stored_type
+from canopy.backends.llvm.builder import Function, Variable, scalar_type, stored_type
+from canopy.ir import operations as ir
 from canopy.ir import primitives
 from canopy.ir.analysis import PER_SITE, scopes, within
-from canopy.ir.operations import (
-    BOOL,
-    I64,
-    Apply,
-    Cast,
-    Const,
-    Coordinate,
-    Counter,
-    Draw,
-    Load,
-    Lookup,
-    MultiplyAdd,
-    Outcome,
-    Parameter,
-    Retry,
-    Select,
-)
+from canopy.ir.operations import BOOL, I64, DType
 from canopy.ir.program import Program
 
 _BULKY = {"uniform", "hypot", *vector_math.FUNCTIONS}
@@ -37,7 +22,7 @@ class Surroundings(abc.ABC):
     """Where a body's inputs come from."""
 
     @abc.abstractmethod
-    def load(self, op: Load) -> str: ...
+    def load(self, op: ir.Load) -> str: ...
 
     @abc.abstractmethod
     def coordinate(self, axis: int | None) -> str:
@@ -90,44 +75,44 @@ class Body:
 
     def _emit_all(self, roots: Iterable[int], scope: int) -> None:
         for ref in self._graph.live(roots, known=self._values):
-            waits = type(self._graph.ops[ref]) in (Load, Const)
+            waits = type(self._graph.ops[ref]) in (ir.Load, ir.Const)
             if not waits and not self._scope[ref] & ~scope and ref not in self._values:
                 self._values[ref] = self._emit(ref)
 
     def _emit(self, ref: int) -> str:
         code, op = self._code, self._graph.ops[ref]
         match op:
-            case MultiplyAdd():
+            case ir.MultiplyAdd():
                 return code.intrinsic(
                     "fmuladd", op.dtype, *[self.value(x, op.dtype) for x in op.args]
                 )
-            case Apply():
+            case ir.Apply():
                 return self._emit_apply(op)
-            case Load():
+            case ir.Load():
                 return self._outer.load(op)
-            case Select():
+            case ir.Select():
                 condition, yes, no = map(self.value, op.args, (BOOL, op.dtype, op.dtype))
                 return code.select(code.vector(op.dtype), condition, yes, no)
-            case Cast():
+            case ir.Cast():
                 return arithmetic.cast(code, self.value(op.args[0], op.source), op.source, op.dtype)
-            case Coordinate():
+            case ir.Coordinate():
                 return self._outer.coordinate(op.axis)
-            case Parameter():
+            case ir.Parameter():
                 element = scalar_type(op.dtype)
                 return code.splat(element, self._outer.word("scalar", element, op.slot))
-            case Lookup():
+            case ir.Lookup():
                 return self._emit_lookup(op)
-            case Draw():
+            case ir.Draw():
                 return self._emit_draw(op)
-            case Retry():
+            case ir.Retry():
                 return self._emit_retry(ref, op)
-            case Counter():
+            case ir.Counter():
                 return self._counters[op.depth]
-            case Outcome():
+            case ir.Outcome():
                 return self._outcomes[op.args[0]][op.position].get()
         raise ValueError(f"t{ref} has no value outside a prediction")
 
-    def _emit_apply(self, op: Apply) -> str:
+    def _emit_apply(self, op: ir.Apply) -> str:
         dtype, values = op.operands, [self.value(x, op.operands) for x in op.args]
         if not (self._jitter and dtype.kind == "f" and op.name in primitives.ARITHMETIC):
             return self._emit_primitive(op, values)
@@ -138,7 +123,7 @@ class Body:
         factor = self._code.constant(1 + self._jitter * self._noise.uniform(-1, 1), dtype)
         return arithmetic.apply(self._code, "mul", dtype, value, factor)
 
-    def _emit_primitive(self, applied: Apply, values: list[str]) -> str:
+    def _emit_primitive(self, applied: ir.Apply, values: list[str]) -> str:
         code, op, dtype = self._code, applied.name, applied.operands
         divisor = self._graph.value(applied.args[-1]) or 0
         if op in ("floordiv", "mod") and divisor > 0:
@@ -153,7 +138,7 @@ class Body:
             )
         return arithmetic.apply(code, op, dtype, *values)
 
-    def _emit_lookup(self, op: Lookup) -> str:
+    def _emit_lookup(self, op: ir.Lookup) -> str:
         code, parts, element = self._code, op.parts, stored_type(op.dtype)
         start = code.offset(self._outer.word("table", "ptr", op.slot), op.part, element)
         fixed = self._graph.value(op.args[0])
@@ -168,7 +153,7 @@ class Body:
             )
         return from_memory(code, loaded, op.dtype)
 
-    def _emit_draw(self, op: Draw) -> str:
+    def _emit_draw(self, op: ir.Draw) -> str:
         code, (draw,), half, dtype = self._code, op.args, op.half, op.dtype
         if draw in self._blocks:
             return arithmetic.uniform(code, self._blocks[draw], half, dtype)
@@ -184,12 +169,12 @@ class Body:
         self._blocks[draw] = arithmetic.block(code, *inputs)
         return arithmetic.uniform(code, self._blocks[draw], half, dtype)
 
-    def _emit_retry(self, ref: int, loop: Retry) -> str:
+    def _emit_retry(self, ref: int, loop: ir.Retry) -> str:
         """Run the trial until every lane has accepted one. Each keeps its first."""
         code, mask, trial = self._code, self._code.vector(BOOL), (loop.accept, *loop.kept)
         self._emit_all(trial, within(loop.depth - 1))
         waiting = code.variable(
-            mask, code.let(f"and {mask} {self._active}, {self.value(loop.guard, BOOL)}")
+            mask, code.let(f"and {mask} {self._active}, {self.value(loop.enters, BOOL)}")
         )
         results = [code.variable(code.vector(dtype), "zeroinitializer") for dtype in loop.types]
         results[0].set(self.value(loop.start, I64))

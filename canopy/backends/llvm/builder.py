@@ -6,9 +6,7 @@ import struct
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-import numpy as np
-
-DType = np.dtype[Any]
+from canopy.ir.operations import DType
 
 
 def scalar_type(dtype: DType) -> str:

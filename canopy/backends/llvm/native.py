@@ -17,12 +17,12 @@ class NativeCode:
     `run(frame, first_chunk, end_chunk)` calls the module's `kernel` without the GIL.
     """
 
-    def __init__(self, ir: str) -> None:
-        self._ir = ir
+    def __init__(self, text: str) -> None:
+        self._text = text
         with _LOCK:
             llvm, machine = _llvm(), _target_machine()
             code = code_cache.cached(
-                _toolchain() + ir, lambda: machine.emit_object(_optimized(ir, machine))
+                _toolchain() + text, lambda: machine.emit_object(_optimized(text, machine))
             )
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
@@ -34,13 +34,13 @@ class NativeCode:
     def assembly(self) -> str:
         with _LOCK:
             machine = _target_machine()
-            return str(machine.emit_assembly(_optimized(self._ir, machine)))
+            return str(machine.emit_assembly(_optimized(self._text, machine)))
 
 
 @functools.lru_cache(maxsize=256)
-def compile_ir(ir: str) -> NativeCode:
-    """Offsets and extents are no part of the IR, so many traces share one piece of code."""
-    return NativeCode(ir)
+def compile_ir(text: str) -> NativeCode:
+    """Offsets and extents are no part of LLVM's text, so many traces share one piece of code."""
+    return NativeCode(text)
 
 
 @functools.cache
@@ -60,7 +60,7 @@ def _llvm() -> Any:
 
 @functools.cache
 def _toolchain() -> str:
-    """All but the IR that decides the code: this file's settings, LLVM and the processor."""
+    """All but the text that decides the code: this file's settings, LLVM and the processor."""
     llvm = _llvm()
     host = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
     return repr((Path(__file__).read_bytes(), llvm.llvm_version_info, host))
@@ -76,10 +76,10 @@ def _target_machine() -> Any:
     )
 
 
-def _optimized(ir: str, machine: Any) -> Any:
+def _optimized(text: str, machine: Any) -> Any:
     """The graph is folded and vectorised already; LLVM's own passes would only cost time."""
     llvm = _llvm()
-    module = llvm.parse_assembly(ir)
+    module = llvm.parse_assembly(text)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     passes = llvm.create_new_module_pass_manager()

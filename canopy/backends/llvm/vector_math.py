@@ -11,7 +11,8 @@ from fractions import Fraction
 import numpy as np
 
 from canopy.backends.llvm import native
-from canopy.backends.llvm.builder import DType, Function, scalar_type
+from canopy.backends.llvm.builder import Function, scalar_type
+from canopy.ir.operations import DType
 
 _LN2 = Fraction("0.693147180559945309417232121458176568075500134360255254120680")
 _HALF_PI = Fraction("1.570796326794896619231321691639751442098584699687552910487472")

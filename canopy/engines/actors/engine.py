@@ -3,17 +3,15 @@
 import contextlib
 import operator
 import time
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
-import attrs
 import trio
 
 from canopy.base.errors import CanopyError
 from canopy.base.hardware import Schedule
 from canopy.engines.actors.fabric import Fabric, FailedElsewhere
 from canopy.engines.actors.node import Node, SiteFailed
-from canopy.engines.interface import Engine, Executable
+from canopy.engines.interface import Engine, Executable, Finished
 from canopy.lattice import memory
 from canopy.schedule.policy import Policy
 from canopy.task import results
@@ -21,28 +19,9 @@ from canopy.task.demands import Cost
 from canopy.task.diagnostics import explain, no_dropped_coroutines
 from canopy.task.python_executor import read_only_arguments
 from canopy.task.sweep import Sweep
-from canopy.tracing.guards import Inputs
 from canopy.tracing.trace import Binding, Trace
 
 _BYTES_A_SITE = 200  # at the least: its coordinates and its index, as Python objects
-
-
-@attrs.define(eq=False)
-class _Played(Executable):
-    """The actors learn a schedule only by running the tasks, so just the stores are left to do."""
-
-    schedule: Schedule
-    value: Any
-    drew: bool
-    stores: list[Callable[[], None]]
-    seconds_spent: float
-
-    def run(self, inputs: Inputs, seed: int, epoch: int) -> tuple[Any, bool]:
-        return self.value, self.drew
-
-    def commit(self, inputs: Inputs) -> None:
-        for store in self.stores:
-            store()
 
 
 class ActorEngine(Engine):
@@ -63,12 +42,8 @@ class ActorEngine(Engine):
         async def main() -> None:
             played.append(await self.prepare_async(sweep, binding))
 
-        # Where there is a trace, it has looked for forgotten awaits.
-        with (
-            contextlib.nullcontext()
-            if isinstance(binding.trace, Trace)
-            else no_dropped_coroutines()
-        ):
+        has_trace = isinstance(binding.trace, Trace)  # which has looked for forgotten awaits
+        with contextlib.nullcontext() if has_trace else no_dropped_coroutines():
             trio.run(main)
         return played.pop()
 
@@ -93,7 +68,7 @@ class ActorEngine(Engine):
         own = partial, fabric.schedule(), any(node.drew for node in nodes)
         partials, schedules, drew = zip(*world.gather(call, own), strict=True)
         value, seconds = results.combine(partials, sweep.reduce), time.perf_counter() - began
-        return _Played(Schedule.joined(schedules), value, any(drew), stores, seconds)
+        return Finished(Schedule.joined(schedules), value, any(drew), stores, seconds)
 
 
 async def _run_nodes(

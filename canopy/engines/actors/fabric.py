@@ -41,14 +41,14 @@ class RemoteWrite(NamedTuple):
         return self.change.view
 
 
-class Gather(NamedTuple):
+class Reads(NamedTuple):
     """A transfer of reads, as its owner gets it."""
 
     places: list[tuple[View, tuple[int, ...]]]
     reply_to: trio.MemorySendChannel[list[Any]]
 
 
-class Scatter(NamedTuple):
+class Changes(NamedTuple):
     """A transfer of writes and adds."""
 
     changes: list[Change]
@@ -72,10 +72,10 @@ class Fabric:
     def __init__(self, scope: Scope, policy: Policy) -> None:
         nodes = scope.world.nodes_of(scope.world.rank, math.prod(scope.nodes))
         self.policy, self.shards = policy, list(map(Shard, nodes))
-        self._channels = {n: trio.open_memory_channel[Gather | Scatter](math.inf) for n in nodes}
+        self._channels = {n: trio.open_memory_channel[Reads | Changes](math.inf) for n in nodes}
         self._rounds: dict[int, list[tuple[Work, list[_Row]]]] = {n: [] for n in nodes}
 
-    def mailbox(self, node: int) -> trio.MemoryReceiveChannel[Gather | Scatter]:
+    def mailbox(self, node: int) -> trio.MemoryReceiveChannel[Reads | Changes]:
         return self._channels[node][1]
 
     async def end_round(
@@ -104,9 +104,9 @@ class Fabric:
         for blocks in gathers:
             reply_to, reply = trio.open_memory_channel[list[Any]](1)
             replies.append(reply)
-            self._send(blocks[0].owner, Gather([(b.view, b.coords) for b in blocks], reply_to))
+            self._send(blocks[0].owner, Reads([(b.view, b.coords) for b in blocks], reply_to))
         for changes in scatters:
-            self._send(changes[0].owner, Scatter([block.change for block in changes]))
+            self._send(changes[0].owner, Changes([block.change for block in changes]))
         for blocks, reply in zip(gathers, replies, strict=True):
             for block, value in zip(blocks, await reply.receive(), strict=True):
                 block.value = value
@@ -133,7 +133,7 @@ class Fabric:
         work = Rounds(first, flops, memory_bytes, resumed.astype(np.int64))
         return self.policy.schedule(work, accesses)[0]
 
-    def _send(self, owner: int, message: Gather | Scatter) -> None:
+    def _send(self, owner: int, message: Reads | Changes) -> None:
         self._channels[owner][0].send_nowait(message)
 
 

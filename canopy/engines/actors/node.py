@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import trio
 
-from canopy.engines.actors.fabric import Fabric, Gather, RemoteRead, RemoteWrite, Work
+from canopy.engines.actors.fabric import Fabric, Reads, RemoteRead, RemoteWrite, Work
 from canopy.engines.actors.shard import Shard
 from canopy.engines.actors.site import ActorSite, Places, Thread
 from canopy.lattice.box import Box
@@ -68,7 +68,7 @@ class Node:
 
     async def _serve(self) -> None:
         async for message in self._fabric.mailbox(self.number):
-            if isinstance(message, Gather):
+            if isinstance(message, Reads):
                 message.reply_to.send_nowait([self.shard.look_up(*at) for at in message.places])
             else:
                 for change in message.changes:

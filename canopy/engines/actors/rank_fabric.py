@@ -35,7 +35,10 @@ class _Changes(NamedTuple):
 
 
 class RankFabric(Fabric):
-    """Each transfer is a real message. No collective call can be made until it has finished."""
+    """Joins this rank's one node to those of the other ranks.
+
+    Each transfer is a real message. No collective call can be made until it has finished.
+    """
 
     def __init__(self, scope: Scope, policy: Policy) -> None:
         super().__init__(scope, policy)

@@ -14,7 +14,7 @@ from canopy.lattice.view import View
 from canopy.task.demands import Cost
 from canopy.task.executor import AWAITED_TWICE, Executor, Read, Request
 from canopy.task.python_executor import Change, PythonExecutor
-from canopy.task.site import Site, Where
+from canopy.task.site import OffsetOrMap, Site
 from canopy.task.sweep import Sweep
 
 _MOST_OFFSETS = 32  # with a table of their own; a task's offsets may differ at every site
@@ -83,7 +83,7 @@ class Thread(PythonExecutor):
             self.node.post(change)
 
     def estimate(self) -> Cost:
-        """For a task with no graph: a flop for each real number that it reads or writes."""
+        """For a task with no trace: a flop for each real number that it reads or writes."""
         return Cost(self._numbers, self._bytes)
 
     def _touch(self, view: View) -> None:
@@ -97,7 +97,7 @@ class ActorSite(Site):
     __slots__ = ()
     _executor: Thread
 
-    def read(self, field: Field, where: Where = None, *, at: Any = None) -> Read:
+    def read(self, field: Field, where: OffsetOrMap = None, *, at: Any = None) -> Read:
         if where is None and at is None and (view := self._usual(field)):
             thread = self._executor
             return _Ready(thread, thread.node.shard.value_at(view, thread.place))
@@ -111,7 +111,7 @@ class ActorSite(Site):
                 return _Ready(thread, thread.node.shard.values_at(view, places))
         return super().gather(field, wheres, at=at)
 
-    def _change(self, verb: str, field: Field, value: Any, where: Where, at: Any) -> None:
+    def _change(self, verb: str, field: Field, value: Any, where: OffsetOrMap, at: Any) -> None:
         view = where is None and at is None and self._usual(field)
         if view and view.scalar is not None and type(value) is view.dtype.type:  # nothing to copy
             thread = self._executor

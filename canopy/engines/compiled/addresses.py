@@ -12,17 +12,17 @@ from numpy.typing import NDArray
 from canopy.backends.interface import Backend, Kernel, Launch
 from canopy.base.interrupts import uninterrupted
 from canopy.engines.compiled.exchange import Exchange
-from canopy.engines.compiled.transport import Transport
+from canopy.engines.compiled.transport import Reach, Transport
 from canopy.ir.analysis import Analysis
 from canopy.ir.builder import Builder
-from canopy.ir.operations import I64, Draw, Load, Lookup, Parameter, Unknown
+from canopy.ir.inputs import Inputs
+from canopy.ir.operations import I64, Draw, Load, Lookup, Parameter, UnknownInput
 from canopy.ir.program import Computed, FieldType, Program, Shift, Through
 from canopy.lattice.ghosts import NO_GHOSTS
 from canopy.lattice.sets import SiteMap, Where, indices_reached
 from canopy.lattice.storage import Storage
 from canopy.lattice.view import View
 from canopy.task.sweep import Sweep
-from canopy.tracing.guards import Inputs
 from canopy.tracing.trace import Trace
 
 INDEX = np.dtype(np.int32)
@@ -58,7 +58,7 @@ class Stage:
         self._scalars = sorted({op.slot for op in ops if type(op) is Parameter})
         self._tables = sorted({op.slot for op in ops if type(op) is Lookup})
         self.draws = any(type(op) is Draw for op in ops)
-        self.needs_values = any(type(op) in (Load, Unknown) for op in ops)
+        self.needs_values = any(type(op) in (Load, UnknownInput) for op in ops)
         self._kernel: Kernel | None = None
 
     def depends_on(self, sweep: Sweep, inputs: Inputs) -> list[Any]:
@@ -74,7 +74,7 @@ class Stage:
         self._kernel = self._kernel or self._backend.compile(
             self.analysis, sites.domain, inputs.storages
         )
-        halo = self._transport.halo(self.analysis, sites, wheres, inputs.storages, None)
+        halo = self._transport.halo(self.analysis, Reach(sites, wheres, inputs.storages))
         return self._kernel.launch(sites, wheres, NO_GHOSTS if halo is None else halo.ghosts), halo
 
     def run(self, ready: Ready, sweep: Sweep, inputs: Inputs) -> NDArray[np.int32]:

@@ -22,7 +22,10 @@ class OutOfReach(BaseException):
 
 
 class DryRun(PythonExecutor):
-    """Making one runs the task. It reads straight from the fields, and changes nothing."""
+    """What the real task reads, changes and returns at one site.
+
+    Making one runs the task. It reads straight from the fields, and changes nothing.
+    """
 
     __slots__ = ("_ghosts", "changes", "read", "returned")
 
@@ -63,6 +66,7 @@ class DryRun(PythonExecutor):
         self.changes.append(change)
 
     def final_value(self, storage: Storage) -> Any:
+        """The site's own value, after its writes and then its adds."""
         value = self._value_at(storage, self.coords)
         for change in sorted(self.changes, key=lambda change: change.add):
             if change.view.storage is storage and change.add:

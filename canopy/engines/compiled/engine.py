@@ -12,8 +12,8 @@ from canopy.engines.compiled.planner import Plan, Planner
 from canopy.engines.compiled.spares import Spares
 from canopy.engines.interface import Declined, Engine
 from canopy.ir.analysis import Analysis
+from canopy.ir.inputs import Inputs
 from canopy.task.sweep import Sweep
-from canopy.tracing.guards import Inputs
 from canopy.tracing.trace import Binding, Refusal, Trace
 
 LARGE_FIELDS = 32 << 20  # bytes that are worth a garbage collection
@@ -34,7 +34,10 @@ def compiled(backend: Backend, trace: Trace, sweep: Sweep, inputs: Inputs) -> Co
 
 
 class CompiledEngine(Engine):
-    """It declines a task that has no trace, or whose kernel disagrees with it at a few sites."""
+    """Runs traces as kernels of the job's back end.
+
+    It declines a task that has no trace, or whose kernel disagrees with it at a few sites.
+    """
 
     def __init__(self, planner: Planner) -> None:
         self._planner, self.spares = planner, Spares()
@@ -49,7 +52,6 @@ class CompiledEngine(Engine):
         executable = self._ready.get(plan)
         if executable is None:
             executable = self._ready[plan] = self._build(trace, plan, sweep, inputs)
-            plan.manifest = None
         return executable
 
     def serial(self, sweep: Sweep, binding: Binding) -> int:

@@ -35,8 +35,8 @@ class Blocks(NamedTuple):
     transfer: Ints
 
     def sites(self, storages: Sequence[Storage]) -> list[tuple[Domain, Ints]]:
-        grids = (storages[part.slot].domain for part in self.parts)
-        return [(domain, self.site[self.part == number]) for number, domain in enumerate(grids)]
+        domains = (storages[part.slot].domain for part in self.parts)
+        return [(domain, self.site[self.part == number]) for number, domain in enumerate(domains)]
 
     def only(self, chosen: NDArray[Any]) -> "Blocks":
         return Blocks(self.parts, self.part[chosen], self.site[chosen], self.transfer[chosen])
@@ -90,10 +90,10 @@ class Exchange:
 
         self.reserve(storages)
         outgoing, incoming = self._outgoing, self._incoming
-        outbox, inbox = self._world.buffers(outgoing.size, incoming.size)
-        outgoing.copy(storages, outbox, out=True)
-        traffic = Traffic(self._world, outgoing.messages, outbox, incoming.messages, inbox)
-        return _UnderWay(traffic, functools.partial(incoming.copy, storages, inbox, out=False))
+        sending, receiving = self._world.buffers(outgoing.size, incoming.size)
+        outgoing.copy(storages, sending, out=True)
+        traffic = Traffic(self._world, outgoing.messages, sending, incoming.messages, receiving)
+        return _UnderWay(traffic, functools.partial(incoming.copy, storages, receiving, out=False))
 
 
 class _UnderWay(NamedTuple):

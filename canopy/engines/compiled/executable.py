@@ -10,12 +10,12 @@ from canopy.engines.compiled.planner import Plan
 from canopy.engines.compiled.scatter import Scatter
 from canopy.engines.compiled.spares import Spares
 from canopy.engines.compiled.totals import over_all_ranks, reader
-from canopy.engines.compiled.transport import Transport
+from canopy.engines.compiled.transport import Reach, Transport
 from canopy.engines.interface import Declined, Executable
+from canopy.ir.inputs import Inputs
 from canopy.lattice.box import Ints
 from canopy.lattice.ghosts import NO_GHOSTS
 from canopy.task.sweep import Sweep
-from canopy.tracing.guards import Inputs
 
 
 class CompiledSweep(Executable):
@@ -39,16 +39,14 @@ class CompiledSweep(Executable):
         self.schedule, self._spares = plan.schedule, spares
         self._domain, self._is_empty = sites.domain, not sites.size
         self._value_of, self._drew = reader(program, sweep.reduce), program.drew
-        self.halo = transport.halo(analysis, sites, wheres, inputs.storages, plan.manifest)
+        self._outboxes = outbox.outboxes(sends, sites.domain, inputs.storages)
+        reach = Reach(sites, wheres, self.with_outboxes(inputs).storages, plan.take_manifest())
+        self.halo = transport.halo(analysis, reach)
         self.ghosts = NO_GHOSTS if self.halo is None else self.halo.ghosts
         self.launch = kernel.launch(sites, wheres, self.ghosts)
-        self._outboxes = outbox.outboxes(sends, sites.domain, inputs.storages)
         self._scatter = None
         if sends:
-            storages = self.with_outboxes(inputs).storages
-            self._scatter = Scatter(
-                sweep, sends, transport.calls(sends, wheres, storages, plan.manifest), storages
-            )
+            self._scatter = Scatter(sweep, sends, *transport.calls(sends, reach), reach.storages)
         is_known = program.graph.value(program.flag(program.drew)) is not None and not program.fails
         self._shares_totals = self.halo is not None and not (is_known and program.result is None)
         self._written = [slot for slot in analysis.stores if slot < len(inputs.storages)]

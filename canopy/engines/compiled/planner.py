@@ -10,10 +10,10 @@ from canopy.base.caching import remember
 from canopy.base.hardware import Schedule
 from canopy.engines.compiled.addresses import Addresses, Stage, stage_refs
 from canopy.engines.compiled.transport import Transport
+from canopy.ir.inputs import Inputs
 from canopy.lattice.sets import Sites
 from canopy.schedule.inspector import Demand, Manifest
 from canopy.task.sweep import Sweep
-from canopy.tracing.guards import Inputs
 from canopy.tracing.trace import Binding, Trace
 
 
@@ -24,12 +24,20 @@ class Plan:
     addresses: Addresses
     version: int  # of the addresses
     schedule: Schedule
-    manifest: Manifest | None  # on ranks, and only until the messages have been laid out
+    _manifest: Manifest | None
     serial: int
+
+    def take_manifest(self) -> Manifest | None:
+        """It is large, and so is given once. On ranks a plan that has no executable is dropped."""
+        manifest, self._manifest = self._manifest, None
+        return manifest
 
 
 class Planner:
-    """Serves the compiled engine and predictions. On ranks, `plan` is collective."""
+    """Finds a sweep's plan, and makes a new one only when its addresses have changed.
+
+    Serves the compiled engine and predictions. On ranks, `plan` is collective.
+    """
 
     def __init__(self, backend: Backend, transport: Transport) -> None:
         self.backend, self.transport = backend, transport
@@ -45,7 +53,7 @@ class Planner:
         return self._stages[trace]
 
     def plan(self, trace: Trace, sweep: Sweep, inputs: Inputs) -> Plan:
-        plans, key = self._place(trace, sweep, inputs)
+        plans, key = self._shelf(trace, sweep, inputs)
         plan = plans.get(key)
         addresses = Addresses(trace, self.stages(trace)) if plan is None else plan.addresses
         addresses.update(sweep, inputs)
@@ -62,15 +70,15 @@ class Planner:
 
     def kept(self, sweep: Sweep, binding: Binding) -> Plan | None:
         assert isinstance(binding.trace, Trace)
-        plans, key = self._place(binding.trace, sweep, binding.inputs)
+        plans, key = self._shelf(binding.trace, sweep, binding.inputs)
         return plans.get(key)
 
     def drop(self, sweep: Sweep, binding: Binding) -> None:
         assert isinstance(binding.trace, Trace)
-        plans, key = self._place(binding.trace, sweep, binding.inputs)
+        plans, key = self._shelf(binding.trace, sweep, binding.inputs)
         plans.pop(key, None)
 
-    def _place(self, trace: Trace, sweep: Sweep, inputs: Inputs) -> tuple[dict[Any, Plan], Any]:
+    def _shelf(self, trace: Trace, sweep: Sweep, inputs: Inputs) -> tuple[dict[Any, Plan], Any]:
         """A plan is for the maps, and the fields, that its addresses come from."""
         sources = [inputs.storages[slot] for stage in self.stages(trace) for slot in stage.slots]
         key = trace, *map(weakref.ref, (*inputs.maps, *sources))

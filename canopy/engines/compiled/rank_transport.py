@@ -3,55 +3,43 @@
 The owner of an update's target fetches the value from the sender's outbox, as if it were a read.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from canopy.base.hardware import Schedule
 from canopy.engines.compiled.exchange import Blocks, Exchange
 from canopy.engines.compiled.outbox import Send
 from canopy.engines.compiled.scatter import Calls, own_calls
-from canopy.engines.compiled.transport import Storages, Transport
+from canopy.engines.compiled.transport import Reach, Storages, Transport
 from canopy.ir.analysis import Analysis
-from canopy.lattice.sets import Sites, Where, indices_reached
+from canopy.lattice.sets import indices_reached
 from canopy.schedule.inspector import Demand, Inspector, Manifest
 from canopy.task.demands import Part
 
 
 class RankTransport(Transport):
-    """Every method is collective. It shares no schedule, which one rank might have lost."""
+    """The transport of one rank among several.
+
+    Every method is collective. It shares no schedule, which one rank might have lost.
+    """
 
     def inspect(self, demand: Demand, storages: Storages) -> tuple[Schedule, Manifest]:
         world = demand.sites.domain.world
         own, manifest = Inspector(demand, self._policy).play(np.array([world.rank]))
         return Schedule.joined(world.gather("planning a sweep", own)), manifest
 
-    def halo(
-        self,
-        analysis: Analysis,
-        sites: Sites,
-        wheres: Sequence[Where],
-        storages: Storages,
-        manifest: Manifest | None,
-    ) -> Exchange:
-        """With no manifest the kernel is in no schedule, and each owner sends one message."""
-        if manifest is None:
-            reads = _all_loads(analysis, sites, wheres, storages)
-        else:
-            reads = _scheduled_reads(manifest, sites, wheres)
+    def halo(self, analysis: Analysis, reach: Reach) -> Exchange:
+        sites, _, storages, manifest = reach
+        reads = (
+            _all_loads(analysis, reach) if manifest is None else _scheduled_reads(manifest, reach)
+        )
         # A lane loads for every path through the task, and so also where nothing was sent.
         loaded = {slot for slot, address in analysis.loads if address is not None}
         return Exchange(sites.domain.world, reads, storages, loaded)
 
-    def calls(
-        self,
-        sends: list[Send],
-        wheres: Sequence[Where],
-        storages: Storages,
-        manifest: Manifest | None,
-    ) -> tuple[Calls, Exchange]:
+    def calls(self, sends: list[Send], reach: Reach) -> tuple[Calls, Exchange]:
+        sites, wheres, storages, manifest = reach
         assert manifest is not None
-        calls, domain = own_calls(sends, wheres), storages[sends[0].outbox].domain
+        calls, domain = own_calls(sends, wheres), sites.domain
         world, owner = domain.world, np.empty_like(calls.site)
         for number, send in enumerate(sends):
             chosen = calls.send == number
@@ -82,30 +70,27 @@ class RankTransport(Transport):
         return calls, Exchange(world, Blocks.joined(pieces), storages)
 
 
-def _scheduled_reads(manifest: Manifest, sites: Sites, wheres: Sequence[Where]) -> Blocks:
-    domain, pieces = sites.domain, []
+def _scheduled_reads(manifest: Manifest, reach: Reach) -> Blocks:
+    domain, pieces = reach.sites.domain, []
     for number, (writes, (address, nbytes, part)) in enumerate(manifest.kinds):
         if not writes and nbytes and part:
             chosen = manifest.kind == number
-            index = indices_reached(
-                domain, domain.held.sites(manifest.place[chosen]), wheres[address]
-            )
+            readers = domain.held.sites(manifest.place[chosen])
+            index = indices_reached(domain, readers, reach.wheres[address])
             pieces.append((part, index, manifest.transfer[chosen]))
     return Blocks.joined(pieces)
 
 
-def _all_loads(
-    analysis: Analysis, sites: Sites, wheres: Sequence[Where], storages: Storages
-) -> Blocks:
-    members, pieces = sites.members(sites.domain.held), []
+def _all_loads(analysis: Analysis, reach: Reach) -> Blocks:
+    """Every remote value that a kernel loads, in one transfer from each owner."""
+    domain, pieces = reach.sites.domain, []
+    members = reach.sites.members(domain.held)
     for (slot, address), numbers in analysis.loads.items():
         if address is not None:
-            target, index = (
-                storages[slot].domain,
-                indices_reached(sites.domain, members, wheres[address]),
-            )
+            storage = reach.storages[slot]
+            index = indices_reached(domain, members, reach.wheres[address])
             index = np.unique(index[index >= 0])
-            index = index[~target.held.holds(np.unravel_index(index, target.shape))]
-            components = tuple(sorted({number // storages[slot].parts for number in numbers}))
+            index = index[~storage.domain.held.holds(np.unravel_index(index, storage.domain.shape))]
+            components = tuple(sorted({number // storage.parts for number in numbers}))
             pieces.append((Part(slot, components), index, np.zeros_like(index)))
     return Blocks.joined(pieces)

@@ -44,10 +44,11 @@ class Scatter:
         self,
         sweep: Sweep,
         sends: list[Send],
-        incoming: tuple[Calls, Exchange | None],
+        calls: Calls,
+        exchange: Exchange | None,
         storages: Sequence[Storage],
     ) -> None:
-        calls, self._exchange = incoming
+        self._exchange = exchange
         ghosts = NO_GHOSTS if self._exchange is None else self._exchange.ghosts
         with sweep.sites.domain.world.together("planning writes"):
             self._moves = [
@@ -85,7 +86,7 @@ def _moves(
     ghosts: Ghosts,
 ) -> _Moves:
     slot, outbox, add = which
-    field, box = storages[slot], storages[outbox]
+    field, source = storages[slot], storages[outbox]
     widths = np.array([len(x.components) * (x.slot == slot and x.add == add) for x in sends])
     call = np.repeat(np.arange(len(calls.send)), widths[calls.send])
     within = np.arange(len(call)) - np.searchsorted(call, call) if widths.max() > 1 else 0
@@ -94,7 +95,7 @@ def _moves(
     components = np.array([k for x in sends for k in x.components], np.int64)[column]
     boxed = np.array([k for x in sends for k in x.boxed], np.int64)[column]
     targets = field.places(ghosts.slots_of(field.domain, target), components)
-    sources = box.places(ghosts.slots_of(box.domain, site), boxed)
+    sources = source.places(ghosts.slots_of(source.domain, site), boxed)
     if add:
         return _Moves(*which, targets, sources)
     try:
@@ -102,5 +103,5 @@ def _moves(
     except Clash as clash:
         dry_run.raise_own_error(sweep, clash.sites)
         place = field.domain.geometry.coords_of(target[clash.writes[0]])
-        raise clash.explain(sweep.name, box.domain.geometry, place) from None
+        raise clash.explain(sweep.name, source.domain.geometry, place) from None
     return _Moves(*which, targets[last], sources[last])

@@ -7,7 +7,10 @@ from canopy.lattice.storage import Storage
 
 
 class Spares:
-    """A spare stays with its field until another of the same size needs it, so there are few."""
+    """Lends second buffers to a job's fields.
+
+    A spare stays with its field until another of the same size needs it, so there are few.
+    """
 
     def __init__(self) -> None:
         self.holders: weakref.WeakSet[Storage] = weakref.WeakSet()

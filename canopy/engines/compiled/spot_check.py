@@ -12,10 +12,10 @@ from canopy.backends.interface import NO_FAILURE, Backend, Kernel, Launch
 from canopy.engines.compiled.dry_run import DryRun, OutOfReach
 from canopy.engines.compiled.outbox import Send
 from canopy.engines.compiled.totals import reader
+from canopy.ir.inputs import Inputs
 from canopy.lattice.ghosts import Ghosts
 from canopy.task import results
 from canopy.task.sweep import Sweep
-from canopy.tracing.guards import Inputs
 
 CHECKED_SITES = 4
 
@@ -27,7 +27,10 @@ Parts = list[NDArray[Any]]  # what a site returns, leaves in each written field,
 
 @attrs.frozen(slots=False)
 class SpotCheck:
-    """It passes rounding errors, and changes no field. `inputs` has the outboxes."""
+    """Compares what a kernel and the real task give, each at one site at a time.
+
+    It passes rounding errors, and changes no field. `inputs` has the outboxes.
+    """
 
     backend: Backend
     kernel: Kernel

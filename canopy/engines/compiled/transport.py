@@ -1,6 +1,7 @@
 """How a compiled sweep gets at other nodes' sites."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from canopy.base.hardware import Schedule
 from canopy.engines.compiled.exchange import Exchange
@@ -16,8 +17,20 @@ from canopy.schedule.policy import Policy
 Storages = Sequence[Storage]
 
 
+class Reach(NamedTuple):
+    """Where a kernel's sites read and write. With no `manifest`, it is in no schedule."""
+
+    sites: Sites
+    wheres: Sequence[Where]
+    storages: Storages
+    manifest: Manifest | None = None
+
+
 class Transport:
-    """The case of one process, which has all sites at hand. `RankTransport` is the other."""
+    """Finds a sweep's schedule, and brings a kernel the values of other processes.
+
+    The case of one process, which has all sites at hand. `RankTransport` is the other.
+    """
 
     def __init__(self, policy: Policy) -> None:
         self._policy, self._schedules = policy, SiteCache()
@@ -32,23 +45,10 @@ class Transport:
         )
         return schedule, None
 
-    def halo(
-        self,
-        analysis: Analysis,
-        sites: Sites,
-        wheres: Sequence[Where],
-        storages: Storages,
-        manifest: Manifest | None,
-    ) -> Exchange | None:
+    def halo(self, analysis: Analysis, reach: Reach) -> Exchange | None:
         """What brings the values that a kernel loads from other processes, if there are any."""
         return None
 
-    def calls(
-        self,
-        sends: list[Send],
-        wheres: Sequence[Where],
-        storages: Storages,
-        manifest: Manifest | None,
-    ) -> tuple[Calls, Exchange | None]:
-        """The updates that reach the held sites, and what brings their values."""
-        return own_calls(sends, wheres), None
+    def calls(self, sends: list[Send], reach: Reach) -> tuple[Calls, Exchange | None]:
+        """The updates that come to the held sites, and what brings their values."""
+        return own_calls(sends, reach.wheres), None

@@ -2,37 +2,25 @@
 
 from typing import Any
 
-import attrs
 import numpy as np
 
 from canopy.base.errors import PredictionError
-from canopy.base.hardware import Schedule
 from canopy.base.unknown import Unknown
 from canopy.engines.compiled.addresses import Stage
 from canopy.engines.compiled.planner import Planner
-from canopy.engines.interface import Engine, Executable
+from canopy.engines.interface import Engine, Executable, Finished
+from canopy.ir.inputs import Inputs
 from canopy.ir.program import Result
 from canopy.task import results
 from canopy.task.sweep import Sweep
-from canopy.tracing.guards import Inputs
 from canopy.tracing.trace import Binding, Refusal, Trace
 
 
-@attrs.define(eq=False)
-class _Prediction(Executable):
-    schedule: Schedule
-    value: Any
-    drew: bool | None
-
-    def run(self, inputs: Inputs, seed: int, epoch: int) -> tuple[Any, bool | None]:
-        return self.value, self.drew
-
-    def commit(self, inputs: Inputs) -> None:
-        """There are no values to write."""
-
-
 class PredictionEngine(Engine):
-    """It gives the compiled engine's schedule, or raises `PredictionError`. It never declines."""
+    """Times sweeps, and gives unknown values for their results.
+
+    It gives the compiled engine's schedule, or raises `PredictionError`. It never declines.
+    """
 
     def __init__(self, planner: Planner) -> None:
         self._planner = planner
@@ -60,9 +48,7 @@ class PredictionEngine(Engine):
                 "whether it returns a value, and so pays for a global sum, depends on the fields.",
                 "Return 0 where it returns nothing.",
             )
-        return _Prediction(
-            schedule, _unknown(program.result, sweep.reduce) if returns else None, drew
-        )
+        return Finished(schedule, _unknown(program.result, sweep.reduce) if returns else None, drew)
 
     def _any(self, ref: int, trace: Trace, sweep: Sweep, inputs: Inputs) -> bool | None:
         """Whether a flag is set at any site; None if only values could tell."""

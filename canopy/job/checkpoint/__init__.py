@@ -24,6 +24,7 @@ from canopy.job.job import Job, runner_of
 from canopy.lattice import values
 from canopy.lattice.handles import Field, Grid, domain_of, view_of
 from canopy.lattice.view import View
+from canopy.ranks.world import digest
 
 VERSION = 1
 INDEX = "checkpoint.json"
@@ -42,15 +43,16 @@ def save_checkpoint(path: str | os.PathLike[str], job: Job, /, **state: Any) -> 
     saved as rank 0 has it.
     """
     _check_call("save_checkpoint", path, job)
-    with runner_of(job).scope.world.together("save_checkpoint()"):
+    world = runner_of(job).scope.world
+    with world.together("save_checkpoint()"):
         contents = _contents(job, state)
-    fields = {name: view_of(x).identity() for name, x in state.items() if isinstance(x, Field)}
-    if any(
-        other != fields for other in runner_of(job).scope.world.gather("save_checkpoint()", fields)
-    ):
-        raise CanopyError("The ranks call save_checkpoint() with different fields.")
+    fields = sorted(
+        (name, view_of(x).identity()) for name, x in state.items() if isinstance(x, Field)
+    )
+    fault = "The ranks call save_checkpoint() with different fields."
+    world.require_same("save_checkpoint()", digest(repr(fields)), fault)
     with atomic_write(path, job) as file:
-        members.write_all(file, runner_of(job).scope.world, contents)
+        members.write_all(file, world, contents)
 
 
 def load_checkpoint(path: str | os.PathLike[str], job: Job, /, **into: Field) -> dict[str, Any]:

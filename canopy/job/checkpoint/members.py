@@ -38,21 +38,21 @@ class Stored(NamedTuple):
 def write_all(file: BinaryIO, world: World, members: Mapping[str, bytes | View]) -> None:
     """Fill a file that all ranks have open. The first rank's `bytes` are the ones that count."""
     call = "save_checkpoint()"
-    fields = {name: x for name, x in members.items() if isinstance(x, View)}
+    views = {name: x for name, x in members.items() if isinstance(x, View)}
     starts = {name: x for name, x in members.items() if isinstance(x, bytes)}
-    starts |= {name: npy_header(x.domain.shape + x.shape, x.dtype) for name, x in fields.items()}
+    starts |= {name: npy_header(x.domain.shape + x.shape, x.dtype) for name, x in views.items()}
     infos, offsets, end = [], {}, 0
     for name in members:
         info = zipfile.ZipInfo(name)
         info.header_offset, info.CRC, info.external_attr = end, 0, 0o600 << 16
-        size = _size(fields[name]) if name in fields else 0
+        size = _size(views[name]) if name in views else 0
         info.file_size = info.compress_size = len(starts[name]) + size
         offsets[name] = end + len(info.FileHeader(zip64=True)) + len(starts[name])
         end = offsets[name] + size
         infos.append(info)
     offsets = world.gather(call, offsets)[0]
     with world.together(call):
-        own = {name: _write_sites(file, offsets[name], field) for name, field in fields.items()}
+        own = {name: _write_sites(file, offsets[name], view) for name, view in views.items()}
     parts = world.gather(call, own)
     if world.rank:
         return
@@ -84,51 +84,51 @@ def find(archive: zipfile.ZipFile, file: BinaryIO, name: str) -> Stored:
     return Stored(info, shape, dtype, file.read(header_size), file.tell())
 
 
-def read_field(file: BinaryIO, world: World, stored: Stored, field: View) -> None:
+def read_field(file: BinaryIO, world: World, stored: Stored, view: View) -> None:
     """Fill a new field. Together the ranks verify the very bytes that they have read."""
     call, own = "load_checkpoint()", []
-    slabs = field.slabs(field.domain.held)
+    slabs = view.slabs(view.domain.held)
 
     def next_slab(*_: object) -> NDArray[Any]:
         slab = next(slabs)
-        piece = np.empty(slab.shape + field.shape, stored.dtype)
-        places, runs = _runs(field, slab, piece)
+        piece = np.empty(slab.shape + view.shape, stored.dtype)
+        places, runs = _runs(view, slab, piece)
         for place, run in zip(places.tolist(), runs, strict=True):
             file.seek(stored.offset + place)
             if file.readinto(run) != len(run):  # type: ignore[attr-defined]
                 raise EOFError(f"{stored.info.filename} ends early")
-        own.append(_part_of_crc(field, places, runs))
+        own.append(_part_of_crc(view, places, runs))
         return piece
 
     with world.together(call):
-        field.copy_in(next_slab)
+        view.copy_in(next_slab)
     if _whole_crc(stored.info, stored.header, world.gather(call, _xor(own))) != stored.info.CRC:
         raise ValueError(f"the CRC of {stored.info.filename} fails")
 
 
-def _write_sites(file: BinaryIO, offset: int, field: View) -> int:
+def _write_sites(file: BinaryIO, offset: int, view: View) -> int:
     """Returns their part of the CRC."""
     own = []
-    for slab in field.slabs(field.domain.held):
-        places, runs = _runs(field, slab, field.copy_out(slab))
+    for slab in view.slabs(view.domain.held):
+        places, runs = _runs(view, slab, view.copy_out(slab))
         write_runs(file, offset + places, runs)
-        own.append(_part_of_crc(field, places, runs))
+        own.append(_part_of_crc(view, places, runs))
     return _xor(own)
 
 
 def _runs(
-    field: View, slab: Box, piece: NDArray[Any]
+    view: View, slab: Box, piece: NDArray[Any]
 ) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
     """Where each unbroken run of a slab begins among the field's bytes, and a view of its own."""
-    shape = field.domain.shape
+    shape = view.domain.shape
     cut = max((mu for mu, extent in enumerate(shape) if slab.shape[mu] < extent), default=0)
     firsts: Any = (*slab.coordinates()[:cut], *slab.start[cut:])
-    places = np.ravel(np.ravel_multi_index(firsts, shape)).astype(np.int64) * field.nbytes
+    places = np.ravel(np.ravel_multi_index(firsts, shape)).astype(np.int64) * view.nbytes
     return places, piece.reshape(len(places), -1).view(np.uint8)
 
 
-def _part_of_crc(field: View, places: NDArray[np.int64], runs: NDArray[np.uint8]) -> int:
-    return crc.combined(list(map(zlib.crc32, runs)), _size(field) - places - runs.shape[1])
+def _part_of_crc(view: View, places: NDArray[np.int64], runs: NDArray[np.uint8]) -> int:
+    return crc.combined(list(map(zlib.crc32, runs)), _size(view) - places - runs.shape[1])
 
 
 def _whole_crc(info: zipfile.ZipInfo, start: bytes, parts: Iterable[int]) -> int:
@@ -139,8 +139,8 @@ def _xor(parts: Iterable[int]) -> int:
     return functools.reduce(operator.xor, parts, 0)
 
 
-def _size(field: View) -> int:
-    return field.domain.size * field.nbytes
+def _size(view: View) -> int:
+    return view.domain.size * view.nbytes
 
 
 def _read_header(archive: zipfile.ZipFile, member: IO[bytes]) -> tuple[Any, np.dtype[Any]]:

@@ -49,6 +49,8 @@ def write(
 
 
 class _Tracks:
+    """The events of a timeline so far, and the time at which it ends."""
+
     def __init__(self) -> None:
         self.events: list[Event] = []
         self.now = 0.0

@@ -41,10 +41,10 @@ def trace_loop(tracer: Tracer, trial: Callable[[], tuple[Any, Any]], limit: int)
     ]
     values = {n: result[1] for n, (_, result) in enumerate(explored) if result and accepts[n]}
     rebuild = _keep(tracer, paths, values, kept)
-    guard = graph.both(outer.reached, tracer.active)
+    enters = graph.both(outer.reached, tracer.active)
     accept = graph.either(tracer.merge(paths, [*accepts]), fails)
     refs, types = zip(*kept, strict=True)
-    loop = graph.emit(Retry((guard, outer.draws, accept, *refs), depth, limit, types))
+    loop = graph.emit(Retry((enters, outer.draws, accept, *refs), depth, limit, types))
     outcomes = [
         ref if graph.value(ref) is not None else graph.emit(Outcome(dtype, (loop,), position))
         for position, (ref, dtype) in enumerate(kept)

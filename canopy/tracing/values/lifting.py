@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from canopy.ir.operations import BOOL, F64, I64, U64, DType, Lookup, Parameter, Unknown
+from canopy.ir.operations import BOOL, F64, I64, U64, DType, Lookup, Parameter, UnknownInput
 from canopy.ir.primitives import int_range
 from canopy.lattice import values
 from canopy.lattice.offset import Coords, Offset
@@ -185,7 +185,9 @@ def _parameter(uniform: Uniform) -> Traced:
 
 
 def _input(uniform: Uniform, op: Parameter | Lookup) -> int:
-    return uniform.tracer.graph.emit(op if uniform.is_known else Unknown(op.dtype, op.args, op))
+    return uniform.tracer.graph.emit(
+        op if uniform.is_known else UnknownInput(op.dtype, op.args, op)
+    )
 
 
 def _int_class(uniform: Uniform) -> tuple[int, int]:
