@@ -2,15 +2,20 @@
 
 import functools
 import os
+from typing import TYPE_CHECKING
 
 from canopy.base.errors import CanopyError
 from canopy.base.launcher import SWITCH, launch
-from canopy.ranks.world import ALONE, World
+
+if TYPE_CHECKING:
+    from canopy.ranks.world import World
 
 
 @functools.cache
-def world() -> World:
+def world() -> "World":
     """All the ranks of the launch."""
+    from canopy.ranks.world import ALONE  # only now, so that `canopy --help` comes at once
+
     size = launch().size
     if size == 1:
         return ALONE
