@@ -1,6 +1,5 @@
 """Work out a sweep's accesses from its task's patterns and the partition, without running it."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -137,7 +136,6 @@ def _owners(domain: Domain, wheres: Sequence[Where]) -> rounds.Owners:
 
 def _terms(domain: Domain, axis: int, step: int) -> Ints:
     """For each coordinate, what this axis adds to the owner of the site `step` further on."""
-    geometry, partition, x = domain.geometry, domain.partition, np.arange(domain.shape[axis]) + step
-    position = partition.position(axis, geometry.wrapped(axis, x))
-    stride = math.prod(partition.nodes[axis + 1 :])
-    return np.where(geometry.inside(axis, x), position * stride, _NOWHERE)
+    geometry, x = domain.geometry, np.arange(domain.shape[axis]) + step
+    on_axis = (geometry.wrapped(axis, x) if n == axis else 0 for n in range(domain.ndim))
+    return np.where(geometry.inside(axis, x), domain.partition.owner(on_axis), _NOWHERE)
