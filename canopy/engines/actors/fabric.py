@@ -85,8 +85,9 @@ class Fabric:
         blocks: list[Any] = [*reads, *writes]
         rows = [(node, x.owner, x.view.nbytes, type(x) is RemoteWrite) for x in blocks]
         self._rounds[node].append((work, rows))
-        sent = [[block] for block in blocks]
-        if len(blocks) > 1:
+        if len(blocks) <= 1:  # no policy has a choice
+            sent = [[block] for block in blocks]
+        else:
             numbers = self.policy.transfers(_accesses(np.zeros(len(rows), np.int64), rows)).tolist()
             sent = [[] for _ in range(1 + max(numbers))]
             for number, block in zip(numbers, blocks, strict=True):
