@@ -8,19 +8,17 @@ import mmap
 import os
 import resource
 import weakref
-from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from canopy.base import control_groups
 from canopy.base.errors import CanopyError
 from canopy.ranks import joining
 
 CACHE_LINE = 64
 _HUGE_PAGE = 2 << 20
 _PREDICT = "Use a smaller lattice. A stencil can also be timed without its values: --predict."
-_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _turn = itertools.count()
 _held: weakref.WeakKeyDictionary[mmap.mmap, int] = weakref.WeakKeyDictionary()
 
@@ -66,29 +64,23 @@ def check_fits(nbytes: int, what: str, remedy: str = "Use a smaller lattice.") -
 def limit() -> tuple[int, str]:
     """The most bytes that this process may hold, and who says so."""
     ulimits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
-    ranks = joining.world().sharing_memory
-    host = "this host has" if ranks == 1 else f"each of the {ranks} ranks on this host has"
+    world = joining.world()
+    host = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return min(
         [
-            (os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // ranks, host),
-            *((most, "this container or batch job has") for most in _group_limits()),
+            _share(host, world.sharing_memory, "on", "this host"),
+            *(
+                _share(most, world.sharing_group(group), "in", "this container or batch job")
+                for group, most in control_groups.memory_limits().items()
+            ),
             *((most, "ulimit allows") for most in ulimits if most != resource.RLIM_INFINITY),
         ]
     )
 
 
-def _group_limits() -> Iterator[int]:
-    """Those of this process's control group and of each above it, in either version."""
-    with contextlib.suppress(OSError):
-        for line in os.fsdecode(_OWN_GROUPS.read_bytes()).splitlines():
-            _, controllers, path = line.split(":", 2)
-            if controllers and "memory" not in controllers.split(","):
-                continue
-            name = "memory.limit_in_bytes" if controllers else "memory.max"
-            group = Path(path.lstrip("/"))
-            for folder in (group, *group.parents):
-                with contextlib.suppress(OSError, ValueError):  # no limit reads "max"
-                    yield int((_GROUPS / controllers / folder / name).read_text())
+def _share(nbytes: int, ranks: int, preposition: str, place: str) -> tuple[int, str]:
+    whose = place if ranks == 1 else f"each of the {ranks} ranks {preposition} {place}"
+    return nbytes // ranks, f"{whose} has"
 
 
 def _size(nbytes: int) -> str:

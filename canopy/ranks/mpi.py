@@ -18,6 +18,7 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
+from canopy.base import control_groups
 from canopy.base.errors import CanopyError
 from canopy.ranks import copies
 from canopy.ranks.world import World, digest
@@ -51,9 +52,14 @@ class MpiWorld(World):
         self._buffers = [np.empty(0, np.uint8)] * 2
         host = socket.gethostname()
         cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
-        near = [theirs for at, theirs in self.gather("import canopy", (host, cores)) if at == host]
+        places = self.gather("import canopy", (host, cores, control_groups.memory_limits()))
+        near = [rank for rank, (at, _, _) in enumerate(places) if at == host]
         self.sharing_memory = len(near)
-        self.sharing_cores = sum(not cores.isdisjoint(theirs) for theirs in near)
+        self.sharing_cores = sum(not cores.isdisjoint(places[rank][1]) for rank in near)
+        self._others_groups = [places[rank][2] for rank in near if rank != self.rank]
+
+    def sharing_group(self, group: control_groups.Group) -> int:
+        return 1 + sum(group in theirs for theirs in self._others_groups)
 
     def wait(self, is_done: Callable[[], bool], idle: bool = False) -> None:
         """`idle` says that the wait is for a rank to arrive, and not for data to move."""

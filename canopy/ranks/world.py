@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
+from canopy.base.control_groups import Group
 from canopy.base.errors import CanopyError
 
 T = TypeVar("T")
@@ -25,6 +26,10 @@ class World:
 
     def __init__(self) -> None:
         self.serials = itertools.count(1)  # ranks make their objects in one order, so these agree
+
+    def sharing_group(self, group: Group) -> int:
+        """How many ranks are in one of this rank's control groups, itself among them."""
+        return 1
 
     def nodes_of(self, rank: int, nodes: int) -> range:
         """Which of so many nodes a rank runs: all of them if it is alone, and else its own."""

@@ -6,8 +6,10 @@ import resource
 import pytest
 
 import canopy
+from canopy.base import control_groups
 from canopy.lattice import memory
 from tests.canopy.common import copy
+from tests.launching import launch
 
 MIB = 1 << 20
 
@@ -21,8 +23,8 @@ def system(tmp_path, monkeypatch):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(f"{text}\n")
 
-    monkeypatch.setattr(memory, "_OWN_GROUPS", tmp_path / "own")
-    monkeypatch.setattr(memory, "_GROUPS", tmp_path)
+    monkeypatch.setattr(control_groups, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(control_groups, "_GROUPS", tmp_path)
     monkeypatch.setattr(memory, "_held", type(memory._held)())
     monkeypatch.setattr(memory, "limit", memory.limit.__wrapped__)
     return describe
@@ -43,6 +45,34 @@ def test_a_control_group_limits_the_fields(system, own_groups, files):
     grid.field(7)
     with pytest.raises(canopy.CanopyError, match=r"72 MiB, .* batch job has 64 MiB.*\n.*--predict"):
         grid.field(9)
+
+
+ON_RANKS = """
+import pathlib, sys
+import canopy
+from canopy.base import control_groups
+from canopy.lattice import memory
+from canopy.ranks import joining, mpi
+
+folder = control_groups._GROUPS = pathlib.Path(sys.argv[1])
+control_groups._OWN_GROUPS = folder / f"own{joining.world().rank}"
+world = mpi.MpiWorld()
+joining.world = lambda: world
+(folder / f"limit{world.rank}").write_text(repr(memory.limit()))
+"""
+
+
+def test_a_group_is_shared_by_the_ranks_in_it_and_by_no_others(system, tmp_path):
+    groups = {"own0": "0::/job/pair/a", "own1": "0::/job/pair/b", "own2": "0::/job/single"}
+    limits = {"job": 900, "job/pair": 400, "job/pair/a": 150, "job/pair/b": 250, "job/single": 350}
+    system("", groups | {f"{name}/memory.max": most * MIB for name, most in limits.items()})
+    done = launch(3, "-c", ON_RANKS, tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert [(tmp_path / f"limit{rank}").read_text() for rank in range(3)] == [
+        repr((150 * MIB, "this container or batch job has")),
+        repr((200 * MIB, "each of the 2 ranks in this container or batch job has")),
+        repr((300 * MIB, "each of the 3 ranks in this container or batch job has")),
+    ]
 
 
 def test_ulimit_limits_the_fields(system, monkeypatch):
