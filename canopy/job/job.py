@@ -14,6 +14,7 @@ from canopy.backends.cpu import pool
 from canopy.backends.cpu.kernel import Cpu
 from canopy.base.errors import CanopyError, PredictionError
 from canopy.base.hardware import Machine
+from canopy.job import draws
 from canopy.job.engines import ENGINES, Settings
 from canopy.job.ledger import Ledger, Mode
 from canopy.job.report import Report
@@ -136,7 +137,7 @@ class Job:
 
     @property
     def random_epoch(self) -> int:
-        """Advances after each sweep that drew. Save and set it to resume a run."""
+        """Advances after a sweep that drew, `random` and `normal`. Save and set it to resume."""
         if not self._runner.knows_epoch:
             raise PredictionError(
                 "A prediction cannot tell the epoch: a task drew only for some values."
@@ -147,6 +148,17 @@ class Job:
     def random_epoch(self, epoch: int) -> None:
         self._runner.epoch = _bounded(epoch, "random_epoch", random.MAX_EPOCH)
         self._runner.knows_epoch = True
+
+    def random(self, shape: int | Sequence[int] = ()) -> Any:
+        """Uniform numbers in (0, 1), for use outside a task.
+
+        They are equal on all ranks, follow from the seed, and are resumed by a checkpoint.
+        """
+        return draws.draw(self._runner, "random", shape)
+
+    def normal(self, shape: int | Sequence[int] = ()) -> Any:
+        """As `random`, from the standard normal distribution."""
+        return draws.draw(self._runner, "normal", shape)
 
     def grid(
         self,

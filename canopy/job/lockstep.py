@@ -5,6 +5,7 @@ import functools
 from canopy.base.errors import CanopyError
 from canopy.engines.compiled.addresses import stage_refs
 from canopy.engines.interface import Engine
+from canopy.job.arguments import watch_of
 from canopy.ranks.world import digest
 from canopy.task.sweep import Sweep, body_of
 from canopy.tracing.trace import Binding, Refusal, Trace
@@ -15,22 +16,26 @@ _UNLIKE = Refusal("it uses other fields, or returns other forms, on one rank tha
 def agree(sweep: Sweep, binding: Binding, engine: Engine, settings: str) -> Binding:
     """Gives a refusal unless all ranks can run their compiled code together.
 
-    Ordinary arguments may differ between ranks, and so may the graphs. No guard is passed on, as
-    every sweep has to come through here.
+    Ordinary arguments may differ between ranks, with a notice, and so may the graphs. No guard is
+    passed on, as every sweep has to come through here.
     """
     world, call, trace = sweep.sites.domain.world, f"job.sweep({sweep.name})", binding.trace
     outline = serial = 0
     if isinstance(trace, Trace):
         outline = hash((_outline(trace), *(x.serial for x in binding.inputs.storages)))
         serial = engine.serial(sweep, binding)
-    identities, outlines, serials = map(
-        set, world.meet(call, _identity(sweep, settings), outline, serial)
+    watch = watch_of(world)
+    fingerprint = watch.fingerprint(sweep, isinstance(trace, Trace))
+    identities, outlines, serials, fingerprints = map(
+        set, world.meet(call, _identity(sweep, settings), outline, serial, fingerprint)
     )
     if len(identities) > 1:
         raise CanopyError(
             f"The ranks call {call} with different tasks, fields, sites, seeds or settings.\n"
             "Every rank must make the same calls on jobs, grids and fields, in the same order."
         )
+    if len(fingerprints) > 1:
+        watch.explain(sweep)
     if 0 in outlines:
         refusals = world.gather(call, trace if isinstance(trace, Refusal) else None)
         return Binding.refused(sweep, next(filter(None, refusals)))

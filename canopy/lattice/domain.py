@@ -23,6 +23,7 @@ class Scope:
     world: World
     predict: bool
     sweeping: bool = False
+    assigning: bool = False
 
 
 class Domain:

@@ -221,10 +221,15 @@ class Field:
         scope = self._view.domain.scope
         if scope.sweeping:
             raise CanopyError("field.assign() cannot run during a sweep. Use site.write().")
-        if scope.predict:
-            self._view.check_assignable(values.sample_of(array, predict=True))
-        else:
-            self._view.assign(array)
+        outer = scope.assigning
+        try:
+            scope.assigning = True
+            if scope.predict:
+                self._view.check_assignable(values.sample_of(array, predict=True))
+            else:
+                self._view.assign(array)
+        finally:
+            scope.assigning = outer
 
     def __getitem__(self, index: Any) -> Self:
         if type(index) is int and index in self._parts:

@@ -5,10 +5,11 @@ import contextlib
 import os
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable
 from types import TracebackType
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, NoReturn, cast
 
 from canopy.base import launcher
 from canopy.base.errors import CanopyError
@@ -21,6 +22,7 @@ FAILED, INTERRUPTED = 1, 130
 
 _GRACE_SECONDS = 0.3  # for a claim to arrive, and for the launcher to pass a message on
 _PATIENCE_SECONDS = 5  # with a rank that has claimed the last word
+_ENDED = "this rank has ended, or has finalized MPI"
 
 
 def watch() -> None:
@@ -38,19 +40,46 @@ def watch() -> None:
         status = INTERRUPTED if isinstance(error, KeyboardInterrupt) else FAILED
         fail(error, lambda: show(kind, error, frames), status)
 
-    def on_exit() -> None:
-        from mpi4py import MPI
-
-        if os.getpid() == process and not MPI.Is_finalized():
-            try:
-                joining.world().meet("the end of the program")
-            except (CanopyError, KeyboardInterrupt) as error:
-                on_exception(type(error), error.with_traceback(None), None)
-
     sys.excepthook = on_exception
     with contextlib.suppress(CanopyError):  # the first job raises it
-        joining.world()
-        atexit.register(on_exit)
+        _watch_exits(cast("MpiWorld", joining.world()), on_exception)
+
+
+def _watch_exits(world: "MpiWorld", on_exception: Callable[..., None]) -> None:
+    """However a rank leaves, it succeeds only if all the others have come to their end too."""
+    from mpi4py import MPI
+
+    from canopy.ranks import exits
+
+    process = os.getpid()
+
+    def meet_at_end() -> None:
+        if os.getpid() == process and world.closed != _ENDED:
+            try:
+                world.meet("the end of the program")
+            except (CanopyError, KeyboardInterrupt) as error:
+                on_exception(type(error), error.with_traceback(None), None)
+            world.closed = _ENDED
+
+    def on_os_exit() -> None:
+        if os.getpid() != process or MPI.Is_finalized():
+            return
+        if world.calls_under_way or threading.current_thread() is not threading.main_thread():
+            leave_unmet("os._exit()")
+        meet_at_end()
+        MPI.Finalize()
+
+    def leave_unmet(how: str) -> None:
+        """The others cannot be met from inside another call. The launcher will end them."""
+        if os.getpid() == process and world.closed != _ENDED:
+            _flush()
+            os.write(2, f"canopy: Rank {world.rank} left the launch early, by {how}.\n".encode())
+            exits.at_once(FAILED)
+
+    atexit.register(meet_at_end)
+    exits.before_finalize(meet_at_end)
+    exits.before_os_exit(on_os_exit)
+    exits.before_c_exit(lambda: leave_unmet("a library's call of exit()"))
 
 
 def fail(error: BaseException, show: Callable[[], object], status: int) -> NoReturn:
@@ -75,6 +104,7 @@ def fail(error: BaseException, show: Callable[[], object], status: int) -> NoRet
         time.sleep(_GRACE_SECONDS)
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # MPI would add an error of its own
     finally:
+        world.closed = _ENDED  # Abort may call C's exit
         MPI.COMM_WORLD.Abort(status)  # on any other communicator the status may get lost
     os._exit(status)
 
@@ -108,11 +138,11 @@ def _await_turn(world: "MpiWorld", error: BaseException) -> None:
 
 
 def _fail_unjoined(show: Callable[[], object], status: int) -> NoReturn:
-    if launcher.speaks():
+    if not launcher.speaks():
+        time.sleep(2)  # a launcher may end all ranks as soon as one has failed
+    if launcher.speaks() or not launcher.launch().first_sees_fault:
         show()
         _flush()
-    else:
-        time.sleep(2)  # a launcher may end all ranks as soon as one has failed
     os._exit(status)
 
 

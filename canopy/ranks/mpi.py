@@ -28,7 +28,9 @@ T = TypeVar("T")
 DATA, LETTER, FAILURE = range(3)  # tags
 INTERRUPTED = "an earlier call was interrupted"
 
-_NUMBERS = 3  # in a meeting, at most
+PIECE_BYTES = 1 << 30  # of one MPI call; before MPI 4 a count or an offset ends at 2**31
+
+_NUMBERS = 4  # in a meeting, at most
 _SPINS = 16  # polls before the core is offered to others
 _RESTLESS_SECONDS = 0.05  # after these, a wait for another rank's arrival sleeps between polls
 _NAP_SECONDS = 2e-4
@@ -45,6 +47,7 @@ class MpiWorld(World):
         super().__init__()
         self.rank, self.size = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
         self.closed: str | None = None  # why no call can be made now
+        self.calls_under_way = 0
         self.comm, made = MPI.COMM_WORLD.Idup()  # the user's own messages cannot get mixed in
         self.wait(made.Test, idle=True)
         self._mine = np.zeros(1 + _NUMBERS, np.int64)
@@ -63,6 +66,7 @@ class MpiWorld(World):
 
     def wait(self, is_done: Callable[[], bool], idle: bool = False) -> None:
         """`idle` says that the wait is for a rank to arrive, and not for data to move."""
+        self.calls_under_way += 1
         try:
             for _ in range(_SPINS):
                 if is_done():
@@ -76,6 +80,8 @@ class MpiWorld(World):
         except BaseException:
             self.closed = INTERRUPTED
             raise
+        finally:
+            self.calls_under_way -= 1
 
     def meet(self, call: str, *numbers: int) -> list[list[int]]:
         if self.closed is not None:
@@ -108,13 +114,15 @@ class MpiWorld(World):
             self.meet(call)
             self.wait(self.comm.Ialltoall(giving, getting).Test)
             got = [bytearray(size) for size in getting.tolist()]
-            requests = [self.comm.Irecv(room, peer, DATA) for peer, room in enumerate(got)]
-            requests += [self.comm.Isend(data, peer, DATA) for peer, data in enumerate(packed)]
+            receive, send = self.comm.Irecv, self.comm.Isend
+            requests = [receive(x, peer, DATA) for peer, y in enumerate(got) for x in pieces(y)]
+            requests += [send(x, peer, DATA) for peer, y in enumerate(packed) for x in pieces(y)]
             self.wait(functools.partial(MPI.Request.Testall, requests))
         return list(map(pickle.loads, got))
 
     def broadcast(self, array: Any, root: int) -> None:
-        self.wait(self.comm.Ibcast([array.reshape(-1).view(np.uint8), MPI.BYTE], root).Test)
+        for piece in pieces(array.reshape(-1).view(np.uint8).data):
+            self.wait(self.comm.Ibcast([piece, MPI.BYTE], root).Test)
 
     def raise_if_any(self, call: str, error: Exception | None) -> None:
         if error is not None:
@@ -132,12 +140,15 @@ class MpiWorld(World):
 
     @contextlib.contextmanager
     def in_one_piece(self) -> Iterator[None]:
+        self.calls_under_way += 1
         try:
             yield
         except BaseException as error:
             if not isinstance(error, Exception):
                 self.closed = INTERRUPTED
             raise
+        finally:
+            self.calls_under_way -= 1
 
     @contextlib.contextmanager
     def together(self, call: str) -> Iterator[None]:
@@ -162,8 +173,20 @@ class MpiWorld(World):
         if sizes is None:
             sizes = self.gather_rows(np.array([len(data)])).ravel().tolist()
         room, ends = bytearray(sum(sizes)), np.cumsum(sizes).tolist()
-        self.wait(self.comm.Iallgatherv([data, MPI.BYTE], [room, sizes, MPI.BYTE]).Test)
-        return [memoryview(room)[end - size : end] for size, end in zip(sizes, ends, strict=True)]
+        parts = [memoryview(room)[end - size : end] for size, end in zip(sizes, ends, strict=True)]
+        if len(room) <= PIECE_BYTES:
+            self.wait(self.comm.Iallgatherv([data, MPI.BYTE], [room, sizes, MPI.BYTE]).Test)
+        else:
+            parts[self.rank][:] = data
+            for rank, part in enumerate(parts):
+                self.broadcast(np.frombuffer(part, np.uint8), rank)
+        return parts
+
+
+def pieces(data: bytes | bytearray | memoryview) -> list[memoryview]:
+    """A message of any size, cut for MPI. The last piece, and no other, is below `PIECE_BYTES`."""
+    whole = memoryview(data)
+    return [whole[start : start + PIECE_BYTES] for start in range(0, len(whole) + 1, PIECE_BYTES)]
 
 
 def _out_of_step(calls: list[memoryview]) -> OutOfStep:

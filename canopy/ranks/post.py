@@ -7,6 +7,7 @@ from typing import Any
 
 from mpi4py import MPI
 
+from canopy.ranks import mpi
 from canopy.ranks.mpi import LETTER, MpiWorld
 
 
@@ -20,17 +21,25 @@ class Post:
         self._world, self._deliver = world, deliver
         self._unread: deque[MPI.Request] = deque()
         self._status = MPI.Status()
+        self._begun: dict[int, bytearray] = {}  # long letters, by sender
 
     def send(self, peer: int, letter: Any) -> None:
         packed = pickle.dumps(letter, pickle.HIGHEST_PROTOCOL)
-        self._unread.append(self._world.comm.Issend(packed, peer, LETTER))
+        self._unread += (self._world.comm.Issend(x, peer, LETTER) for x in mpi.pieces(packed))
 
     def poll(self) -> None:
         world, status = self._world, self._status
         while message := world.comm.Improbe(MPI.ANY_SOURCE, LETTER, status):
             room = bytearray(status.Get_count())
             world.wait(message.Irecv(room).Test)
-            self._deliver(status.Get_source(), pickle.loads(room))
+            sender, is_last = status.Get_source(), len(room) < mpi.PIECE_BYTES
+            if sender in self._begun:
+                self._begun[sender] += room
+                room = self._begun.pop(sender)
+            if is_last:
+                self._deliver(sender, pickle.loads(room))
+            else:
+                self._begun[sender] = room
         while self._unread and self._unread[0].Test():
             self._unread.popleft()
 

@@ -8,6 +8,7 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
+from canopy.ranks import mpi
 from canopy.ranks.mpi import DATA, MpiWorld
 
 _WINDOW = 64  # messages under way to or from one peer; MPI's requests are not unlimited
@@ -18,6 +19,18 @@ class Messages(NamedTuple):
 
     peer: int
     limits: NDArray[np.int64]  # a row for each: where it starts and ends in the buffer
+
+    def in_pieces(self) -> "Messages":
+        """With those cut up that are too long for one MPI call."""
+        most = mpi.PIECE_BYTES
+        if np.diff(self.limits).max(initial=0) <= most:
+            return self
+        limits = [
+            (first, min(first + most, end))
+            for start, end in self.limits.tolist()
+            for first in range(start, max(end, start + 1), most)
+        ]
+        return Messages(self.peer, np.array(limits, np.int64))
 
 
 class Traffic:
@@ -32,6 +45,8 @@ class Traffic:
         receiving: NDArray[np.uint8],
     ) -> None:
         self._world = world
+        if max(len(sending), len(receiving)) > mpi.PIECE_BYTES:
+            outgoing, incoming = ([x.in_pieces() for x in side] for side in (outgoing, incoming))
         self._windows = self._post(outgoing, sending.data, incoming, receiving.data)
         self._requests = deque(next(self._windows, ()))
 

@@ -5,9 +5,12 @@ the site's count of draws, its C-order index and the epoch. This stream must nev
 """
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
+
+from canopy.base.errors import CanopyError
 
 MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
 KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
@@ -15,6 +18,7 @@ ROUNDS = 10
 WORD = 0xFFFFFFFF
 MAX_SEED = (1 << 64) - 1
 MAX_EPOCH = (1 << 48) - 1
+NO_SITE = (1 << 48) - 1  # the index of a job's own draws
 
 
 def philox(counter: tuple[Any, ...], key: tuple[Any, Any]) -> tuple[Any, ...]:
@@ -50,6 +54,16 @@ def uniform(words: tuple[Any, ...], half: int, dtype: np.dtype[Any]) -> Any:
     high, low = (np.asarray(word, np.uint64) for word in words[2 * half : 2 * half + 2])
     bits, scale = fraction_bits(high, low, dtype)
     return (bits.astype(dtype) + 0.5) * scale
+
+
+def draw_shape(shape: Any) -> tuple[int, ...]:
+    try:
+        extents = tuple(map(operator.index, shape if isinstance(shape, tuple | list) else [shape]))
+    except TypeError:
+        extents = (-1,)
+    if any(extent < 0 for extent in extents):
+        raise CanopyError(f"The shape of a draw must be whole numbers, not {shape!r}.")
+    return extents
 
 
 def draw(

@@ -15,6 +15,7 @@ from canopy.lattice import memory, values
 from canopy.lattice.domain import Domain
 from canopy.lattice.handles import Field, Grid, Map, site_map_of, view_of
 from canopy.lattice.offset import Coords
+from canopy.task import random
 from canopy.task.executor import FORGOT_AWAIT, At, Executor, Read, Request
 
 T = TypeVar("T")
@@ -229,12 +230,7 @@ def _draw_request(verb: str, shape: Any, dtype: Any) -> tuple[tuple[int, ...], n
 
 
 def _draw_shape(shape: Any) -> tuple[int, ...]:
-    try:
-        extents = tuple(map(operator.index, shape if isinstance(shape, tuple | list) else [shape]))
-    except TypeError:
-        extents = (-1,)
-    if any(extent < 0 for extent in extents):
-        raise CanopyError(f"The shape of a draw must be whole numbers, not {shape!r}.")
+    extents = random.draw_shape(shape)
     memory.check_fits(_DRAW_BYTES * math.prod(extents), "One site's draw", "Draw fewer numbers.")
     return extents
 

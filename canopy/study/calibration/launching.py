@@ -19,10 +19,10 @@ def on_two_ranks(workers: int | None, seconds: float) -> Machine | str:
     """The machine that they measure, or else why there is none."""
     places = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     mpiexec = shutil.which("mpiexec", path=places)
-    if os.environ.get(launcher.SWITCH) == "0":
-        return f"{launcher.SWITCH} is 0"
     if launcher.is_launched():
         return "the launcher started one rank"
+    if launcher.is_switched_off():
+        return f"{launcher.SWITCH} is 0"
     if importlib.util.find_spec("mpi4py") is None:
         return "mpi4py is not installed"
     if mpiexec is None:

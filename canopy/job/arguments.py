@@ -1,0 +1,167 @@
+"""Notice when the ranks give a sweep different plain arguments, as an unseeded draw does."""
+
+import dataclasses
+import enum
+import functools
+import numbers
+import types
+import zlib
+from collections import Counter, deque
+from collections.abc import Mapping, Set
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from canopy.base.launcher import notice
+from canopy.lattice.handles import Field
+from canopy.ranks.world import World
+from canopy.task.sweep import Sweep, is_plain
+
+
+class _Reach(NamedTuple):
+    """How much of a value goes into its fingerprint. Of anything longer, a sample does."""
+
+    items: int  # of a container
+    elements: int  # of an array
+    mutable: bool = True  # lists, dicts and the like
+
+
+_QUICK, _THOROUGH = _Reach(32, 256), _Reach(1 << 16, 1 << 22)
+_DEEPEST = 8
+
+
+class ArgumentWatch:
+    """Gives one notice in a launch, at the first sweep whose plain arguments are seen to differ.
+
+    A task's first, second, fourth and so on sweep is looked at thoroughly, and the others quickly.
+    """
+
+    def __init__(self, world: World) -> None:
+        self._world, self._has_spoken = world, False
+        self._sweeps: Counter[str] = Counter()  # by task
+        self._reach = _QUICK
+        # An untraced task may fill a list with what its own sites find, which is no mistake.
+        self._lent: tuple[list[Any], int] | None = None
+        self._sees_changes = self._skips_mutable = False
+
+    def fingerprint(self, sweep: Sweep, is_traced: bool) -> int:
+        """A number for the ranks to compare. If theirs differ, all must call `explain`."""
+        if self._has_spoken:
+            return 0
+        if self._lent is not None:
+            self._sees_changes |= _fingerprint(self._lent[0], _THOROUGH) != self._lent[1]
+            self._lent = None
+        count = self._sweeps[sweep.name] = self._sweeps[sweep.name] + 1
+        self._reach = _QUICK if count & (count - 1) else _THOROUGH
+        if self._skips_mutable:
+            self._reach = self._reach._replace(mutable=False)
+        elif not is_traced:
+            lent = [x for x in _named(sweep).values() if not isinstance(x, Field | np.ndarray)]
+            self._lent = lent, _fingerprint(lent, _THOROUGH)
+        return hash(tuple(self._fingerprints(sweep).values()))
+
+    def explain(self, sweep: Sweep) -> None:
+        call = f"job.sweep({sweep.name})"
+        if self._world.any(call, self._sees_changes):
+            self._skips_mutable, self._reach = True, self._reach._replace(mutable=False)
+        first, *others = self._world.gather(call, self._fingerprints(sweep))
+        for rank, theirs in enumerate(others, 1):
+            if names := [name for name in first | theirs if first.get(name) != theirs.get(name)]:
+                self._has_spoken, self._lent = True, None
+                notice(
+                    f"In {call}, {names[0]} differs between ranks 0 and {rank}, so the result "
+                    "is not that of one process.\nIf it is a random number, draw it with "
+                    "job.random() or job.normal(), which are equal on all ranks."
+                )
+                return
+
+    def _fingerprints(self, sweep: Sweep) -> dict[str, int]:
+        return {name: _fingerprint(value, self._reach) for name, value in _named(sweep).items()}
+
+
+watch_of = functools.cache(ArgumentWatch)
+
+
+def _named(sweep: Sweep) -> dict[str, Any]:
+    """The arguments, with those that a partial holds, by the names that a notice gives them."""
+    task: Any = sweep.task
+    kwargs, named = sweep.kwargs, {}
+    while isinstance(task, functools.partial):
+        if task.args:
+            named["an argument of the partial"] = task.args
+        task, kwargs = task.func, task.keywords | kwargs
+    is_known = is_plain(task) and not named
+    names = task.__code__.co_varnames[1 : task.__code__.co_argcount] if is_known else ()
+    for place, value in enumerate(sweep.args):
+        if type(value) is not Field:
+            name = f"the argument {names[place]}" if place < len(names) else f"argument {place + 1}"
+            named[name] = value
+    for name in sorted(kwargs):
+        named[f"the argument {name}"] = kwargs[name]
+    return named
+
+
+def _fingerprint(value: Any, reach: _Reach, around: tuple[int, ...] = ()) -> int:
+    """Equal for equal values in any process, and 0 for all that is not plain."""
+    if isinstance(value, float | int | np.ndarray | np.bool_ | numbers.Number):
+        if isinstance(value, np.ndarray):
+            return _of_array(np.asarray(value), reach, around)
+        # The hash of a NaN is its address, and that of -1 is -2.
+        return hash((value, bool(value == -1))) if value == value else 1
+    if isinstance(value, str | bytes):
+        return zlib.crc32(value if isinstance(value, bytes) else value.encode(errors="replace"))
+    if isinstance(value, enum.Enum):
+        return _fingerprint(value.name, reach)
+    if id(value) in around or len(around) == _DEEPEST:
+        return 0
+    if not (reach.mutable or isinstance(value, tuple | range | frozenset)):
+        return 0
+    around = (*around, id(value))
+    if isinstance(value, tuple | list | range | deque):
+        items = list(value) if isinstance(value, deque) else value
+        sample = items[:: _stride(len(items), reach.items)]
+        return hash((len(items), *[_fingerprint(item, reach, around) for item in sample]))
+    if isinstance(value, dict | types.MappingProxyType | set | frozenset):
+        return _of_unordered(value, reach, around)
+    attributes = _attributes(value)
+    return _of_unordered(attributes, reach, around) if attributes else 0
+
+
+def _of_array(array: NDArray[Any], reach: _Reach, around: tuple[int, ...]) -> int:
+    if array.dtype.names:  # between the members lie bytes that mean nothing
+        return hash(tuple(_of_array(array[name], reach, around) for name in array.dtype.names))
+    if array.dtype.kind not in "biufcSU":
+        sample = array.flat[:: _stride(array.size, reach.items)].tolist()
+        return _fingerprint(tuple(sample), reach, (*around, id(array)))
+    stride = _stride(array.size, reach.elements)
+    sample = array.ravel() if stride == 1 else array.flat[::stride]
+    if array.dtype.char in "gG":  # and so they do in a long double
+        with np.errstate(all="ignore"):
+            sample = sample.astype(complex)
+    return hash((array.shape, zlib.crc32(sample.view(np.uint8).data)))
+
+
+def _of_unordered(value: Mapping[Any, Any] | Set[Any], reach: _Reach, around: Any) -> int:
+    if len(value) > reach.items:  # a sample would depend on the order
+        return len(value)
+    items = value.items() if isinstance(value, Mapping) else value
+    return hash(sum(_fingerprint(item, reach, around) for item in items))
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    """Those of a user's record of parameters."""
+    kind = type(value)
+    if kind is types.SimpleNamespace:
+        return dict(vars(value))
+    if dataclasses.is_dataclass(kind):
+        return {x.name: getattr(value, x.name, None) for x in dataclasses.fields(kind) if x.compare}
+    if attrs.has(kind) and not kind.__module__.startswith("canopy."):
+        return {x.name: getattr(value, x.name, None) for x in attrs.fields(kind) if x.eq}
+    return {}
+
+
+def _stride(length: int, most: int) -> int:
+    """Odd, so that a sample does not keep to one column of a table."""
+    return max(-(-length // most), 1) | 1
