@@ -1,14 +1,20 @@
 """The steps by which an output file appears whole or not at all: a draft, a sync and a rename."""
 
 import contextlib
+import errno
+import io
 import os
+import resource
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from canopy.base.errors import CanopyError
+
+_PROBE_BYTES = 4096
 
 
 def check_writable(path: str | os.PathLike[str]) -> None:
@@ -19,10 +25,57 @@ def check_writable(path: str | os.PathLike[str]) -> None:
 
 @contextlib.contextmanager
 def synced(draft: Path) -> Iterator[BinaryIO]:
-    with draft.open("r+b") as file:
-        yield file
-        file.flush()
-        os.fsync(file.fileno())
+    """The draft, open. The block ends well only if all that was written is on the disk."""
+    with draft.open("r+b", buffering=0) as own:  # a writer may close the file that it is given
+        raw = _Watched(draft, "r+")
+        file = io.BufferedRandom(raw)
+        try:
+            yield file
+            file.close()
+        finally:
+            with contextlib.suppress(OSError):
+                file.close()
+        if raw.failure is not None:
+            raise raw.failure
+        os.fsync(own.fileno())
+        size = os.fstat(own.fileno()).st_size
+    if raw.is_lent or size > raw.written:
+        _check_could_grow(draft, size)
+
+
+class _Watched(io.FileIO):
+    """A file that writes all or raises, and remembers a failure that the writer may ignore."""
+
+    failure: OSError | None = None
+    is_lent = False  # whether a writer has the descriptor, and so can go past `write`
+    written = 0
+
+    def write(self, data: Any) -> int:
+        rest = whole = memoryview(data).cast("B")
+        try:
+            while rest:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = self.failure or error
+            raise
+        self.written += len(whole)
+        return len(whole)
+
+    def fileno(self) -> int:
+        self.is_lent = True
+        return super().fileno()
+
+
+def _check_could_grow(draft: Path, size: int) -> None:
+    """Pillow and NumPy can lose the end of a short write unawares. What cut it short remains."""
+    most = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
+    most = size + _PROBE_BYTES if most == resource.RLIM_INFINITY else most
+    if size >= most:
+        raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
+    with tempfile.TemporaryFile(dir=draft.parent) as probe:
+        probe.write(os.urandom(min(_PROBE_BYTES, most)))  # zeros might be stored as a hole
+        probe.flush()
+        os.fsync(probe.fileno())
 
 
 def publish(draft: Path, target: Path) -> None:

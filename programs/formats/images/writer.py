@@ -1,5 +1,6 @@
 """Eight-bit grey pictures, in the format that the file's name gives."""
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +21,10 @@ def write_image(path: Path, levels: Raster) -> int:
     """Round the levels and clip them to 0 to 255. Returns how many were clipped."""
     kind, rounded = _format_of(path), np.rint(levels)
     pixels = rounded.clip(0, WHITE).astype(np.uint8, order="C")
+    encoded = io.BytesIO()  # to a file, Pillow would write past Python and ignore a short write
+    Image.fromarray(pixels).save(encoded, kind)
     with canopy.atomic_write(path) as file:
-        Image.fromarray(pixels).save(file, kind)
+        file.write(encoded.getbuffer())
     return int(np.count_nonzero(pixels != rounded))
 
 
