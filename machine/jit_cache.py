@@ -4,10 +4,14 @@
 
 import contextlib
 import functools
+import hashlib
+import pickle
 import zlib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
+
+_SEAL_BYTES = hashlib.sha256().digest_size
 
 
 def enable_cache(dispatcher: Any, sources: Collection[str]) -> None:
@@ -33,27 +37,54 @@ def _load_only(load: Any, signature: Any, context: Any) -> Any:
 
 
 class _CheckedFiles:
-    """Stores each key with its code, and takes any fault for a miss.
+    """numba's index and data files, each sealed with a digest. Any fault is a miss.
 
-    numba numbers a function's files with no lock. So when two processes compile it at once, for
-    other types or processors, the index of one may lead to the code of the other.
+    Nothing is unpickled before its seal has been checked: damaged code would crash the process.
+
+    Each key is stored with its code, since numba numbers a function's files with no lock. When two
+    processes compile it at once, for other types or processors, the index of one may lead to the
+    code of the other.
     """
 
     def __init__(self, files: Any, stamp: object) -> None:
-        self._files, self._stamp = files, stamp
+        self._files = files
+        self._stamp = repr((stamp, files._version)).encode()
 
     def load(self, key: object) -> Any:
-        try:
-            stored = self._files.load(key)
-            return stored[1] if stored and stored[0] == (key, self._stamp) else None
-        except Exception:  # a damaged file fails in many ways
-            self.flush()
-            return None
+        with contextlib.suppress(Exception):
+            stored_key, code = self._read(self._files._data_path(self._index()[key]))
+            if stored_key == key:
+                return code
+        return None
 
     def save(self, key: object, code: object) -> None:
         with contextlib.suppress(Exception):
-            self._files.save(key, ((key, self._stamp), code))
+            index = self._index()
+            name = index.setdefault(key, self._files._data_name(len(index) + 1))
+            self._write(self._files._data_path(name), (key, code))
+            self._write(self._files._index_path, index)
 
     def flush(self) -> None:
         with contextlib.suppress(OSError):
-            self._files.flush()
+            self._write(self._files._index_path, {})
+
+    def _index(self) -> dict[object, str]:
+        try:
+            return dict(self._read(self._files._index_path))
+        except Exception:
+            return {}
+
+    def _read(self, path: str) -> Any:
+        stored = Path(path).read_bytes()
+        data, seal = stored[:-_SEAL_BYTES], stored[-_SEAL_BYTES:]
+        if seal != self._seal(data):
+            raise ValueError(f"{path} is damaged, or was made from other sources.")
+        return pickle.loads(data)
+
+    def _write(self, path: str, value: object) -> None:
+        data = self._files._dump(value)
+        with self._files._open_for_write(path) as file:
+            file.write(data + self._seal(data))
+
+    def _seal(self, data: bytes) -> bytes:
+        return hashlib.sha256(self._stamp + data).digest()

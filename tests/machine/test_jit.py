@@ -46,6 +46,20 @@ def test_a_cut_cache_file_is_replaced(fresh, tmp_path, pattern, length):
     assert [is_loaded_from_cache(fresh()) for _ in range(2)] == [False, True]
 
 
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+def test_damage_anywhere_in_a_cache_file_is_a_miss(fresh, tmp_path, pattern):
+    double = fresh()
+    double(2)
+    files = double.compiled._cache._cache_file
+    (key,), (path,) = files._index(), tmp_path.rglob(pattern)
+    whole = path.read_bytes()
+    assert files.load(key) is not None
+    for place in [*range(0, len(whole), 29), len(whole) - 1]:
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        assert files.load(key) is None
+    assert [is_loaded_from_cache(fresh()) for _ in range(2)] == [False, True]
+
+
 def test_code_for_other_types_is_not_run(fresh, tmp_path):
     """Two processes on a cold cache both take the first file's name for what they compiled."""
     double = fresh()

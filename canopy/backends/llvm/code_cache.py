@@ -54,9 +54,12 @@ def _seal(key: bytes, code: bytes) -> bytes:
 def _store(path: Path, data: bytes) -> None:
     """Whole, but with no wait for the disk: the seal shows any damage."""
     descriptor, draft = tempfile.mkstemp(".o", dir=path.parent)
-    with open(descriptor, "wb") as file:
-        file.write(data)
-    os.replace(draft, path)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+        os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
 
 
 def _drop_the_oldest(folder: Path) -> None:

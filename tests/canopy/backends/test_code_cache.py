@@ -39,6 +39,24 @@ def test_a_damaged_file_is_made_again(folder, damage):
     assert code_cache.cached("other", lambda: b"other") == b"other"
 
 
+def test_a_changed_bit_anywhere_is_a_miss(folder):
+    code_cache.cached("source", lambda: b"old")
+    (path,) = folder.iterdir()
+    whole = path.read_bytes()
+    for place in range(len(whole)):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        assert code_cache.cached("source", lambda: b"new") == b"new"
+
+
+def test_a_file_that_cannot_be_stored_leaves_no_draft(folder):
+    code_cache.cached("source", lambda: b"old")
+    (path,) = folder.iterdir()
+    path.unlink()
+    path.mkdir()
+    assert code_cache.cached("source", lambda: b"new") == b"new"
+    assert list(folder.iterdir()) == [path]
+
+
 def test_a_folder_that_others_may_write_to_is_not_used(folder):
     code_cache.cached("source", lambda: b"planted")
     folder.chmod(0o777)
