@@ -1,8 +1,10 @@
 """Make a machine from a list of parameters, and write a machine as a file."""
 
 import json
+import re
 from collections.abc import Iterable
 
+from ..errors import CanopyError
 from .machine import Machine
 from .parameter import Parameter
 
@@ -21,15 +23,22 @@ def as_toml(machine: Machine) -> str:
 
     tables: dict[str, list[str]] = {}
     for key, value, _, origin, note in machine.parameters():
-        table, _, name = key.rpartition(".")
+        *path, name = map(_key, key.split("."))
         entry = f"value = {_literal(value)}, origin = {_literal(origin)}, note = {_literal(note)}"
-        tables.setdefault(table, []).append(f"{name} = {{ {entry} }}\n")
+        tables.setdefault(".".join(path), []).append(f"{name} = {{ {entry} }}\n")
     heading = f"version = {VERSION}\ndescription = {_literal(machine.description)}\n"
     return heading + "".join(f"\n[{table}]\n{''.join(lines)}" for table, lines in tables.items())
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _literal(name)
 
 
 def _literal(value: object) -> str:
     if isinstance(value, float):
         short = f"{value:g}"
         return short if float(short) == value else repr(value)
-    return json.dumps(value, ensure_ascii=False)
+    text = json.dumps(value, ensure_ascii=False)
+    if re.search(r"[\ud800-\udfff]", text):
+        raise CanopyError(f"A machine file cannot hold {value!r}, which is not valid Unicode.")
+    return text.replace("\x7f", r"\u007f")  # the one control character that JSON leaves bare
