@@ -21,7 +21,7 @@ BANNER = re.compile(r"\s*%+\s*MatrixMarket(?=\s)", re.IGNORECASE)
 
 _EXAMPLE = "`%%MatrixMarket matrix coordinate real symmetric`"
 _INDICES = {"coordinate": 2, "array": 0}
-_NUMBERS = {"real": 1, "double": 1, "integer": 1, "complex": 2, "pattern": 0}
+_NUMBERS = {"real": 1, "double": 1, "integer": 1, "unsigned-integer": 1, "complex": 2, "pattern": 0}
 _MIRRORS: dict[str, Any] = {
     "general": None,
     "symmetric": np.positive,
@@ -112,6 +112,11 @@ def _kind(banner: str, number: int) -> list[str]:
             raise Refusal(f"{where} has {quoted(word)} in place of {' or '.join(known)}.")
     if words[1:3] == ["array", "pattern"]:
         raise Refusal(f"{where} names an array without values.")
+    if words[2:4] == ["unsigned-integer", "skew-symmetric"]:  # SciPy's negatives wrap around
+        raise Refusal(
+            f"{where} names negatives of unsigned numbers.\n"
+            'Write it with scipy.io.mmwrite(..., symmetry="general").'
+        )
     return words[1:4]
 
 

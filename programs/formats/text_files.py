@@ -4,6 +4,7 @@ import bz2
 import contextlib
 import gzip
 import io
+import re
 import warnings
 import zlib
 from collections.abc import Iterator
@@ -29,7 +30,10 @@ _NOT_TEXT = {
     (0, b"MATLAB "): "a MATLAB file, not text. Convert it with scipy.io.mmwrite",
 }
 # Fortran's exponents, a word processor's minus, and the mark that ends a DOS file.
-_RESPELLINGS = {"D": "e", "d": "e", "−": "-", "\x1a": "", "#": "%"}
+_RESPELLINGS = {"D": "e", "d": "e", "−": "-", "\x1a": " ", "#": "%"}
+# Marks that begin no comment: those of 50% and 50 %, and of 1.#INF, as Windows prints an infinity.
+_PERCENTAGE = re.compile(r"(?<=[\d.j)])(%|[^\S\n]++%(?=[^\S\n]*+([,;]|$)))", re.MULTILINE)
+_INNER_HASH = re.compile(r"(?<=\d\.)#(?=[A-Z])|(?<=[\d.])#(?=\d)")
 
 
 class Chunk(NamedTuple):
@@ -46,8 +50,8 @@ class Chunk(NamedTuple):
         for row, (_, line) in enumerate(self._lines()):
             numbers = _parsed(line, dtype)
             if numbers is None:
-                hint = " Write decimals with a point." if "," in line else ""
-                raise self.refusal(row, f"holds something that is not a finite number.{hint}")
+                fault = f"holds something that is not a finite number.{_hint(content(line))}"
+                raise self.refusal(row, fault)
             width = width or numbers.size
             if numbers.size != width:
                 raise self.refusal(row, f"should hold {width} numbers, not {numbers.size}.")
@@ -121,7 +125,16 @@ def _unpacked(file: io.BufferedReader) -> Any:
     return bz2.BZ2File(file) if head.startswith(b"BZh") else file
 
 
+def _hint(numbers: str) -> str:
+    if "％" in numbers:
+        return " Write 50% as 0.5. A comment needs a blank before its %, and some text."
+    return " Write decimals with a point." if "," in numbers else ""
+
+
 def _respelt(text: str) -> str:
+    # In their wide forms these marks stay part of the number, which then fails.
+    text = _PERCENTAGE.sub("％", text) if "%" in text else text
+    text = _INNER_HASH.sub("＃", text) if "#" in text else text
     for old, new in _RESPELLINGS.items():
         text = text.replace(old, new)
     return text

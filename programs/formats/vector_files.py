@@ -15,6 +15,7 @@ from programs.formats.errors import Refusal
 from programs.formats.text_files import Chunk, Lines
 
 _EMPTY_CELLS = re.compile(r"(?<![,; \t])[,; \t]++$", re.MULTILINE)
+_QUOTED_COMMA = re.compile(r'^[^"#%]*+(?:"[^",]*+"[^"#%]*+)*+"[^",]*+,[^",]*+"')
 _BRACKETED_REAL = re.compile(r"\([^()j\n]*\)")
 
 
@@ -58,8 +59,10 @@ def _plain(first: Chunk, lines: Lines, length: int) -> NDArray[Any]:
         line = matrix_market.first_line(lines)
         first = Chunk(lines.count, line)
     # Only a whole vector on one line tells its commas from decimal ones.
-    words = text_files.content(_without_dressing(first).text).replace(";", ",").split(",")
-    if len(words) == length and not any(len(word.split()) != 1 for word in words):
+    row = text_files.content(_without_dressing(first).text)
+    words = row.split(";" if ";" in row else ",")
+    is_vector = len(words) == length and all(len(word.split()) == 1 for word in words)
+    if is_vector and not _QUOTED_COMMA.search(first.text):
         first = Chunk(first.start, " ".join(words))
     tables: list[NDArray[Any]] = []
     for chunk in map(_without_dressing, itertools.chain([first], lines.chunks())):
@@ -72,7 +75,7 @@ def _plain(first: Chunk, lines: Lines, length: int) -> NDArray[Any]:
 
 def _without_dressing(chunk: Chunk) -> Chunk:
     """Without the quotes and the empty cells that a spreadsheet adds."""
-    return Chunk(chunk.start, _EMPTY_CELLS.sub("", chunk.text.replace('"', "")))
+    return Chunk(chunk.start, _EMPTY_CELLS.sub("", chunk.text.replace('"', " ")))
 
 
 def _refuse_bracketed_reals(chunk: Chunk) -> None:

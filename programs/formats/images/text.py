@@ -12,7 +12,7 @@ from programs.formats.images.raster import Raster
 
 LARGEST = 1e15  # so that no sum of squares overflows
 
-_COMMENT = re.compile(r"#.*")
+_COMMENT = re.compile(r"#(?!(?<=\d\.#)[A-Z]).*")  # but Windows prints an infinity as 1.#INF
 # Ctrl-Z ends a DOS file, and joining files leaves byte-order marks inside. A comma in a number
 # splits it, and the count of values then fails.
 _PLAIN = str.maketrans({"−": "-"} | dict.fromkeys(',;"\x1a\ufeff', " "))

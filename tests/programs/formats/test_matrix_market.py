@@ -42,6 +42,20 @@ def test_what_scipy_writes_is_read(tmp_path, form, symmetry, unit):
     np.testing.assert_allclose(matrix_market.read(tmp_path / "a.mtx").toarray(), a, rtol=1e-15)
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.coo_array])
+@pytest.mark.parametrize("dtype", "?bBhHiIlLfdgFDG")
+def test_scipys_matrices_of_any_type_are_read(tmp_path, form, dtype):
+    for rows in [[4, 1], [1, 100]], [[4, 0], [2, 100]]:
+        a = np.array(rows, dtype)
+        scipy.io.mmwrite(tmp_path / "a.mtx", form(a), comment="50%\n1.#INF")
+        assert np.array_equal(matrix_market.read(tmp_path / "a.mtx").toarray(), a)
+
+
+def test_unsigned_numbers_have_no_negatives(read):
+    with pytest.raises(canopy.CanopyError, match='symmetry="general"'):
+        read("%%MatrixMarket matrix array unsigned-integer skew-symmetric\n2 2\n4294967295\n")
+
+
 def test_other_codes_files_are_read_as_scipy_reads_them(shared):
     paths = sorted((shared / "data/mtx").iterdir())
     assert paths

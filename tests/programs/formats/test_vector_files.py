@@ -28,13 +28,15 @@ def read(tmp_path, content):
         b"1.5, 0, -2\n",
         b';;\n"1.5";"0";"-2";\n;;\n',
         b'"1.5",\r\n"0",\r\n-2,\r\n,\r\n',
+        b"% 50% done\n1.5 % of 3%\n0# none\n-2\t%3\n",
+        b'"1.5","0","-2" # "a,b",\n',
         gzip.compress(b"1.5\n0\n-2\n", mtime=0),
         b"%%MatrixMarket matrix array real general\n3 1\n1.5\n0\n-2\n",
         b"%%MatrixMarket matrix coordinate real general\n1 3 2\n1 3 -2\n1 1 1.5\n",
         npy(np.array([1.5, 0, -2], ">f4")),
         npy([[1.5], [0], [-2]]),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_a_vector_is_read_in_each_form(tmp_path, content):
     vector = read(tmp_path, content)
@@ -46,7 +48,32 @@ def test_complex_numbers_are_read_as_numpy_saves_them(tmp_path):
     assert vector_files.read(tmp_path / "b", 3).tolist() == [1 + 2j, 3, -1j]
 
 
+@pytest.mark.parametrize(
+    "number",
+    [
+        *("50%", "50.%", "5e1%", "50 %", "50\xa0%", '"50%"', '"50 %";', "50% off", "2j%", "50‰"),
+        *("1.#INF", "-1.#IND00", "1.#QNAN", "5#3", "#N/A", "1\x1a5", '1"5', "1\x005", "1_5", "1'5"),
+        *("1 500", "1.5-3", "5-", "1/2", "1:30", "0x10", "$5", "5k", "10²", "1.5.2", "1d", "1e999"),
+    ],
+)
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "1\n2\n{}\n",
+        "{}\r\n1\r\n2",
+        "1,2,{}",
+        "%%MatrixMarket matrix coordinate real general\n3 1 1\n1 1 {}\n",
+    ],
+)
+def test_nothing_is_taken_for_another_number(tmp_path, layout, number):
+    with pytest.raises(canopy.CanopyError):
+        read(tmp_path, layout.format(number).encode())
+
+
 FAULTS = {
+    "line 2, '50%'.* as 0.5": b"1\n50%\n2\n",
+    "'1,5;2'.*with a point": b"1,5;2\n",
+    "1,5 , 2.*with a point": b'"1,5","2"\n',
     "2 × 1 numbers": b"1\n2\n",
     "3 × 2 numbers": b"1 1\n2 2\n3 3\n",
     "line 1.*with a point": b"1,5\n0\n2\n",

@@ -73,6 +73,8 @@ def test_a_pgm_of_any_depth_gives_the_same_grey_levels(saved, data):
         ("P2 3 2", "before the header's maximum"),
         ("3.5 2 1", "width should be a whole number"),
         ("0 0", "no pixels"),
+        ("2 1\n7\n1.#INF\n", "line 3 has '1.#INF'"),
+        ("2 1\n7\n50%\n", "line 3 has '50%'"),
         ("-1 -1 5", "no pixels"),
         (DAT[:-5], "6 values, but 5 .* cut short"),
         (DAT + "7", "6 values, but 7"),
