@@ -4,12 +4,14 @@ The runtime is imported only inside functions, so that `canopy --help` needs no 
 """
 
 import contextlib
+import errno
 import gc
 import os
 import sys
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TextIO
 
 from canopy.base import launcher
 from canopy.base.errors import CanopyError, ConvergenceError
@@ -20,6 +22,7 @@ from canopy.ranks import ending
 FAILED, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141
 
 _HELP = {"-h", "--help"}
+_CANNOT_WRITE = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF}
 _PACKAGE = Path(__file__).parents[1]
 
 
@@ -32,9 +35,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(end="", flush=True)
     except (Exception, KeyboardInterrupt, BaseExceptionGroup) as raised:
         error = _explained(raised)
+        _flush_or_discard(sys.stdout)
         if launcher.launch().size > 1:
             ending.fail(error, lambda: _show(error), _status(error))
-        _show(error)
+        with contextlib.suppress(OSError):  # standard error may be full too
+            _show(error)
+        _flush_or_discard(sys.stderr)
         return _status(error)
     return 0
 
@@ -96,7 +102,23 @@ def _explained(error: BaseException) -> BaseException:
     if isinstance(error, MemoryError):
         remedy = "Use a smaller problem. A stencil can also be timed without its values: --predict."
         return CanopyError(f"The host ran out of memory. {error}".rstrip(". ") + f".\n{remedy}")
+    if isinstance(error, OSError) and error.errno in _CANNOT_WRITE and not error.filename:
+        try:  # the error does not say which file it was, and any `print` may have met it
+            print(flush=True)
+        except OSError as again:
+            return CanopyError(f"Cannot write to standard output: {again.strerror}.")
     return error
+
+
+def _flush_or_discard(stream: TextIO | None) -> None:
+    """Python flushes the stream again as it exits, and would complain."""
+    if stream is None or stream.closed:
+        return
+    try:
+        stream.flush()
+    except OSError:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def _status(error: BaseException) -> int:
@@ -112,15 +134,12 @@ def _show(error: BaseException) -> None:
     if isinstance(error, KeyboardInterrupt):
         if launcher.launch().size > 1:
             print(f"canopy: Rank {launcher.launch().rank} was interrupted.", file=sys.stderr)
-    elif isinstance(error, BrokenPipeError):
-        # Python flushes standard output again as it exits, and would complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     elif isinstance(error, CanopyError):
         from canopy.base.text import printable
 
         message = "\n".join([f"canopy: {error}", *getattr(error, "__notes__", []), *_origin(error)])
         print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
-    else:
+    elif not isinstance(error, BrokenPipeError):
         _show_bug(error)
 
 

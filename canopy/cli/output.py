@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from canopy.base import launcher
+from canopy.base.errors import CanopyError
 from canopy.base.text import Table, printable
 from canopy.study.plots.display import Shown
 
@@ -49,6 +50,8 @@ def prints_to_stderr(wanted: bool) -> Iterator[None]:
     if not wanted:
         yield
         return
+    if sys.stdout is None:
+        raise CanopyError("Cannot write to standard output: it is not open.")
     sys.stdout.flush()
     saved = os.dup(1)
     os.dup2(2, 1)

@@ -105,7 +105,7 @@ class Parser(argparse.ArgumentParser):
         raise HelpShown
 
     def print_help(self, file: Any = None) -> None:
-        print(self.format_help(), end="", flush=True)
+        print(self.format_help().rstrip(), flush=True)
 
     def _add(self, group: Any, name: str, flag: Flag) -> None:
         how: dict[str, Any] = {"action": "store_true"}

@@ -10,7 +10,10 @@ from importlib.metadata import version
 from pathlib import Path
 from subprocess import PIPE
 
+import pytest
+
 CANOPY = [sys.executable, "-m", "canopy"]
+FULL = "canopy: Cannot write to standard output: No space left on device.\n"
 
 
 def test_the_script_is_installed():
@@ -74,3 +77,32 @@ def test_bars_show_on_a_terminal_and_prints_stay_in_their_pipe(write):
     os.close(screen)
     assert b"[red]stirring" in shown and b"multithreading on" in shown
     assert printed.startswith(b"stirred\nstirred\n") and b"stirring" not in printed
+
+
+@pytest.mark.parametrize("python", [[], ["-u"]], ids=["buffered", "unbuffered"])
+def test_a_full_standard_output_gives_one_message_and_python_adds_none(python):
+    with open("/dev/full", "wb") as full:
+        line = [sys.executable, *python, "-m", "canopy", "--help"]
+        done = subprocess.run(line, stdout=full, stderr=PIPE, text=True)
+        assert (done.returncode, done.stderr) == (2, FULL)
+        assert subprocess.run(line, stdout=full, stderr=full).returncode == 2
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("--version", "run --help", "run ring.py --help", "calibrate --help", "run mine.py"),
+        *("machines", "machines --json", "run ring.py", "run ring.py --json", "compare ring.py"),
+        *("scale ring.py --nodes 1", "model --help"),
+    ],
+)
+def test_any_command_meets_a_full_standard_output(canopy, write, line):
+    write("def main(job): print(100_000 * 'x')")
+    with open("/dev/full", "w") as full, contextlib.redirect_stdout(full):
+        assert canopy(line).refusal == FULL
+
+
+def test_another_full_file_is_not_blamed_on_standard_output(canopy, write):
+    write("def main(job): open('/dev/full', 'wb', 0).write(b'x')")
+    status, _, error = canopy("run mine.py")
+    assert status == 1 and "mine.py" in error and "standard output" not in error
