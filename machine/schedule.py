@@ -8,6 +8,8 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+ADDRESS_BYTES = 8
+
 
 @attrs.frozen(eq=False)
 class Schedule:
@@ -16,6 +18,9 @@ class Schedule:
     Node `n` has the rounds `first_round[n]:first_round[n + 1]`, and round `r` has the transfers
     `first_transfer[r]:first_transfer[r + 1]`: its reads and then its writes. A read is a request
     and its reply. A node starts a round when the transfers of its last one are done.
+
+    Where a machine posts ahead, the waves take the place of the rounds: a transfer's is later than
+    those of all the replies that it needs.
     """
 
     first_round: NDArray[np.int64]
@@ -29,10 +34,22 @@ class Schedule:
     blocks: NDArray[np.int32]  # values coalesced into the transfer
     payload: NDArray[np.int64]  # bytes
     is_write: NDArray[np.bool_]
+    addresses: NDArray[np.int32] = attrs.field()  # the blocks whose address has to be sent
+    wave: NDArray[np.int32] = attrs.field()
+
+    @addresses.default
+    @wave.default
+    def _zeros(self) -> NDArray[np.int32]:
+        return np.zeros(len(self.peer), np.int32)
 
     @property
     def nodes(self) -> int:
         return len(self.first_round) - 1
+
+    @property
+    def transfers(self) -> tuple[NDArray[Any], ...]:
+        """The columns that have a row for each transfer."""
+        return self.peer, self.blocks, self.payload, self.is_write, self.addresses, self.wave
 
     def digest(self) -> bytes:
         """Equal for equal schedules."""

@@ -55,7 +55,7 @@ ONE_MODE = MULTITHREADING._replace(help="Run only with it on, or off (default: b
 BOTH_MODES = MULTITHREADING._replace(help=argparse.SUPPRESS)
 JOB = (
     Flag("threads", "The most suspended sites on a node (default: the program's, or 512).", INT),
-    Flag("merge_rounds", "Send each owner all of a sweep's reads in one transfer.", extra=_EITHER),
+    Flag("merge_rounds", "Send each owner all independent reads in one transfer.", extra=_EITHER),
     Flag("engine", "What runs the tasks (default: auto).", choice({x: x for x in ENGINES})),
     Flag("seed", "Of the random numbers (default: 0).", INT),
     Flag("workers", "Host cores for compiled code (default: all).", INT),

@@ -5,8 +5,11 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
+import attrs
+
 from canopy.backends.interface import Backend
 from canopy.base.errors import CanopyError
+from canopy.base.hardware import Schedule
 from canopy.base.launcher import notice
 from canopy.engines.compiled import dry_run
 from canopy.engines.compiled.engine import CompiledEngine, compiled
@@ -20,6 +23,7 @@ from canopy.job import lockstep
 from canopy.job.ledger import ASKED_FOR_ACTORS, Label
 from canopy.job.repeats import Repeats
 from canopy.lattice.domain import Scope
+from canopy.schedule import waves
 from canopy.schedule.policy import Policy
 from canopy.task.sweep import Sweep
 from canopy.tracing.cache import Traces
@@ -36,6 +40,7 @@ class Settings(NamedTuple):
     engine: str
     policy: Policy
     backend: Backend
+    posts_ahead: bool  # whether the machine does
 
 
 class Engines:
@@ -45,12 +50,13 @@ class Engines:
     """
 
     def __init__(self, settings: Settings) -> None:
-        scope, engine, policy, backend = self.settings = settings
+        scope, engine, policy, backend, posts_ahead = self.settings = settings
         self.on_ranks = scope.world.size > 1
         self.repeats = Repeats()
         # A new trace goes before the old ones, which repeats would go on using.
         self.traces = Traces(keep_parts=self.on_ranks, on_new=self.repeats.forget)
-        self._planner = Planner(backend, (RankTransport if self.on_ranks else Transport)(policy))
+        transport = (RankTransport if self.on_ranks else Transport)(policy)
+        self._planner = Planner(backend, transport, posts_ahead)
         self._fallen_back: Counter[str] = Counter()  # sites, by task
         is_asked = engine == "actors"
         self.label = (
@@ -102,6 +108,18 @@ class Engines:
         if before < SLOW_SITES <= self._fallen_back[sweep.name]:
             notice(f"{sweep.name} runs slowly, on the actors, because {reason}")
         return Label("actors", reason)
+
+    def with_waves(self, played: Schedule, sweep: Sweep, binding: Binding) -> Schedule:
+        """The actors' schedule, with the waves that the machine needs. Only a trace shows them."""
+        trace = binding.trace
+        if not (self.settings.posts_ahead and isinstance(trace, Trace) and trace.has_dependences):
+            return played
+        if self.settings.engine == "actors":  # or else the trace has failed on these values
+            self._planner.drop(sweep, binding)  # ranks have not agreed on what they keep
+            inspected = self._planner.plan(trace, sweep, binding.inputs).schedule
+            if waves.same_transfers(played, inspected):
+                return attrs.evolve(played, wave=inspected.wave)
+        return waves.by_round(played)
 
     def trace(self, sweep: Sweep) -> tuple[Trace, Inputs]:
         trace, inputs, _ = self.traces.bind(sweep)

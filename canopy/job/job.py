@@ -48,8 +48,8 @@ class Job:
     With `predict`, fields hold no data and sweeps are only timed. They return unknown values,
     which allow arithmetic and may be passed to later sweeps; deciding on one is an error.
 
-    With `merge_rounds`, a compiled sweep sends each owner all of its reads in one transfer, and
-    all of its writes in another. In an MPI launch each rank is one node, unless the job predicts.
+    With `merge_rounds`, a compiled sweep makes each access once it has the replies that this one
+    needs. In an MPI launch each rank is one node, unless the job predicts.
     """
 
     __slots__ = ("__weakref__", "_machine", "_mode", "_runner", "_scope", "_turn")
@@ -93,7 +93,8 @@ class Job:
         backend = Cpu(pool.usable(workers, ranks.sharing_cores))
         policy = ByOwner(count, threads, merges) if multithreading else OneByOne()
         self._scope = Scope(counts, backend, world, bool(predict))
-        settings = Settings(self._scope, engine, policy, backend)
+        posts_ahead = self._machine.spec.transfers.posting == "ahead"
+        settings = Settings(self._scope, engine, policy, backend, posts_ahead)
         self._runner = Runner(settings, Ledger(self._machine, self._mode), seed)
         self._turn: trio.Lock | None = None
 

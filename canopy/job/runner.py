@@ -96,6 +96,8 @@ class Runner:
     def _entry(self, executable: Executable, sweep: Sweep, binding: Binding, label: Label) -> Entry:
         sites, cost = sweep.sites, binding.trace.cost if isinstance(binding.trace, Trace) else None
         fields, mix = binding.inputs.storages, None if cost is None else cost.mix(sites)
+        if label.engine == "actors":
+            executable.schedule = self.engines.with_waves(executable.schedule, sweep, binding)
         bill = self.ledger.bill(executable.schedule, sites.domain.partition.nodes, fields, mix)
         may_return = not sites.size or may_return_value(sweep.task)
         no_value = results.nothing(sweep.reduce) if may_return else None

@@ -18,10 +18,11 @@ class Rounds(NamedTuple):
 
 
 class Accesses(NamedTuple):
-    """Reads and changes of other nodes' values: a row for each, by round and then by call."""
+    """Reads and changes of other nodes' values: a row for each. A site's are in order."""
 
     round: NDArray[Any]
     node: NDArray[Any]
     owner: NDArray[Any]
     nbytes: NDArray[Any]
     is_write: NDArray[Any]
+    sends_address: NDArray[Any]

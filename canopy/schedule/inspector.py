@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import attrs
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,7 +12,7 @@ from canopy.lattice import memory
 from canopy.lattice.box import Ints
 from canopy.lattice.domain import Domain
 from canopy.lattice.sets import SiteMap, Sites, Where
-from canopy.schedule import rounds, symmetry
+from canopy.schedule import rounds, symmetry, waves
 from canopy.schedule.accesses import Accesses, Rounds
 from canopy.schedule.policy import Policy
 from canopy.task.demands import Access, Cost, Pattern
@@ -28,6 +29,7 @@ class Demand(NamedTuple):
     cost: Cost
     wheres: Sequence[Where]  # by address
     choices: NDArray[np.int32] | None  # each held site's pattern, if there are several
+    posts_ahead: bool  # whether the machine does, and so needs each transfer's wave
 
 
 class Manifest(NamedTuple):
@@ -67,12 +69,14 @@ class Inspector:
             -1 if sites.parity is None else sites.parity,
             np.empty(0, bool) if sites.mask is None else sites.mask.ravel(),
         )
-        patterns = list(map(policy.arranged, demand.patterns))
+        patterns, self._posts_ahead = demand.patterns, demand.posts_ahead
+        self._needs = waves.Needs(patterns)
         steps = [step for pattern in patterns for step in pattern.steps]
         ends = np.cumsum([0, *(len(step.accesses) for step in steps)])
         self._kinds = [(step.writes, access) for step in steps for access in step.accesses]
         self._writes = np.array([writes for writes, _ in self._kinds], bool)
         self._nbytes = np.array([access.nbytes for _, access in self._kinds], float)
+        self._sends_address = np.array([access.sends_address for _, access in self._kinds], bool)
         self._patterns = rounds.Patterns(
             np.empty(0, np.int32) if demand.choices is None else demand.choices.ravel(),
             np.cumsum([0, *(len(pattern.steps) for pattern in patterns)]),
@@ -82,8 +86,9 @@ class Inspector:
             np.array([access.address for _, access in self._kinds], np.int64),
             np.array([demand.cost.flops + pattern.declared for pattern in patterns], float),
             float(demand.cost.memory_bytes),
+            policy.merge_rounds,
         )
-        longest = max(sum(len(step.accesses) for step in x.steps) for x in patterns)
+        longest = max(len(pattern.accesses) for pattern in patterns)
         self.most_accesses = longest * domain.partition.fullest  # of one node
 
     def play(self, nodes: Ints) -> tuple[Schedule, Manifest]:
@@ -109,10 +114,29 @@ class Inspector:
             owner=owner,
             nbytes=self._nbytes[kind],
             is_write=self._writes[kind],
+            sends_address=self._sends_address[kind],
         )
         work = Rounds(first, flops, memory_bytes, resumed.astype(np.int64))
-        schedule, transfer = self._policy.schedule(work, accesses)
+        schedule, transfer = self._scheduled(work, accesses, kind, place)
         return schedule, Manifest(self._kinds, kind, place, transfer)
+
+    def _scheduled(
+        self, work: Rounds, accesses: Accesses, kind: Ints, place: Ints
+    ) -> tuple[Schedule, Ints]:
+        """As `Policy.schedule`, where no access may leave before a reply that it needs."""
+        needs, patterns = self._needs, self._patterns
+        if needs and patterns.merged:
+            own = needs.waves(kind, place, np.arange(len(kind)))
+            chosen = patterns.choices[place] if len(patterns.choices) else np.zeros_like(place)
+            work, accesses = waves.in_rounds(
+                work, accesses, own, place, patterns.flops[chosen], patterns.memory_bytes
+            )
+        schedule, transfer = self._policy.schedule(work, accesses)
+        if not (needs and self._posts_ahead):
+            return schedule, transfer
+        if patterns.merged:
+            return waves.by_round(schedule), transfer
+        return attrs.evolve(schedule, wave=needs.waves(kind, place, transfer)), transfer
 
 
 def _owners(domain: Domain, wheres: Sequence[Where]) -> rounds.Owners:

@@ -9,7 +9,6 @@ import numpy as np
 from canopy.base.hardware import Schedule
 from canopy.lattice.box import Ints
 from canopy.schedule.accesses import Accesses, Rounds
-from canopy.task.demands import Pattern, Step
 
 
 class Policy(abc.ABC):
@@ -23,6 +22,9 @@ class Policy(abc.ABC):
     # Whether other owners may mean another order. If so, a stencil's transfers are shifted from
     # node to node and then given to `transfers` as accesses, and no two of them may merge.
     orders_by_owner: ClassVar[bool]
+    # Whether a traced task's access waits only for the replies that it needs, and not for all that
+    # came before it. The actors keep the task's own order.
+    merge_rounds = False
 
     @abc.abstractmethod
     def thread_limit(self, sites: int) -> int:
@@ -34,10 +36,6 @@ class Policy(abc.ABC):
 
         A transfer has one round, one owner and one direction. A round's reads go before its writes.
         """
-
-    def arranged(self, pattern: Pattern) -> Pattern:
-        """The order in which a traced task makes its accesses. The actors keep the task's own."""
-        return pattern
 
     def schedule(self, rounds: Rounds, accesses: Accesses) -> tuple[Schedule, Ints]:
         """What the machine is to time, and the `transfers` that are in it."""
@@ -56,6 +54,7 @@ class Policy(abc.ABC):
             blocks=blocks.astype(np.int32),
             payload=np.bincount(transfer, accesses.nbytes).astype(np.int64),
             is_write=accesses.is_write[carried].astype(bool),
+            addresses=np.bincount(transfer, accesses.sends_address).astype(np.int32),
         )
         return schedule, transfer
 
@@ -82,7 +81,7 @@ class ByOwner(Policy):
     """The ACPMAPS paper's: a round's reads from one owner travel together, and so do its writes.
 
     Each of the job's `nodes` starts with the owner after itself, so that they do not all call on
-    node 0 at once. `merge_rounds` lifts the limit on `threads`, and makes every access at once.
+    node 0 at once. `merge_rounds` also lifts the limit on `threads`.
     """
 
     nodes: int
@@ -102,16 +101,3 @@ class ByOwner(Policy):
         order, transfer = np.argsort(key, kind="stable"), np.empty(len(key), np.int64)
         transfer[order] = np.cumsum(np.diff(key[order], prepend=-1) != 0) - 1
         return transfer
-
-    def arranged(self, pattern: Pattern) -> Pattern:
-        """If merged, the writes and then the reads, so that all fall in the first round."""
-        if not self.merge_rounds:
-            return pattern
-        steps = (
-            Step(
-                writes,
-                tuple(x for step in pattern.steps if step.writes == writes for x in step.accesses),
-            )
-            for writes in (True, False)
-        )
-        return pattern._replace(steps=tuple(steps))

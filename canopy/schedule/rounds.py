@@ -35,6 +35,7 @@ class Patterns(NamedTuple):
     addresses: Ints  # by access
     flops: NDArray[np.float64]  # by pattern
     memory_bytes: float
+    merged: bool  # whether a site makes all of its accesses before it waits
 
 
 class Log(NamedTuple):
@@ -55,7 +56,7 @@ def play(
     """
     shape, held, parity, mask = walk
     terms, map_of_address, by_map = owners
-    choices, first_step, steps, addresses, site_flops, site_bytes = patterns
+    choices, first_step, steps, addresses, site_flops, site_bytes, merged = patterns
     first_round, rounds, accesses = log
     ndim = len(shape)
     threads = np.empty((limit, ndim + 3), np.int64)  # coordinates, place, pattern, next step
@@ -96,7 +97,7 @@ def play(
                     threads[row, ndim + 2] = first_step[pattern]
                 ran, waits = True, False
                 pattern, step = threads[row, ndim + 1], threads[row, ndim + 2]
-                while not waits and step < first_step[pattern + 1]:
+                while (merged or not waits) and step < first_step[pattern + 1]:
                     for access in range(steps[step, 1], steps[step, 2]):
                         address, owner, base = addresses[access], 0, 0
                         if map_of_address[address] >= 0:
@@ -107,7 +108,7 @@ def play(
                                 base += shape[axis]
                         if owner < 0 or owner == node:
                             continue
-                        waits = not steps[step, 0]
+                        waits = waits or not steps[step, 0]
                         if access_count < accesses.shape[1]:
                             accesses[0, access_count], accesses[1, access_count] = owner, access
                             accesses[2, access_count] = threads[row, ndim]

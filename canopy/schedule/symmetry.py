@@ -66,7 +66,8 @@ def spread(
         peer = peer * count + ((there - origin)[sent] + here[sender]) % count
     if policy.orders_by_owner:  # a shift that wraps changes the order in which they are called
         round_of = np.repeat(np.arange(len(rounds)), np.diff(first_transfer))
-        whole = Accesses(round_of, sender, peer, played.payload[sent], played.is_write[sent])
+        columns = (x[sent] for x in (played.payload, played.is_write, played.addresses))
+        whole = Accesses(round_of, sender, peer, *columns)
         order = np.empty_like(sent)
         order[policy.transfers(whole)] = np.arange(len(sent))
         sent, peer = sent[order], peer[order]
@@ -80,6 +81,8 @@ def spread(
         blocks=played.blocks[sent],
         payload=played.payload[sent],
         is_write=played.is_write[sent],
+        addresses=played.addresses[sent],
+        wave=played.wave[sent],
     )
 
 

@@ -15,9 +15,18 @@ class Cost:
     flops: float
     memory_bytes: float
     mixes: tuple[Mix, Mix] = (Mix(), Mix())  # on any set of sites, and on a parity
+    computes_offsets: bool = False  # from the site's values
 
     def mix(self, sites: Sites) -> Mix:
         return self.mixes[sites.parity is not None]._replace(sites=sites.size)
+
+
+def sends_address(is_at: bool, is_offset: bool, computes_offsets: bool) -> bool:
+    """Whether an access must tell the owner its place. An owner knows maps and fixed offsets.
+
+    In a task that computes one offset, all count as computed: a running task cannot show which.
+    """
+    return is_at or (is_offset and computes_offsets)
 
 
 class Part(NamedTuple):
@@ -33,6 +42,8 @@ class Access(NamedTuple):
     address: int
     nbytes: int
     part: Part | None  # only real messages need it
+    sends_address: bool = False
+    after: tuple[int, ...] = ()  # the reads whose replies it needs, among its pattern's `accesses`
 
 
 class Step(NamedTuple):
@@ -47,3 +58,7 @@ class Pattern(NamedTuple):
 
     steps: tuple[Step, ...]
     declared: float  # flops, from `site.work`
+
+    @property
+    def accesses(self) -> list[Access]:
+        return [access for step in self.steps for access in step.accesses]

@@ -69,10 +69,10 @@ class PythonExecutor(Executor):
         if target is not None:
             stored = np.empty(view.shape, view.dtype)
             stored[...] = value
-            self.post(Change(self.index, view, target, stored, add))
+            self.post(Change(self.index, view, target, stored, add), destination)
 
     @abc.abstractmethod
-    def post(self, change: Change) -> None: ...
+    def post(self, change: Change, destination: Destination) -> None: ...
 
     def draw(self, normal: bool, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         first, count, sweep = self.draws, math.prod(shape), self.sweep

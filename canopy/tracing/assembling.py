@@ -24,6 +24,7 @@ from canopy.lattice.storage import Storage
 from canopy.task import results
 from canopy.task.demands import Cost, Pattern
 from canopy.tracing.cost import flops_of, mixes
+from canopy.tracing.dependences import Dependences
 from canopy.tracing.executor import Change, Effects
 from canopy.tracing.signals import Untraceable
 from canopy.tracing.trace import Trace
@@ -58,7 +59,8 @@ class Assembler:
             stores[place] = self._merge(merged, fields[place[0]].dtype)
         updates = [x for slot in updated for x in self._updates(slot, addresses, ndim)]
         returned = {n: one.returned for n, one in effects.items() if one.returned is not None}
-        followed = {n: Pattern(tuple(one.steps), one.declared) for n, one in effects.items()}
+        dependences = Dependences(graph, fields, addresses, self._paths, effects)
+        followed = {n: Pattern(dependences.steps(n), one.declared) for n, one in effects.items()}
         patterns = tuple(dict.fromkeys(followed.values()))
         chosen = {n: graph.const(patterns.index(one), I64) for n, one in followed.items()}
         result = self._result(returned)
@@ -77,7 +79,8 @@ class Assembler:
             fails=self._tracer.merge(self._paths, [path.fails for path in self._paths]),
         )
         flops = max(self._flops(n, finals[n], program, updated) for n in effects)
-        cost = Cost(flops, max(one.memory_bytes for one in effects.values()), mixes(program))
+        memory_bytes = max(one.memory_bytes for one in effects.values())
+        cost = Cost(flops, memory_bytes, mixes(program), dependences.computes_offsets)
         return Trace(program, cost, patterns, self._merge(chosen, I64))
 
     def _updates(self, slot: int, addresses: list[Address], ndim: int) -> Iterator[Update]:

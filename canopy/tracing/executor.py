@@ -47,6 +47,7 @@ class Effects:
     steps: list[Step] = attrs.Factory(list)
     declared: float = 0.0
     memory_bytes: int = 0
+    computes_offsets: bool = False
     returned: Any = None
 
 
@@ -81,6 +82,7 @@ class TracingExecutor(Executor):
             self._tracer.call(int, x) if isinstance(x, Traced) and x.is_index else operator.index(x)
             for x in steps
         ]
+        self.effects.computes_offsets = True
         return At(tuple(self.coords + whole))
 
     def fetch(self, requests: list[Request]) -> Generator[Any, Any, list[Any]]:

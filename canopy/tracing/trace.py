@@ -23,6 +23,11 @@ class Trace:
     patterns: tuple[Pattern, ...]
     choice: int  # the ref that tells which of them a site follows
 
+    @property
+    def has_dependences(self) -> bool:
+        """Whether any access needs the reply to another."""
+        return any(access.after for pattern in self.patterns for access in pattern.accesses)
+
     def without_parts(self) -> "Trace":
         """For an emulation, which counts bytes: patterns that differ in their fields become one."""
         plain = [x._replace(steps=tuple(map(_without_parts, x.steps))) for x in self.patterns]

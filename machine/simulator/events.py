@@ -54,6 +54,7 @@ def run(
                 flight = flights[slot]
                 flight.sender, flight.target, flight.sent_at = rank, work.peer[message], now
                 flight.payload, flight.is_write = work.payload[message], work.is_write[message]
+                flight.address_bytes = work.address_bytes[message]
                 outward = 2 * work.pair[message]
                 flight.data_route = outward if flight.is_write else outward + 1
                 data = routes[flight.data_route]
@@ -162,18 +163,26 @@ def _finish(flight: Record, sender: Record, now: float) -> bool:
 @bare_jit
 def _launch(protocol: Protocol, flight: Record, blocks: int, outward: Record, data: Record) -> None:
     flight.service = protocol.target_overhead + protocol.block_overhead * blocks
-    size = _on_the_wire(protocol, flight.payload)
+    size = _on_the_wire(protocol, _data_bytes(protocol, flight))
     flight.unhindered = data.delay + size * data.byte_time + flight.service
     if protocol.is_circuit:
         flight.unhindered = max(flight.unhindered, data.gap)
         _set_out(flight, CLAIMING, data)
     elif flight.is_write:
         _set_out(flight, CARRYING, data)
-    elif protocol.is_push:
+    elif protocol.is_push and not flight.address_bytes:
         flight.stage = SERVING
     else:
-        flight.unhindered += outward.delay + _on_the_wire(protocol, 0) * outward.byte_time
+        request = _on_the_wire(protocol, flight.address_bytes)
+        flight.unhindered += outward.delay + request * outward.byte_time
         _set_out(flight, REQUESTING, outward)
+
+
+@bare_jit
+def _data_bytes(protocol: Protocol, flight: Record) -> int:
+    """The addresses go with the data, unless a request of their own has brought them."""
+    together = protocol.is_circuit or flight.is_write
+    return int(flight.payload + flight.address_bytes if together else flight.payload)
 
 
 @bare_jit
@@ -228,7 +237,8 @@ def _release(resource: Record, now: float) -> int:
 @bare_jit
 def _forward(protocol: Protocol, flight: Record, resource: Record, now: float) -> float:
     """Pass a packet through its next resource. Returns when it reaches what comes after."""
-    size = _on_the_wire(protocol, flight.payload if flight.stage == CARRYING else 0)
+    carried = _data_bytes(protocol, flight) if flight.stage == CARRYING else flight.address_bytes
+    size = _on_the_wire(protocol, carried)
     start = max(now, resource.free_at)
     occupied = max(resource.message_time + size * resource.byte_time, resource.gap)
     resource.free_at = start + occupied

@@ -30,7 +30,7 @@ def as_run(schedule: Schedule, mix: Mix, spec: Spec) -> Schedule:
     node = spec.node
     if node.cached or node.operations or node.single_flop_rate:
         schedule = _weighed(schedule, mix, node)
-    return _in_one_round(schedule) if spec.transfers.posting == "ahead" else schedule
+    return _in_waves(schedule) if spec.transfers.posting == "ahead" else schedule
 
 
 def _weighed(schedule: Schedule, mix: Mix, node: Node) -> Schedule:
@@ -51,17 +51,25 @@ def _weighed(schedule: Schedule, mix: Mix, node: Node) -> Schedule:
     )
 
 
-def _in_one_round(schedule: Schedule) -> Schedule:
-    node_of_round = np.repeat(np.arange(schedule.nodes), np.diff(schedule.first_round))
+def _in_waves(schedule: Schedule) -> Schedule:
+    """A round for each wave. A node does all of its work in the first."""
+    nodes = np.arange(schedule.nodes)
+    sender = np.repeat(nodes, np.diff(schedule.first_transfer[schedule.first_round]))
+    counts = np.ones(schedule.nodes, np.int64)
+    np.maximum.at(counts, sender, schedule.wave + 1)
+    first_round = np.append(0, np.cumsum(counts))
+    home = np.repeat(first_round[:-1], np.diff(schedule.first_round))
     flops, memory_bytes, resumed = (
-        np.bincount(node_of_round, column, schedule.nodes).astype(np.float64)
+        np.bincount(home, column, first_round[-1]).astype(np.float64)
         for column in (schedule.flops, schedule.memory_bytes, schedule.resumed)
     )
-    return attrs.evolve(
-        schedule,
-        first_round=np.arange(schedule.nodes + 1),
-        flops=flops,
-        memory_bytes=memory_bytes,
-        resumed=resumed.astype(np.int64),
-        first_transfer=schedule.first_transfer[schedule.first_round],
+    leaves_in = first_round[sender] + schedule.wave
+    order = np.argsort(leaves_in, kind="stable")
+    return Schedule(
+        first_round,
+        flops,
+        memory_bytes,
+        resumed.astype(np.int64),
+        np.searchsorted(leaves_in[order], np.arange(first_round[-1] + 1)),
+        *(column[order] for column in schedule.transfers),
     )

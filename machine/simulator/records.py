@@ -35,6 +35,7 @@ FLIGHT = _record(
     "sent_at unhindered service tail_at",
     "sender target is_write stage data_route hop stop_hop next_queued",
     ("payload", "i8"),
+    ("address_bytes", "i8"),
 )
 SPAN = _record("start end", "", *((name, "i8") for name in ("node", "kind", "peer", "bytes")))
 
@@ -63,4 +64,5 @@ class Workload(NamedTuple):
     peer: NDArray[np.int32]
     blocks: NDArray[np.int32]
     payload: NDArray[np.int64]
+    address_bytes: NDArray[np.int64]
     is_write: NDArray[np.bool_]

@@ -6,9 +6,10 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from ..schedule import Schedule
+from ..schedule import ADDRESS_BYTES, Schedule
 from ..spec.machine import Machine
 from ..spec.tables import Transfers
+from ..topology.network import Indices
 from . import events, records
 from .agenda import NOBODY, empty_agenda
 from .memory import shared_tiers, working_time
@@ -43,8 +44,7 @@ def simulate(
 
     if mix is not None:
         schedule = as_run(schedule, mix, spec)
-    if spec.transfers.max_payload is not None:
-        schedule = _cut_into_messages(schedule, spec.transfers.max_payload)
+    schedule, address_bytes = _cut_into_messages(schedule, spec.transfers.max_payload)
     routes, pair = find_routes(allocation, tuple(layout), schedule, circuit=protocol.is_circuit)
     computing, stalled = working_time(schedule, spec.node.flop_rate, tier)
     work = records.Workload(
@@ -56,6 +56,7 @@ def simulate(
         schedule.peer,
         schedule.blocks,
         schedule.payload,
+        address_bytes,
         schedule.is_write,
     )
     states, flights = _starting_state(schedule, nodes, protocol.is_blocking)
@@ -97,7 +98,7 @@ def _check(layout: tuple[int, ...], schedule: Schedule, nodes: int) -> None:
             f"the layout {layout} on a job of {nodes}"
         )
     rounds = schedule.flops, schedule.memory_bytes, schedule.resumed, schedule.first_transfer[1:]
-    transfers = schedule.peer, schedule.blocks, schedule.payload, schedule.is_write
+    transfers = schedule.transfers
     for first, columns in (schedule.first_round, rounds), (schedule.first_transfer, transfers):
         is_sorted = first[0] == 0 and (first[1:] >= first[:-1]).all()
         if not is_sorted or any(len(column) != first[-1] for column in columns):
@@ -117,25 +118,40 @@ def _protocol(transfers: Transfers) -> records.Protocol:
     )
 
 
-def _cut_into_messages(schedule: Schedule, max_payload: int) -> Schedule:
-    """Split each transfer into full messages and a last one, which carries its count of blocks."""
-    if schedule.payload.max(initial=0) <= max_payload:
-        return schedule
-    pieces = np.maximum(1, -(-schedule.payload // max_payload))
+def _cut_into_messages(schedule: Schedule, max_payload: int | None) -> tuple[Schedule, Indices]:
+    """Split each transfer into full messages and a last one, which carries its count of blocks.
+
+    It also gives each message's share of the addresses, in bytes.
+    """
+    addresses = ADDRESS_BYTES * schedule.addresses.astype(np.int64)
+    if max_payload is None:
+        return schedule, addresses
+    payload, is_write = schedule.payload, schedule.is_write
+    size = np.where(is_write, payload + addresses, np.maximum(payload, addresses))
+    if size.max(initial=0) <= max_payload:
+        return schedule, addresses
+    pieces = np.maximum(1, -(-size // max_payload))
     first_piece = np.concatenate([[0], np.cumsum(pieces)])
-    last_piece = first_piece[1:] - 1
-    payload = np.full(first_piece[-1], max_payload, np.int64)
-    payload[last_piece] = schedule.payload - (pieces - 1) * max_payload
-    blocks = np.zeros(first_piece[-1], np.int32)
-    blocks[last_piece] = schedule.blocks
-    return attrs.evolve(
+    whole = np.repeat(np.arange(len(pieces)), pieces)
+    start = (np.arange(len(whole)) - first_piece[whole]) * max_payload
+    stop = np.minimum(start + max_payload, size[whole])
+
+    def share(column: Indices) -> Indices:
+        ratio = (column / np.maximum(size, 1))[whole]
+        return np.asarray(np.rint(stop * ratio) - np.rint(start * ratio), np.int64)
+
+    blocks, data = np.zeros(len(whole), np.int32), share(payload)
+    blocks[first_piece[1:] - 1] = schedule.blocks
+    asking = np.maximum(share(addresses), addresses[whole] > 0)  # no piece comes unasked
+    cut = attrs.evolve(
         schedule,
         first_transfer=first_piece[schedule.first_transfer],
-        peer=np.repeat(schedule.peer, pieces),
+        peer=schedule.peer[whole],
         blocks=blocks,
-        payload=payload,
-        is_write=np.repeat(schedule.is_write, pieces),
+        payload=data,
+        is_write=is_write[whole],
     )
+    return cut, np.where(cut.is_write, stop - start - data, asking)
 
 
 def _starting_state(schedule: Schedule, nodes: int, is_blocking: bool) -> tuple[Records, Records]:

@@ -18,6 +18,7 @@ class Transfer(NamedTuple):
     payload: int
     blocks: int = 1
     is_write: bool = False
+    addresses: int = 0
 
 
 class Round(NamedTuple):
@@ -51,6 +52,7 @@ def schedule_of(rounds_by_node, nodes=None):
         blocks=column(transfers, "blocks", np.int32),
         payload=column(transfers, "payload", np.int64),
         is_write=column(transfers, "is_write", np.bool_),
+        addresses=column(transfers, "addresses", np.int32),
     )
 
 
@@ -83,9 +85,8 @@ def halo_exchange(layout, payload, rounds=1, flops=0.0):
 def random_rounds(rng, nodes):
     def transfer(node):
         peer = int(node + rng.integers(1, nodes)) % nodes
-        return Transfer(
-            peer, int(rng.integers(1, 400)), int(rng.integers(1, 9)), rng.random() < 0.4
-        )
+        payload, blocks = int(rng.integers(1, 400)), int(rng.integers(1, 9))
+        return Transfer(peer, payload, blocks, rng.random() < 0.4, max(0, rng.integers(-40, 40)))
 
     def one_round(node):
         transfers = [transfer(node) for _ in range(rng.integers(5))]

@@ -17,7 +17,7 @@ from canopy.schedule.accesses import Accesses, Rounds
 from canopy.schedule.policy import Policy
 from canopy.task.python_executor import Change
 
-_Row = tuple[int, int, int, bool]  # an access: its node, its owner, its bytes, whether it writes
+_Row = tuple[int, int, int, bool, bool]  # one of the `Accesses`, without its round
 
 
 @attrs.define
@@ -27,6 +27,7 @@ class RemoteRead:
     owner: int
     view: View
     coords: tuple[int, ...]
+    sends_address: bool
     value: Any = None
 
 
@@ -35,6 +36,7 @@ class RemoteWrite(NamedTuple):
 
     owner: int
     change: Change
+    sends_address: bool
 
     @property
     def view(self) -> View:
@@ -83,7 +85,9 @@ class Fabric:
     ) -> None:
         """Send a round's accesses as the policy says, and return when every read has its value."""
         blocks: list[Any] = [*reads, *writes]
-        rows = [(node, x.owner, x.view.nbytes, type(x) is RemoteWrite) for x in blocks]
+        rows = [
+            (node, x.owner, x.view.nbytes, type(x) is RemoteWrite, x.sends_address) for x in blocks
+        ]
         self._rounds[node].append((work, rows))
         if len(blocks) <= 1:  # no policy has a choice
             sent = [[block] for block in blocks]
@@ -139,4 +143,4 @@ class Fabric:
 
 
 def _accesses(rounds: Ints, rows: list[_Row]) -> Accesses:
-    return Accesses(rounds, *np.array(rows, np.int64).reshape(-1, 4).T)
+    return Accesses(rounds, *np.array(rows, np.int64).reshape(-1, 5).T)

@@ -131,12 +131,12 @@ class Node:
             await trio.lowlevel.checkpoint()
             raise Abandoned
 
-    def post(self, change: Change) -> None:
+    def post(self, change: Change, sends_address: bool) -> None:
         owner = change.view.domain.partition.owner(change.target)
         if owner == self.number:
             self.shard.accept(change)
         else:
-            self._writes.append(RemoteWrite(owner, change))
+            self._writes.append(RemoteWrite(owner, change, sends_address))
 
     def _pause(self) -> None:
         self._running -= 1

@@ -74,7 +74,7 @@ class RankFabric(Fabric):
         for writes in scatters:
             changes = [
                 (source, _name(view), target, value.tobytes(), add)
-                for _, (source, view, target, value, add) in writes
+                for _, (source, view, target, value, add), _ in writes
             ]
             self._post.send(writes[0].owner, _Changes(changes))
         self._await_replies()

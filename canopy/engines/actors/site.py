@@ -11,8 +11,8 @@ from canopy.engines.actors.shard import Shard
 from canopy.lattice.box import Box
 from canopy.lattice.handles import Field, view_of
 from canopy.lattice.view import View
-from canopy.task.demands import Cost
-from canopy.task.executor import AWAITED_TWICE, Executor, Read, Request
+from canopy.task.demands import Cost, sends_address
+from canopy.task.executor import AWAITED_TWICE, At, Destination, Executor, Read, Request
 from canopy.task.python_executor import Change, PythonExecutor
 from canopy.task.site import OffsetOrMap, Site
 from canopy.task.sweep import Sweep
@@ -29,7 +29,7 @@ class Scheduler(Protocol):
 
     async def suspend(self, reads: list[RemoteRead]) -> None: ...
 
-    def post(self, change: Change) -> None: ...
+    def post(self, change: Change, sends_address: bool) -> None: ...
 
 
 class Thread(PythonExecutor):
@@ -62,7 +62,9 @@ class Thread(PythonExecutor):
             elif (owner := view.domain.partition.owner(coords)) == shard.node:
                 found.append(shard.look_up(view, coords))
             else:
-                remote[len(found)] = RemoteRead(owner, view, coords)
+                remote[len(found)] = RemoteRead(
+                    owner, view, coords, self._sends_address(destination)
+                )
                 found.append(None)
         if remote:
             if self._waiting:
@@ -74,17 +76,21 @@ class Thread(PythonExecutor):
                 found[position] = read.value
         return found
 
-    def post(self, change: Change) -> None:
+    def post(self, change: Change, destination: Destination) -> None:
         if self.node.cost is None:
             self._touch(change.view)
         if change.target is self.coords:
             self.node.shard.accept(change)
         else:
-            self.node.post(change)
+            self.node.post(change, self._sends_address(destination))
 
     def estimate(self) -> Cost:
         """For a task with no trace: a flop for each real number that it reads or writes."""
         return Cost(self._numbers, self._bytes)
+
+    def _sends_address(self, destination: Destination) -> bool:
+        kind, cost = type(destination), self.node.cost
+        return sends_address(kind is At, kind is tuple, cost is not None and cost.computes_offsets)
 
     def _touch(self, view: View) -> None:
         self._bytes += view.nbytes

@@ -11,7 +11,7 @@ import numpy as np
 from canopy.lattice.ghosts import NO_GHOSTS, Ghosts
 from canopy.lattice.storage import Storage
 from canopy.task.diagnostics import explain
-from canopy.task.executor import Request
+from canopy.task.executor import Destination, Request
 from canopy.task.python_executor import Change, PythonExecutor, read_only_arguments
 from canopy.task.site import Site
 from canopy.task.sweep import Sweep
@@ -62,7 +62,7 @@ class DryRun(PythonExecutor):
         yield from ()
         return found
 
-    def post(self, change: Change) -> None:
+    def post(self, change: Change, destination: Destination) -> None:
         self.changes.append(change)
 
     def final_value(self, storage: Storage) -> Any:

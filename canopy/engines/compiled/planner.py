@@ -39,8 +39,8 @@ class Planner:
     Serves the compiled engine and predictions. On ranks, `plan` is collective.
     """
 
-    def __init__(self, backend: Backend, transport: Transport) -> None:
-        self.backend, self.transport = backend, transport
+    def __init__(self, backend: Backend, transport: Transport, posts_ahead: bool) -> None:
+        self.backend, self.transport, self._posts_ahead = backend, transport, posts_ahead
         self._stages: dict[Trace, list[Stage]] = {}
         self._plans: weakref.WeakKeyDictionary[Sites, dict[Any, Plan]] = weakref.WeakKeyDictionary()
 
@@ -63,7 +63,9 @@ class Planner:
         for stale in [x for x in plans if x == key or any(ref() is None for ref in x[1:])]:
             del plans[stale]
         wheres = addresses.wheres(inputs)
-        demand = Demand(sweep.sites, trace.patterns, trace.cost, wheres, addresses.choices)
+        demand = Demand(
+            sweep.sites, trace.patterns, trace.cost, wheres, addresses.choices, self._posts_ahead
+        )
         schedule, manifest = self.transport.inspect(demand, inputs.storages)
         serial = next(sweep.sites.domain.world.serials)
         return remember(plans, key, Plan(addresses, addresses.version, schedule, manifest, serial))

@@ -56,22 +56,28 @@ class Reference:
             yield self.processor_free_at[rank]
 
     def messages(self, transfer):
-        left, limit = transfer.payload, self.rules.max_payload or math.inf
-        while left > limit:
-            yield transfer._replace(payload=limit, blocks=0)
-            left -= limit
-        yield transfer._replace(payload=left)
+        """In a message, `addresses` is in bytes."""
+        data, addresses = transfer.payload, 8 * transfer.addresses
+        size = data + addresses if transfer.is_write else max(data, addresses)
+        limits = [*range(0, size, self.rules.max_payload or size), size]
+        for start, stop in itertools.pairwise(limits):
+            payload, asking = (
+                round(x / size * stop) - round(x / size * start) for x in (data, addresses)
+            )
+            asking = stop - start - payload if transfer.is_write else max(asking, addresses > 0)
+            blocks = transfer.blocks * (stop == size)
+            yield transfer._replace(payload=payload, addresses=asking, blocks=blocks)
 
     def send(self, rank, message, in_flight, waiter):
         out, back = routes(self.machine, self.layout, [rank, message.peer], [message.peer, rank])
         if self.rules.switching == "circuit":
             yield from self.circuit(out if message.is_write else back, message)
         elif message.is_write:
-            yield from self.packet(out, message.payload)
+            yield from self.packet(out, message.payload + message.addresses)
             yield self.serve(message)
         else:
-            if self.rules.reads == "request":
-                yield from self.packet(out, 0)
+            if self.rules.reads == "request" or message.addresses:
+                yield from self.packet(out, message.addresses)
             yield self.serve(message)
             yield from self.packet(back, message.payload)
         in_flight.remove(message)
@@ -97,7 +103,8 @@ class Reference:
             self.held_since[name] = self.now
         costs = [cost for _, cost in route]
         moving = sum(cost.message_time + cost.latency for cost in costs)
-        moving += self.size(message.payload) / min(cost.bandwidth for cost in costs)
+        size = self.size(message.payload + message.addresses)
+        moving += size / min(cost.bandwidth for cost in costs)
         least = 1 / min(cost.message_rate for cost in costs)
         yield self.serve(message) + max(moving, least - self.service(message))
         for name in names:
