@@ -115,7 +115,9 @@ class Engines:
         if not (self.settings.posts_ahead and isinstance(trace, Trace) and trace.has_dependences):
             return played
         if self.settings.engine == "actors":  # or else the trace has failed on these values
-            self._planner.drop(sweep, binding)  # ranks have not agreed on what they keep
+            kept, world = self._planner.kept(sweep, binding), sweep.sites.domain.world
+            if len(set(world.meet("timing a sweep", 0 if kept is None else kept.serial)[0])) > 1:
+                self._planner.drop(sweep, binding)
             inspected = self._planner.plan(trace, sweep, binding.inputs).schedule
             if waves.same_transfers(played, inspected):
                 return attrs.evolve(played, wave=inspected.wave)

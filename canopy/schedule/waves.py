@@ -105,7 +105,7 @@ def in_rounds(
     work = Rounds(
         first,
         np.bincount(ends, flops[last], total).astype(float),
-        ending * memory_bytes,
+        ending.astype(float) * memory_bytes,
         np.cumsum(np.bincount(begins + 1, minlength=total) - ending) + ending,
     )
     work.flops[first[busy]] = merged.flops[merged.first[busy]]

@@ -72,7 +72,7 @@ class RankTransport(Transport):
 
 def _scheduled_reads(manifest: Manifest, reach: Reach) -> Blocks:
     domain, pieces = reach.sites.domain, []
-    for number, (writes, (address, nbytes, part)) in enumerate(manifest.kinds):
+    for number, (writes, (address, nbytes, part, *_)) in enumerate(manifest.kinds):
         if not writes and nbytes and part:
             chosen = manifest.kind == number
             readers = domain.held.sites(manifest.place[chosen])

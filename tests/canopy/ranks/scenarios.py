@@ -15,12 +15,13 @@ from canopy import collectives
 from canopy.job.job import runner_of
 from tests.canopy.common import counts, noise, record_schedules
 
+AHEAD = canopy.Machine.load("acpmaps").with_settings({"transfers.posting": "ahead"})
 SETTINGS = {
     "compiled": {"engine": "compiled", "threads": 5},
-    "compiled, one by one": {"engine": "compiled", "multithreading": False},
+    "compiled, one by one": {"engine": "compiled", "multithreading": False, "machine": AHEAD},
     "compiled, merged": {"engine": "compiled", "merge_rounds": True},
     "actors": {"engine": "actors", "threads": 5},
-    "actors, one by one": {"engine": "actors", "multithreading": False},
+    "actors, one by one": {"engine": "actors", "multithreading": False, "machine": AHEAD},
 }
 
 

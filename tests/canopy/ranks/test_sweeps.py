@@ -38,7 +38,7 @@ def test_each_transfer_is_one_real_message(found, setting):
 def test_merged_rounds_send_each_peer_one_message_of_each_kind(found):
     for own in found:
         merged, plain = (own["real_messages", x]["sent"] for x in ("compiled, merged", "compiled"))
-        assert len(merged) <= 3 * (len(found) - 1)  # two sweeps read, and one of them writes
+        assert len(merged) <= 4 * (len(found) - 1)  # two sweeps read; one writes, before and after
         assert len(merged) < len(plain)
 
 
