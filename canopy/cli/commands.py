@@ -61,11 +61,12 @@ def scale(words: list[str]) -> None:
             layouts = job.pop("nodes", [None])
             if len(layouts) > 1 or "weak" in request.given:
                 raise CanopyError("--scan takes one count or layout of --nodes, and no --weak.")
-            key, steps = request.given["scan"]
-            if key in dict(request.given.get("set", [])):
-                raise CanopyError(f"--scan and --set both give {key}. Leave out that --set.")
+            keys, steps = zip(*request.given["scan"], strict=True)
+            for key, _ in request.given.get("set", []):
+                if key in keys:
+                    raise CanopyError(f"--scan and --set both give {key}. Leave out that --set.")
             job["nodes"] = layouts[0]
-            series = study.scan(program, values, parameter=key, values=steps, **job)
+            series = study.scan(program, values, parameter=keys, values=steps, **job)
         else:
             series = study.scale(program, values, weak=request.given.get("weak", False), **job)
     _write(request, csv=series.to_csv, plot=series.plot)

@@ -21,6 +21,8 @@ def _setting(text: str) -> tuple[str, str]:
 def _scan(text: str) -> tuple[str, list[int] | list[str]]:
     key, listed = _setting(text)
     values = re.split(r",(?![^\[]*\])", listed)  # not at the commas inside [4, 4]
+    if any(re.fullmatch(r"0\d\d", value) for value in values):  # 1,024 is hardly 1 and 24
+        raise ValueError(text)
     return key, list(map(int, values)) if key == "threads" else values
 
 
@@ -74,8 +76,10 @@ WEAK = Flag(
 )
 SCAN = Flag(
     "scan",
-    "Vary threads or a parameter of the machine, and not the nodes.",
+    "Vary threads or a parameter of the machine, and not the nodes. "
+    "If repeated, every combination is run.",
     Reader("KEY=A,B,...", "a key and its values, such as threads=1,8,64", _scan),
+    {"action": "append"},
     yields=True,
 )
 CSV = Flag("csv", "Write the table as CSV.", PATH, yields=True)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from canopy.base.errors import CanopyError
+from canopy.cli import output
 from canopy.study.loading.options import REQUIRED, suggestion
 from canopy.study.loading.program import Program
 from canopy.study.loading.readers import FLAG, Reader, as_typed
@@ -28,6 +29,16 @@ class Flag(NamedTuple):
     yields: bool = False  # to a program's option of the same name, and becomes --study-NAME
 
 
+class _Single(argparse.Action):
+    """Stores an option's one value. A later one replaces it, but not in silence."""
+
+    def __call__(self, parser: Any, given: Any, value: Any, flag: str | None = None) -> None:
+        if self.dest in parser.stored and getattr(given, self.dest) != value:
+            mention_repeated(str(flag))
+        parser.stored.add(self.dest)
+        setattr(given, self.dest, value)
+
+
 class Parser(argparse.ArgumentParser):
     """An argparse parser that never exits: a mistake raises `CanopyError`."""
 
@@ -41,6 +52,7 @@ class Parser(argparse.ArgumentParser):
             allow_abbrev=False,
         )
         self._takes_value: dict[str, bool] = {}
+        self.stored: set[str] = set()  # the options that have been read
 
     def add_flags(self, flags: Sequence[Flag], title: str = "options") -> None:
         group = self.add_argument_group(title)
@@ -110,7 +122,8 @@ class Parser(argparse.ArgumentParser):
     def _add(self, group: Any, name: str, flag: Flag) -> None:
         how: dict[str, Any] = {"action": "store_true"}
         if flag.reader is not None:
-            how = {"type": _argument_type(flag.reader), "metavar": flag.reader.placeholder}
+            convert, placeholder = _argument_type(flag.reader), flag.reader.placeholder
+            how = {"action": _Single, "type": convert, "metavar": placeholder}
         how |= flag.extra or {}
         try:
             action = group.add_argument(
@@ -130,6 +143,10 @@ class Parser(argparse.ArgumentParser):
             else:
                 joined.append(word)
         return joined
+
+
+def mention_repeated(option: str) -> None:
+    output.notice(f"{option} is given more than once. Only its last value counts.")
 
 
 def description_of(program: Program) -> str:

@@ -13,7 +13,7 @@ from canopy.base.files import check_writable
 from canopy.base.hardware import Machine
 from canopy.base.installed import installed
 from canopy.cli import flags, output
-from canopy.cli.parser import OWN, Flag, Parser, description_of
+from canopy.cli.parser import OWN, Flag, Parser, description_of, mention_repeated
 from canopy.study.loading.program import Program
 from canopy.study.plots.display import check_plot
 
@@ -97,4 +97,7 @@ class Request:
 
 
 def with_settings(machine: Machine, settings: list[tuple[str, str]] | None) -> Machine:
-    return machine.with_settings(dict(settings)) if settings else machine
+    last = dict(settings or [])
+    for key in dict.fromkeys(key for key, value in settings or [] if value != last[key]):
+        mention_repeated(f"--set {key}")
+    return machine.with_settings(last) if last else machine

@@ -1,5 +1,6 @@
-"""One program over a list of node counts, or over the values of one parameter."""
+"""One program over a list of node counts, or over the values of some parameters."""
 
+import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from canopy.study.attribution import attributed
 from canopy.study.loading.program import MachineLike, Program, ProgramLike, Run
 from canopy.study.loading.readers import as_typed
 from canopy.study.repeating import Case, check_job_options, notes_on, predict_or_run_all
-from canopy.study.series import Point, Series
+from canopy.study.series import Point, Series, as_settings
 
 DEFAULT_NODES = (1, 2, 4, 8, 16)
 
@@ -78,7 +79,7 @@ def scan(
     program: ProgramLike | Program,
     options: Mapping[str, Any] | None = None,
     *,
-    parameter: str,
+    parameter: str | Sequence[str],
     values: Iterable[Any],
     machine: MachineLike | None = None,
     nodes: int | Sequence[int] | None = None,
@@ -87,36 +88,64 @@ def scan(
 ) -> Series:
     """Run `program` with `parameter`, "threads" or a machine's key, at each of `values`.
 
-    The other arguments are those of `scale`, but `nodes` is one count or layout.
+    With a list of parameters, `values` has a list for each, and every combination is run. The
+    other arguments are those of `scale`, but `nodes` is one count or layout.
     """
     program = Program.load(program)
     given = program.values(options)
     check_job_options(job)
     hardware = program.machine(machine)
     job |= {"machine": hardware, "nodes": nodes}
-    if parameter in job.keys() | program.options.keys() and parameter != "threads":
-        raise CanopyError(
-            f"A scan varies threads or a machine's key, such as node.flop_rate, not {parameter}."
-        )
-    if parameter in job:
-        raise CanopyError("The scan gives the threads their values. Leave out the option threads.")
+    axes = _axes(parameter, values)
+    for key in axes:
+        if key in job.keys() | program.options.keys() and key != "threads":
+            raise CanopyError(
+                f"A scan varies threads or a machine's key, such as node.flop_rate, not {key}."
+            )
+        if key in job:
+            raise CanopyError(
+                "The scan gives the threads their values. Leave out the option threads."
+            )
 
     cases, settings = [], []
-    for value in _listed(values, "values"):
-        if parameter == "threads":
-            change = {"threads": value}
-        else:
-            change = {"machine": hardware.with_settings({parameter: value})}
-            value = next(x.value for x in change["machine"].parameters() if x.key == parameter)
-        settings.append(value)
-        cases.append(Case(f"{parameter} = {as_typed(value)}", job | change, given))
-    found = _run_modes(program, cases, multithreading, off_varies=parameter != "threads")
+    for combination in itertools.product(*axes.values()):
+        wanted = dict(zip(axes, combination, strict=True))
+        change = {"threads": wanted.pop("threads")} if "threads" in wanted else {}
+        change["machine"] = hardware.with_settings(wanted) if wanted else hardware
+        taken = change | {x.key: x.value for x in change["machine"].parameters()}
+        settings.append({key: taken[key] for key in axes})
+        cases.append(Case(as_settings(settings[-1]), job | change, given))
+    machines = [case.job["machine"] for case in cases]  # with multithreading off, threads are idle
+    found = _run_modes(program, cases, multithreading, list(map(machines.index, machines)))
 
-    runs = [run for _, run in found]
-    points = [Point(settings[number], None, _speedup(runs[0], run), run) for number, run in found]
+    runs, (first, *others) = [run for _, run in found], axes
+    points = [
+        Point(
+            value=settings[number][first],
+            size=None,
+            speedup=_speedup(runs[0], run),
+            run=run,
+            others={key: settings[number][key] for key in others},
+        )
+        for number, run in found
+    ]
     where = f"{counted(runs[0].report.nodes, 'node')} of {hardware.name}"
-    title = f"{program.name} on {where}, against {parameter}"
-    return Series(title, program.name, "scan", parameter, None, points, _notes(cases, found))
+    title = f"{program.name} on {where}, against {' and '.join(axes)}"
+    return Series(title, program.name, "scan", first, None, points, _notes(cases, found))
+
+
+def _axes(parameter: str | Sequence[str], values: Iterable[Any]) -> dict[str, list[Any]]:
+    if isinstance(parameter, str):
+        return {parameter: _listed(values, "values")}
+    keys, lists = parameter, _listed(values, "values")
+    if not isinstance(keys, Sequence) or not all(isinstance(key, str) for key in keys):
+        raise CanopyError(f"parameter is a key or a list of keys, not {parameter!r}.")
+    if len(keys) != len(lists):
+        raise CanopyError(f"values needs one list for each of the parameters {list(keys)}.")
+    for key in keys:
+        if keys.count(key) > 1:
+            raise CanopyError(f"{key} is scanned twice. Give all of its values in one list.")
+    return {key: _listed(x, "Each entry of values") for key, x in zip(keys, lists, strict=True)}
 
 
 def _listed(values: Any, name: str) -> list[Any]:
@@ -127,13 +156,17 @@ def _listed(values: Any, name: str) -> list[Any]:
 
 
 def _run_modes(
-    program: Program, cases: list[Case], multithreading: bool | None, off_varies: bool = True
+    program: Program, cases: list[Case], multithreading: bool | None, off_as: Sequence[int] = ()
 ) -> list[tuple[int, Run]]:
-    """Each case's number and run, with multithreading off and then on."""
+    """Each case's number and run, with multithreading off and then on.
+
+    `off_as` has, for each case, the first one that gives the same run with it off.
+    """
     modes = (False, True) if multithreading is None else (multithreading,)
     wanted = [(number, mode) for number in range(len(cases)) for mode in modes]
     source = {
-        (number, mode): (number if mode or off_varies else 0, mode) for number, mode in wanted
+        (number, mode): (off_as[number] if off_as and not mode else number, mode)
+        for number, mode in wanted
     }
     distinct = {
         (number, mode): cases[number]._replace(

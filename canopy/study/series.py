@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import os
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
@@ -38,6 +39,9 @@ _PANELS = {
     "efficiency": "efficiency",
     "coalescing_degree": "coalescing degree",
 }
+_STYLES = {"off": "s--", "on": "o-"}
+_COLOURS = {"off": "C1", "on": "C0"}  # where they need not tell a scan's curves apart
+_LEGEND_WIDTH = 170  # characters
 
 
 @attrs.frozen
@@ -48,16 +52,17 @@ class Point:
     size: Any  # of the whole problem, in weak scaling
     speedup: float | None  # over the first point; None if either took no emulated time
     run: Run
+    others: dict[str, Any] = attrs.Factory(dict)  # the further parameters of a scan
 
 
 @attrs.frozen(repr=False)
 class Series(Drawn):
-    """What `scale` and `scan` return: runs of one program as one parameter varies."""
+    """What `scale` and `scan` return: runs of one program as some parameters vary."""
 
     title: str
     program: str
     study: str  # "strong", "weak" or "scan"
-    parameter: str
+    parameter: str  # the first, of a scan that has several
     size_option: str | None
     points: list[Point]
     notes: list[str]
@@ -67,6 +72,7 @@ class Series(Drawn):
             "program": self.program,
             "study": self.study,
             "parameter": self.parameter,
+            "parameters": self._parameters,
             "points": [plain(self._row(x)) | x.run.to_dict() for x in self.points],
             "notes": self.notes,
         }
@@ -80,6 +86,10 @@ class Series(Drawn):
         with atomic_write(path) as file:
             file.write(text.getvalue().encode())
 
+    @property
+    def _parameters(self) -> list[str]:
+        return [self.parameter, *self.points[0].others]
+
     def _row(self, point: Point) -> dict[str, Any]:
         report = point.run.report
         return {
@@ -87,6 +97,7 @@ class Series(Drawn):
             "machine": report.machine,
             "nodes": report.nodes,
             **({self.parameter: point.value} if self.study == "scan" else {}),
+            **point.others,
             **({"size": point.size} if self.size_option else {}),
             "multithreading": report.multithreading,
             "speedup": point.speedup,
@@ -97,12 +108,13 @@ class Series(Drawn):
         size = [self.size_option] if self.size_option else []
         has_energy = any(x.run.report.energy_joules is not None for x in self.points)
         costs = ["emulated time", *(["modelled energy"] if has_energy else [])]
-        heading = [self.parameter, *size, *costs, "speed-up", "efficiency", "degree"]
+        heading = [*self._parameters, *size, *costs, "speed-up", "efficiency", "degree"]
         parts: list[str | Table] = [self.title]
         for mode, points in self._by_mode().items():
             rows = [
                 [
                     as_typed(point.value),
+                    *map(as_typed, point.others.values()),
                     *(as_typed(point.size) for _ in size),
                     duration(point.run.report.emulated_seconds),
                     *([energy(point.run.report.energy_joules or 0)] if has_energy else []),
@@ -125,31 +137,46 @@ class Series(Drawn):
         return modes
 
     def _draw(self, figure: "Figure") -> None:
-        figure.set_size_inches(13, 4.2)
         figure.suptitle(printable(self.title))
         modes = self._by_mode()
         first = next(iter(modes.values()))
         values = [x.value if self.study == "scan" else x.run.report.nodes for x in first]
+        curves: dict[str, list[int]] = {}  # for each setting of the other parameters, its points
+        for number, point in enumerate(first):
+            curves.setdefault(as_settings(point.others), []).append(number)
+        colours = drawing.colours(list(curves)) if first[0].others else {}
         panels = dict(zip(_PANELS, figure.subplots(1, len(_PANELS)), strict=True))
         for name, axes in panels.items():
             xs = _place(axes, values)
             for mode, points in modes.items():
                 ys = [math.nan if (y := self._row(x)[name]) is None else y for x in points]
-                style = "s--C1" if mode == "off" else "o-C0"
-                line = zip(*sorted(zip(xs, ys, strict=True)), strict=True)
-                axes.plot(*line, style, markersize=5, label=f"multithreading {mode}")
+                for curve, numbers in curves.items():
+                    line = zip(*sorted((xs[n], ys[n]) for n in numbers), strict=True)
+                    colour = colours.get(curve, _COLOURS[mode])
+                    axes.plot(*line, _STYLES[mode], color=colour, markersize=5)
             axes.set(xlabel=printable(self.parameter), ylabel=_PANELS[name])
             axes.set_ylim(0, 1.05 if name == "efficiency" else 1.05 * axes.get_ylim()[1])
             axes.grid(alpha=0.3)
+        keyed = panels["speedup"]
+        for mode in modes:
+            colour, label = "black" if colours else _COLOURS[mode], f"multithreading {mode}"
+            keyed.plot([], _STYLES[mode], color=colour, markersize=5, label=label)
+        for curve, colour in colours.items():
+            keyed.plot([], color=colour, linewidth=5, label=drawing.label(curve, _LEGEND_WIDTH))
         if self.study != "scan":
-            _add_ideal(panels["speedup"], values, [point.speedup or 0 for point in self.points])
-        entries = panels["speedup"].get_legend_handles_labels()
-        figure.legend(*entries, loc="outside lower center", ncols=3)
+            _add_ideal(keyed, values, [point.speedup or 0 for point in self.points])
+        _add_legend(figure, keyed)
+
+
+def as_settings(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key} = {as_typed(value)}" for key, value in values.items())
 
 
 def _place(axes: "Axes", values: list[Any]) -> list[float]:
     """Set up the x axis. Values that a logarithmic one cannot hold are spaced evenly."""
-    xs = ticks = list(map(float, range(len(values))))
+    distinct = [x for number, x in enumerate(values) if values.index(x) == number]
+    xs = [float(distinct.index(x)) for x in values]
+    ticks = sorted(set(xs))
     if all(isinstance(x, int | float) and 0 < x < float("inf") for x in values):
         xs, ticks = values, drawing.log_ticks(values)
         axes.set_xscale("log")
@@ -167,6 +194,14 @@ def _add_ideal(axes: "Axes", nodes: list[int], speedups: list[float]) -> None:
     axes.set_yscale("log", base=2)
     axes.yaxis.set_major_formatter("{x:g}")
     axes.minorticks_off()
+
+
+def _add_legend(figure: "Figure", axes: "Axes") -> None:
+    """Below the panels. The figure grows with it."""
+    lines, labels = axes.get_legend_handles_labels()
+    columns = min(len(labels), max(1, _LEGEND_WIDTH // (10 + max(map(len, labels)))))
+    figure.legend(lines, labels, loc="outside lower center", ncols=columns)
+    figure.set_size_inches(13, 4 + 0.22 * math.ceil(len(labels) / columns))
 
 
 def _cell(value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from canopy.base.text import duration, printable
 from canopy.job.report import Time
@@ -23,6 +23,15 @@ _MOST_TICKS = 11
 def label(text: str, longest: int = 100) -> str:
     text = printable(text)
     return text if len(text) <= longest else text[: longest - 1] + "…"
+
+
+def colours(names: Sequence[str]) -> dict[str, Any]:
+    """One for each name: distinct ones while they last, and else a scale."""
+    from matplotlib import colormaps
+
+    distinct = colormaps["tab10"]
+    palette = distinct if len(names) <= distinct.N else colormaps["turbo"].resampled(len(names))
+    return {name: palette(number) for number, name in enumerate(names)}
 
 
 def time_bars(axes: "Axes", bars: Sequence[tuple[str, Time]]) -> None:

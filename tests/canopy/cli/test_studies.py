@@ -1,6 +1,8 @@
 """The commands compare, scale, reproduce and machines."""
 
 import csv
+import itertools
+import re
 
 import pytest
 
@@ -60,6 +62,42 @@ def test_scale_scans(canopy, write, key, text, values):
     assert [point[key] for point in canopy(f"scale ring.py {words}").json["points"]] == values
 
 
+def test_two_scans_give_their_product(canopy, write, tmp_path):
+    line = "jacobi --size 16x16 --iterations 1 --nodes 4"
+    scans = "--scan threads=1,8 --scan node.flop_rate=1e6,2e6,4e6"
+    found = canopy(f"scale {line} {scans} --json --csv s.csv --plot s.svg").json
+    keys = "threads", "node.flop_rate", "multithreading"
+    assert (found["parameter"], found["parameters"]) == ("threads", list(keys[:2]))
+    settings = [tuple(point[key] for key in keys) for point in found["points"]]
+    assert settings == list(itertools.product([1, 8], [1e6, 2e6, 4e6], [False, True]))
+    for point, (threads, rate, is_on) in zip(found["points"], settings, strict=True):
+        mode = "--multithreading" if is_on else "--no-multithreading"
+        alone = canopy(f"run {line} --threads {threads} --set node.flop_rate={rate} {mode} --json")
+        assert point["emulated_seconds"] == alone.json["report"]["emulated_seconds"]
+    rows = csv.DictReader((tmp_path / "s.csv").read_text().splitlines())
+    assert [(int(x[keys[0]]), float(x[keys[1]])) for x in rows] == [x[:2] for x in settings]
+    assert (tmp_path / "s.svg").read_text().count("node.flop_rate = ") == 3
+    table = canopy(f"scale {line} {scans}").out
+    assert re.search(r"threads +node.flop_rate +emulated time", table)
+    assert len(re.findall(r"^ +8 +4e6 ", table, re.MULTILINE)) == 2
+
+
+@pytest.mark.parametrize(
+    ("words", "dropped"),
+    [
+        ("--nodes 1 --nodes 2", "--nodes"),
+        ("--size 4 --size 6", "--size"),
+        ("--study-csv a.csv --csv b.csv", "--csv"),
+        ("--set node.flop_rate=1 --set node.flop_rate=2", "--set node.flop_rate"),
+        ("--size 4 --size 4 --set node.flop_rate=1 --set node.thread_switch=2", None),
+    ],
+)
+def test_a_dropped_value_is_mentioned(canopy, write, words, dropped):
+    status, _, notices = canopy(f"scale ring.py {words}")
+    assert status == 0
+    assert re.findall("canopy: (.*) is given more than once", notices) == [dropped] * bool(dropped)
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -72,6 +110,9 @@ def test_scale_scans(canopy, write, key, text, values):
         ("scale mine.py --csv absent/s.csv", "Cannot write"),
         ("scale mine.py --weak", "no option lattice or size"),
         ("scale mine.py --scan threads=4,0", "threads must be"),
+        ("scale mine.py --scan threads=1,024", "--scan: expected"),
+        ("scale mine.py --scan threads=1,2 --scan threads=4", "threads is scanned twice"),
+        ("scale mine.py --scan threads=1,2 --scan node.flop_rate=1,-1", "flop_rate"),
         ("scale mine.py --scan threads=4,a", "--scan: expected"),
         ("scale mine.py --scan node.flop_rate=1e6,-1", "flop_rate"),
         ("scale mine.py --scan threads=1,2 --nodes 2,4", "one count or layout"),

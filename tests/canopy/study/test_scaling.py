@@ -61,6 +61,12 @@ def test_a_scan_of_the_machine(stencil):
     assert [point.speedup for point in series.points] == pytest.approx([1, 1, 3, 3])
 
 
+@pytest.mark.parametrize("values", [[[1, 2]], [1, 2], [[1], []]])
+def test_each_parameter_needs_its_list(stencil, values):
+    with pytest.raises(canopy.CanopyError, match="list"):
+        study.scan(stencil, parameter=["threads", "node.flop_rate"], values=values)
+
+
 @pytest.mark.parametrize("values", [[0, 1e-6], [1e-6]])
 def test_any_values_can_be_drawn(stencil, tmp_path, values):
     series = study.scan(stencil, parameter="node.thread_switch", values=values, nodes=2)
