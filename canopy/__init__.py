@@ -2,6 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from canopy.base import platforms as _platforms  # noqa: F401  first, as it may refuse
+
+# isort: split
+from canopy.base import interrupts as _interrupts
 from canopy.base.errors import CanopyError, ConvergenceError, PredictionError
 from canopy.base.progress import progress
 from canopy.ranks import ending as _ending
@@ -60,4 +64,5 @@ else:  # only those who use a name pay for its import
         },
     )
 
+_interrupts.watch()
 _ending.watch()

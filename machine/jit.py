@@ -29,7 +29,12 @@ class _Jitted(Generic[P, R]):
         self._function, self._options = function, options
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        result: R = self.compiled(*args, **kwargs)
+        try:
+            result: R = self.compiled(*args, **kwargs)
+        except Exception as error:
+            if (cause := _from_a_signal(error)) is not None:
+                raise cause from None
+            raise
         return result
 
     @functools.cached_property
@@ -59,3 +64,17 @@ class _Jitted(Generic[P, R]):
         scope = function.__globals__ | {x: y.inlined for x, y in self._callees().items()}
         linked = types.FunctionType(function.__code__, scope, None, function.__defaults__)
         return numba.njit(no_cfunc_wrapper=True, **self._options, **extra)(linked)
+
+
+def _from_a_signal(error: BaseException) -> BaseException | None:
+    """What a signal's handler raised inside numba, such as Ctrl-C, if `error` only wraps that.
+
+    numba calls Python to return an array, and misses the exception, which makes it a `SystemError`.
+    While numba is imported, Ctrl-C may also become a `RuntimeError` or an `ImportError`.
+    """
+    while (cause := error.__cause__) is not None:
+        is_missed = type(error) is SystemError and type(cause) is not SystemError
+        if is_missed or isinstance(cause, KeyboardInterrupt):
+            return cause
+        error = cause
+    return None

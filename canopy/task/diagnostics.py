@@ -6,6 +6,7 @@ import gc
 import inspect
 import re
 import warnings
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from types import CoroutineType, FunctionType, MethodType
 from typing import Any
@@ -32,16 +33,14 @@ def explain(error: BaseException, task_name: str, coords: tuple[int, ...]) -> Ba
 def no_dropped_coroutines() -> Iterator[None]:
     """Raise, on leaving, if a helper was called but never awaited. Python would only warn."""
     dropped: list[str] = []
-    phases, show = ["stop"], warnings.showwarning
+    phases, show = OrderedDict.fromkeys(["start", "stop"]), warnings.showwarning
+    follow_collector: Any = phases.move_to_end  # no Python code, in which Ctrl-C could be dropped
 
     def note(message: Any, category: Any, filename: str, line: int, *rest: Any) -> None:
         if not re.match(_NEVER_AWAITED, str(message)):
             show(message, category, filename, line, *rest)
-        elif phases[0] == "stop" and not dropped:  # what the collector finds may be long dead
+        elif list(phases)[-1] == "stop" and not dropped:  # what is collected may be long dead
             dropped.append(f"Line {line}: {message}.")
-
-    def follow_collector(phase: str, _: Any) -> None:
-        phases[0] = phase
 
     with warnings.catch_warnings():
         warnings.filterwarnings("always", _NEVER_AWAITED, RuntimeWarning)
