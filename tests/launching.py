@@ -9,21 +9,21 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 
 
-def command(ranks, *words):
+def command(ranks, *words, options=()):
     """`python WORDS...` on `ranks` ranks."""
     places = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     mpiexec = shutil.which("mpiexec", path=places)
     assert mpiexec, 'there is no mpiexec: pip install ".[dev]"'
-    return [mpiexec, "-n", str(ranks), sys.executable, *map(str, words)]
+    return [mpiexec, *options, "-n", str(ranks), sys.executable, *map(str, words)]
 
 
 def environment(**variables):
     return os.environ | {"PYTHONPATH": str(ROOT), **variables}
 
 
-def launch(ranks, *words, cwd=None, **variables):
+def launch(ranks, *words, cwd=None, options=(), **variables):
     return subprocess.run(
-        command(ranks, *words),
+        command(ranks, *words, options=options),
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,

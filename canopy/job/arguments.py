@@ -25,7 +25,6 @@ class _Reach(NamedTuple):
 
     items: int  # of a container
     elements: int  # of an array
-    mutable: bool = True  # lists, dicts and the like
 
 
 _QUICK, _THOROUGH = _Reach(32, 256), _Reach(1 << 16, 1 << 22)
@@ -42,43 +41,60 @@ class ArgumentWatch:
         self._world, self._has_spoken = world, False
         self._sweeps: Counter[str] = Counter()  # by task
         self._reach = _QUICK
-        # An untraced task may fill a list with what its own sites find, which is no mistake.
-        self._lent: tuple[list[Any], int] | None = None
-        self._sees_changes = self._skips_mutable = False
+        self._outputs = _Outputs()
 
     def fingerprint(self, sweep: Sweep, is_traced: bool) -> int:
         """A number for the ranks to compare. If theirs differ, all must call `explain`."""
         if self._has_spoken:
             return 0
-        if self._lent is not None:
-            self._sees_changes |= _fingerprint(self._lent[0], _THOROUGH) != self._lent[1]
-            self._lent = None
         count = self._sweeps[sweep.name] = self._sweeps[sweep.name] + 1
         self._reach = _QUICK if count & (count - 1) else _THOROUGH
-        if self._skips_mutable:
-            self._reach = self._reach._replace(mutable=False)
-        elif not is_traced:
-            lent = [x for x in _named(sweep).values() if not isinstance(x, Field | np.ndarray)]
-            self._lent = lent, _fingerprint(lent, _THOROUGH)
+        self._outputs.follow(sweep, is_traced, self._reach)
         return hash(tuple(self._fingerprints(sweep).values()))
 
     def explain(self, sweep: Sweep) -> None:
         call = f"job.sweep({sweep.name})"
-        if self._world.any(call, self._sees_changes):
-            self._skips_mutable, self._reach = True, self._reach._replace(mutable=False)
+        outputs = set().union(*self._world.gather(call, self._outputs.names))
         first, *others = self._world.gather(call, self._fingerprints(sweep))
         for rank, theirs in enumerate(others, 1):
-            if names := [name for name in first | theirs if first.get(name) != theirs.get(name)]:
-                self._has_spoken, self._lent = True, None
-                notice(
-                    f"In {call}, {names[0]} differs between ranks 0 and {rank}, so the result "
-                    "is not that of one process.\nIf it is a random number, draw it with "
-                    "job.random() or job.normal(), which are equal on all ranks."
-                )
-                return
+            for name in first | theirs:
+                if first.get(name) != theirs.get(name) and name not in outputs:
+                    self._has_spoken, self._outputs = True, _Outputs()
+                    notice(
+                        f"In {call}, {name} differs between ranks 0 and {rank}, so the result "
+                        "is not that of one process.\nIf it is a random number, draw it with "
+                        "job.random() or job.normal(), which are equal on all ranks."
+                    )
+                    return
 
     def _fingerprints(self, sweep: Sweep) -> dict[str, int]:
         return {name: _fingerprint(value, self._reach) for name, value in _named(sweep).items()}
+
+
+class _Outputs:
+    """The arguments that untraced tasks change, such as a list of what a rank's own sites find.
+
+    That these differ between ranks is no mistake. `names` are those of the latest sweep.
+    """
+
+    def __init__(self) -> None:
+        self.names: set[str] = set()
+        self._lent: list[tuple[tuple[str, str], Any, int]] = []  # to the latest sweep
+        self._reach = _QUICK
+        # By the names of a task and of its argument.
+        self._values: dict[tuple[str, str], Any] = {}  # which may go on to another task
+
+    def follow(self, sweep: Sweep, is_traced: bool, reach: _Reach) -> None:
+        for place, value, before in self._lent:
+            if _fingerprint(value, self._reach) != before:
+                self._values[place] = value
+        self._lent, self._reach, self.names = [], reach, set()
+        for name, value in () if is_traced else _named(sweep).items():
+            place = sweep.name, name
+            if not isinstance(value, Field | np.ndarray):  # a task cannot change an array
+                self._lent.append((place, value, _fingerprint(value, reach)))
+            if place in self._values or any(value is x for x in self._values.values()):
+                self.names.add(name)
 
 
 watch_of = functools.cache(ArgumentWatch)
@@ -115,8 +131,6 @@ def _fingerprint(value: Any, reach: _Reach, around: tuple[int, ...] = ()) -> int
     if isinstance(value, enum.Enum):
         return _fingerprint(value.name, reach)
     if id(value) in around or len(around) == _DEEPEST:
-        return 0
-    if not (reach.mutable or isinstance(value, tuple | range | frozenset)):
         return 0
     around = (*around, id(value))
     if isinstance(value, tuple | list | range | deque):

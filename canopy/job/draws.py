@@ -30,7 +30,7 @@ def draw(runner: Runner, verb: str, shape: Any) -> Any:
         )
     extents = random.draw_shape(shape)
     count = math.prod(extents)
-    if count > random.WORD or len(extents) > 32:
+    if math.prod(filter(None, extents)) > random.WORD or len(extents) > 32:
         raise CanopyError(f"{call} gives under 2**32 numbers on up to 32 axes, not {shape!r}.")
     memory.check_fits(count * _FLOAT.itemsize, call, "Draw fewer numbers.")
     seed, epoch = runner.seed, runner.epoch

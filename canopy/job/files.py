@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from canopy.base import files, records
 from canopy.job.job import Job, runner_of
+from canopy.ranks.shared_file import shared
 from canopy.ranks.world import ALONE
 
 
@@ -18,7 +19,8 @@ from canopy.ranks.world import ALONE
 def atomic_write(path: str | os.PathLike[str], job: Job | None = None) -> Iterator[BinaryIO]:
     """Open a binary file that replaces `path` only when the `with` block ends without an error.
 
-    With a `job`, all of its ranks open the one file, and each seeks to its own part.
+    With a `job`, all of its ranks open the one file, and each seeks to its own part. A rank
+    sees only what it has written itself; the parts are put together and verified at the end.
     """
     world = ALONE if job is None else runner_of(job).scope.world
     call, draft, target = "atomic_write()", Path(), Path()
@@ -27,7 +29,7 @@ def atomic_write(path: str | os.PathLike[str], job: Job | None = None) -> Iterat
             if world.rank == 0:
                 draft, target = stack.enter_context(files.draft_of(path))
         draft = world.gather(call, draft)[0]
-        with world.together(call), files.explained(path), files.synced(draft) as file:
+        with files.synced(draft) if world.size == 1 else shared(world, path, draft) as file:
             yield file
         with world.together(call), files.explained(path):
             if world.rank == 0:

@@ -1,6 +1,7 @@
 """However a rank fails, the launch ends, with one error. The healthy ranks would wait for ever."""
 
 import json
+import platform
 import textwrap
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from tests.launching import ROOT, launch
 
 PRELUDE = """
-import os, signal, sys, time
+import ctypes, os, signal, sys, time
 import canopy
 
 async def work(site, u):
@@ -60,7 +61,17 @@ CASES = {
         "KeyError",
     ),
     "an early end": ("if job.rank == 0: job.sweep(rest, u)", STEP + "the end of the program"),
+    **{
+        way: (f"if job.rank == 1: {way}\njob.sweep(rest, u)", STEP + "the end of the program")
+        for way in ("sys.exit(0)", "os._exit(0)", "sys.modules['mpi4py.MPI'].Finalize()")
+    },
+    "os._exit(0) in a task": (
+        "async def leave(site, u):\n    site.coords[0] or os._exit(0)\njob.sweep(leave, u)",
+        "Rank 0 left the launch early",
+    ),
 }
+if platform.libc_ver()[0] == "glibc":
+    CASES["exit(0) in C"] = "job.rank and ctypes.CDLL(None).exit(0)", "Rank 1 left the launch early"
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -71,6 +82,12 @@ def test_a_script_ends_with_one_error(tmp_path, case):
     assert done.stderr.count(error) == 1
     assert done.stderr.count("Traceback") <= 1
     assert done.stdout == ""
+
+
+@pytest.mark.parametrize("way", ["os._exit(0)", "sys.modules['mpi4py.MPI'].Finalize()"])
+def test_ranks_that_have_finished_may_leave_as_they_like(tmp_path, way):
+    done = run(tmp_path, f"time.sleep(0.3 * job.rank)\nos.write(1, b'done ')\n{way}")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "done done ", "")
 
 
 def test_a_killed_rank_ends_the_others(tmp_path):

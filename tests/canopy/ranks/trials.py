@@ -1,0 +1,225 @@
+"""What every rank of one launch runs, in the folder where it leaves its findings."""
+
+import contextlib
+import dataclasses
+import errno
+import functools
+import io
+import os
+import pickle
+import resource
+import time
+import tracemalloc
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+import canopy
+from canopy import collectives
+from canopy.base import files
+from canopy.job import arguments
+from canopy.ranks import joining, mpi, shared_file
+from tests.canopy.ranks import scenarios
+
+PAGE = 4096
+PIECE = 48
+SIZES = [0, *range(24, 36), 2 * PIECE, 500]  # of which one pickles to exactly a piece
+ROWS = np.random.default_rng(0).integers(0, 3, (4001, 13), dtype=np.uint8)
+RUNS = [
+    (scenarios.stencil, "compiled, merged"),
+    (scenarios.stencil, "actors"),
+    (scenarios.moved_blocks, "actors"),
+]
+
+
+def refusal(action, *args):
+    try:
+        action(*args)
+    except canopy.CanopyError as error:
+        return str(error)
+    return None
+
+
+class Limited:
+    """A communicator that takes no buffer beyond a piece, as before MPI 4."""
+
+    def __init__(self, comm):
+        self._comm, self.longest = comm, 0
+
+    def __getattr__(self, name):
+        def call(*args):
+            if name in ("Isend", "Issend", "Irecv", "Ibcast", "Iallgatherv"):
+                buffer = args[name == "Iallgatherv"]
+                buffer = buffer[0] if isinstance(buffer, list) else buffer
+                self.longest = max(self.longest, memoryview(buffer).nbytes)
+            return getattr(self._comm, name)(*args)
+
+        return call
+
+
+def long_messages(job):
+    world = joining.world()
+    limited = Limited(world.comm)
+    with mock.patch.object(mpi, "PIECE_BYTES", PIECE), mock.patch.object(world, "comm", limited):
+        found = {(f.__name__, x): scenarios.findings(f, x) for f, x in RUNS}
+        texts = [bytes([job.rank + 1]) * size for size in SIZES]
+        found["gathered"] = [collectives.gather_objects(job, text) for text in texts]
+        found["dealt"] = [world.deal("dealing", [text] * job.ranks) for text in texts]
+    return found | {"longest": limited.longest}
+
+
+def draws(job):
+    found = {"values": [job.random(), job.normal((2, 3))]}
+    return found | {"unlike": refusal(job.random, 1 + job.rank)}
+
+
+@dataclasses.dataclass
+class Couplings:
+    beta: float
+
+
+async def take(site, u, value=None, **more):
+    site.write(u, 1)
+
+
+async def collect(site, u, found):
+    found.append(site.coords)
+
+
+async def dawdle(site, u, value):
+    time.sleep(0)
+
+
+def notices(job):
+    u, rank = job.grid(10).field(), job.rank
+    table, drawn = np.arange(12.0).reshape(3, 4), np.random.default_rng().random()
+    long, same = np.zeros(100_000), {"a": 1, "b": 2.0, "c": {"x", "y", "z"}}
+    long[54_321] = rank
+
+    def said(*sweeps, **kwargs):
+        arguments.watch_of.cache_clear()
+        with contextlib.redirect_stderr(io.StringIO()) as err:
+            for task, *args in sweeps:
+                job.sweep(task, u, *args, **kwargs)
+        return err.getvalue()
+
+    alike = [
+        float("nan"),
+        [1, 1.0, np.float32(1)][rank],
+        np.asfortranarray(table) if rank else table,
+        dict(reversed(same.items())) if rank else same,
+        (object(), None, u, u.grid, lambda: rank),
+        np.ones(3, np.longdouble),
+    ]
+    found, more = [], []
+    return {
+        "alike": said(*((take, value) for value in alike), *[(collect, found)] * 3),
+        "number": said(*[(take, drawn)] * 3),
+        "late": said((take, 1), (take, 2), (take, -1 - (rank == 2))),
+        "element": said((take, long)),
+        "nested": said((take, {"step": [(1, np.array([drawn]))]})),
+        "record": said((take, Couplings(drawn))),
+        "keyword": said((take,), angle=drawn),
+        "partial": said((functools.partial(take, angle=drawn),)),
+        "untraced": said((collect, more), (dawdle, more), (dawdle, [drawn])),
+    }
+
+
+def write_rows(job, path):
+    places = np.arange(job.rank, len(ROWS), job.ranks)
+    canopy.write_npy(path, job, ROWS.shape, ROWS.dtype, [(places, ROWS[places])])
+
+
+@contextlib.contextmanager
+def client(write):
+    """`write(file, data)` takes the place of each write to the file that the ranks share."""
+    synced = files.synced
+
+    @contextlib.contextmanager
+    def replaced(draft):
+        with synced(draft) as file:
+            yield mock.Mock(wraps=file, write=functools.partial(write, file))
+
+    with mock.patch.object(files, "synced", replaced):
+        yield
+
+
+@contextlib.contextmanager
+def file_size_limit(nbytes):
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (nbytes, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def as_a_user_writes(job, path):
+    with canopy.atomic_write(path, job) as file:
+        file.write(b"same header")
+        file.seek(PAGE * job.rank + 4090)
+        file.write(b"x" * 40)
+        file.seek(-30, os.SEEK_CUR)
+        file.write(bytes(5))
+        if job.rank == 1:
+            np.full(10, 7, np.uint8).tofile(file)
+            file.write(b"after")
+            file.seek(0)
+            assert file.read(4) == b"same"
+        if job.rank == 2:
+            file.truncate(5 * PAGE + 1)
+
+
+def with_no_seek(job, path):
+    with canopy.atomic_write(path, job) as file:
+        file.write(b"rank %d" % job.rank)
+
+
+def ignoring_errors(job, path):
+    with canopy.atomic_write(path, job) as file, contextlib.suppress(OSError):
+        file.write(b"x" * 5 * PAGE)
+
+
+def full_disk(file, data):
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def shared_files(job):
+    pages = set()
+
+    def noted(file, data):
+        pages.update(range(file.tell() // PAGE, -(-(file.tell() + len(data)) // PAGE)))
+        return file.write(data)
+
+    faults = {
+        "lost": (client(lambda file, data: file.write(data[:-1])), write_rows),
+        "full": (client(full_disk), write_rows),
+        "log too large": (file_size_limit(PAGE), write_rows),
+        "file too large": (file_size_limit(ROWS.size - 100), write_rows),
+        "ignored": (file_size_limit(PAGE), ignoring_errors),
+        "clash": (contextlib.nullcontext(), with_no_seek),
+    }
+    found = {}
+    with mock.patch.object(shared_file, "STRIPE_BYTES", PAGE):
+        with client(noted):
+            write_rows(job, "out/rows.npy")
+        as_a_user_writes(job, "out/user")
+        for name, (fault, write) in faults.items():
+            with fault if job.rank == 2 else contextlib.nullcontext():
+                found[name] = refusal(write, job, "out/old")
+    with mock.patch.object(shared_file, "STRIPE_BYTES", 16 * PAGE):
+        tracemalloc.start()
+        with canopy.atomic_write("out/large", job) as file:
+            for block in range(job.rank, 1200, job.ranks):
+                file.seek(block * 10_000)
+                file.write(b"x" * 10_000)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    return found | {"pages": pages, "peak": peak}
+
+
+if __name__ == "__main__":
+    job = canopy.Job(seed=5)
+    found = {f.__name__: f(job) for f in (draws, notices, long_messages, shared_files)}
+    Path(f"{job.rank}.pickle").write_bytes(pickle.dumps(found))
