@@ -11,7 +11,9 @@ _WINDOWS = (
 
 def _is_the_command() -> bool:
     """Python imports the package before any of the command's own code can catch an error."""
-    started = sys.orig_argv[-len(sys.argv)] if sys.argv[0] == "-m" else sys.argv[0]
+    started = sys.argv[0] if sys.argv else ""
+    if started == "-m":
+        started = sys.orig_argv[-len(sys.argv)]
     return os.path.basename(started).lower() in ("canopy", "-mcanopy", "canopy.exe")
 
 

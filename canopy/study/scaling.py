@@ -130,7 +130,7 @@ def scan(
         for number, run in found
     ]
     where = f"{counted(runs[0].report.nodes, 'node')} of {hardware.name}"
-    title = f"{program.name} on {where}, against {' and '.join(axes)}"
+    title = f"{program.name} on {where}, against {' × '.join(axes)}"
     return Series(title, program.name, "scan", first, None, points, _notes(cases, found))
 
 
@@ -164,10 +164,8 @@ def _run_modes(
     """
     modes = (False, True) if multithreading is None else (multithreading,)
     wanted = [(number, mode) for number in range(len(cases)) for mode in modes]
-    source = {
-        (number, mode): (off_as[number] if off_as and not mode else number, mode)
-        for number, mode in wanted
-    }
+    off_as = off_as or range(len(cases))
+    source = {(number, mode): (number if mode else off_as[number], mode) for number, mode in wanted}
     distinct = {
         (number, mode): cases[number]._replace(
             label=f"{cases[number].label}, multithreading {'on' if mode else 'off'}",

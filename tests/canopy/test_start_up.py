@@ -1,12 +1,16 @@
 """What a fresh process imports."""
 
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import canopy
 import machine
+
+SCRIPT = Path(sys.executable).with_name("canopy")
 
 
 def imported_by(*words):
@@ -40,3 +44,20 @@ def test_a_small_run_with_cached_code_imports_no_more_than_it_needs():
     words = "-m", "canopy", "run", "su3", "--products", "16"
     imported_by(*words)
     assert not imported_by(*words) & {"scipy.linalg", "numba.np.arraymath", "matplotlib", "trio"}
+
+
+@pytest.mark.parametrize(
+    ("words", "status"),
+    [(["-c", "import canopy"], 1), (["-m", "canopy", "--help"], 2), ([SCRIPT, "run", "cg"], 2)],
+    ids=["import", "module", "script"],
+)
+def test_windows_is_pointed_to_wsl(tmp_path, words, status):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys; sys.platform = 'win32'; sys.modules.update(resource=None, fcntl=None)"
+    )
+    paths = os.pathsep.join([str(tmp_path), str(Path(canopy.__file__).parents[1])])
+    line, environment = [sys.executable, *words], os.environ | {"PYTHONPATH": paths}
+    done = subprocess.run(line, capture_output=True, text=True, env=environment)
+    assert (done.returncode, done.stdout) == (status, "")
+    assert "Windows is not supported. Run Canopy in WSL" in done.stderr.splitlines()[-1]
+    assert ("Traceback" in done.stderr) == (status == 1)

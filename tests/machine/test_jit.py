@@ -6,6 +6,7 @@ import sys
 import types
 
 import numba
+import numpy as np
 import pytest
 from numba.core import caching
 
@@ -84,3 +85,20 @@ def test_a_full_disk_does_no_harm(fresh, monkeypatch):
 
     monkeypatch.setattr(caching.IndexDataCacheFile, "_open_for_write", fail)
     assert fresh()(2) == 4
+
+
+@pytest.mark.parametrize("raised", [KeyboardInterrupt, TimeoutError])
+def test_what_a_signal_raises_as_numba_returns_an_array_stays_itself(fresh, raised):
+    def interrupt(frame, event, _):
+        if event == "call" and frame.f_code.co_name == "_numba_unpickle":
+            raise raised
+
+    double, values = fresh(), np.ones(2)
+    double(values)
+    with pytest.raises(raised):
+        sys.setprofile(interrupt)
+        try:
+            double(values)
+        finally:
+            sys.setprofile(None)
+    assert double(values).tolist() == [2, 2]
