@@ -110,6 +110,12 @@ def _sort(tracer: Tracer, array: Any, axis: Any = -1) -> Any:
     return np.stack(terms, axis=plain(axis) or 0)
 
 
+def _count_nonzero(tracer: Tracer, array: Any, axis: Any = None) -> Traced:
+    count = reduce(np.add, tracer, cast(lift(tracer, array), BOOL), axis)
+    is_pythons = axis is None and type(np.count_nonzero([])) is int  # before NumPy 2.3
+    return Traced(tracer, count.refs, count.dtype, weak=True) if is_pythons else count
+
+
 def _median(tracer: Tracer, array: Any) -> Any:
     ordered = _sort(tracer, floating(tracer, array), None)
     middle = ordered[(len(ordered) - 1) // 2 : len(ordered) // 2 + 1].mean()
@@ -146,7 +152,7 @@ RULES: dict[Any, Callable[..., Any]] = {
     np.cumprod: functools.partial(accumulate, np.multiply),
     np.argmax: functools.partial(_position_of, np.greater),
     np.argmin: functools.partial(_position_of, np.less),
-    np.count_nonzero: lambda t, a, axis=None: reduce(np.add, t, cast(lift(t, a), BOOL), axis),
+    np.count_nonzero: _count_nonzero,
     np.mean: _mean,
     np.var: _variance,
     np.std: lambda *args, **kwargs: np.sqrt(_variance(*args, **kwargs)),
