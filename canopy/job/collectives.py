@@ -23,6 +23,7 @@ from canopy.ranks.world import World
 from canopy.task import results
 
 T = TypeVar("T")
+_Values = Callable[[], NDArray[Any]]
 
 _BARRIER_BYTES = 1
 
@@ -131,8 +132,6 @@ class _Call:
         self.name, self._job, self._algorithm, self._fields = name, job, algorithm, fields
         self._began = time.perf_counter()
         self._world = _world_of(name, job)
-        if runner_of(job).scope.sweeping:
-            raise CanopyError(f"{name} cannot run during a sweep. Call it between two sweeps.")
         if not isinstance(algorithm, str) or algorithm not in get_args(Algorithm):
             raise CanopyError(
                 f'algorithm is "auto", "serial", "direct" or "tree", not {algorithm!r}.'
@@ -177,9 +176,13 @@ class _Call:
         partition = domain_of(grid).partition
         return partition.count, partition.fullest * view_of(source).nbytes
 
-    def finish(
-        self, values: Callable[[], NDArray[Any]] | None, method: Callable[..., Plan], *args: Any
-    ) -> None:
+    def finish(self, values: _Values | None, method: Callable[..., Plan], *args: Any) -> None:
+        scope = runner_of(self._job).scope
+        with scope.turns.take():
+            scope.begin_change(self.name)
+            self._run(values, method, *args)
+
+    def _run(self, values: _Values | None, method: Callable[..., Plan], *args: Any) -> None:
         job, runner, views = self._job, runner_of(self._job), list(map(view_of, self._fields))
         layouts = [view.domain.partition.nodes for view in views] or [runner.scope.nodes]
         widest = max(layouts, key=math.prod)

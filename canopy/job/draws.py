@@ -21,8 +21,7 @@ def draw(runner: Runner, verb: str, shape: Any) -> Any:
     It takes an epoch, as a sweep that draws does, so the epoch is all that a checkpoint needs.
     """
     call, world = f"job.{verb}()", runner.scope.world
-    if runner.scope.sweeping:
-        raise CanopyError(f"{call} cannot run during a sweep. In a task, use site.{verb}().")
+    runner.scope.begin_change(call, f"In a task, use site.{verb}().")
     if runner.scope.assigning:  # every rank would fill its own sites with the same numbers
         raise CanopyError(
             f"{call} cannot run in a function that fills a field slab by slab.\n"

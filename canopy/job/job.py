@@ -143,23 +143,28 @@ class Job:
             raise PredictionError(
                 "A prediction cannot tell the epoch: a task drew only for some values."
             )
-        return self._runner.epoch
+        with self._scope.turns.take():
+            return self._runner.epoch
 
     @random_epoch.setter
     def random_epoch(self, epoch: int) -> None:
-        self._runner.epoch = _bounded(epoch, "random_epoch", random.MAX_EPOCH)
-        self._runner.knows_epoch = True
+        with self._scope.turns.take():
+            self._scope.begin_change("Setting random_epoch", "Set it between two sweeps.")
+            self._runner.epoch = _bounded(epoch, "random_epoch", random.MAX_EPOCH)
+            self._runner.knows_epoch = True
 
     def random(self, shape: int | Sequence[int] = ()) -> Any:
         """Uniform numbers in (0, 1), for use outside a task.
 
         They are equal on all ranks, follow from the seed, and are resumed by a checkpoint.
         """
-        return draws.draw(self._runner, "random", shape)
+        with self._scope.turns.take():
+            return draws.draw(self._runner, "random", shape)
 
     def normal(self, shape: int | Sequence[int] = ()) -> Any:
         """As `random`, from the standard normal distribution."""
-        return draws.draw(self._runner, "normal", shape)
+        with self._scope.turns.take():
+            return draws.draw(self._runner, "normal", shape)
 
     def grid(
         self,
@@ -217,12 +222,12 @@ class Job:
                 "on each rank.\nAwait one job.sweep_async after the other."
             )
         async with self._turn:
-            sweep = self._runner.describe(task, args, kwargs, over, reduce)
             if scope.sweeping:
                 raise _nested()
             try:
                 scope.sweeping = True
                 _enclosing.set((*enclosing, scope))
+                sweep = self._runner.describe(task, args, kwargs, over, reduce)
                 return await self._runner.run_async(sweep)
             finally:
                 scope.sweeping = False
@@ -230,10 +235,12 @@ class Job:
 
     def report(self) -> Report:
         """Totals since the start, or since `reset_report`."""
-        return self._runner.ledger.report()
+        with self._scope.turns.take():
+            return self._runner.ledger.report()
 
     def reset_report(self) -> None:
-        self._runner.ledger.reset()
+        with self._scope.turns.take():
+            self._runner.ledger.reset()
 
     @contextlib.contextmanager
     def phase(self, name: str) -> Iterator[None]:

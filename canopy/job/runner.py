@@ -27,8 +27,9 @@ class Runner:
 
     def forget(self) -> None:
         """Drop the traces, the compiled code and its spare memory."""
-        self.engines.first.close()
-        self.engines = Engines(self.engines.settings)
+        with self.scope.turns.take():
+            self.engines.first.close()
+            self.engines = Engines(self.engines.settings)
 
     def describe(self, task: Task, args: Any, kwargs: Any, over: Any, reduce: str) -> Sweep:
         """Check a call of `job.sweep`."""
@@ -38,7 +39,8 @@ class Runner:
         grid, sites = chosen if isinstance(chosen, Grid) else chosen.grid, sites_of(chosen)
         if self.scope.predict:
             args, kwargs = without_nans((args, kwargs))
-        stream = self.seed, self.epoch, self.knows_epoch
+        with self.scope.turns.take():  # a change that another thread has begun must end first
+            stream = self.seed, self.epoch, self.knows_epoch
         return Sweep(task, name, args, kwargs, over, grid, sites, reduce, *stream)
 
     def run(self, task: Task, args: Any, kwargs: Any, over: Any, reduce: str) -> Any:
@@ -113,8 +115,9 @@ class Runner:
         began: float,
         setup_seconds: float = 0.0,
     ) -> Any:
-        charge, no_value = entry
-        with uninterrupted():
+        (charge, no_value), turns = entry, self.scope.turns
+        with turns.take(), uninterrupted():
+            turns.before_change()
             value, drew = executable.run(inputs, self.seed, self.epoch)
             executable.commit(inputs)
             if drew is not False:

@@ -3,6 +3,7 @@
 import attrs
 
 from canopy.base.errors import CanopyError
+from canopy.base.turns import Turns
 from canopy.lattice.box import Box
 from canopy.lattice.buffer import Device
 from canopy.lattice.geometry import Geometry
@@ -24,6 +25,13 @@ class Scope:
     predict: bool
     sweeping: bool = False
     assigning: bool = False
+    turns: Turns = attrs.Factory(Turns)  # for all that sees or changes the fields or the totals
+
+    def begin_change(self, call: str, remedy: str = "Call it between two sweeps.") -> None:
+        """Call it in a turn, before any change but a sweep's."""
+        if self.sweeping:
+            raise CanopyError(f"{call} cannot run during a sweep. {remedy}")
+        self.turns.before_change()
 
 
 class Domain:

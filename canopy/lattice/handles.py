@@ -197,7 +197,8 @@ class Field:
         if self._view.domain.scope.predict:
             like = np.broadcast_to(self.dtype.type(0), self._grid.shape + self.shape)
             return cast("NDArray[Any]", Unknown(like))
-        return self._view.whole()
+        with self._view.domain.scope.turns.take():
+            return self._view.whole()
 
     def local_pieces(self, order: str = "C") -> Iterator[tuple[tuple[slice, ...], NDArray[Any]]]:
         """This process's sites, a few megabytes at a time. It is not collective.
@@ -211,7 +212,7 @@ class Field:
             raise CanopyError(f'order is "C" or "F", not {order!r}.')
         view, box = self._view, self._view.domain.held
         slabs = view.slabs(box) if order == "C" else map(Box.reversed, view.slabs(box.reversed()))
-        return ((slab.slices, view.copy_out(slab)) for slab in slabs)
+        return view.domain.scope.turns.in_one_turn((x.slices, view.copy_out(x)) for x in slabs)
 
     def assign(self, array: values.WholeGrid) -> None:
         """Copy in an array of shape `grid.shape + shape`, a scalar, or a function's values.
@@ -219,17 +220,17 @@ class Field:
         A function takes one coordinate array for each axis, and may be called slab by slab.
         """
         scope = self._view.domain.scope
-        if scope.sweeping:
-            raise CanopyError("field.assign() cannot run during a sweep. Use site.write().")
-        outer = scope.assigning
-        try:
-            scope.assigning = True
-            if scope.predict:
-                self._view.check_assignable(values.sample_of(array, predict=True))
-            else:
-                self._view.assign(array)
-        finally:
-            scope.assigning = outer
+        with scope.turns.take():
+            scope.begin_change("field.assign()", "Use site.write().")
+            outer = scope.assigning
+            try:
+                scope.assigning = True
+                if scope.predict:
+                    self._view.check_assignable(values.sample_of(array, predict=True))
+                else:
+                    self._view.assign(array)
+            finally:
+                scope.assigning = outer
 
     def __getitem__(self, index: Any) -> Self:
         if type(index) is int and index in self._parts:

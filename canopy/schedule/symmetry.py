@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from canopy.base.hardware import Schedule
+from canopy.base.interrupts import uninterrupted
 from canopy.lattice.box import Ints
 from canopy.lattice.domain import Domain
 from canopy.schedule.accesses import Accesses
@@ -22,7 +23,8 @@ def models(
         cuts = domain.partition.cuts(axis)
         steps = sorted({0, *(offset[axis] for offset in offsets)})
         reaches = np.hstack([_reach(domain, axis, cuts, step) for step in steps])
-        kind = np.unique(reaches, axis=0, return_inverse=True)[1].ravel()
+        with uninterrupted():  # in comparing rows, NumPy turns Ctrl-C into a TypeError
+            kind = np.unique(reaches, axis=0, return_inverse=True)[1].ravel()
         label, parity = label[..., None] * count + kind, parity[..., None] + cuts[:-1]
     label = 2 * label + by_parity * parity % 2
     _, played, model_of = np.unique(label.ravel(), return_index=True, return_inverse=True)

@@ -43,6 +43,11 @@ def save_checkpoint(path: str | os.PathLike[str], job: Job, /, **state: Any) -> 
     saved as rank 0 has it.
     """
     _check_call("save_checkpoint", path, job)
+    with runner_of(job).scope.turns.take():
+        _save(path, job, state)
+
+
+def _save(path: str | os.PathLike[str], job: Job, state: dict[str, Any]) -> None:
     world = runner_of(job).scope.world
     with world.together("save_checkpoint()"):
         contents = _contents(job, state)
@@ -67,7 +72,8 @@ def load_checkpoint(path: str | os.PathLike[str], job: Job, /, **into: Field) ->
         seed, epoch = Job(seed=index["seed"]).seed, index["random_epoch"]
         if job.seed not in (0, seed):
             raise CanopyError(f"it was made with the seed {seed}, but the job has {job.seed}.")
-        with uninterrupted():
+        with runner_of(job).scope.turns.take(), uninterrupted():
+            # Setting the epoch is refused during a sweep, and no sweep starts after it.
             job.random_epoch, runner_of(job).seed = epoch, seed
             for name, field in into.items():
                 _copy(state[name], field)
@@ -252,4 +258,4 @@ def _form(dtype: np.dtype[Any], site_shape: tuple[int, ...], extents: tuple[int,
 def _copy(source: Field, target: Field) -> None:
     """The two share a grid and a shape, and so are cut into the same slabs."""
     pieces = source.local_pieces()
-    target.assign(lambda *_: next(pieces)[1])
+    view_of(target).assign(lambda *_: next(pieces)[1])
