@@ -122,18 +122,20 @@ def _named(sweep: Sweep) -> dict[str, Any]:
 def _fingerprint(value: Any, reach: _Reach, around: tuple[int, ...] = ()) -> int:
     """Equal for equal values in any process, and 0 for all that is not plain."""
     if isinstance(value, float | int | np.ndarray | np.bool_ | numbers.Number):
-        if isinstance(value, np.ndarray):
+        if isinstance(value, np.ndarray | np.timedelta64):
             return _of_array(np.asarray(value), reach, around)
         # The hash of a NaN is its address, and that of -1 is -2.
         return hash((value, bool(value == -1))) if value == value else 1
     if isinstance(value, str | bytes):
         return zlib.crc32(value if isinstance(value, bytes) else value.encode(errors="replace"))
+    if isinstance(value, range):
+        return _fingerprint((value.start, value.stop, value.step), reach)
     if isinstance(value, enum.Enum):
         return _fingerprint(value.name, reach)
-    if id(value) in around or len(around) == _DEEPEST:
+    if id(value) in around or len(around) >= _DEEPEST:
         return 0
     around = (*around, id(value))
-    if isinstance(value, tuple | list | range | deque):
+    if isinstance(value, tuple | list | deque):
         items = list(value) if isinstance(value, deque) else value
         sample = items[:: _stride(len(items), reach.items)]
         return hash((len(items), *[_fingerprint(item, reach, around) for item in sample]))

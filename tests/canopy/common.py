@@ -1,5 +1,7 @@
 """Tasks, fields and strategies that several test files use."""
 
+import contextlib
+import resource
 import types
 
 import attrs
@@ -94,3 +96,13 @@ THREADS = st.sampled_from([None, 1, 2, 3, 7, 512])
 def threading(threads):
     """The options of a job with this limit, where None turns multithreading off."""
     return {"multithreading": False} if threads is None else {"threads": threads}
+
+
+@contextlib.contextmanager
+def files_limited_to(size):
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)

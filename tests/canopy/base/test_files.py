@@ -1,7 +1,6 @@
 import contextlib
 import io
 import os
-import resource
 import subprocess
 import tempfile
 import zipfile
@@ -13,6 +12,7 @@ from matplotlib.image import imsave
 from PIL import Image
 
 from canopy import CanopyError, atomic_write, check_writable
+from tests.canopy.common import files_limited_to
 
 
 def test_a_file_appears_only_when_it_is_whole(tmp_path):
@@ -91,16 +91,6 @@ WRITERS = {
     "text": as_text,
     "heedless": heedless,
 }
-
-
-@contextlib.contextmanager
-def files_limited_to(size):
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 @pytest.mark.parametrize("writer", WRITERS)

@@ -7,7 +7,6 @@ import functools
 import io
 import os
 import pickle
-import resource
 import time
 import tracemalloc
 from pathlib import Path
@@ -20,6 +19,7 @@ from canopy import collectives
 from canopy.base import files
 from canopy.job import arguments
 from canopy.ranks import joining, mpi, shared_file
+from tests.canopy.common import files_limited_to
 from tests.canopy.ranks import scenarios
 
 PAGE = 4096
@@ -109,7 +109,7 @@ def notices(job):
         [1, 1.0, np.float32(1)][rank],
         np.asfortranarray(table) if rank else table,
         dict(reversed(same.items())) if rank else same,
-        (object(), None, u, u.grid, lambda: rank),
+        (object(), None, u, u.grid, lambda: rank, range(10**30)),
         np.ones(3, np.longdouble),
     ]
     found, more = [], []
@@ -143,16 +143,6 @@ def client(write):
 
     with mock.patch.object(files, "synced", replaced):
         yield
-
-
-@contextlib.contextmanager
-def file_size_limit(nbytes):
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (nbytes, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def as_a_user_writes(job, path):
@@ -195,9 +185,9 @@ def shared_files(job):
     faults = {
         "lost": (client(lambda file, data: file.write(data[:-1])), write_rows),
         "full": (client(full_disk), write_rows),
-        "log too large": (file_size_limit(PAGE), write_rows),
-        "file too large": (file_size_limit(ROWS.size - 100), write_rows),
-        "ignored": (file_size_limit(PAGE), ignoring_errors),
+        "log too large": (files_limited_to(PAGE), write_rows),
+        "file too large": (files_limited_to(ROWS.size - 100), write_rows),
+        "ignored": (files_limited_to(PAGE), ignoring_errors),
         "clash": (contextlib.nullcontext(), with_no_seek),
     }
     found = {}
