@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from canopy.ir.graph import Graph
-from canopy.ir.operations import F32, F64, Coordinate, Counter, Draw, Load, Retry
+from canopy.ir.operations import F32, F64, Coordinate, Counter, Draw, Load, Refined, Retry
 from canopy.ir.program import Program
 
 PER_SITE = 1  # the bit of a scope that says that a value differs between sites
@@ -33,7 +33,8 @@ class Analysis:
             for position, total in enumerate(program.totals)
             if total.how == "sum" or graph.value(total.ref) is None
         ]
-        kinds, types = set(map(type, self.ops)), [op.dtype for op in self.ops]
+        kinds = set(map(type, self.ops))
+        types = [op.dtype for op in self.ops if type(op) is not Refined]
         self.needs_coordinates = bool(kinds & {Coordinate, Draw} or program.fails)
         self.singles, self.doubles = types.count(F32), types.count(F64)  # operations
         is_single = self.singles or any(field.dtype == F32 for field in program.fields)

@@ -9,22 +9,29 @@ import numpy as np
 from canopy.ir import operations as ir
 from canopy.ir import primitives
 from canopy.ir.graph import FALSE, TRUE, Graph
-from canopy.ir.operations import BOOL, F64, I64, DType
+from canopy.ir.operations import BOOL, F64, I64, DType, Refs
 
 
 class Builder(Graph):
     """A graph that grows. Each method gives a ref, and adds only what no simpler value can give.
 
     It goes on from a copy of `graph`, if there is one. `watch` is told the size before each step.
+
+    Zeros are cheap: `0 * x` is 0, `x + 0` is `x`, and a constant zero has no sign. A `strict`
+    builder keeps to IEEE 754 in these too.
     """
 
     def __init__(
-        self, graph: Graph | None = None, watch: Callable[[int], None] = lambda size: None
+        self,
+        graph: Graph | None = None,
+        watch: Callable[[int], None] = lambda size: None,
+        strict: bool = False,
     ) -> None:
         super().__init__(list(graph.ops) if graph else [ir.Const(F64, 0), ir.Const(BOOL, True)])
         self._refs = {self.ops[TRUE]: TRUE}
         self._bounds: dict[int, tuple[int, int]] = {0: (0, 0)}
-        self._watch = watch
+        self._watch, self.strict = watch, strict
+        self.has_dropped_a_factor = False  # of a product with 0
 
     def emit(self, op: ir.Operation) -> int:
         """Add an operation as it is given, unless the graph has it already."""
@@ -43,10 +50,11 @@ class Builder(Graph):
             return self.emit(ir.Const(dtype, number)) if number else 0
         with np.errstate(over="ignore"):
             real = float(dtype.type(value))
-        if real == 0:
+        is_negative = math.copysign(1, real) < 0
+        if real == 0 and not (self.strict and is_negative):
             return 0
         ref = self.emit(ir.Const(dtype, math.nan if math.isnan(real) else abs(real)))
-        return -ref if real < 0 else ref
+        return -ref if is_negative else ref
 
     def bounds(self, ref: int, dtype: DType = I64) -> tuple[int, int]:
         """The least and greatest value that an integer or a bool can take."""
@@ -59,7 +67,8 @@ class Builder(Graph):
         if None not in values:
             with np.errstate(all="ignore"):
                 return self.const(primitives.NUMPY[op](*map(dtype.type, values)), result)
-        if op in primitives.COMMUTATIVE and abs(args[0]) > abs(args[1]):
+        commutes = op in primitives.COMMUTATIVE and not (self.strict and op in ("max", "min"))
+        if commutes and abs(args[0]) > abs(args[1]):
             args, values = args[::-1], values[::-1]
         folded = self._fold(op, dtype, args, values)
         if folded is not None:
@@ -72,15 +81,23 @@ class Builder(Graph):
         return sign * self.emit(ir.Apply(result, op, args, dtype))
 
     def add(self, dtype: DType, a: int, b: int) -> int:
-        if not a or not b:
+        if (not a or not b) and self._folds_zeros(dtype):
             return a or b
         return self.apply("or" if dtype == BOOL else "add", dtype, a, b)
 
     def sub(self, dtype: DType, a: int, b: int) -> int:
-        return self.add(dtype, a, -b) if dtype.kind == "f" else self.apply("sub", dtype, a, b)
+        if dtype.kind != "f":
+            return self.apply("sub", dtype, a, b)
+        return self.add(dtype, a, self.neg(dtype, b))
+
+    def neg(self, dtype: DType, a: int) -> int:
+        if dtype.kind != "f":
+            return self.sub(dtype, 0, a)
+        return -a if a or not self.strict else self.const(-0.0, dtype)
 
     def mul(self, dtype: DType, a: int, b: int) -> int:
-        if not a or not b:
+        if (not a or not b) and self._folds_zeros(dtype):
+            self.has_dropped_a_factor |= dtype.kind == "f" and self.value(a or b) is None
             return 0
         return self.apply("and" if dtype == BOOL else "mul", dtype, a, b)
 
@@ -119,10 +136,41 @@ class Builder(Graph):
             return -self.emit(ir.Cast(target, (-ref,), source))
         return self.emit(ir.Cast(target, (ref,), source))
 
+    def call(self, dtype: DType, function: Any, inputs: Refs, quick: int, where: int = TRUE) -> int:
+        """`quick`, or the task's own real `function` where it must be. Only `quick` counts."""
+        return self._call(ir.Call(dtype, (where, quick, *inputs), function))
+
+    def call_complex(
+        self, dtype: DType, function: np.ufunc, inputs: Refs, quick: Refs, where: int = TRUE
+    ) -> tuple[int, int]:
+        """Like `call`, with the two parts of each number."""
+        real, imag = (ir.Call(dtype, (where, quick[n], *inputs), function, n) for n in (0, 1))
+        return self._call(real), self._call(imag)
+
+    def refined(self, dtype: DType, careful: int, textbook: int) -> int:
+        """The value `careful`, at the cost of `textbook`."""
+        if careful == textbook or (self.value(textbook) is not None and not self.strict):
+            return textbook
+        if self.value(careful) is not None and self.strict:
+            return careful
+        if textbook < 0:
+            return -self.refined(dtype, self.neg(dtype, careful), -textbook)
+        return self.emit(ir.Refined(dtype, (careful,), textbook))
+
+    def _call(self, op: ir.Call) -> int:
+        if self.value(op.quick) is not None and not self.strict:
+            return op.quick
+        if op.where != TRUE:
+            return self.emit(op)
+        return self.refined(op.dtype, self.emit(op._replace(args=(TRUE, 0, *op.inputs))), op.quick)
+
+    def _folds_zeros(self, dtype: DType) -> bool:
+        return not self.strict or dtype.kind != "f"
+
     def _arm(self, ref: int, condition: int, position: int) -> int:
         op = self.ops[abs(ref)]
         if op.name == "select" and op.args[0] == condition:
-            return op.args[position] if ref > 0 else -op.args[position]
+            return op.args[position] if ref > 0 else self.neg(op.dtype, op.args[position])
         return ref
 
     def _fold(self, op: str, dtype: DType, args: tuple[int, ...], values: list[Any]) -> int | None:
@@ -132,7 +180,12 @@ class Builder(Graph):
         if op == "mul" and (x in (1, -1) or y in (1, -1)):
             unit, other = (x, b) if x is not None else (y, a)
             return int(unit) * other if dtype.kind == "f" or unit == 1 else None
-        if op == "mul" and abs(a) == abs(b) and self.ops[abs(a)].name == "hypot":
+        if (
+            op == "mul"
+            and abs(a) == abs(b)
+            and self.ops[abs(a)].name == "hypot"
+            and not self.strict
+        ):
             squares = (self.mul(dtype, part, part) for part in self.ops[abs(a)].args)
             return (1 if a == b else -1) * self.add(dtype, *squares)
         if op == "div" and y in (1, -1):

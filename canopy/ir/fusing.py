@@ -4,20 +4,16 @@ from collections import Counter
 
 import attrs
 
-from canopy.ir import primitives
 from canopy.ir.graph import Graph
-from canopy.ir.operations import MultiplyAdd, Operation
+from canopy.ir.operations import MultiplyAdd
 from canopy.ir.program import Program
+from canopy.ir.sensitivity import jumps, shortly_before
 
-# These jump, or have an edge to their domain, so a last bit can change their result entirely.
+# Besides the jumps: these have a cut or an edge to their domain, or magnify a large angle's error.
 _ABRUPT = {
-    *primitives.COMPARISONS,
-    *("floor", "ceil", "trunc", "rint", "copysign", "fmod", "atan2"),
+    *("copysign", "atan2", "sin", "cos", "tan", "call"),
     *("sqrt", "pow", "log", "log2", "log10", "log1p", "asin", "acos", "acosh", "atanh"),
 }
-_CHEAP = {"mul", "div", "abs", "hypot", "max", "min", "select", "cast"}
-_REACH = 4  # in cheap steps; a run of sums is free
-_TERM = 2  # further steps for a product in a sum, so that a chain of matrices stays fused
 
 
 def fused(program: Program) -> Program:
@@ -25,7 +21,7 @@ def fused(program: Program) -> Program:
     graph, live = program.graph, program.graph.live(program.roots)
     uses = Counter(abs(arg) for ref in live for arg in graph.ops[ref].args)
     uses.update(map(abs, program.roots))
-    delicate, ops = _before_abrupt_steps(graph, live), list(graph.ops)
+    delicate, ops = _delicate(program, live), list(graph.ops)
     for ref in live:
         op = graph.ops[ref]
         if op.name == "add" and op.dtype.kind == "f" and ref not in delicate:
@@ -37,24 +33,12 @@ def fused(program: Program) -> Program:
     return attrs.evolve(program, graph=Graph(ops))
 
 
-def _before_abrupt_steps(graph: Graph, live: list[int]) -> set[int]:
+def _delicate(program: Program, live: list[int]) -> set[int]:
     """The values that must round as NumPy's do: fused, `a * a - b * b` is not 0 where `a == b`."""
-    steps_left: dict[int, int] = {}
-    for ref in reversed(live):
-        op = graph.ops[ref]
-        for arg in map(abs, op.args):
-            if _is_abrupt(op):
-                left = _REACH
-            elif ref in steps_left and op.name == "add":
-                left = steps_left[ref] - _TERM * (graph.ops[arg].name == "mul")
-            elif ref in steps_left and op.name in _CHEAP:
-                left = steps_left[ref] - 1
-            else:
-                break
-            if left > steps_left.get(arg, -1):
-                steps_left[arg] = left
-    return set(steps_left)
+    graph = program.graph
+    abrupt = {ref for ref in live if jumps(graph.ops[ref]) or graph.ops[ref].name in _ABRUPT}
+    return shortly_before(graph, live, abrupt) | _inside_refinements(program, live)
 
 
-def _is_abrupt(op: Operation) -> bool:
-    return op.name in _ABRUPT or (op.name == "cast" and op.dtype.kind != "f")
+def _inside_refinements(program: Program, live: list[int]) -> set[int]:
+    return {*live} - {*program.graph.textbook().live(program.roots)}

@@ -7,7 +7,7 @@ of every type, so NumPy can shuffle and pad arrays of refs as if they were the v
 from collections.abc import Container, Iterable
 from typing import Any
 
-from canopy.ir.operations import Const, Operation
+from canopy.ir.operations import Call, Const, Operation, Refined
 
 FALSE, TRUE = 0, 1
 
@@ -38,3 +38,13 @@ class Graph:
                 found.add(ref)
                 stack.extend(map(abs, self.ops[ref].args))
         return sorted(found)
+
+    def textbook(self) -> "Graph":
+        """The arithmetic as it counts, without what guards its edges. Every value keeps its ref."""
+        return Graph(list(map(_unguarded, self.ops)))
+
+
+def _unguarded(op: Operation) -> Operation:
+    if type(op) is Call:
+        return Refined(op.dtype, (op.quick,), op.quick)
+    return op._replace(args=(op.textbook,)) if type(op) is Refined else op

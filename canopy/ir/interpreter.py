@@ -56,6 +56,23 @@ def interpret(program: Program, state: State) -> Effects:
     return Effects(fields, totals, failed)
 
 
+def _called(op: ir.Call, inputs: list[NDArray[Any]]) -> Any:
+    if op.part is not None:
+        numbers = np.column_stack(inputs).view(op.dtype.char.upper())
+        result = op.function(*numbers.T)
+        return result.imag if op.part else result.real
+    if isinstance(op.function, np.ufunc):
+        return op.function(*inputs)
+
+    def as_in_c(*numbers: Any) -> Any:
+        try:
+            return op.function(*numbers)
+        except (ValueError, OverflowError):
+            return primitives.NUMPY[op.function.__name__](*numbers)
+
+    return np.array(list(map(as_in_c, *inputs)))
+
+
 class _Run:
     """The values of a program's graph. Each is an array over the sites of the sweep."""
 
@@ -112,6 +129,11 @@ class _Run:
                 return a * b + c
             case ir.Select():
                 return np.where(*map(value, op.args, (BOOL, op.dtype, op.dtype)))
+            case ir.Call():
+                called = _called(op, [value(x, op.dtype) for x in op.inputs])
+                return np.where(value(op.where, BOOL), called, value(op.quick, op.dtype))
+            case ir.Refined():
+                return value(op.args[0], op.dtype)
             case ir.Cast():
                 return value(op.args[0], op.source)
             case ir.Coordinate():

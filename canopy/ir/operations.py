@@ -46,6 +46,45 @@ class Select(NamedTuple):
     name: str = "select"
 
 
+class Call(NamedTuple):
+    """A quick value, but for the sites where the real task's own `function` must give it.
+
+    That is a ufunc, or a function of `math`, which stands for the C library's. A complex argument
+    is two `inputs`, and `part` picks from a complex result.
+    """
+
+    dtype: DType
+    args: Refs
+    function: Any
+    part: int | None = None
+    name: str = "call"
+
+    @property
+    def where(self) -> int:
+        """True at the sites that call the function."""
+        return self.args[0]
+
+    @property
+    def quick(self) -> int:
+        return self.args[1]
+
+    @property
+    def inputs(self) -> Refs:
+        return self.args[2:]
+
+
+class Refined(NamedTuple):
+    """Its argument, which is a more careful way to the `textbook` value.
+
+    Only the argument is computed, and only the textbook's steps count as the task's work.
+    """
+
+    dtype: DType
+    args: Refs
+    textbook: int
+    name: str = "refined"
+
+
 class Cast(NamedTuple):
     dtype: DType
     args: Refs
@@ -168,6 +207,8 @@ Operation = (
     | Apply
     | MultiplyAdd
     | Select
+    | Call
+    | Refined
     | Cast
     | Coordinate
     | Load

@@ -13,6 +13,8 @@ Range = tuple[int, int]
 
 COMPARISONS = {"lt": np.less, "le": np.less_equal, "eq": np.equal, "ne": np.not_equal}
 
+QUICK = frozenset({"exp", "log", "sin", "cos", "hypot"})  # a back end may miss their last bits
+
 # These have the C library's names.
 LIBM: dict[str, Any] = {
     "tan": np.tan,

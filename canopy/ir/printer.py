@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from canopy.ir import operations as ir
 from canopy.ir.analysis import loop_depth, scopes
 from canopy.ir.program import Address, Computed, Program, Through
@@ -49,6 +51,10 @@ class _Names:
                 | ir.Draw(half=n)
             ):
                 return str(n)
+            case ir.Call():
+                library = "numpy" if isinstance(op.function, np.ufunc) else "math"
+                part = "" if op.part is None else (".real", ".imag")[op.part]
+                return f"{library}.{op.function.__name__}{part}"
             case ir.Retry():
                 return f"limit={op.limit}"
         return ""

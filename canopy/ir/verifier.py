@@ -63,6 +63,11 @@ def _operand_types(program: Program, op: ir.Operation, ref: int, what: str) -> l
             return [I64] if isinstance(op, ir.Draw) else [op.dtype] * 3
         case ir.Select():
             return [BOOL, op.dtype, op.dtype]
+        case ir.Call():
+            _require(op.dtype.kind == "f", what, "gives a float")
+            return [BOOL, *[op.dtype] * (1 + len(op.inputs))]
+        case ir.Refined():
+            return [op.dtype]
         case ir.Cast():
             return [op.source]
         case ir.Load():

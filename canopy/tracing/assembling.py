@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import attrs
 import numpy as np
 
 from canopy.ir.graph import FALSE, TRUE, Graph
@@ -78,9 +79,10 @@ class Assembler:
             drew=drew,
             fails=self._tracer.merge(self._paths, [path.fails for path in self._paths]),
         )
-        flops = max(self._flops(n, finals[n], program, updated) for n in effects)
+        counted = attrs.evolve(program, graph=graph.textbook())
+        flops = max(self._flops(n, finals[n], counted, updated) for n in effects)
         memory_bytes = max(one.memory_bytes for one in effects.values())
-        cost = Cost(flops, memory_bytes, mixes(program), dependences.computes_offsets)
+        cost = Cost(flops, memory_bytes, mixes(counted), dependences.computes_offsets)
         return Trace(program, cost, patterns, self._merge(chosen, I64))
 
     def _updates(self, slot: int, addresses: list[Address], ndim: int) -> Iterator[Update]:
@@ -125,7 +127,7 @@ class Assembler:
             len(x.values) for x in sent if x.add and program.fields[x.slot].dtype.kind == "f"
         )
         values = [*final.values(), *(ref for change in sent for ref in change.values)]
-        return adds + flops_of(self._graph, [*values, *returned, *decisions, *addresses])
+        return adds + flops_of(program.graph, [*values, *returned, *decisions, *addresses])
 
     def _total(self, refs: dict[int, int], default: int, dtype: Any, how: str) -> int:
         ref = self._merge({n: refs.get(n, default) for n in self._effects}, dtype)

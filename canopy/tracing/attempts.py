@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Hashable
 from typing import Any
 
+import attrs
+
 from canopy.ir.program import Address
 from canopy.task.diagnostics import no_dropped_coroutines
 from canopy.task.site import Site
@@ -19,7 +21,7 @@ from canopy.tracing.guards import Guard
 from canopy.tracing.rules import dispatch
 from canopy.tracing.signals import CannotMerge, Namespace, Signal, Untraceable, describe, place
 from canopy.tracing.trace import Refusal, Trace
-from canopy.tracing.tracer import PRECISIONS, Tracer
+from canopy.tracing.tracer import PRECISIONS, ZEROS, Tracer
 from canopy.tracing.values.source import Source
 
 
@@ -56,14 +58,17 @@ def _until_merged(
             raise _Forks
 
     forked: set[Hashable] = set()
-    merges = rewrite
+    merges, cost = rewrite, None
     while True:
         tracer = Tracer(dispatch.call, on_fork, forked, budget)
         tracer.may_mix_precisions = may_mix_precisions
         mirror = Mirror(tracer, history, Branches(tracer) if merges else None)
         try:
             bind, traced = _Attempt(sweep, tracer, mirror).run()
-            break
+            if isinstance(traced, Refusal) or ZEROS in forked or not tracer.shows_zeros:
+                break
+            cost, budget = traced.cost, Budget()  # zeros stay free
+            forked.add(ZEROS)
         except CannotMerge as signal:
             merges = merges and signal.branch not in forked
             forked.add(signal.branch)
@@ -71,7 +76,7 @@ def _until_merged(
             mirror.release()
     if isinstance(traced, Refusal) and PRECISIONS in forked:  # float32's last bit is not worth it
         return _until_merged(sweep, history, Budget(), rewrite, may_fork, may_mix_precisions=True)
-    return bind, traced
+    return bind, attrs.evolve(traced, cost=cost) if cost and isinstance(traced, Trace) else traced
 
 
 class _Attempt:

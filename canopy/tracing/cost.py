@@ -1,12 +1,16 @@
-"""Count what a program does: its flops, and the other work that some machines give a time."""
+"""Count what a program does: its flops, and the other work that some machines give a time.
+
+The graph is a `textbook()` one, as what guards a function's edges is not the task's arithmetic.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from canopy.base.hardware import Mix
 from canopy.ir.analysis import Analysis
+from canopy.ir.builder import Builder
 from canopy.ir.graph import Graph
-from canopy.ir.operations import Load, Lookup, Operation
+from canopy.ir.operations import Apply, Load, Lookup, Operation, Refined
 from canopy.ir.primitives import ARITHMETIC, LIBM, NUMPY
 from canopy.ir.program import Address, Computed, Place, Program, Shift
 
@@ -22,10 +26,23 @@ _KINDS = {
 
 def flops_of(graph: Graph, roots: Iterable[int]) -> int:
     """Each arithmetic operation or function of floats is one flop; moving and comparing is free."""
-    names = (
-        op.name for op in map(graph.ops.__getitem__, graph.live(roots)) if op.dtype.kind == "f"
-    )
+    names = (op.name for op in _distinct(graph, [*roots]) if op.dtype.kind == "f")
     return sum(4 if name == "hypot" else name in ARITHMETIC for name in names)
+
+
+def _distinct(graph: Graph, roots: list[int]) -> list[Operation]:
+    """The live operations. Where a `Refined` hides that two are one, they are built again."""
+    live = {ref: graph.ops[ref] for ref in graph.live(roots)}
+    if Refined not in map(type, live.values()):
+        return [*live.values()]
+    again, refs = Builder(), {0: 0}
+    for ref, op in live.items():
+        args = tuple(refs[arg] if arg >= 0 else -refs[-arg] for arg in op.args)
+        if type(op) is Apply:
+            refs[ref] = again.apply(op.name, op.operands, *args)
+        else:
+            refs[ref] = args[0] if type(op) is Refined else again.emit(op._replace(args=args))
+    return [again.ops[ref] for ref in again.live(refs[abs(root)] for root in roots)]
 
 
 def mixes(program: Program) -> tuple[Mix, Mix]:

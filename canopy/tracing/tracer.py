@@ -25,6 +25,7 @@ ALIASES = "aliases"  # arrays that a traced index picks, once one of them is wri
 BOOLS = "bools"  # Python's truth values, in a task that says `is True`
 TYPES = "types"  # arms that give numbers of two types, in a task that asks for a number's type
 PRECISIONS = "precisions"  # arms that give numbers of two precisions
+ZEROS = "zeros"  # no branch: a task that would show how zeros are folded gets a strict builder
 
 
 _ABOUT_VALUES = (ArithmeticError, AssertionError, LookupError, ValueError)
@@ -65,7 +66,8 @@ class Tracer:
         budget: Budget,
     ) -> None:
         self._dispatch, self.on_fork, self.forked, self._budget = dispatch, on_fork, forked, budget
-        self.graph = Builder(watch=budget.grow)
+        self.graph = Builder(watch=budget.grow, strict=ZEROS in forked)
+        self.shows_zeros = False
         self.guards = Guards()
         self.path = Path([], TRUE, {}, 0)
         self.scalars: list[str] = []

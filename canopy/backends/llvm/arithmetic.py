@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from canopy.backends.llvm import vector_math
+from canopy.backends.llvm import libraries, native, vector_math
 from canopy.backends.llvm.builder import Function
 from canopy.ir import primitives
-from canopy.ir.operations import BOOL, F64, U64, DType
+from canopy.ir.operations import BOOL, F64, I64, U64, DType
 from canopy.task import random
 
 _INTRINSICS = {
@@ -44,12 +44,28 @@ def cast(code: Function, value: str, source: DType, target: DType) -> str:
         by_kind = {"f": "fpext" if grows else "fptrunc", "i": "sitofp"}
         return convert(by_kind.get(source.kind, "uitofp"), value, source, target)
     if source.kind == "f":
-        wide = target if target == U64 else np.dtype(np.int64)
-        whole = convert("fptoui" if target == U64 else "fptosi", value, source, wide)
-        return cast(code, code.let(f"freeze {code.vector(wide)} {whole}"), wide, target)
+        return _truncate(code, value, source, target)
     if grows:
         return convert("sext" if source.kind == "i" else "zext", value, source, target)
     return value if target.itemsize == source.itemsize else convert("trunc", value, source, target)
+
+
+def _truncate(code: Function, value: str, source: DType, target: DType) -> str:
+    """By the steps that NumPy's C takes, so that a value out of range gives the same int."""
+    wide = I64 if target.itemsize == 8 or target == np.uint32 else np.dtype(np.int32)
+
+    def signed(real: str) -> str:
+        whole = code.let(f"fptosi {code.vector(source)} {real} to {code.vector(wide)}")
+        return code.let(f"freeze {code.vector(wide)} {whole}")
+
+    if target != U64:
+        return cast(code, signed(value), wide, target)
+    half = code.constant(2.0**63, source)
+    rest = signed(_float(code, "sub", source, value, half))
+    upper = apply(code, "xor", U64, rest, code.constant(1 << 63, U64))
+    return code.select(
+        code.vector(U64), _float(code, "le", source, half, value), upper, signed(value)
+    )
 
 
 def _float(code: Function, op: str, dtype: DType, *args: str) -> str:
@@ -61,7 +77,7 @@ def _float(code: Function, op: str, dtype: DType, *args: str) -> str:
     if op in vector_math.FUNCTIONS:
         return vector_math.vectorized(code, op, dtype, *args)
     if op in primitives.LIBM:
-        return vector_math.libm(code, op, dtype, *args)
+        return libraries.real(code, primitives.LIBM[op], dtype, *args)
     if op == "hypot":
         return _hypot(code, dtype, *args)
     a, b = args
@@ -73,7 +89,14 @@ def _float(code: Function, op: str, dtype: DType, *args: str) -> str:
     return code.let(f"f{op} {vector} {a}, {b}")
 
 
-def _hypot(code: Function, dtype: DType, a: str, b: str) -> str:
+def call(code: Function, function: Any, dtype: DType, *args: str) -> str:
+    """What the task's own function gives. The C library's `hypot` rounds correctly, but slowly."""
+    if function is np.hypot and native.has_fma():
+        return _hypot(code, dtype, *args, corrected=True)
+    return libraries.real(code, function, dtype, *args)
+
+
+def _hypot(code: Function, dtype: DType, a: str, b: str, *, corrected: bool = False) -> str:
     """Scaled by a power of two where the squares would overflow or vanish."""
     do, number = functools.partial(_float, code), functools.partial(code.constant, dtype=dtype)
     exponent = np.finfo(dtype).maxexp
@@ -89,8 +112,28 @@ def _hypot(code: Function, dtype: DType, a: str, b: str) -> str:
         back = code.select(vector, beyond, number(2.0**shift), back)
     a, b = do("mul", dtype, a, scale), do("mul", dtype, b, scale)
     squares = code.intrinsic("fmuladd", dtype, a, a, do("mul", dtype, b, b))
-    length = do("mul", dtype, do("sqrt", dtype, squares), back)
+    length = do("sqrt", dtype, squares)
+    length = do("mul", dtype, _corrected(code, dtype, a, b, length) if corrected else length, back)
     return code.select(vector, is_infinite, number(np.inf), length)  # even beside a NaN
+
+
+def _corrected(code: Function, dtype: DType, a: str, b: str, length: str) -> str:
+    """One Newton step on `length² - a² - b²`, which FMAs give with no cancellation."""
+    vector = code.vector(dtype)
+
+    def do(op: str, x: str, y: str) -> str:
+        return _float(code, op, dtype, x, y)
+
+    def square_less(x: str, y: str) -> str:
+        return code.intrinsic("fma", dtype, x, x, code.let(f"fneg {vector} {y}"))
+
+    is_less = do("lt", a, b)
+    a, b = code.select(vector, is_less, b, a), code.select(vector, is_less, a, b)
+    whole, larger = do("mul", length, length), do("mul", a, a)
+    lost = do("sub", square_less(length, whole), square_less(a, larger))
+    excess = do("sub", lost, square_less(b, do("sub", whole, larger)))
+    better = do("sub", length, do("div", excess, do("add", length, length)))
+    return code.select(vector, do("eq", length, "zeroinitializer"), length, better)
 
 
 def _shift(code: Function, op: str, dtype: DType, value: str, count: str) -> str:

@@ -4,11 +4,12 @@ import abc
 import random
 from collections.abc import Iterable
 
-from canopy.backends.llvm import arithmetic, vector_math
+from canopy.backends.llvm import arithmetic, libraries, vector_math
 from canopy.backends.llvm.builder import Function, Variable, scalar_type, stored_type
 from canopy.ir import operations as ir
 from canopy.ir import primitives
 from canopy.ir.analysis import PER_SITE, scopes, within
+from canopy.ir.graph import FALSE, TRUE
 from canopy.ir.operations import BOOL, I64, DType
 from canopy.ir.program import Program
 
@@ -47,6 +48,7 @@ class Body:
         self._roots = program.roots
         self._values: dict[int, str] = {}
         self._blocks: dict[int, tuple[arithmetic.Word, ...]] = {}
+        self._called: dict[ir.Call, list[str]] = {}  # the parts of a result
         self._outcomes: dict[int, list[Variable]] = {}
         self._counters: dict[int, str] = {}
         self._active = ""
@@ -88,6 +90,10 @@ class Body:
                 )
             case ir.Apply():
                 return self._emit_apply(op)
+            case ir.Call():
+                return self._emit_call(op)
+            case ir.Refined():
+                return self.value(op.args[0], op.dtype)
             case ir.Load():
                 return self._outer.load(op)
             case ir.Select():
@@ -138,6 +144,35 @@ class Body:
             )
         return arithmetic.apply(code, op, dtype, *values)
 
+    def _emit_call(self, op: ir.Call) -> str:
+        code, quick = self._code, self.value(op.quick, op.dtype)
+        if op.where == FALSE:
+            return quick
+        where, whole = self.value(op.where, BOOL), op._replace(args=(op.where, 0, *op.inputs))
+        whole = whole if op.part is None else whole._replace(part=0)
+        if whole not in self._called:
+            self._called[whole] = self._emit_function(whole, where)
+        value = code.select(code.vector(op.dtype), where, self._called[whole][op.part or 0], quick)
+        return self._jittered(value, op.dtype) if self._jitter else value
+
+    def _emit_function(self, op: ir.Call, where: str) -> list[str]:
+        code, inputs = self._code, [self.value(x, op.dtype) for x in op.inputs]
+        if self._jitter:
+            inputs[0] = self._jittered(inputs[0], op.dtype)
+
+        def called() -> list[str]:
+            if op.part is None:
+                return [arithmetic.call(code, op.function, op.dtype, *inputs)]
+            return libraries.complex_parts(code, op.function, op.dtype, *inputs)
+
+        if op.where == TRUE:
+            return called()
+        parts = [code.variable(code.vector(op.dtype), "zeroinitializer") for _ in range(2)]
+        with code.when(code.any(where), rarely=True):
+            for part, value in zip(parts, called(), strict=False):
+                part.set(value)
+        return [part.get() for part in parts]
+
     def _emit_lookup(self, op: ir.Lookup) -> str:
         code, parts, element = self._code, op.parts, stored_type(op.dtype)
         start = code.offset(self._outer.word("table", "ptr", op.slot), op.part, element)
@@ -179,7 +214,7 @@ class Body:
         results = [code.variable(code.vector(dtype), "zeroinitializer") for dtype in loop.types]
         results[0].set(self.value(loop.start, I64))
         left, top = code.variable("i64", str(min(loop.limit, 1 << 62))), code.label()
-        outside = dict(self._values), dict(self._blocks), self._active
+        outside = dict(self._values), dict(self._blocks), dict(self._called), self._active
         code.begin(top)
         self._active, self._counters[loop.depth], tries = (
             waiting.get(),
@@ -197,7 +232,7 @@ class Body:
                 code.select(mask, self.value(loop.accept, BOOL), "zeroinitializer", self._active)
             )
             left.set(code.let(f"sub i64 {tries}, 1"))
-        self._values, self._blocks, self._active = outside
+        self._values, self._blocks, self._called, self._active = outside
         self._outcomes[ref] = results
         return waiting.get()
 

@@ -39,6 +39,11 @@ class Module:
         self.parts[name] = f"{name} = private constant {body}"
         return name
 
+    def external(self, name: str) -> str:
+        """The address of a pointer that lies outside the module."""
+        self.parts.setdefault(name, f"@{name} = external global ptr")
+        return f"@{name}"
+
     def __str__(self) -> str:
         # Without these, LLVM would split 512-bit vectors on hosts that prefer shorter ones.
         attributes = 'attributes #0 = { nounwind "min-legal-vector-width"="512" }'

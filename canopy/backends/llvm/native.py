@@ -43,6 +43,12 @@ def compile_ir(text: str) -> NativeCode:
     return NativeCode(text)
 
 
+def provide(name: str, address: int) -> None:
+    """Let code that is loaded from now on refer to something in this process by `name`."""
+    with _LOCK:
+        _llvm().add_symbol(name, address)
+
+
 @functools.cache
 def has_fma() -> bool:
     llvm = _llvm()

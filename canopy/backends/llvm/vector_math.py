@@ -1,7 +1,7 @@
 """exp, log, sin and cos on whole vectors, by argument reduction and a Taylor series.
 
-They are good to a few units in the last place. Lanes outside the reduction's range go to the C
-library, and what a lane gets never depends on its neighbours.
+They are good to a few units in the last place. Lanes outside the reduction's range go to NumPy,
+and what a lane gets never depends on its neighbours.
 """
 
 import math
@@ -10,8 +10,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from canopy.backends.llvm import native
-from canopy.backends.llvm.builder import Function, scalar_type
+from canopy.backends.llvm import libraries, native
+from canopy.backends.llvm.builder import Function
 from canopy.ir.operations import DType
 
 _LN2 = Fraction("0.693147180559945309417232121458176568075500134360255254120680")
@@ -63,12 +63,15 @@ class _Math:
         return self.bits(shifted), x
 
     def pieces(self, value: Fraction) -> list[float]:
-        """A sum for `value`. Without FMA each piece is short, so that its products are exact."""
+        """A sum for `value`, all positive so that -0 is reduced to -0.
+
+        Without FMA each piece is short, so that its products are exact.
+        """
         width = self.digits if native.has_fma() else self.digits // 2
         pieces = []
         for _ in range(3 if native.has_fma() else 5):
-            fraction, exponent = math.frexp(float(value))
-            pieces.append(math.ldexp(round(fraction * 2**width), exponent - width))
+            unit = Fraction(2) ** (math.frexp(value)[1] - width)
+            pieces.append(float(value // unit * unit))
             value -= Fraction(pieces[-1])
         return pieces
 
@@ -77,7 +80,8 @@ class _Math:
         outside = code.let(f"xor {code.vector('i1')} {in_range}, splat (i1 1)")
         final = code.variable(self.floats, result)
         with code.when(code.any(outside), rarely=True):
-            final.set(code.select(self.floats, outside, libm(code, name, self.dtype, x), result))
+            called = libraries.real(code, getattr(np, name), self.dtype, x)
+            final.set(code.select(self.floats, outside, called, result))
         return final.get()
 
     def below(self, x: str, limit: float) -> str:
@@ -130,20 +134,3 @@ FUNCTIONS = {"exp": _exp, "log": _log, "sin": _wave("sin", 0), "cos": _wave("cos
 
 def vectorized(code: Function, name: str, dtype: DType, x: str) -> str:
     return FUNCTIONS[name](_Math(code, dtype), x)
-
-
-def libm(code: Function, name: str, dtype: DType, *args: str) -> str:
-    """The C library's function on each lane, out of line so that the kernel stays short."""
-    element, vector = scalar_type(dtype), code.vector(dtype)
-
-    def build(body: Function, *vectors: str) -> str:
-        result = "poison"
-        for lane in range(body.lanes):
-            numbers = (body.let(f"extractelement {vector} {x}, i32 {lane}") for x in vectors)
-            typed = [(element, number) for number in numbers]
-            number = body.call(name + "f" * (dtype.itemsize == 4), element, *typed)
-            result = body.let(f"insertelement {vector} {result}, {element} {number}, i32 {lane}")
-        return result
-
-    typed = ((vector, x) for x in args)
-    return code.call_shared(f"each.{name}.{code.suffix(dtype)}", vector, build, *typed)

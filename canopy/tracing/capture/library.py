@@ -19,6 +19,7 @@ from canopy.lattice.handles import Field, Grid, Map, SiteSet
 from canopy.task.site import Site
 from canopy.tracing.capture.purity import is_library_code
 from canopy.tracing.control import merging
+from canopy.tracing.rules import zeros
 from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import TYPES, Tracer
 from canopy.tracing.values.lifting import leaves
@@ -65,6 +66,7 @@ class Call:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._is_numpys or any(isinstance(leaf, Symbolic) for leaf in leaves(args)):
             return self._tracer.call(self.real, *args, **kwargs)
+        zeros.watch(self._tracer, self.real, args)
         return self.real(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:

@@ -10,6 +10,7 @@ from canopy.tracing.rules import elementwise, reductions
 from canopy.tracing.rules.reductions import floating, where
 from canopy.tracing.tracer import Tracer
 from canopy.tracing.values.lifting import cast, lift, plain
+from canopy.tracing.values.traced import Traced
 
 
 def _clip(tracer: Tracer, array: Any, a_min: Any = None, a_max: Any = None, **limits: Any) -> Any:
@@ -21,10 +22,19 @@ def _clip(tracer: Tracer, array: Any, a_min: Any = None, a_max: Any = None, **li
     return array if high is None else tracer.call(np.minimum, array, high)
 
 
+def from_parts(real: Traced, imag: Traced) -> Traced:
+    """Unlike `real + 1j * imag`, it keeps infinities and the signs of zeros apart."""
+    return Traced(real.tracer, real.refs + 1j * imag.refs, np.dtype(real.dtype.char.upper()))
+
+
 def round_to(tracer: Tracer, array: Any, decimals: Any = 0) -> Any:
     array, decimals = lift(tracer, array), plain(decimals)
     scale = 10.0 ** abs(decimals)
-    if array.dtype.kind in "fc":
+    if array.dtype.kind == "c":
+        return from_parts(
+            *(lift(tracer, round_to(tracer, x, decimals)) for x in (array.real, array.imag))
+        )
+    if array.dtype.kind == "f":
         return np.rint(array * scale) / scale if decimals >= 0 else np.rint(array / scale) * scale
     return array.copy() if array.dtype.kind in "iu" and decimals >= 0 else NotImplemented
 
@@ -32,7 +42,7 @@ def round_to(tracer: Tracer, array: Any, decimals: Any = 0) -> Any:
 def _angle(tracer: Tracer, z: Any, deg: bool = False) -> Any:
     z = floating(tracer, z)
     radians = np.arctan2(z.imag, z.real)
-    return np.degrees(radians) if deg else radians
+    return radians * (180 / np.pi) if deg else radians
 
 
 def _is_close(tracer: Tracer, a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:

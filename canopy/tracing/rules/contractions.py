@@ -153,7 +153,7 @@ RULES: dict[Any, Callable[..., Any]] = {
     np.inner: functools.partial(_dot, True),
     np.vdot: _vdot,
     np.vecdot: lambda t, a, b: _einsum(t, "...i,...i", lift(t, a).conj(), b),
-    np.outer: lambda t, a, b: _tensordot(t, lift(t, a).ravel(), lift(t, b).ravel(), 0),
+    np.outer: lambda t, a, b: lift(t, a).ravel()[:, None] * lift(t, b).ravel(),
     np.kron: _kron,
     np.cross: _cross,
     np.trace: _trace,

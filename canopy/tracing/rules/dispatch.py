@@ -22,6 +22,7 @@ from canopy.tracing.rules import (
     python_math,
     reductions,
     shaping,
+    zeros,
 )
 from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import Tracer
@@ -63,6 +64,7 @@ _DESCRIBING = {
 
 
 def call(tracer: Tracer, function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+    zeros.watch(tracer, function, args)
     result = _call(tracer, function, args, kwargs)
     if function in _MAKING_ARRAYS and not np.ndim(result) and not isinstance(result, Boxed):
         scalar = lift(tracer, result)

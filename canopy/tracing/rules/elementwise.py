@@ -8,8 +8,9 @@ import numpy as np
 
 from canopy.ir import primitives
 from canopy.ir.operations import BOOL, F64, I64, U64, DType
+from canopy.tracing.rules import operators
 from canopy.tracing.rules.complex_ufuncs import COMPLEX
-from canopy.tracing.rules.real_ufuncs import REAL
+from canopy.tracing.rules.real_ufuncs import REAL, Rule
 from canopy.tracing.signals import Untraceable
 from canopy.tracing.values.lifting import (
     cast,
@@ -35,7 +36,7 @@ _GROWING: dict[np.ufunc, Callable[..., Any]] = {
 _SAFE_INT = 1 << 62
 
 
-def apply(ufunc: np.ufunc, *operands: Traced) -> Traced:
+def apply(ufunc: np.ufunc, *operands: Traced, rule: Rule | None = None) -> Traced:
     *loop, result = _loop_types(ufunc, operands)
     rules = COMPLEX if loop[0].kind == "c" else REAL
     if ufunc not in rules or len(set(loop)) > 1:
@@ -50,7 +51,7 @@ def apply(ufunc: np.ufunc, *operands: Traced) -> Traced:
     if ufunc is np.power and result.kind == "i":
         for exponent in columns[1]:
             tracer.require(tracer.graph.apply("le", result, 0, exponent))
-    rule, dtype = rules[ufunc], part_of(loop[0])
+    rule, dtype = rule or rules[ufunc], part_of(loop[0])
     elements = [rule(tracer.graph, dtype, *args) for args in zip(*columns, strict=True)]
     return from_elements(tracer, elements, shape, result)
 
@@ -58,7 +59,7 @@ def apply(ufunc: np.ufunc, *operands: Traced) -> Traced:
 def apply_operator(function: Callable[..., Any], *operands: Traced) -> Traced:
     ufunc = OPERATORS[function]
     if not all(x.weak for x in operands):
-        return apply(ufunc, *operands)
+        return apply(ufunc, *operands, rule=operators.rule_for(ufunc, *operands))
     tracer = operands[0].tracer
     if {x.dtype.kind for x in operands} in ({"u", "i"}, {"u", "b"}):
         raise too_wide()
@@ -70,11 +71,15 @@ def apply_operator(function: Callable[..., Any], *operands: Traced) -> Traced:
         _require_nonzero(operands[1])
     if ufunc in (np.left_shift, np.right_shift):
         require_within(tracer, operands[1].ref, 0, _SAFE_INT)
-    result = apply(ufunc, *operands)
+    result = apply(ufunc, *operands, rule=operators.rule_for(ufunc, *operands))
     if result.dtype == I64 and ufunc in _GROWING and _may_overflow(result):
         estimate = _GROWING[ufunc](*(cast(x, F64) for x in operands))
         tracer.require(lift(tracer, abs(estimate) < _SAFE_INT).ref)
-    elif function is operator.pow and result.dtype != I64:
+    elif function is operator.pow and result.dtype.kind == "c":
+        tracer.require(apply(np.isfinite, result).ref)
+    elif (function, operands[0].kind) == (operator.abs, complex) or (
+        function is operator.pow and result.dtype != I64
+    ):
         require_finite(result, *operands)
     return weak(result)
 
@@ -82,6 +87,13 @@ def apply_operator(function: Callable[..., Any], *operands: Traced) -> Traced:
 def weak(value: Traced) -> Traced:
     """`value`, a 64-bit scalar, as a Python number."""
     return Traced(value.tracer, value.refs, value.dtype, weak=True)
+
+
+def refined(careful: Traced, textbook: Traced) -> Traced:
+    """The values of `careful`, with the type and the cost of `textbook`."""
+    pairs = zip(careful.parts(textbook.shape), textbook.parts(), strict=True)
+    refs = [textbook.graph.refined(textbook.part_dtype, *pair) for pair in pairs]
+    return from_elements(textbook.tracer, refs, textbook.shape, textbook.dtype, textbook.weak)
 
 
 def require_finite(result: Traced, *operands: Traced) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from canopy.ir.operations import F64
-from canopy.tracing.rules import reductions
+from canopy.tracing.rules import elementwise, reductions
 from canopy.tracing.tracer import Tracer
 from canopy.tracing.values.lifting import cast, lift
 from canopy.tracing.values.traced import Traced
@@ -95,13 +95,27 @@ def _rows(matrix: Traced) -> Rows:
     return [[wide[..., i, j][()] for j in range(width)] for i in range(height)]
 
 
+def _balanced_product(factors: list[Any]) -> Any:
+    """A large product takes the smallest factor next, so only the last step can overflow."""
+    product, *rest = factors
+    while rest:
+        is_large = _size(product) > 1
+        for k in range(1, len(rest)):
+            swaps = (_size(rest[k]) < _size(rest[0])) == is_large
+            rest[0], rest[k] = _where(swaps, rest[k], rest[0]), _where(swaps, rest[0], rest[k])
+        product = product * rest.pop(0)
+    return product
+
+
 def _determinant(tracer: Tracer, matrix: Any) -> Any:
     a = reductions.floating(tracer, matrix)
     if not _is_small_square(a):
         return NotImplemented
     done = _Elimination(_rows(a))
-    product = functools.reduce(operator.mul, done.pivots)
-    return cast(lift(tracer, _where(done.is_odd, -product, product)), a.dtype)
+    product = lift(tracer, functools.reduce(operator.mul, done.pivots))
+    if done.size > 2 and a.part_dtype == F64:
+        product = elementwise.refined(lift(tracer, _balanced_product(done.pivots)), product)
+    return cast(lift(tracer, _where(done.is_odd, np.negative(product), product)), a.dtype)
 
 
 def _solve(tracer: Tracer, a: Any, b: Any) -> Any:

@@ -3,6 +3,7 @@
 import cmath
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -34,10 +35,15 @@ def _bool(tracer: Tracer, value: Any) -> Traced:
     return _number(BOOL, tracer, lift(tracer, value).reshape(()))
 
 
-def _complex(tracer: Tracer, real: Any, imag: Any = 0) -> Any:
-    first: Any = _number(C128, tracer, real)
-    second: Any = _number(C128, tracer, imag)
-    return first + 1j * second
+def _complex(tracer: Tracer, real: Any, imag: Any = None) -> Any:
+    if imag is None:
+        return _number(C128, tracer, real)
+    first, second = (lift(tracer, x) for x in (real, imag))
+    x: Any = _number(C128, tracer, first)
+    y: Any = _number(C128, tracer, second)
+    real = x.real - y.imag if second.dtype.kind == "c" else x.real
+    imag = y.real + x.imag if first.dtype.kind == "c" else y.real
+    return elementwise.weak(composites.from_parts(lift(tracer, real), lift(tracer, imag)))
 
 
 def _item(tracer: Tracer, value: Any) -> Traced:
@@ -50,12 +56,13 @@ def _conjugate(tracer: Tracer, value: Any) -> Traced:
     array = lift(tracer, value)
     if array.dtype.kind != "c":
         return array
-    return Traced(tracer, np.conjugate(array.refs), array.dtype, array.weak)
+    refs, minus_zero = np.conjugate(array.refs), tracer.graph.neg(array.part_dtype, 0)
+    return Traced(tracer, refs + 1j * minus_zero * (refs.imag == 0), array.dtype, array.weak)
 
 
-def _through(ufunc: Any, dtype: DType = F64) -> Rule:
+def _through(ufunc: np.ufunc, dtype: DType = F64) -> Rule:
     def rule(tracer: Tracer, *args: Any) -> Any:
-        if len(args) != getattr(ufunc, "nin", 1):
+        if len(args) != ufunc.nin:
             return NotImplemented
         operands = [_number(dtype, tracer, arg) for arg in args]
         result = lift(tracer, ufunc(*operands))
@@ -64,6 +71,26 @@ def _through(ufunc: Any, dtype: DType = F64) -> Rule:
         return elementwise.weak(result)
 
     return rule
+
+
+def _from_c(name: str, tracer: Tracer, *args: Any, exactly: bool = False) -> Any:
+    """A primitive, as the C library gives it and not as NumPy does."""
+    graph, ufunc = tracer.graph, primitives.ARITHMETIC[name]
+    if len(args) != getattr(ufunc, "nin", 1):
+        return NotImplemented
+    operands = [_number(F64, tracer, arg) for arg in args]
+    refs, always = tuple(x.ref for x in operands), exactly or name not in primitives.QUICK
+    ref = graph.call(F64, getattr(math, name), refs, graph.apply(name, F64, *refs), int(always))
+    result = Traced(tracer, ref, F64, weak=True)
+    if name not in ("tanh", "atan", "atan2", "erf", "erfc"):
+        elementwise.require_finite(result, *operands)
+    return result
+
+
+def _power(tracer: Tracer, base: Any, exponent: Any) -> Traced:
+    return elementwise.apply_operator(
+        operator.pow, *(_number(F64, tracer, x) for x in (base, exponent))
+    )
 
 
 def _to_whole(ufunc: np.ufunc, tracer: Tracer, value: Any) -> Any:
@@ -80,45 +107,67 @@ def _round(tracer: Tracer, value: Any, digits: Any = None) -> Any:
 
 def _log(tracer: Tracer, value: Any, base: Any = None) -> Any:
     if base is None:
-        return _through(np.log)(tracer, value)
-    return tracer.call(math.log, value) / tracer.call(math.log, base)
+        return _from_c("log", tracer, value)
+    above, below = (
+        _from_c("log", tracer, x, exactly=True)
+        if isinstance(x, Traced)
+        else tracer.call(math.log, x)
+        for x in (value, base)
+    )
+    return above / below
 
 
 def _hypot(tracer: Tracer, *sides: Any) -> Any:
-    return functools.reduce(functools.partial(_through(np.hypot), tracer), sides, 0.0)
-
-
-def _from_c(name: str, tracer: Tracer, value: Any) -> Traced:
-    ref = tracer.graph.apply(name, F64, _number(F64, tracer, value).ref)
-    return Traced(tracer, ref, F64, weak=True)
+    textbook = functools.reduce(functools.partial(_through(np.hypot), tracer), sides, 0.0)
+    if len(sides) < 3:
+        return textbook
+    # One root, so that the length of (2, 3, 6) is 7, and a scale at which no square overflows.
+    sizes = [abs(cast(_number(F64, tracer, side), F64)) for side in sides]
+    fmax = functools.partial(elementwise.apply, np.fmax)
+    largest: Any = functools.reduce(fmax, (lift(tracer, x) for x in sizes))
+    scale = np.where(largest > 2.0**400, 2.0**-600, np.where(largest < 2.0**-400, 2.0**600, 1.0))
+    length = np.sqrt(sum((x * scale) ** 2 for x in sizes)) / scale
+    careful = lift(tracer, np.where(largest == math.inf, math.inf, length))
+    return elementwise.refined(careful, lift(tracer, textbook))
 
 
 def _is_close(tracer: Tracer, a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
     a, b = (cast(_number(F64, tracer, x), F64) for x in (a, b))
+    tracer.require(tracer.graph.negate(lift(tracer, (rel_tol < 0) | (abs_tol < 0)).ref))
     gap = abs(a - b)
     near = (gap <= rel_tol * np.maximum(abs(a), abs(b))) | (gap <= abs_tol)
-    return _bool(tracer, near & np.isfinite(gap) | (a == b))
+    return _bool(tracer, near & (abs(a) < math.inf) & (abs(b) < math.inf) | (a == b))
 
 
 def _rectangular(tracer: Tracer, r: Any, phi: Any) -> Any:
-    return _complex(tracer, r * tracer.call(math.cos, phi), r * tracer.call(math.sin, phi))
+    r = _number(F64, tracer, r)
+    cosine, sine = tracer.call(math.cos, phi), tracer.call(math.sin, phi)
+    z = _complex(tracer, r * cosine, r * sine)
+    tracer.require(elementwise.apply(np.isfinite, z).ref)  # Python has a table for the rest
+    return z
+
+
+def _phase(tracer: Tracer, z: Any) -> Any:
+    z = _number(C128, tracer, z)
+    phase = tracer.call(math.atan2, z.imag, z.real)
+    underflows = (phase == 0) & (z.imag != 0) & (z.real != math.inf)  # an OverflowError
+    tracer.require(tracer.graph.negate(lift(tracer, underflows).ref))
+    return phase
 
 
 def _polar(tracer: Tracer, z: Any) -> Any:
-    return abs(_number(C128, tracer, z)), tracer.call(cmath.phase, z)
+    z = _number(C128, tracer, z)
+    return abs(z), tracer.call(math.atan2, z.imag, z.real)
 
 
-_NEVER_RAISE = {np.tanh, np.arctan, np.arctan2, np.fabs, np.copysign, np.hypot, np.angle}
-_NEVER_RAISE |= {np.degrees, np.radians}
-_MATH = {
-    **{name: ufunc for name, ufunc in primitives.ARITHMETIC.items() if hasattr(math, name)},
-    **{name: getattr(np, name) for name in ("fabs", "copysign", "degrees", "radians")},
-    **{name: getattr(np, name) for name in ("isnan", "isinf", "isfinite")},
-}
+_NEVER_RAISE = {np.fabs, np.copysign, np.hypot, np.degrees, np.radians}
+_FROM_C = (*primitives.LIBM, "exp", "sin", "cos")
+_MATH = ("sqrt", "fabs", "copysign", "degrees", "radians", "isnan", "isinf", "isfinite")
 _CMATH = ("exp", "log", "sqrt", "sin", "cos", "sinh", "cosh", "isnan", "isinf", "isfinite")
 
 RULES: dict[Any, Rule] = {
-    **{getattr(math, name): _through(ufunc) for name, ufunc in _MATH.items()},
+    **{getattr(math, name): functools.partial(_from_c, name) for name in _FROM_C},
+    **{getattr(math, name): _through(getattr(np, name)) for name in _MATH},
     **{getattr(cmath, name): _through(getattr(np, name), C128) for name in _CMATH},
     float: functools.partial(_number, F64),
     int: functools.partial(_number, I64),
@@ -131,10 +180,9 @@ RULES: dict[Any, Rule] = {
     math.log: _log,
     math.hypot: _hypot,
     math.dist: lambda t, p, q: _hypot(t, *(a - b for a, b in zip(p, q, strict=True))),
-    math.erf: functools.partial(_from_c, "erf"),
-    math.erfc: functools.partial(_from_c, "erfc"),
+    math.pow: _power,
     math.isclose: _is_close,
-    cmath.phase: _through(np.angle, C128),
+    cmath.phase: _phase,
     cmath.rect: _rectangular,
     cmath.polar: _polar,
     symbolic.item: _item,

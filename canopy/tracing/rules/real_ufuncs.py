@@ -16,6 +16,7 @@ Pair = tuple[int, int]
 Rule = Callable[..., Any]  # (graph, the type of the arguments or of their parts, *arguments)
 
 MAX_UNROLLED_POWER = 64
+_MAX_SQUARED_POWER = 12  # each squaring doubles the error
 
 
 def _direct(op: str) -> Rule:
@@ -34,8 +35,14 @@ def _rounding(op: str) -> Rule:
     return lambda g, t, a: g.apply(op, t, a) if t.kind == "f" else a
 
 
-def _scaled(factor: float) -> Rule:
-    return lambda g, t, a: g.mul(t, a, g.const(factor, t))
+def _scaled(above: float, below: float) -> Rule:
+    return lambda g, t, a: g.mul(t, a, g.const(t.type(above) / t.type(below), t))
+
+
+def _subtract(g: Builder, t: DType, a: int, b: int) -> int:
+    if a or t.kind != "f":
+        return g.sub(t, a, b)
+    return g.refined(t, g.apply("add", t, 0, g.neg(t, b)), -b) if b else 0  # 0 - 0 is not -0
 
 
 def _extreme(op: str) -> Rule:
@@ -71,7 +78,8 @@ def _absolute(g: Builder, t: DType, a: int) -> int:
 
 
 def _sign(g: Builder, t: DType, a: int) -> int:
-    not_positive = a if t.kind == "u" else g.select(t, g.apply("lt", t, a, 0), g.const(-1, t), a)
+    rest = g.apply("abs", t, a) if t.kind == "f" else a  # 0 or NaN
+    not_positive = a if t.kind == "u" else g.select(t, g.apply("lt", t, a, 0), g.const(-1, t), rest)
     return g.select(t, g.apply("lt", t, 0, a), g.const(1, t), not_positive)
 
 
@@ -83,10 +91,14 @@ def _float_divmod(g: Builder, t: DType, a: int, b: int) -> Pair:
     rest = g.apply("fmod", t, a, b)
     opposite = g.apply("xor", BOOL, g.apply("lt", t, rest, 0), g.apply("lt", t, b, 0))
     wraps = g.both(g.apply("ne", t, rest, 0), opposite)
-    whole = g.apply("rint", t, g.apply("div", t, g.sub(t, a, rest), b))
-    whole = g.select(t, wraps, g.sub(t, whole, g.const(1, t)), whole)
-    whole = g.select(t, g.apply("eq", t, b, 0), g.apply("div", t, a, b), whole)
-    return whole, g.select(t, wraps, g.add(t, rest, b), rest)
+    nearly, ratio = g.apply("div", t, g.sub(t, a, rest), b), g.apply("div", t, a, b)
+    nearly = g.select(t, wraps, g.sub(t, nearly, g.const(1, t)), nearly)
+    below = g.apply("floor", t, nearly)  # to the nearest whole number, with halves down
+    is_far = g.apply("lt", t, g.const(0.5, t), g.sub(t, nearly, below))
+    whole = g.select(t, is_far, g.add(t, below, g.const(1, t)), below)
+    whole = g.refined(t, g.apply("copysign", t, whole, ratio), below)
+    whole = g.select(t, g.apply("eq", t, b, 0), ratio, whole)
+    return whole, g.apply("copysign", t, g.select(t, wraps, g.add(t, rest, b), rest), b)
 
 
 def _division(op: str, part: int) -> Rule:
@@ -109,13 +121,29 @@ def is_small_whole(value: Any) -> bool:
     return value is not None and abs(value) <= MAX_UNROLLED_POWER and value == int(value)
 
 
+def float_power(g: Builder, t: DType, a: int, b: int, function: Any = np.power) -> int:
+    """As `function` gives it, which is NumPy's or the C library's."""
+    exponent, one = g.value(b), g.const(1, t)
+    if exponent == 0.5:
+        return g.apply("sqrt", t, a)
+    if not is_small_whole(exponent):
+        return g.call(t, function, (a, b), g.apply("pow", t, a, b))
+    product: int = by_squaring(functools.partial(g.mul, t), one, a, abs(int(exponent)))
+    result = g.apply("div", t, one, product) if exponent < 0 else product
+    if abs(exponent) > _MAX_SQUARED_POWER:
+        return g.call(t, function, (a, b), result)
+    if exponent < -1:  # the product may overflow where its inverse is subnormal
+        return g.call(t, function, (a, b), result, REAL[np.isinf](g, t, product))
+    return result
+
+
 def _power(g: Builder, t: DType, a: int, b: int) -> int:
+    if t.kind == "f":
+        return float_power(g, t, a, b)
     exponent, one = g.value(b), g.const(1, t)
     if is_small_whole(exponent):
-        result: int = by_squaring(functools.partial(g.mul, t), one, a, abs(int(exponent)))
-        return g.apply("div", t, one, result) if exponent < 0 and t.kind == "f" else result
-    if t.kind == "f":
-        return g.apply("sqrt", t, a) if exponent == 0.5 else g.apply("pow", t, a, b)
+        result: int = by_squaring(functools.partial(g.mul, t), one, a, abs(exponent))
+        return result
     if g.value(a) == -1:
         return g.select(t, g.cast(g.apply("and", t, b, one), t, BOOL), a, one)
     result = one
@@ -143,15 +171,18 @@ def _heaviside(g: Builder, t: DType, a: int, at_zero: int) -> int:
 
 def _log_add_exp(g: Builder, t: DType, a: int, b: int) -> int:
     gap = g.select(t, g.apply("eq", t, a, b), 0, g.apply("abs", t, g.sub(t, a, b)))
-    return g.add(t, g.apply("max", t, a, b), g.apply("log1p", t, g.apply("exp", t, -gap)))
+    larger, excess = g.apply("max", t, a, b), g.apply("log1p", t, g.apply("exp", t, -gap))
+    total = g.add(t, larger, excess)
+    cancels = g.apply("lt", t, g.apply("abs", t, total), excess)
+    return g.call(t, np.logaddexp, (a, b), total, cancels)
 
 
 REAL: dict[np.ufunc, Rule] = {
     **{ufunc: _direct(op) for op, ufunc in primitives.NUMPY.items()},
     np.add: Builder.add,
-    np.subtract: Builder.sub,
+    np.subtract: _subtract,
     np.multiply: Builder.mul,
-    np.negative: lambda g, t, a: g.sub(t, 0, a),
+    np.negative: Builder.neg,
     np.positive: lambda g, t, a: a,
     np.conjugate: lambda g, t, a: a,
     np.square: lambda g, t, a: g.mul(t, a, a),
@@ -184,8 +215,8 @@ REAL: dict[np.ufunc, Rule] = {
     np.isnan: _is_nan,
     np.isinf: _against_infinity("eq"),
     np.isfinite: _against_infinity("lt"),
-    np.deg2rad: _scaled(math.pi / 180),
-    np.radians: _scaled(math.pi / 180),
-    np.rad2deg: _scaled(180 / math.pi),
-    np.degrees: _scaled(180 / math.pi),
+    np.deg2rad: _scaled(math.pi, 180),
+    np.radians: _scaled(math.pi, 180),
+    np.rad2deg: _scaled(180, math.pi),
+    np.degrees: _scaled(180, math.pi),
 }

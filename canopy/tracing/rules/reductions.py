@@ -41,6 +41,8 @@ def reduce(
     if not array.size:
         return lift(tracer, ufunc.reduce(array.constant(), plain(axis), keepdims=keepdims))
     terms, kept = _terms(array, axis)
+    if tracer.graph.strict and ufunc in (np.add, np.multiply):  # 0 + -0 is 0
+        terms.insert(0, cast(lift(tracer, ufunc.identity), array.dtype))
     total = functools.reduce(functools.partial(elementwise.apply, ufunc), terms)
     return Traced(tracer, total.refs.reshape(kept), total.dtype) if keepdims else total
 

@@ -87,7 +87,8 @@ def lift(tracer: Tracer, value: Any, what: str = "A value") -> Traced:
     _check(array)
     dtype = np.dtype(array.dtype.name)
     numbers = np.ascontiguousarray(array, dtype).reshape(-1).view(part_of(dtype)).tolist()
-    refs = [tracer.graph.const(number, part_of(dtype)) if number else 0 for number in numbers]
+    graph = tracer.graph
+    refs = [graph.const(x, part_of(dtype)) if x or graph.strict else 0 for x in numbers]
     return from_elements(
         tracer, refs, array.shape, dtype, type(value) in (bool, int, float, complex)
     )

@@ -4,6 +4,7 @@ import numpy as np
 
 from canopy.engines.compiled import outbox
 from canopy.engines.compiled.totals import reader
+from canopy.ir.exactness import exact_where_it_decides
 from canopy.ir.fusing import fused
 from canopy.ir.interpreter import State, interpret
 from canopy.ir.verifier import verify
@@ -18,11 +19,8 @@ def numbers(storage):
     return values.reshape(storage.domain.size, -1).view(storage.part_dtype)
 
 
-def interpreted(job, task, *args, over=None, reduce="sum", **kwargs):
-    """What `job.sweep` would give, and each storage that it uses with its numbers afterwards.
-
-    None if the task has no trace, or its program fails at some site. It changes nothing.
-    """
+def effects_of(job, task, *args, over=None, reduce="sum", **kwargs):
+    """The sweep, its program, its storages and the interpreter's effects; None with no trace."""
     runner = runner_of(job)
     sweep = runner.describe(task, args, kwargs, over, reduce)
     trace, (storages, maps, scalars, tables), _ = runner.engines.traces.bind(sweep)
@@ -30,12 +28,21 @@ def interpreted(job, task, *args, over=None, reduce="sum", **kwargs):
         return None
     program, domain = trace.program, sweep.sites.domain
     verify(program)
-    verify(fused(outbox.lowered(program)[0]))
+    verify(exact_where_it_decides(fused(outbox.lowered(program)[0])))
     sites = np.ravel_multi_index(sweep.sites.members(domain.held), domain.shape)
     fields, maps = list(map(numbers, storages)), [x.indices.ravel() for x in maps]
     state = State(domain.geometry, sites, fields, maps, scalars, tables, sweep.seed, sweep.epoch)
-    effects = interpret(program, state)
-    if effects.failed.size:
+    return sweep, program, storages, interpret(program, state)
+
+
+def interpreted(job, task, *args, **kwargs):
+    """What `job.sweep` would give, and each storage that it uses with its numbers afterwards.
+
+    None if the task has no trace, or its program fails at some site. It changes nothing.
+    """
+    found = effects_of(job, task, *args, **kwargs)
+    if found is None or found[-1].failed.size:
         return None
-    value = reader(program, reduce)(effects.totals) if sites.size else None
+    sweep, program, storages, effects = found
+    value = reader(program, sweep.reduce)(effects.totals) if sweep.sites.size else None
     return value, dict(zip(storages, effects.fields, strict=True))

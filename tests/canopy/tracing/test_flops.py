@@ -1,5 +1,7 @@
 """Both engines take a task's flops from its graph."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -27,6 +29,16 @@ def test_the_wilson_hopping_term(engine):
         (lambda a, z: max(abs(a), 1.0) + 0 * (int(a) + 1), 0),
         (lambda a, z: a + 2 if a > 0 else a * 3, 2),
         (lambda a, z: [np.sin(a), a][1], 0),
+        (lambda a, z: z / (z + a), 15),
+        (lambda a, z: z / a, 2),
+        (lambda a, z: np.exp(z), 5),
+        (lambda a, z: np.sqrt(1 - z), 10),
+        (lambda a, z: np.angle(1j * z + 0 * a), 1),
+        (lambda a, z: (1 - z) ** 2 + z**2, 12),
+        (lambda a, z: a**20, 5),
+        (lambda a, z: a // 3, 4),
+        (lambda a, z: math.log(abs(a), 10) + np.log(abs(a)), 3),
+        (lambda a, z: math.hypot(a, 1, 2) ** 2, 3),
     ],
 )
 def test_what_counts(function, flops):
