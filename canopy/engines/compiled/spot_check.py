@@ -20,6 +20,7 @@ from canopy.task.sweep import Sweep
 CHECKED_SITES = 4
 
 _JITTER = 1024  # in units of the last place
+_JITTERS = (1, -1, 0.5, -0.5)  # shares of it: under chaos, a few may land close by chance
 _SLACK = 8
 
 Parts = list[NDArray[Any]]  # what a site returns, leaves in each written field, and sends
@@ -59,7 +60,8 @@ class SpotCheck:
             scale = max(map(_size, real.read), default=0.0)  # rounding errors are relative to it
             agree = functools.partial(_agree, computed, self._real(real), self._epsilon, scale)
             # Cancellation, a near tie or chaos can make much of little. Then so does a little more.
-            if not (agree() or agree([self._computed(x, slot, coords) for x in self._jittered])):
+            strays = ([self._computed(self._jittered(x), slot, coords)] for x in _JITTERS)
+            if not (agree() or any(map(agree, strays))):
                 return coords
         return None
 
@@ -67,10 +69,9 @@ class SpotCheck:
     def _epsilon(self) -> float:
         return float(np.finfo(self.kernel.analysis.precision).eps)
 
-    @functools.cached_property
-    def _jittered(self) -> list[Kernel]:
+    def _jittered(self, share: float) -> Kernel:
         what = self.kernel.analysis, self.sweep.sites.domain, self.inputs.storages
-        return [self.backend.compile(*what, x * _JITTER * self._epsilon) for x in (1, -1)]
+        return self.backend.compile(*what, share * _JITTER * self._epsilon)
 
     @functools.cached_property
     def _written(self) -> list[int]:
