@@ -3,18 +3,19 @@
 import contextlib
 import operator
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import trio
 
 from canopy.base.errors import CanopyError
 from canopy.base.hardware import Schedule
-from canopy.engines.actors.fabric import Fabric, FailedElsewhere
-from canopy.engines.actors.node import Node, SiteFailed
+from canopy.engines.actors.fabric import Fabric
+from canopy.engines.actors.node import Node
+from canopy.engines.actors.turns import Turns
 from canopy.engines.interface import Engine, Executable, Finished
 from canopy.lattice import memory
 from canopy.schedule.policy import Policy
-from canopy.task import results
+from canopy.task import results, writes
 from canopy.task.demands import Cost
 from canopy.task.diagnostics import explain, no_dropped_coroutines
 from canopy.task.python_executor import read_only_arguments
@@ -22,6 +23,7 @@ from canopy.task.sweep import Sweep
 from canopy.tracing.trace import Binding, Trace
 
 _BYTES_A_SITE = 200  # at the least: its coordinates and its index, as Python objects
+_PATIENCE = 1000  # rounds in which no site ends, after one of an untraced task has failed
 
 
 class ActorEngine(Engine):
@@ -50,57 +52,90 @@ class ActorEngine(Engine):
     async def prepare_async(self, sweep: Sweep, binding: Binding) -> Executable:
         began, scope = time.perf_counter(), sweep.sites.domain.scope
         world, call = scope.world, f"the end of job.sweep({sweep.name})"
+        geometry = sweep.sites.domain.geometry
         needed = _BYTES_A_SITE * sweep.sites.size // world.size
         memory.check_fits(needed, f"Running {sweep.name} on the actors", "Use fewer sites.")
         fabric = self._fabric(scope, self._policy)
         cost = binding.trace.cost if isinstance(binding.trace, Trace) else None
-        nodes, failure = await _run_nodes(sweep, cost, fabric)
-        fabric.finish(failure)
+        nodes, error = await _run_nodes(sweep, cost, fabric)
+        fabric.finish(error)
         with world.together(call):
-            if failure is not None and not isinstance(failure, FailedElsewhere):
-                raise failure
+            if error is not None:
+                raise error
+            for site, raised in filter(None, (node.failure for node in nodes)):
+                if site == fabric.first_failed:
+                    raise explain(raised, sweep.name, geometry.coords_of(site))
         with world.together(call):
-            stores = [store for node in nodes for store in node.shard.settle(sweep)]
+            stores = [store for node in nodes for store in node.shard.settle()]
             returned = sorted(
                 (x for node in nodes for x in node.returned), key=operator.itemgetter(0)
             )
             partial = results.partial([value for _, value in returned], sweep.reduce)
-        own = partial, fabric.schedule(), any(node.drew for node in nodes)
-        partials, schedules, drew = zip(*world.gather(call, own), strict=True)
+        clash = writes.first(clash for node in nodes for clash in node.shard.clashes)
+        own = partial, fabric.schedule(), any(node.drew for node in nodes), clash
+        partials, schedules, drew, clashes = zip(*world.gather(call, own), strict=True)
+        if (clash := writes.first(clashes)) is not None:
+            raise clash.explain(sweep.name, geometry)
         value, seconds = results.combine(partials, sweep.reduce), time.perf_counter() - began
         return Finished(Schedule.joined(schedules), value, any(drew), stores, seconds)
 
 
+@trio.lowlevel.enable_ki_protection  # parked sites rely on the `finally`
 async def _run_nodes(
     sweep: Sweep, cost: Cost | None, fabric: Fabric
 ) -> tuple[list[Node], BaseException | None]:
-    """A failure is returned and not raised, so that no group becomes its context."""
+    """An error that is no site's is returned and not raised, so that no group is its context."""
+    is_traced = cost is not None
     with read_only_arguments(sweep) as arguments:
-        nodes = [Node(shard, sweep, arguments, cost, fabric) for shard in fabric.shards]
         try:
             async with trio.open_nursery() as nursery:
-                for before, node in zip([None, *nodes], nodes, strict=False):
-                    # Nodes share this process's globals, so one site at a time means one node too.
-                    waits = before is not None and not fabric.policy.multithreading
-                    nursery.start_soon(node.run, before.done if before and waits else None)
+                turns, nodes = Turns(nursery, sweep.name, is_traced), []
+                nodes += [Node(x, sweep, arguments, cost, fabric, turns) for x in fabric.shards]
                 for node in nodes:
-                    await node.done.wait()
+                    nursery.start_soon(node.serve)
+                try:
+                    # Nodes share this process's globals, so one site at a time means one node too.
+                    for group in [nodes] if fabric.policy.multithreading else zip(nodes):
+                        await _take_turns(group, turns, fabric, is_traced)
+                finally:
+                    turns.close()
                 fabric.close()
-        except BaseExceptionGroup as group:
-            return nodes, _cause(group, sweep.name)
+                if fabric.first_failed is not None:
+                    nursery.cancel_scope.cancel()
+        except BaseExceptionGroup as errors:
+            cause = _cause(errors)
+            if fabric.first_failed is None or not isinstance(cause, Exception):
+                return nodes, cause
     return nodes, None
 
 
-def _cause(group: BaseExceptionGroup[BaseException], task_name: str) -> BaseException:
+async def _take_turns(nodes: Sequence[Node], turns: Turns, fabric: Fabric, is_traced: bool) -> None:
+    """Each node's first round, then each one's second, and so on.
+
+    After a failure the earlier sites go on, unless they wait for trio or seem never to end.
+    """
+    in_vain = left = 0
+    while (nodes := [node for node in nodes if node.has_work]) and (
+        is_traced or in_vain < _PATIENCE
+    ):
+        for node in nodes:
+            await node.take_turn()
+        is_stuck = not await turns.catch_up() and all(node.running for node in nodes)
+        if fabric.first_failed is not None:
+            if is_stuck:
+                return
+            before, left = left, sum(node.sites_left for node in nodes)
+            in_vain = in_vain + 1 if left == before else 0
+        elif is_stuck:
+            await turns.news()
+
+
+def _cause(group: BaseExceptionGroup[BaseException]) -> BaseException:
     errors = list(_leaves(group))
     for error in errors:
         if not isinstance(error, Exception | trio.Cancelled):
             return error  # Ctrl-C, or sys.exit() in a task
-    failures = [error for error in errors if isinstance(error, SiteFailed)]
-    if not failures:
-        return next((error for error in errors if isinstance(error, Exception)), errors[0])
-    first = min(failures, key=operator.attrgetter("coords"))
-    return explain(first.error, task_name, first.coords)
+    return next((error for error in errors if isinstance(error, Exception)), errors[0])
 
 
 def _leaves(error: BaseException) -> Iterator[BaseException]:

@@ -22,7 +22,7 @@ _Row = tuple[int, int, int, bool, bool]  # one of the `Accesses`, without its ro
 
 @attrs.define
 class RemoteRead:
-    """One block. The fabric fills in `value`."""
+    """One block. Its owner fills in `value`."""
 
     owner: int
     view: View
@@ -44,10 +44,10 @@ class RemoteWrite(NamedTuple):
 
 
 class Reads(NamedTuple):
-    """A transfer of reads, as its owner gets it."""
+    """A transfer of reads, as its owner gets it. The reply says that the blocks are filled in."""
 
-    places: list[tuple[View, tuple[int, ...]]]
-    reply_to: trio.MemorySendChannel[list[Any]]
+    blocks: list[RemoteRead]
+    reply_to: trio.MemorySendChannel[None]
 
 
 class Changes(NamedTuple):
@@ -64,10 +64,6 @@ class Work(NamedTuple):
     resumed: int
 
 
-class FailedElsewhere(Exception):
-    """A site of another rank has raised, so there is no use in going on."""
-
-
 class Fabric:
     """Joins the nodes of one process by memory channels, for one sweep. It has their `shards`."""
 
@@ -76,14 +72,17 @@ class Fabric:
         self.policy, self.shards = policy, list(map(Shard, nodes))
         self._channels = {n: trio.open_memory_channel[Reads | Changes](math.inf) for n in nodes}
         self._rounds: dict[int, list[tuple[Work, list[_Row]]]] = {n: [] for n in nodes}
+        self._replies = {n: trio.open_memory_channel[None](math.inf) for n in nodes}
+        self._asked: dict[int, int] = {}  # by node, the replies that it has yet to take
+        self.first_failed: int | None = None  # in C order, of the sites that are known to have
 
     def mailbox(self, node: int) -> trio.MemoryReceiveChannel[Reads | Changes]:
         return self._channels[node][1]
 
-    async def end_round(
+    def end_round(
         self, node: int, work: Work, reads: list[RemoteRead], writes: list[RemoteWrite]
     ) -> None:
-        """Send a round's accesses as the policy says, and return when every read has its value."""
+        """Send a round's accesses as the policy says."""
         blocks: list[Any] = [*reads, *writes]
         rows = [
             (node, x.owner, x.view.nbytes, type(x) is RemoteWrite, x.sends_address) for x in blocks
@@ -97,32 +96,40 @@ class Fabric:
             for number, block in zip(numbers, blocks, strict=True):
                 sent[number].append(block)
         gathers = [x for x in sent if type(x[0]) is RemoteRead]
-        await self._deliver(gathers, sent[len(gathers) :])
+        self._post_all(node, gathers, sent[len(gathers) :])
+
+    async def replies(self, node: int) -> None:
+        """Return when every read of the node's last round has its value."""
+        replies = self._replies[node][1]
+        for _ in range(self._asked.pop(node, 0)):
+            try:
+                replies.receive_nowait()  # as a rule it has come during the others' turns
+            except trio.WouldBlock:
+                await replies.receive()
+
+    def fail(self, index: int) -> None:
+        """Tell all nodes that the site with this index has raised."""
+        self.first_failed = index if self.first_failed is None else min(index, self.first_failed)
 
     def poll(self) -> None:
         """A chance to serve other processes, between two sites."""
 
-    async def _deliver(
-        self, gathers: list[list[RemoteRead]], scatters: list[list[RemoteWrite]]
+    def _post_all(
+        self, node: int, gathers: list[list[RemoteRead]], scatters: list[list[RemoteWrite]]
     ) -> None:
-        replies = []
+        self._asked[node] = len(gathers)
         for blocks in gathers:
-            reply_to, reply = trio.open_memory_channel[list[Any]](1)
-            replies.append(reply)
-            self._send(blocks[0].owner, Reads([(b.view, b.coords) for b in blocks], reply_to))
+            self._send(blocks[0].owner, Reads(blocks, self._replies[node][0]))
         for changes in scatters:
             self._send(changes[0].owner, Changes([block.change for block in changes]))
-        for blocks, reply in zip(gathers, replies, strict=True):
-            for block, value in zip(blocks, await reply.receive(), strict=True):
-                block.value = value
 
     def close(self) -> None:
         """Let the servers end once their mailboxes are empty."""
         for sender, _ in self._channels.values():
             sender.close()
 
-    def finish(self, failure: BaseException | None) -> None:
-        """This process's sites have ended. Serve other processes until theirs have too."""
+    def finish(self, error: BaseException | None) -> None:
+        """Serve other processes until their sites have ended too. The `error` is no site's."""
 
     def schedule(self) -> Schedule:
         """That of this process's nodes."""

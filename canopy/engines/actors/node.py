@@ -2,7 +2,7 @@
 
 import operator
 from collections import deque
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import trio
@@ -10,17 +10,18 @@ import trio
 from canopy.engines.actors.fabric import Fabric, Reads, RemoteRead, RemoteWrite, Work
 from canopy.engines.actors.shard import Shard
 from canopy.engines.actors.site import ActorSite, Places, Thread
+from canopy.engines.actors.turns import Turns
 from canopy.lattice.box import Box
 from canopy.task.demands import Cost
 from canopy.task.python_executor import Arguments, Change
 from canopy.task.sweep import Sweep
 
 
-class SiteFailed(Exception):
-    """Carries a task's exception out through the nurseries."""
+class Failure(NamedTuple):
+    """A task's exception, and the site at which it was raised."""
 
-    def __init__(self, coords: tuple[int, ...], error: Exception) -> None:
-        self.coords, self.error = tuple(coords), error
+    site: int  # its index in C order
+    error: Exception
 
 
 class Abandoned(BaseException):
@@ -35,99 +36,117 @@ class Node:
     """
 
     def __init__(
-        self, shard: Shard, sweep: Sweep, arguments: Arguments, cost: Cost | None, fabric: Fabric
+        self,
+        shard: Shard,
+        sweep: Sweep,
+        arguments: Arguments,
+        cost: Cost | None,
+        fabric: Fabric,
+        turns: Turns,
     ) -> None:
         self.shard, self.number, self._grid = shard, shard.node, sweep.grid
         self._limit = fabric.policy.thread_limit(sweep.sites.domain.size)
         self.returned: list[tuple[int, Any]] = []
         self.drew = False
-        self.done = trio.Event()
-        self._sweep, self._arguments, self.cost, self._fabric = sweep, arguments, cost, fabric
+        self.failure: Failure | None = None  # the first in C order
+        self._sweep, self._arguments, self.cost = sweep, arguments, cost
+        self._fabric, self._turns = fabric, turns
         box = sweep.sites.domain.partition.box(self.number)
         self._unstarted, self.places = _sites_in(box, sweep), Places(box)
-        self._suspended: list[trio.lowlevel.Task] = []
-        self._running = 0
-        self._idle = trio.Event()
+        self._size = len(self._unstarted)
+        self._live: set[int] = set()  # the indices of the sites that have started and not ended
+        self._suspended: dict[int, trio.lowlevel.Task] = {}  # by the site's index
+        self._resumed: int | None = None  # in this round; None between two
+        self.running = 0  # sites that have to suspend or end before the round can
         self._reads: list[RemoteRead] = []
         self._writes: list[RemoteWrite] = []
         self._ended: list[Thread] = []
 
-    @trio.lowlevel.enable_ki_protection  # suspended sites rely on the `finally`
-    async def run(self, after: trio.Event | None) -> None:
-        """Serve other nodes until the fabric closes, and run this node's sites `after` an event."""
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._serve)
-            try:
-                if after is not None:
-                    await after.wait()
-                while self._suspended or self._unstarted:
-                    await self._round(nursery)
-            finally:
-                self.done.set()
-                self._resume()
+    @property
+    def sites_left(self) -> int:
+        return len(self._live) + len(self._unstarted)
 
-    async def _serve(self) -> None:
+    @property
+    def has_work(self) -> bool:
+        """Once a site has failed, only those before it matter: one of them may fail too."""
+        failed = self._fabric.first_failed
+        if failed is None:
+            return bool(self._unstarted or self._live) or self._resumed is not None
+        return any(index < failed for index in self._live) or self._may_start()
+
+    async def serve(self) -> None:
+        """Answer other nodes until the fabric closes."""
         async for message in self._fabric.mailbox(self.number):
             if isinstance(message, Reads):
-                message.reply_to.send_nowait([self.shard.look_up(*at) for at in message.places])
+                for block in message.blocks:
+                    block.value = self.shard.look_up(block.view, block.coords)
+                message.reply_to.send_nowait(None)
             else:
                 for change in message.changes:
                     self.shard.accept(change)
 
-    async def _round(self, nursery: trio.Nursery) -> None:
-        if resumed := self._resume():
-            await self._wait_for(resumed)
+    async def take_turn(self) -> None:
+        """Go on to the end of a round, or until it has to wait for a site that is away."""
+        is_first = len(self._unstarted) == self._size
+        if self._resumed is None:
+            await self._fabric.replies(self.number)
+            waiting, self._suspended = self._suspended, {}
+            self._resumed = self.running = len(waiting)
+            await self._turns.resume([waiting[index] for index in sorted(waiting)])
         # A new site suspends at most once, so a batch can never overshoot the limit.
         while batch := min(self._limit - len(self._suspended), len(self._unstarted)):
-            for _ in range(batch):
-                nursery.start_soon(self._run_next_site, name=self._sweep.name)
-            await self._wait_for(batch)
+            if self.running or not (is_first or self._may_start()):
+                break
+            self.running, is_first = batch, False
+            await self._turns.start(batch, self._run_next_site)
+        if not self.running:
+            self._end_round(self._resumed)
+
+    def _may_start(self) -> bool:
+        failed = self._fabric.first_failed
+        return bool(self._unstarted) and (failed is None or self._unstarted[0][1] < failed)
+
+    def _end_round(self, resumed: int) -> None:
         flops = memory_bytes = 0.0
         for thread in sorted(self._ended, key=operator.attrgetter("index")):
             cost = self.cost or thread.estimate()
             flops += cost.flops + thread.declared
             memory_bytes += cost.memory_bytes
-        work = Work(flops, memory_bytes, resumed)
         reads, writes = self._reads, self._writes
-        self._reads, self._writes, self._ended = [], [], []
-        await self._fabric.end_round(self.number, work, reads, writes)
+        self._reads, self._writes, self._ended, self._resumed = [], [], [], None
+        self._fabric.end_round(self.number, Work(flops, memory_bytes, resumed), reads, writes)
 
-    async def _wait_for(self, count: int) -> None:
-        """Wait until `count` sites have each suspended or ended."""
-        self._running, self._idle = count, trio.Event()
-        await self._idle.wait()
-
-    def _resume(self) -> int:
-        resumed, self._suspended = self._suspended, []
-        for task in resumed:
-            trio.lowlevel.reschedule(task)
-        return len(resumed)
-
+    @trio.lowlevel.disable_ki_protection
     async def _run_next_site(self) -> None:
         self._fabric.poll()
         # Taking the site only now keeps C order, however trio shuffles the batch.
         thread = Thread(self, self._sweep, *self._unstarted.popleft())
+        self._live.add(thread.index)
         try:
             returned = await thread.run(ActorSite(self._grid, thread), self._arguments)
         except Exception as error:
-            raise SiteFailed(thread.coords, error) from None
+            returned = None
+            is_first = self.failure is None or thread.index < self.failure.site
+            if is_first and not self._turns.is_closed:
+                self.failure = Failure(thread.index, error)
+                self._fabric.fail(thread.index)
         except Abandoned:
             return
         if returned is not None:
             self.returned.append((thread.index, returned))
         self.drew |= thread.draws > 0
+        self._live.remove(thread.index)
         self._ended.append(thread)
-        self._pause()
+        self.running -= 1
 
     @trio.lowlevel.enable_ki_protection
-    async def suspend(self, reads: list[RemoteRead]) -> None:
-        """Only the node ends this wait: a site that left it by itself would upset the rounds."""
-        if not self.done.is_set():
+    async def suspend(self, index: int, reads: list[RemoteRead]) -> None:
+        if not self._turns.is_closed:
+            task = self._suspended[index] = trio.lowlevel.current_task()
             self._reads += reads
-            self._suspended.append(trio.lowlevel.current_task())
-            self._pause()
-            await trio.lowlevel.wait_task_rescheduled(lambda _: trio.lowlevel.Abort.FAILED)
-        if self.done.is_set():
+            self.running -= 1
+            await self._turns.park(task)
+        if self._turns.is_closed:
             await trio.lowlevel.checkpoint()
             raise Abandoned
 
@@ -137,11 +156,6 @@ class Node:
             self.shard.accept(change)
         else:
             self._writes.append(RemoteWrite(owner, change, sends_address))
-
-    def _pause(self) -> None:
-        self._running -= 1
-        if not self._running:
-            self._idle.set()
 
 
 def _sites_in(box: Box, sweep: Sweep) -> deque[tuple[tuple[int, ...], int, int]]:

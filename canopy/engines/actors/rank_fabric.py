@@ -6,7 +6,7 @@ import numpy as np
 import trio
 from numpy.typing import NDArray
 
-from canopy.engines.actors.fabric import Fabric, FailedElsewhere, RemoteRead, RemoteWrite
+from canopy.engines.actors.fabric import Fabric, RemoteRead, RemoteWrite
 from canopy.lattice.domain import Scope
 from canopy.lattice.storage import field_with_serial
 from canopy.lattice.view import View
@@ -46,27 +46,29 @@ class RankFabric(Fabric):
         self._post = Post(self._world, self._receive)
         self._views: dict[_Name, View] = {}
         self._awaited: dict[int, list[list[RemoteRead]]] = {}  # by owner, the oldest first
-        self._must_stop = False
         self._world.closed = "a task may not make a collective call"
 
     def poll(self) -> None:
         self._post.poll()
-        if self._must_stop:
-            raise FailedElsewhere
 
-    def finish(self, failure: BaseException | None) -> None:
+    def fail(self, index: int) -> None:
+        if self.first_failed is None or index < self.first_failed:
+            self.first_failed = index
+            for peer in {*range(self._world.size)} - {self._world.rank}:
+                self._post.send(peer, index)
+
+    def finish(self, error: BaseException | None) -> None:
         world = self._world
-        if not isinstance(failure, Exception | None):
+        if not isinstance(error, Exception | None):
             world.closed = INTERRUPTED
             return
-        if failure is not None and not self._must_stop:
-            for peer in {*range(world.size)} - {world.rank}:
-                self._post.send(peer, None)
+        if error is not None:
+            self.fail(-1)  # no site matters any more
         self._post.close()
         world.closed = None
 
-    async def _deliver(
-        self, gathers: list[list[RemoteRead]], scatters: list[list[RemoteWrite]]
+    def _post_all(
+        self, node: int, gathers: list[list[RemoteRead]], scatters: list[list[RemoteWrite]]
     ) -> None:
         for blocks in gathers:
             self._awaited.setdefault(blocks[0].owner, []).append(blocks)
@@ -77,13 +79,12 @@ class RankFabric(Fabric):
                 for _, (source, view, target, value, add), _ in writes
             ]
             self._post.send(writes[0].owner, _Changes(changes))
-        self._await_replies()
 
     @trio.lowlevel.disable_ki_protection  # an owner may be in a task that never ends
-    def _await_replies(self) -> None:
+    async def replies(self, node: int) -> None:
         self._post.wait(lambda: not any(self._awaited.values()))
 
-    def _receive(self, sender: int, letter: _Request | _Reply | _Changes | None) -> None:
+    def _receive(self, sender: int, letter: _Request | _Reply | _Changes | int) -> None:
         if isinstance(letter, _Request):
             found = (self._shard.look_up(self._view(name), at) for name, at in letter.places)
             self._post.send(sender, _Reply([value.tobytes() for value in found]))
@@ -95,7 +96,7 @@ class RankFabric(Fabric):
                 view = self._view(name)
                 self._shard.accept(Change(source, view, target, _value(view, data), add))
         else:
-            self._must_stop = True
+            super().fail(letter)
 
     def _view(self, name: _Name) -> View:
         if name not in self._views:

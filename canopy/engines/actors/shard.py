@@ -12,7 +12,6 @@ from canopy.lattice.box import Box
 from canopy.lattice.storage import Storage
 from canopy.lattice.view import View
 from canopy.task.python_executor import Change
-from canopy.task.sweep import Sweep
 from canopy.task.writes import Clash, last_writes
 
 
@@ -21,6 +20,7 @@ class Shard:
 
     def __init__(self, node: int) -> None:
         self.node = node
+        self.clashes: list[Clash] = []
         self._copies: dict[Storage, tuple[Box, NDArray[Any]]] = {}
         self._changes: dict[Storage, list[Change]] = defaultdict(list)
 
@@ -45,9 +45,15 @@ class Shard:
     def accept(self, change: Change) -> None:
         self._changes[change.view.storage].append(change)
 
-    def settle(self, sweep: Sweep) -> list[Callable[[], None]]:
-        """Work out the new values, and return the actions that store them."""
-        return [self._settle(sweep, *pair) for pair in self._changes.items()]
+    def settle(self) -> list[Callable[[], None]]:
+        """Work out the new values, and return the actions that store them; or find `clashes`."""
+        stores = []
+        for storage, changes in self._changes.items():
+            try:
+                stores.append(self._settle(storage, changes))
+            except Clash as clash:
+                self.clashes.append(clash.with_traceback(None))
+        return stores
 
     def _copy_of(self, storage: Storage) -> tuple[Box, NDArray[Any]]:
         if storage not in self._copies:
@@ -56,7 +62,7 @@ class Shard:
             self._copies[storage] = box, copy.reshape(box.size, storage.components)
         return self._copies[storage]
 
-    def _settle(self, sweep: Sweep, storage: Storage, changes: list[Change]) -> Callable[[], None]:
+    def _settle(self, storage: Storage, changes: list[Change]) -> Callable[[], None]:
         box, copy = self._copy_of(storage)
         changes.sort(key=operator.attrgetter("source"))  # stable: one site's calls keep their order
         callers, views, targets, given, kinds = zip(*changes, strict=True)
@@ -67,18 +73,14 @@ class Shard:
             values = np.concatenate([value.ravel() for value in given])
         else:
             sizes, values = 1, np.array(given, storage.dtype)
-        places = np.repeat(
-            np.ravel_multi_index(tuple((np.array(targets) - box.start).T), box.shape), sizes
-        )
+        at = np.array(targets)
+        places = np.repeat(np.ravel_multi_index(tuple((at - box.start).T), box.shape), sizes)
         places = places * storage.components + components
         sources, adds = np.repeat(callers, sizes), np.repeat(kinds, sizes)
 
         writes = np.flatnonzero(~adds)
-        try:
-            writes = writes[last_writes(places[writes], sources[writes])]
-        except Clash as clash:
-            call = np.repeat(np.arange(len(changes)), sizes)[writes[clash.writes[0]]]
-            raise clash.explain(sweep.name, sweep.sites.domain.geometry, targets[call]) from None
+        calls = np.repeat(np.arange(len(changes)), sizes)[writes]
+        writes = writes[last_writes(places[writes], sources[writes], lambda n: at[calls[n]].T)]
         flat = copy.reshape(-1)
         flat[places[writes]] = values[writes]
         np.add.at(flat, places[adds], values[adds])

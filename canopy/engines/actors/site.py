@@ -27,7 +27,7 @@ class Scheduler(Protocol):
     places: "Places"
     cost: Cost | None  # of one site; None if each must estimate its own
 
-    async def suspend(self, reads: list[RemoteRead]) -> None: ...
+    async def suspend(self, index: int, reads: list[RemoteRead]) -> None: ...
 
     def post(self, change: Change, sends_address: bool) -> None: ...
 
@@ -70,7 +70,7 @@ class Thread(PythonExecutor):
             if self._waiting:
                 raise CanopyError("A site awaits one read at a time. For several, use site.gather.")
             self._waiting = True
-            yield from node.suspend(list(remote.values())).__await__()
+            yield from node.suspend(self.index, list(remote.values())).__await__()
             self._waiting = False
             for position, read in remote.items():
                 found[position] = read.value

@@ -46,7 +46,9 @@ class CompiledSweep(Executable):
         self.launch = kernel.launch(sites, wheres, self.ghosts)
         self._scatter = None
         if sends:
-            self._scatter = Scatter(sweep, sends, *transport.calls(sends, reach), reach.storages)
+            calls = transport.calls(sends, reach)
+            self._scatter = Scatter(sites.domain.world, sends, *calls, reach.storages)
+        self._name, self._clash = sweep.name, None if self._scatter is None else self._scatter.clash
         is_known = program.graph.value(program.flag(program.drew)) is not None and not program.fails
         self._shares_totals = self.halo is not None and not (is_known and program.result is None)
         self._written = [slot for slot in analysis.stores if slot < len(inputs.storages)]
@@ -65,6 +67,8 @@ class CompiledSweep(Executable):
 
     def run(self, inputs: Inputs, seed: int, epoch: int) -> tuple[Any, bool]:
         storages, halo = inputs.storages, self.halo
+        if self._clash is not None and not self._program.fails:  # it might write in place
+            raise self._clash.explain(self._name, self._domain.geometry)
         if halo is not None:  # now, so that the spares get the same size
             halo.reserve(storages)
         for slot in self._spared:
@@ -81,6 +85,8 @@ class CompiledSweep(Executable):
             totals = over_all_ranks(self._domain.world, self._program, own)
         if totals[-1] != NO_FAILURE:
             raise self._failure(int(totals[-1]))
+        if self._clash is not None:  # a site's own exception comes first
+            raise self._clash.explain(self._name, self._domain.geometry)
         return self._value_of(totals), self._drew is not None and bool(totals[self._drew])
 
     def commit(self, inputs: Inputs) -> None:

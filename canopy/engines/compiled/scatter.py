@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.engines.compiled import dry_run
 from canopy.engines.compiled.exchange import Exchange
 from canopy.engines.compiled.outbox import Send
 from canopy.lattice.box import Ints
 from canopy.lattice.ghosts import NO_GHOSTS, Ghosts
 from canopy.lattice.storage import Storage
-from canopy.task.sweep import Sweep
-from canopy.task.writes import Clash, last_writes
+from canopy.ranks.world import World
+from canopy.task.writes import Clash, first, last_writes
+
+_CALL = "planning writes"
 
 
 class Calls(NamedTuple):
@@ -37,12 +38,12 @@ def own_calls(sends: list[Send], wheres: Sequence[Any]) -> Calls:
 class Scatter:
     """The updates of the held sites, in the order in which they apply. `storages` has the outboxes.
 
-    Making one raises the error for two writers of one place.
+    With a `clash` it cannot deliver. Making one is collective.
     """
 
     def __init__(
         self,
-        sweep: Sweep,
+        world: World,
         sends: list[Send],
         calls: Calls,
         exchange: Exchange | None,
@@ -50,12 +51,15 @@ class Scatter:
     ) -> None:
         self._exchange = exchange
         ghosts = NO_GHOSTS if self._exchange is None else self._exchange.ghosts
-        with sweep.sites.domain.world.together("planning writes"):
-            self._moves = [
-                _moves(sweep, sends, calls, (slot, outbox, add), storages, ghosts)
-                for slot, outbox in {send.slot: send.outbox for send in sends}.items()
-                for add in (False, True)
-            ]
+        self._moves, clashes = [], []
+        with world.together(_CALL):
+            for slot, outbox in {send.slot: send.outbox for send in sends}.items():
+                for which in (slot, outbox, False), (slot, outbox, True):
+                    try:
+                        self._moves.append(_moves(sends, calls, which, storages, ghosts))
+                    except Clash as clash:
+                        clashes.append(clash.with_traceback(None))
+        self.clash = first(world.gather(_CALL, first(clashes)))
 
     def deliver(self, storages: Sequence[Storage]) -> None:
         if self._exchange is not None:
@@ -78,7 +82,6 @@ class _Moves(NamedTuple):
 
 
 def _moves(
-    sweep: Sweep,
     sends: list[Send],
     calls: Calls,
     which: tuple[int, int, bool],
@@ -98,10 +101,5 @@ def _moves(
     sources = source.places(ghosts.slots_of(source.domain, site), boxed)
     if add:
         return _Moves(*which, targets, sources)
-    try:
-        last = last_writes(targets, site)
-    except Clash as clash:
-        dry_run.raise_own_error(sweep, clash.sites)
-        place = field.domain.geometry.coords_of(target[clash.writes[0]])
-        raise clash.explain(sweep.name, source.domain.geometry, place) from None
+    last = last_writes(targets, site, lambda n: np.unravel_index(target[n], field.domain.shape))
     return _Moves(*which, targets[last], sources[last])

@@ -12,6 +12,7 @@ from canopy.backends.interface import NO_FAILURE, Backend, Kernel, Launch
 from canopy.engines.compiled.dry_run import DryRun, OutOfReach
 from canopy.engines.compiled.outbox import Send
 from canopy.engines.compiled.totals import reader
+from canopy.engines.interface import Declined
 from canopy.ir.inputs import Inputs
 from canopy.lattice.ghosts import Ghosts
 from canopy.task import results
@@ -55,6 +56,9 @@ class SpotCheck:
                 )
             except OutOfReach:
                 return coords
+            except Exception as error:  # only the actors can tell which site is the first to raise
+                what = f"raises {type(error).__name__} at site {coords} when it is run as Python"
+                raise Declined(f"it {what}, but not when it is compiled.") from error
             if not all(np.isfinite(value).all() for value in real.read):
                 continue  # the engines need agree on finite values only
             scale = max(map(_size, real.read), default=0.0)  # rounding errors are relative to it

@@ -147,6 +147,15 @@ async def collide(site, u):
     site.write(u, 1.0, at=site.coords[0] % 11)
 
 
+async def late_and_early(site, u):
+    if site.coords == (1, 0):
+        raise IndexError("at once")
+    await site.read(u, (0, 6))
+    site.write(u, 1.0, at=(0, 0))
+    if site.coords == (0, 11):
+        raise ValueError("first, but on the last rank and later")
+
+
 def failures(job):
     """Each rank gets the error, nothing changes, and the job goes on."""
     grid = job.grid(12)
@@ -155,6 +164,7 @@ def failures(job):
         lambda: job.sweep(touchy, u),
         lambda: job.sweep(collide, u),
         lambda: u.assign(lambda x: [1, 2][x.max() // 11 * 5]),
+        lambda: job.sweep(late_and_early, job.grid((2, 12), nodes=(1, job.nodes)).field()),
     ]
     for action in actions:
         try:

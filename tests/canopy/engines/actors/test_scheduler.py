@@ -28,9 +28,8 @@ async def test_a_round_resumes_and_then_starts_sites_up_to_the_limit():
     (job, u), log = ring(threads=2), []
     await job.sweep_async(visit, u, log, over=u.grid.subset(lambda x: x < 6))
     assert log[:3] == [(0, "start"), (1, "start"), (2, "start")]
-    assert sorted(log[3:5]) == [(0, "resume"), (2, "resume")]
-    assert log[5] == (3, "start")
-    assert sorted(log[6:8]) == [(2, "resume"), (3, "resume")]
+    assert log[3:6] == [(0, "resume"), (2, "resume"), (3, "start")]
+    assert log[6:8] == [(2, "resume"), (3, "resume")]
     assert log[8:] == [(4, "start"), (5, "start"), (5, "resume")]
     assert counts(job) == (5, 0, 3, 40)
 
@@ -50,6 +49,52 @@ async def test_sites_start_in_c_order_and_the_limit_is_reached_but_not_passed(th
     await job.sweep_async(wait, job.grid((4, 6)).field())
     assert started == [[(x, y + first) for x, y in np.ndindex(4, 3)] for first in (0, 3)]
     assert most == [min(threads, 12)] * 2
+
+
+async def log_steps(site, u, log, dawdles=False):
+    for step in range(3):
+        log.append((step, *site.coords))
+        for _ in range(dawdles * (site.coords[0] % 3)):
+            await trio.sleep(0)
+            log.append(("back", *site.coords))
+        await site.read(u, (12,))
+
+
+@pytest.mark.parametrize("in_trio", [False, True])
+def test_the_nodes_take_each_round_in_turn_and_resume_in_c_order(in_trio):
+    (job, u), log = ring(sites=24, nodes=4), []
+    trio.run(job.sweep_async, log_steps, u, log) if in_trio else job.sweep(log_steps, u, log)
+    assert log == [(step, x) for step in range(3) for x in range(24)]
+
+
+@pytest.mark.parametrize("threads", [None, 2, 512])
+async def test_the_order_repeats_when_sites_give_way_to_trio_beside_other_tasks(threads):
+    async def spin():
+        while True:
+            await trio.sleep(0)
+
+    logs = [[] for _ in range(4)]
+    async with trio.open_nursery() as nursery:
+        for log in logs:
+            job, u = ring(sites=24, nodes=4, threads=threads)
+            await job.sweep_async(log_steps, u, log, dawdles=True)
+            nursery.start_soon(spin)
+        nursery.cancel_scope.cancel()
+    assert logs[1:] == logs[:1] * 3 and len(logs[0]) == 3 * 2 * 24
+
+
+async def test_a_site_may_read_in_a_task_of_its_own():
+    async def delegate(site, u):
+        async def read():
+            found.append(await site.read(u, (6,)) + await site.read(u, (6,)))
+
+        found = []
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(read)
+        return found[0] + await site.read(u, (6,))
+
+    job, u = ring(threads=4)
+    assert await job.sweep_async(delegate, u) == 3 * 78
 
 
 async def test_a_local_read_does_not_suspend():
