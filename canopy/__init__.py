@@ -21,12 +21,14 @@ __all__ = [
     "Report",
     "Site",
     "atomic_write",
+    "check_memory",
     "check_writable",
     "collectives",
     "load_checkpoint",
     "models",
     "open_text",
     "progress",
+    "refuse_prediction",
     "save_checkpoint",
     "study",
     "write_npy",
@@ -38,11 +40,13 @@ if TYPE_CHECKING:
     from canopy.base.files import check_writable
     from canopy.base.hardware import Machine, open_text
     from canopy.base.records import write_records
+    from canopy.job.advice import refuse_prediction
     from canopy.job.checkpoint import load_checkpoint, save_checkpoint
     from canopy.job.files import atomic_write, write_npy
     from canopy.job.job import Job
     from canopy.job.report import Report
     from canopy.lattice.handles import Field, Grid
+    from canopy.lattice.memory import check_memory
     from canopy.task.site import Site
 else:  # only those who use a name pay for its import
     from _canopy import lazy as _lazy
@@ -55,11 +59,13 @@ else:  # only those who use a name pay for its import
             "base.files": "check_writable",
             "base.hardware": "Machine open_text",
             "base.records": "write_records",
+            "job.advice": "refuse_prediction",
             "job.files": "atomic_write write_npy",
             "job.checkpoint": "load_checkpoint save_checkpoint",
             "job.job": "Job",
             "job.report": "Report",
             "lattice.handles": "Field Grid",
+            "lattice.memory": "check_memory",
             "task.site": "Site",
         },
     )

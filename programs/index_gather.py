@@ -11,6 +11,8 @@ from programs.common import checks, ranks
 from programs.formats import npy_files
 from programs.sparse import requests
 
+REQUEST_BYTES = 45  # of the host's memory, with its index and its target
+
 
 async def fetch(site: Site, target: Field, table: Field, index: Field, work: float) -> None:
     site.work(work)
@@ -36,6 +38,7 @@ def main(
     checks.no_prediction(job)
     requests.check_options(size, table, work)
     checks.outputs(job, out=out)
+    requests.check_memory(job, size, table, REQUEST_BYTES)
     entries = job.grid(table).field(dtype=np.int64)
     entries.assign(lambda j: 2 * j + 1)
     index = requests.draw(job, size, table)

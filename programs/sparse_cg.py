@@ -12,7 +12,7 @@ from programs.common import checks, stopping
 from programs.formats import matrix_market, vector_files
 from programs.sparse import definiteness, poisson
 from programs.sparse.conjugate_gradient import solve
-from programs.sparse.matrix import MAX_BLOCK, Matrix
+from programs.sparse.matrix import MAX_BLOCK, Matrix, check_memory
 
 DEFAULT_SIZE = (24, 24, 24)
 DEFAULT_TOLERANCE = 1e-8
@@ -60,6 +60,7 @@ def main(
         a, is_proved = poisson.matrix(DEFAULT_SIZE if size is None else size), True
     else:
         entries = matrix_market.read(matrix)
+        check_memory(min(entries.shape[0], entries.nnz), entries.nnz)  # a row has a diagonal entry
         is_proved, a = definiteness.check(entries), entries.tocsr()
     n = a.shape[0]
     b = a @ np.ones(n) if rhs is None else vector_files.read(rhs, n)

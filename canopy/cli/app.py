@@ -100,8 +100,8 @@ def _explained(error: BaseException) -> BaseException:
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         error = error.exceptions[0]  # from a nursery of an async main
     if isinstance(error, MemoryError):
-        remedy = "Use a smaller problem. A stencil can also be timed without its values: --predict."
-        return CanopyError(f"The host ran out of memory. {error}".rstrip(". ") + f".\n{remedy}")
+        cause = f"The host ran out of memory. {error}".rstrip(". ")
+        return CanopyError(f"{cause}.\nUse a smaller problem.")
     if isinstance(error, OSError) and error.errno in _CANNOT_WRITE and not error.filename:
         try:  # the error does not say which file it was, and any `print` may have met it
             print(flush=True)

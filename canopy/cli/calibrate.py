@@ -6,6 +6,7 @@ from canopy import study
 from canopy.cli import flags, output
 from canopy.cli.overview import SUMMARIES
 from canopy.cli.parser import Flag, Parser
+from canopy.job import advice
 from canopy.study.calibration.host import SECONDS
 from canopy.study.loading.readers import INT, PATH, reader_for
 
@@ -31,6 +32,7 @@ def calibrate(words: list[str]) -> None:
     parser = Parser("calibrate", "[options]", f"{SUMMARIES['calibrate']}\n\n{_HOW}")
     parser.add_flags(_FLAGS)
     given = parser.read(words)
-    machine = study.calibrate(given.out, workers=given.workers, seconds=given.seconds)
+    with advice.fitted_to(None):
+        machine = study.calibrate(given.out, workers=given.workers, seconds=given.seconds)
     output.notice(f"Wrote {given.out}.")
     output.show(study.machines(machine), given.json)

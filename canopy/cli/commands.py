@@ -12,6 +12,7 @@ from canopy.cli import flags, output
 from canopy.cli.overview import SUMMARIES
 from canopy.cli.parser import Parser
 from canopy.cli.request import Request, with_settings
+from canopy.job import advice
 from canopy.job.report import parts_of
 from canopy.study.repeating import PREDICTED
 
@@ -77,7 +78,7 @@ def reproduce(words: list[str]) -> None:
     own = (*_MACHINE, flags.JSON, flags.plot("the figure (default: PAPER.png)"))
     request = Request.parse("reproduce", SUMMARIES["reproduce"], own, words, kind="paper")
     request.given.setdefault("plot", Path(request.program.name.removesuffix(".py") + ".png"))
-    with request.running():
+    with request.running(), advice.fitted_to(None):
         found = study.reproduce(request.program, request.values, machine=request.machine())
     _write(request, plot=found.plot)
     output.show(found, request.given["json"])

@@ -8,6 +8,7 @@ from canopy.lattice.box import Box
 from canopy.lattice.buffer import Device
 from canopy.lattice.geometry import Geometry
 from canopy.lattice.layout import Layout
+from canopy.lattice.memory import OR_PREDICT
 from canopy.lattice.offset import Offset
 from canopy.lattice.partition import Partition
 from canopy.ranks.world import World
@@ -62,7 +63,7 @@ class Domain:
         if self.layout.slots > MAX_HELD_SLOTS:
             raise CanopyError(
                 f"A process holds fewer than 2**31 sites, not {self.held.size:,}.\n"
-                "Use MPI ranks. A stencil can also be timed without its values: --predict."
+                f"Use MPI ranks.{OR_PREDICT}"
             )
 
     def __repr__(self) -> str:

@@ -4,10 +4,13 @@ import contextlib
 import functools
 import gc
 import itertools
+import math
 import mmap
 import os
 import resource
+import sys
 import weakref
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +21,10 @@ from canopy.ranks import joining
 
 CACHE_LINE = 64
 _HUGE_PAGE = 2 << 20
-_PREDICT = "Use a smaller lattice. A stencil can also be timed without its values: --predict."
+OR_PREDICT = " A stencil can also be timed without its values: --predict."
+_PREDICT = f"Use a smaller lattice.{OR_PREDICT}"
+_FIRST_SWEEP_BYTES = 288 << 20  # that it maps: LLVM, numba, threads and temporaries
+_STATUS = Path("/proc/self/statm")
 _turn = itertools.count()
 _held: weakref.WeakKeyDictionary[mmap.mmap, int] = weakref.WeakKeyDictionary()
 
@@ -44,11 +50,25 @@ def allocate(nbytes: int, room: int = 0) -> NDArray[np.uint8]:
     return raw[-raw.ctypes.data % _HUGE_PAGE + stagger :][:size]
 
 
+def check_memory(nbytes: int, what: str, remedy: str = "Use a smaller problem.") -> None:
+    """Raise `CanopyError` now unless `nbytes` more fit beside the fields that this process holds.
+
+    `what` begins the message, and `remedy` ends it.
+    """
+    if nbytes + _held_bytes() <= limit()[0] and nbytes <= _left_by_ulimit():
+        return
+    gc.collect()  # the fields of a dropped job wait in cycles
+    check_fits(nbytes + _held_bytes(), what, remedy)
+    if nbytes > (left := _left_by_ulimit()):
+        raise CanopyError(
+            f"{what} would need {_size(nbytes + _held_bytes())}, but ulimit leaves "
+            f"{_size(int(left) + _held_bytes())} beside Python and its libraries.\n{remedy}"
+        )
+
+
 def check_room(nbytes: int, what: str) -> None:
-    """As `check_fits`, beside all the fields that this process holds."""
-    if nbytes + sum(_held.values()) > limit()[0]:
-        gc.collect()  # the fields of a dropped job wait in cycles
-        check_fits(nbytes + sum(_held.values()), what, _PREDICT)
+    """`check_memory` for values, which a prediction would not hold."""
+    check_memory(nbytes, what, _PREDICT)
 
 
 def check_fits(nbytes: int, what: str, remedy: str = "Use a smaller lattice.") -> None:
@@ -76,6 +96,20 @@ def limit() -> tuple[int, str]:
             *((most, "ulimit allows") for most in ulimits if most != resource.RLIM_INFINITY),
         ]
     )
+
+
+def _held_bytes() -> int:
+    return sum(_held.get(pages, 0) for ref in _held.keyrefs() if (pages := ref()) is not None)
+
+
+def _left_by_ulimit() -> float:
+    """`ulimit -v` counts all that is mapped, and a library that finds no room aborts."""
+    most = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if most == resource.RLIM_INFINITY or not _STATUS.exists():
+        return math.inf
+    mapped = int(_STATUS.read_text().split()[0]) * mmap.PAGESIZE
+    reserved = 0 if "numba" in sys.modules else _FIRST_SWEEP_BYTES
+    return max(_HUGE_PAGE, most - mapped - reserved)  # what is smaller may as well be tried
 
 
 def _share(nbytes: int, ranks: int, preposition: str, place: str) -> tuple[int, str]:

@@ -117,8 +117,7 @@ def new_field(domain: Domain, shape: tuple[int, ...], outside: NDArray[Any]) -> 
             domain.layout.slots * math.prod(shape) * outside.itemsize
             + sum(storage.nbytes for storage in fields.values()),
             "The fields",
-            "Use a smaller lattice, or single precision. A stencil can also be timed without "
-            "its values: --predict.",
+            f"Use a smaller lattice.{memory.OR_PREDICT}",
         )
         domain.check_held()
     storage = Storage(domain, np.broadcast_to(outside, shape).copy(), not scope.predict)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from canopy.base.errors import CanopyError
 from canopy.base.progress import progress
 from canopy.base.unknown import refusing_text
+from canopy.job import advice
 from canopy.study.loading.plain import plain
 from canopy.study.loading.program import Program, Run
 
@@ -53,11 +54,13 @@ def run_all(program: Program, cases: Sequence[Case]) -> list[Run]:
 
 def predict_or_run_all(program: Program, cases: Sequence[Case]) -> list[Run]:
     """Predictions if the program allows, unless the cases say which, or name an engine."""
-    if not any(case.job.keys() & {"predict", "engine"} for case in cases):
-        # A value that is not there can trip a program in any way. A real fault will show again.
-        with contextlib.suppress(Exception), refusing_text():
-            return run_all(program, [x._replace(job=x.job | {"predict": True}) for x in cases])
-    return run_all(program, cases)
+    if any(case.job.keys() & {"predict", "engine"} for case in cases):
+        return run_all(program, cases)
+    # A value that is not there can trip a program in any way. A real fault will show again.
+    with contextlib.suppress(Exception), refusing_text():
+        return run_all(program, [x._replace(job=x.job | {"predict": True}) for x in cases])
+    with advice.fitted_to(None):
+        return run_all(program, cases)
 
 
 def notes_on(runs: Sequence[Run], same_problem: bool = True) -> list[str]:

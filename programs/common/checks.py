@@ -14,19 +14,15 @@ def positive(**counts: int) -> None:
 def outputs(job: canopy.Job, **paths: Path | None) -> None:
     """Each file that is given, by its option's name, must be one that the run can write."""
     given = {f"--{name}": path for name, path in paths.items() if path is not None}
-    if job.predict and given:
-        raise canopy.PredictionError(
-            "A prediction has no values to write.\n"
-            f"Leave out {' and '.join(given)}, or run it without --predict."
-        )
+    if given:
+        unless = f"leave out {' and '.join(given)}"
+        canopy.refuse_prediction(job, "A prediction has no values to write.", unless)
     for path in given.values():
         canopy.check_writable(path)
 
 
 def no_prediction(job: canopy.Job) -> None:
     """For a program whose addresses depend on values."""
-    if job.predict:
-        raise canopy.PredictionError(
-            "Where this program reads or writes depends on values, and a prediction has none.\n"
-            "Run it without --predict."
-        )
+    canopy.refuse_prediction(
+        job, "Where this program reads or writes depends on values, and a prediction has none."
+    )

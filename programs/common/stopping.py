@@ -39,6 +39,6 @@ def from_options(
         raise canopy.CanopyError(f"A number of {steps} cannot be negative, as {fewest} is.")
     if exactly is not None:
         return Stop(None, exactly)
-    if job.predict:
-        raise canopy.PredictionError(f"A prediction cannot tell when to stop. Give --{steps}.")
+    unless = f"give --{steps}" + ("" if tolerance is None else " in place of --tolerance")
+    canopy.refuse_prediction(job, "A prediction cannot tell when to stop.", unless)
     return Stop(tolerance or default_tolerance, at_most)

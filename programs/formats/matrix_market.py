@@ -11,11 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+import canopy
 from programs.formats import text_files
 from programs.formats.errors import Refusal
 from programs.formats.text_files import Chunk, Lines, content, quoted
 
 MAX_EXTENT = (1 << 31) - 1
+ENTRY_BYTES = 80  # of the host's memory, at the peak of reading
 
 BANNER = re.compile(r"\s*%+\s*MatrixMarket(?=\s)", re.IGNORECASE)
 
@@ -136,11 +138,19 @@ def _entries(header: Header, lines: Lines) -> NDArray[np.float64]:
             raise chunk.refusal(int(wrong.any(axis=1).argmax()), fault)
         tables.append(table)
         count += len(table)
+        _check_memory(header, count)
     if count < header.entries:
         raise Refusal(
             f"it is cut short: the header gives {header.entries:,} entries, but {count:,} follow."
         )
     return np.concatenate([np.empty((0, width)), *tables])
+
+
+def _check_memory(header: Header, count: int) -> None:
+    """By the entries that have come, since a header may claim any number."""
+    needed = ENTRY_BYTES * count * (1 if header.symmetry == "general" else 2)
+    what = f"Reading the first {count:,} of {header.entries:,} entries"
+    canopy.check_memory(needed, what, "Use a smaller matrix.")
 
 
 def _places_in_array(header: Header) -> tuple[NDArray[Any], NDArray[Any]]:

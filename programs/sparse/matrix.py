@@ -21,6 +21,7 @@ MAX_WIDTH = 32  # each entry of a site is an address to compile and to keep
 MAX_NUMBERS = 512  # in the blocks of one site
 TAIL_COST = 10  # of finding a tail's row and adding to it, in entries
 SECOND_SWEEP = 1.2  # tails must save this factor of the work, to be worth a sweep of their own
+ROW_BYTES, ENTRY_BYTES = 100, 65  # of the host's memory at the peak of a solve, with SciPy's copies
 NOWHERE = -1  # past the open edge: a read there gives 0 and moves nothing
 
 
@@ -67,6 +68,8 @@ class Matrix:
         real = np.flatnonzero(self._order < self.size)  # reordering may move padding inwards
         is_padded = len(real) < len(self._order)
         self.bandwidth = ordering.bandwidth(padded[real][:, real] if is_padded else padded)
+        if block > 1:
+            _check_blocks_fit(padded, block)
         blocks = padded.tobsr((block, block))
         blocks.sort_indices()
         starts, lengths = blocks.indptr[:-1], np.diff(blocks.indptr)
@@ -104,6 +107,22 @@ class Matrix:
             rows = self._order[sites.start * self._block : sites.stop * self._block]
             ascending = np.argsort(rows)[: np.count_nonzero(rows < self.size)]
             yield rows[ascending], values.ravel()[ascending]
+
+
+def check_memory(rows: int, entries: int, remedy: str = "Use a smaller matrix.") -> None:
+    """Refuse a real matrix of this size if the host has no room to solve with it."""
+    needed = ROW_BYTES * rows + ENTRY_BYTES * entries
+    canopy.check_memory(needed, f"A solve with {entries:,} entries", remedy)
+
+
+def _check_blocks_fit(a: sparse.csr_array, block: int) -> None:
+    """One entry takes a whole block, in SciPy's copy and again in the field."""
+    links = np.ones(a.nnz, bool), a.indices // block, a.indptr[::block].copy()
+    pattern = sparse.csr_array(links, (a.shape[0] // block,) * 2)
+    pattern.sum_duplicates()
+    needed = pattern.nnz * (2 * block**2 * a.dtype.itemsize + ENTRY_BYTES) + ROW_BYTES * a.shape[0]
+    what = f"A solve with {pattern.nnz:,} blocks of {block} × {block}"
+    canopy.check_memory(needed, what, "Use a smaller --block, or a smaller matrix.")
 
 
 def _widths(lengths: NDArray[Any], widest: int) -> tuple[int, int]:

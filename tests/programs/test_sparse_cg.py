@@ -6,6 +6,7 @@ import scipy.io
 from scipy import sparse
 
 import canopy
+from canopy.lattice import memory
 from programs import sparse_cg
 from programs.sparse import definiteness, poisson
 
@@ -173,3 +174,16 @@ def test_a_prediction_is_refused():
 def test_padding_does_not_count_in_the_bandwidth():
     options = {"size": (3,), "storage": "blocked", "block": 2, "order": "rcm"}
     assert sparse_cg.main(canopy.Job(), **options)["bandwidth"] <= 2
+
+
+def test_a_matrix_or_its_blocks_that_cannot_fit_are_refused(tmp_path, monkeypatch):
+    path = tmp_path / "a.mtx"
+    scipy.io.mmwrite(path, poisson.matrix((16, 16, 16)), symmetry="general")
+    for most, options, cause in [
+        (1 << 20, {"matrix": path}, "Reading the first 27,136 of 27,136 entries"),
+        (5 << 19, {"size": (16, 16, 16), "storage": "blocked", "block": 8}, "2,944 blocks of 8"),
+    ]:
+        monkeypatch.setattr(memory, "limit", lambda most=most: (most, "this host has"))
+        monkeypatch.setattr(memory, "_held", type(memory._held)())
+        with pytest.raises(canopy.CanopyError, match=cause):
+            sparse_cg.main(canopy.Job(), **options)

@@ -14,6 +14,7 @@ from canopy.base.errors import CanopyError, no_swallowed_refusals
 from canopy.base.hardware import Machine
 from canopy.base.installed import FUNCTIONS
 from canopy.base.unknown import without_nans
+from canopy.job import advice
 from canopy.job.job import Job
 from canopy.job.report import Report
 from canopy.lattice.box import whole_number
@@ -81,7 +82,8 @@ class Program:
 
     @dataflow.takes_result
     def run(self, job: Job, values: Mapping[str, Any]) -> Run:
-        with job, no_swallowed_refusals() if job.predict else contextlib.nullcontext():
+        refusals = no_swallowed_refusals() if job.predict else contextlib.nullcontext()
+        with job, advice.fitted_to(job), refusals:
             result = self.function(job, **values)
             if inspect.iscoroutine(result):
                 import trio

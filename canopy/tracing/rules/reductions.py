@@ -114,7 +114,7 @@ def _sort(tracer: Tracer, array: Any, axis: Any = -1) -> Any:
 
 def _count_nonzero(tracer: Tracer, array: Any, axis: Any = None) -> Traced:
     count = reduce(np.add, tracer, cast(lift(tracer, array), BOOL), axis)
-    is_pythons = axis is None and type(np.count_nonzero([])) is int  # before NumPy 2.3
+    is_pythons = axis is None and not hasattr(np.count_nonzero([]), "dtype")  # in older NumPy
     return Traced(tracer, count.refs, count.dtype, weak=True) if is_pythons else count
 
 

@@ -1,5 +1,7 @@
 """Every built-in program and command finds a hopeless run before its first sweep."""
 
+import re
+
 import pytest
 
 from canopy import Job
@@ -31,10 +33,16 @@ TOO_LARGE = [
     "fft --size 4194304x4194304 --method transpose",
     "jacobi --size 4000000",
     "multigrid --size 16384",
-    "histogram --size 9000000000000",
-    "index-gather --table 9000000000000",
+    "jacobi --size 4000000 --tolerance 1 --out a.pgm",
+    "heatbath --lattice 1024,1024,1024,1024 --checkpoint c.npz",
     "stream --size 9000000000000",
     "su3 --products 9000000000000",
+]
+NEVER_PREDICTED = [
+    "histogram --size 9000000000000",
+    "histogram --table 9000000000000",
+    "index-gather --table 9000000000000",
+    "sparse-cg --size 30000x30000x30000",
 ]
 
 
@@ -59,3 +67,37 @@ def test_an_unwritable_output(canopy, tmp_path, line):
 def test_a_lattice_beyond_the_memory(canopy, line):
     message = canopy(f"run {line}").refusal
     assert "GiB, but" in message and "--predict" in message
+    line = line.replace("multigrid --size 16384", "multigrid")  # a prediction still holds maps
+    for option in re.findall(r"(?:leave out|in place of) (--\w+)", message):
+        line = re.sub(rf"{option} \S+", "", line)
+    added = [f"{option} 1" for option in re.findall(r"give (--\w+)", message)]
+    with pytest.raises(pytest.fail.Exception, match="The work has begun"):
+        canopy(" ".join(["run", line, *added, "--predict"]))
+
+
+@pytest.mark.parametrize("command", ["run", "compare", "scale"])
+@pytest.mark.parametrize("line", NEVER_PREDICTED)
+def test_no_prediction_is_advised_where_it_is_refused(canopy, command, line):
+    message = canopy(f"{command} {line}").refusal
+    assert "GiB, but" in message and "smaller --size" in message and "predict" not in message
+
+
+@pytest.mark.parametrize(
+    ("line", "first"),
+    [
+        ("run mine.py", "canopy.refuse_prediction(job, 'It needs values.')"),
+        ("scale mine.py", "bool(job.grid(2).field().to_numpy()[0])"),
+        ("reproduce mine.py", "pass"),
+    ],
+)
+def test_nor_is_it_advised_to_a_users_program_that_cannot_take_it(canopy, write, line, first):
+    write(f"""
+        import canopy
+        def main(job):
+            {first}
+            job.grid(1 << 45).field()
+        def reproduce(machine):
+            main(canopy.Job())
+    """)
+    message = canopy(line).refusal
+    assert "GiB, but" in message and "predict" not in message

@@ -106,3 +106,26 @@ def test_another_full_file_is_not_blamed_on_standard_output(canopy, write):
     write("def main(job): open('/dev/full', 'wb', 0).write(b'x')")
     status, _, error = canopy("run mine.py")
     assert status == 1 and "mine.py" in error and "standard output" not in error
+
+
+UNDER_ULIMIT = """
+import resource, sys
+from canopy.cli import main
+import programs.sparse_cg
+
+def pages():
+    return [int(x) * resource.getpagesize() for x in open("/proc/self/statm").read().split()[:2]]
+
+mapped, resident = pages()
+resource.setrlimit(resource.RLIMIT_AS, (mapped + (640 << 20),) * 2)
+for line in sys.argv[1:]:
+    assert main(["run", *line.split()]) == 2
+    assert pages()[1] < resident + (50 << 20) and "numba" not in sys.modules
+"""
+
+
+def test_under_ulimit_the_libraries_count_and_the_refusal_comes_first():
+    lines = "histogram --size 3000000", "sparse-cg --size 100x100x100", "stream --size 20000000"
+    done = subprocess.run([sys.executable, "-c", UNDER_ULIMIT, *lines], stderr=PIPE, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("but ulimit leaves") == 3 and done.stderr.count("--predict") == 1
