@@ -186,8 +186,7 @@ class Builder(Graph):
             and self.ops[abs(a)].name == "hypot"
             and not self.strict
         ):
-            squares = (self.mul(dtype, part, part) for part in self.ops[abs(a)].args)
-            return (1 if a == b else -1) * self.add(dtype, *squares)
+            return (1 if a == b else -1) * self._squared_length(dtype, self.ops[abs(a)].args)
         if op == "div" and y in (1, -1):
             return int(y) * a
         if op == "div" and y and abs(math.frexp(y)[0]) == 0.5 and 1e-30 < abs(y) < 1e30:
@@ -204,6 +203,14 @@ class Builder(Graph):
             verdict = primitives.compare_ranges(op, self.bounds(a, dtype), self.bounds(b, dtype))
             return None if verdict is None else int(verdict)
         return None
+
+    def _squared_length(self, dtype: DType, sides: Refs) -> int:
+        """With no root. Like the length, it is infinite if one side is, even beside a NaN."""
+        total = self.add(dtype, *(self.mul(dtype, side, side) for side in sides))
+        infinity = self.const(math.inf, dtype)
+        tests = (self.apply("eq", dtype, self.apply("abs", dtype, x), infinity) for x in sides)
+        careful = self.select(dtype, self.either(*tests), infinity, total)
+        return self.emit(ir.Refined(dtype, (careful,), total, keeps_infinity=True))
 
     def _derive_bounds(self, op: ir.Operation) -> tuple[int, int]:
         whole = primitives.int_range(op.dtype)

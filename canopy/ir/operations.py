@@ -77,11 +77,13 @@ class Refined(NamedTuple):
     """Its argument, which is a more careful way to the `textbook` value.
 
     Only the argument is computed, and only the textbook's steps count as the task's work.
+    With `keeps_infinity`, the two differ only where the textbook has NaN for an infinity.
     """
 
     dtype: DType
     args: Refs
     textbook: int
+    keeps_infinity: bool = False
     name: str = "refined"
 
 

@@ -42,7 +42,8 @@ def _distinct(graph: Graph, roots: list[int]) -> list[Operation]:
             refs[ref] = again.apply(op.name, op.operands, *args)
         else:
             refs[ref] = args[0] if type(op) is Refined else again.emit(op._replace(args=args))
-    return [again.ops[ref] for ref in again.live(refs[abs(root)] for root in roots)]
+    plain = again.textbook()
+    return [plain.ops[ref] for ref in plain.live(refs[abs(root)] for root in roots)]
 
 
 def mixes(program: Program) -> tuple[Mix, Mix]:

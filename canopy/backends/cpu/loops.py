@@ -12,7 +12,7 @@ from canopy.backends.interface import kinds_of_totals
 from canopy.backends.llvm import arithmetic
 from canopy.backends.llvm.body import Body, Surroundings, from_memory
 from canopy.backends.llvm.builder import Function, Module, Variable, scalar_type, stored_type
-from canopy.ir import exactness, fusing
+from canopy.ir import passes
 from canopy.ir.analysis import Analysis
 from canopy.ir.operations import BOOL, I64, Load
 from canopy.ir.primitives import identity
@@ -42,8 +42,7 @@ class Loops(Surroundings):
         self.code = code = Function(Module(self.lanes), "kernel", header)
         self.signature = Signature(analysis)
         self._sources: dict[tuple[int, int | None], str] = {}
-        tuned = program if jitter else exactness.exact_where_it_decides(fusing.fused(program))
-        self._body = Body(code, tuned, self, jitter)
+        self._body = Body(code, program if jitter else passes.tuned(program), self, jitter)
         self._body.emit_invariants()
         self._bases = {slot: self.word("source", "ptr", slot) for slot, _ in analysis.loads}
         # The positions among the `Totals` that each chunk works out.

@@ -24,6 +24,33 @@ def _terms(array: Traced, axis: Any) -> tuple[list[Traced], tuple[int, ...]]:
     return [Traced(array.tracer, row.copy(), array.dtype) for row in rows], kept
 
 
+def _sums_in_pairs(array: Traced, kept: tuple[int, ...]) -> bool:
+    """NumPy does, along a long run in memory. Products are left to be fused into a plain sum."""
+    run = math.prod(array.shape) // math.prod(kept)
+    if array.dtype.kind not in "fc" or run < _partial_sums(array):
+        return False
+    is_last = run == array.size or (run == array.shape[-1] and kept[-1] == 1)
+    has_products = any(array.graph.ops[abs(ref)].name == "mul" for ref in array.parts())
+    return is_last and (array.ndim == 1 or array.refs.flags.c_contiguous) and not has_products
+
+
+def _partial_sums(array: Traced) -> int:
+    return 4 if array.dtype.kind == "c" else 8
+
+
+def _pairwise(terms: list[Traced]) -> Traced:
+    """In NumPy's order, in which ten tenths make 1."""
+    add, width = functools.partial(elementwise.apply, np.add), _partial_sums(terms[0])
+    if len(terms) > 16 * width:
+        half = len(terms) // 2 // width * width
+        return add(_pairwise(terms[:half]), _pairwise(terms[half:]))
+    whole = len(terms) // width * width
+    sums = [functools.reduce(add, terms[first:whole:width]) for first in range(width)]
+    while len(sums) > 1:
+        sums = list(map(add, sums[::2], sums[1::2]))
+    return functools.reduce(add, sums + terms[whole:])
+
+
 def _widened(ufunc: np.ufunc, array: Traced, dtype: Any) -> Traced:
     return cast(array, ufunc.reduce(np.ones(1, array.dtype), dtype=dtype).dtype)
 
@@ -41,9 +68,12 @@ def reduce(
     if not array.size:
         return lift(tracer, ufunc.reduce(array.constant(), plain(axis), keepdims=keepdims))
     terms, kept = _terms(array, axis)
+    combine, start = functools.partial(elementwise.apply, ufunc), []
     if tracer.graph.strict and ufunc in (np.add, np.multiply):  # 0 + -0 is 0
-        terms.insert(0, cast(lift(tracer, ufunc.identity), array.dtype))
-    total = functools.reduce(functools.partial(elementwise.apply, ufunc), terms)
+        start = [cast(lift(tracer, ufunc.identity), array.dtype)]
+    total = functools.reduce(combine, start + terms)
+    if ufunc is np.add and _sums_in_pairs(array, kept):
+        total = elementwise.refined(functools.reduce(combine, [*start, _pairwise(terms)]), total)
     return Traced(tracer, total.refs.reshape(kept), total.dtype) if keepdims else total
 
 

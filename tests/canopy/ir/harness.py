@@ -4,9 +4,8 @@ import numpy as np
 
 from canopy.engines.compiled import outbox
 from canopy.engines.compiled.totals import reader
-from canopy.ir.exactness import exact_where_it_decides
-from canopy.ir.fusing import fused
 from canopy.ir.interpreter import State, interpret
+from canopy.ir.passes import tuned
 from canopy.ir.verifier import verify
 from canopy.job.job import runner_of
 from canopy.lattice.view import View
@@ -28,7 +27,7 @@ def effects_of(job, task, *args, over=None, reduce="sum", **kwargs):
         return None
     program, domain = trace.program, sweep.sites.domain
     verify(program)
-    verify(exact_where_it_decides(fused(outbox.lowered(program)[0])))
+    verify(tuned(outbox.lowered(program)[0]))
     sites = np.ravel_multi_index(sweep.sites.members(domain.held), domain.shape)
     fields, maps = list(map(numbers, storages)), [x.indices.ravel() for x in maps]
     state = State(domain.geometry, sites, fields, maps, scalars, tables, sweep.seed, sweep.epoch)

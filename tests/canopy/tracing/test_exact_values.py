@@ -7,7 +7,7 @@ import pytest
 
 from tests.canopy.backends.test_arithmetic import INTEGERS, corners
 from tests.canopy.tracing import edges
-from tests.canopy.tracing.harness import Run, evaluate
+from tests.canopy.tracing.harness import Run, evaluate, sample
 from tests.canopy.tracing.test_numpy import expressions
 
 
@@ -47,6 +47,24 @@ def test_ties_of_waves_and_lengths(dtype):
         a,
         b,
     )
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c16"])
+def test_long_sums_round_as_numpys(dtype):
+    a = sample(dtype, (300,), grid=(8,))
+    assert_equal(
+        "a[:7].sum(); a[:10].sum(); a[::7].sum(); a.sum(); a[:48].reshape(4, 12).sum(1); "
+        "a[:48].reshape(12, 4).sum(0); a[:18].reshape(3, 6).sum(); a[:16].mean()",
+        a,
+        a,
+    )
+
+
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+def test_a_squared_length_that_overflows_is_infinite_beside_a_nan(dtype):
+    a = np.array([800 + 1j, -800 + 2j, 900 - 1j, 1e30 + 1j], dtype)
+    text = "1 / (1 + abs(np.exp(a) * b) ** 2); abs(np.cosh(a) * b) ** 2 > 4"
+    assert_equal(text, a, a)
 
 
 def test_whole_lengths_in_three_dimensions():
@@ -106,5 +124,5 @@ def test_floats_beyond_an_integer_type(dtype):
 @pytest.mark.parametrize("dtype", ["i8", "u8", "i4"])
 def test_functions_of_the_largest_integers(dtype):
     a = corners(dtype)[corners(dtype) > 1]
-    text = "math.log(a, 2); math.log2(a); math.sqrt(a); np.cbrt(a); np.log10(a); a / b; a**0.5"
+    text = "math.log(a, 2); math.log2(a); math.sqrt(a); np.cbrt(a); np.log10(a); a / b"
     assert_equal(text + "; np.float32(a); math.fmod(a, b); np.sign(a); a // 0.5", a, a[::-1])

@@ -1,0 +1,11 @@
+"""The passes that stand between a program and any back end's code, in their order."""
+
+from canopy.ir.exactness import exact_where_it_decides
+from canopy.ir.fusing import fused
+from canopy.ir.infinities import without_idle_infinities
+from canopy.ir.program import Program
+
+
+def tuned(program: Program) -> Program:
+    """Quick where only last bits can tell, and exact where they decide."""
+    return exact_where_it_decides(fused(without_idle_infinities(program)))
