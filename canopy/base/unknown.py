@@ -5,15 +5,17 @@ Arithmetic on it gives another, so it can be passed to later sweeps. A decision 
 
 import contextlib
 import contextvars
+import functools
 import inspect
 import math
 import operator
+import os
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
 
-from canopy.base import dataflow
+from canopy.base import dataflow, trust
 from canopy.base.errors import PredictionError
 
 _BINARY = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
@@ -29,6 +31,7 @@ _SHAPE_KEEPING = """
     svd swapaxes tensordot tolist trace transpose tril triu var vdot vstack where
 """
 _OF_THE_TYPE = "shape ndim size dtype nbytes itemsize iscomplexobj isrealobj result_type"
+_NUMPY = f"{np.__path__[0]}{os.sep}"
 
 _takes_text: contextvars.ContextVar[bool] = contextvars.ContextVar("takes_text", default=True)
 
@@ -48,13 +51,17 @@ class Unknown:
         return type(self.sample)  # so that `isinstance` takes the branch that a real run would
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if all("O" in types for types in ufunc.types):  # it calls a Python function
+            _needs_values()
         if method == "at" or any(type(out) is not Unknown for out in kwargs.pop("out", ())):
-            _refuse("puts a sweep's result into an array", "Write `a = a + x`, not `a += x`.")
+            _refuse_store()
         return _apply(getattr(ufunc, method), *args, **kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if function.__name__ in _OF_THE_TYPE.split():
-            return function(*_samples(args))
+        if function in _numpys(_OF_THE_TYPE) and not _holds_count((*args[1:], *kwargs.values())):
+            return function(*_samples(args), **kwargs)
+        if function not in _numpys(_SHAPE_KEEPING) or (function is np.where and len(args) == 1):
+            _needs_values()
         if function.__module__ == "numpy.linalg" and np.ndim(args[0]) > 1:
             ones = np.asarray(_samples(args[0]))  # which would be singular
             args = ones + np.eye(*ones.shape[-2:], dtype=ones.dtype), *args[1:]
@@ -72,6 +79,8 @@ class Unknown:
             return lambda value: None
         if not callable(member):
             _needs_values()
+        if name not in _SHAPE_KEEPING.split():  # the sample's own method: its name is its identity
+            return lambda *args, **kwargs: _needs_values()
         return lambda *args, **kwargs: _call(member, args, *args, **kwargs)
 
     def __getitem__(self, index: Any) -> Any:
@@ -149,9 +158,14 @@ def without_nans(value: Any) -> Any:
 
 def _decides_nothing() -> bool:
     frame = inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").startswith((__name__, "numpy")):
+    while frame and (frame.f_globals is globals() or frame.f_code.co_filename.startswith(_NUMPY)):
         frame = frame.f_back
-    return dataflow.is_harmless(frame)
+    return dataflow.is_harmless(frame, to_files=_takes_text.get())
+
+
+@functools.cache
+def _numpys(names: str) -> trust.Functions:
+    return trust.Functions(names, np, np.linalg, np.fft)
 
 
 def _needs_values() -> NoReturn:
@@ -161,16 +175,17 @@ def _needs_values() -> NoReturn:
     )
 
 
+def _refuse_store() -> NoReturn:
+    _refuse("puts a sweep's result into an array", "Write `a = a + x`, not `a += x`.")
+
+
 def _refuse(what: str, remedy: str) -> NoReturn:
     raise PredictionError(f"A prediction has no values, but the program {what}.\n{remedy}")
 
 
 def _call(function: Callable[..., Any], options: Any, /, *args: Any, **kwargs: Any) -> Any:
     """`options` are the arguments that might be counts, on which the result's shape would hang."""
-    is_search = function is np.where and len(args) == 1
-    if function.__name__ not in _SHAPE_KEEPING.split() or is_search or "out" in kwargs:
-        _needs_values()
-    if _holds_count((*options, *kwargs.values())):
+    if "out" in kwargs or _holds_count((*options, *kwargs.values())):
         _needs_values()
     return _apply(function, *args, **kwargs)
 
@@ -182,13 +197,24 @@ def _holds_count(value: Any) -> bool:
 
 
 def _apply(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    with np.errstate(all="ignore"):
-        return _hide(function(*_samples(args), **{k: _samples(x) for k, x in kwargs.items()}))
+    """No code of a user's may see a sample, and no array of a user's may be given one."""
+    if not trust.is_plain((*args, *kwargs.values())):
+        _needs_values()
+    try:
+        with np.errstate(all="ignore"):
+            return _hide(function(*_samples(args), **{k: _samples(x) for k, x in kwargs.items()}))
+    except ValueError as error:
+        if "read-only" in str(error) or "output array is not acceptable" in str(error):
+            _refuse_store()
+        raise
 
 
 def _samples(value: Any) -> Any:
     if type(value) in (tuple, list):
         return type(value)(map(_samples, value))
+    if issubclass(type(value), np.ndarray):
+        value = value.view()
+        value.flags.writeable = False
     return value.sample if type(value) is Unknown else value
 
 
@@ -200,7 +226,13 @@ def _hide(result: Any) -> Any:
 
 
 def _method(function: Callable[..., Any], order: int = 1) -> Callable[..., Any]:
-    return lambda *operands: _apply(function, *operands[::order])
+    def method(*operands: Any) -> Any:
+        is_repeat = function is operator.mul and isinstance(operands[1], str | bytes | list | tuple)
+        if not trust.is_plain(operands) or (is_repeat and not np.ndim(operands[0])):
+            return NotImplemented  # so the other operand gets the unknown itself
+        return _apply(function, *operands[::order])
+
+    return method
 
 
 for _name in (_BINARY + " " + _OTHERS).split():

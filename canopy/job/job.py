@@ -12,6 +12,7 @@ import numpy as np
 
 from canopy.backends.cpu import pool
 from canopy.backends.cpu.kernel import Cpu
+from canopy.base import dataflow
 from canopy.base.errors import CanopyError, PredictionError
 from canopy.base.hardware import Machine
 from canopy.job import draws
@@ -175,6 +176,7 @@ class Job:
         """`boundary` is "periodic" or "open", or one for each axis. `nodes` overrides the job's."""
         return Grid(declarations.grid(self._scope, shape, boundary, nodes))
 
+    @dataflow.takes_unknowns
     def sweep(
         self,
         task: Task,
@@ -198,6 +200,7 @@ class Job:
         finally:
             scope.sweeping = False
 
+    @dataflow.takes_unknowns
     async def sweep_async(
         self,
         task: Task,
