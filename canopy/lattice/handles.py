@@ -236,7 +236,7 @@ class Field:
         if type(index) is int and index in self._parts:
             return self._parts[index]
         try:
-            components = np.asarray(self._view.components[index])
+            components = np.asarray(self._view.components[index], order="C")
         except (IndexError, TypeError, ValueError) as error:
             raise CanopyError(
                 f"field[{index!r}] does not fit one site's value, of shape {self.shape}: {error}.\n"

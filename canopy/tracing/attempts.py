@@ -15,13 +15,13 @@ from canopy.task.sweep import Sweep, start
 from canopy.tracing.assembling import Assembler, lifted_result
 from canopy.tracing.budget import Budget
 from canopy.tracing.capture.mirror import Mirror
+from canopy.tracing.control import splitting
 from canopy.tracing.control.branching import Branches
 from canopy.tracing.executor import Effects, TracingExecutor
 from canopy.tracing.guards import Guard
-from canopy.tracing.rules import dispatch
 from canopy.tracing.signals import CannotMerge, Namespace, Signal, Untraceable, describe, place
 from canopy.tracing.trace import Refusal, Trace
-from canopy.tracing.tracer import PRECISIONS, ZEROS, Tracer
+from canopy.tracing.tracer import ZEROS, Tracer
 from canopy.tracing.values.source import Source
 
 
@@ -44,12 +44,7 @@ def trace(sweep: Sweep, history: dict[str, Any]) -> tuple[Guard, Trace | Refusal
 
 
 def _until_merged(
-    sweep: Sweep,
-    history: dict[str, Any],
-    budget: Budget,
-    rewrite: bool,
-    may_fork: bool,
-    may_mix_precisions: bool = False,
+    sweep: Sweep, history: dict[str, Any], budget: Budget, rewrite: bool, may_fork: bool
 ) -> tuple[Guard, Trace | Refusal]:
     """Trace, and start again for each branch that turns out to need separate paths."""
 
@@ -60,8 +55,7 @@ def _until_merged(
     forked: set[Hashable] = set()
     merges, cost = rewrite, None
     while True:
-        tracer = Tracer(dispatch.call, on_fork, forked, budget)
-        tracer.may_mix_precisions = may_mix_precisions
+        tracer = Tracer(splitting.call, on_fork, forked, budget)
         mirror = Mirror(tracer, history, Branches(tracer) if merges else None)
         try:
             bind, traced = _Attempt(sweep, tracer, mirror).run()
@@ -74,8 +68,6 @@ def _until_merged(
             forked.add(signal.branch)
         finally:
             mirror.release()
-    if isinstance(traced, Refusal) and PRECISIONS in forked:  # float32's last bit is not worth it
-        return _until_merged(sweep, history, Budget(), rewrite, may_fork, may_mix_precisions=True)
     return bind, attrs.evolve(traced, cost=cost) if cost and isinstance(traced, Trace) else traced
 
 
@@ -118,6 +110,7 @@ class _Attempt:
         executor = TracingExecutor(self._tracer, self._sweep.sites.domain, self._addresses)
         self._tracer.context.clear()
         self._tracer.entangled.clear()
+        self._tracer.unordered.clear()
         coroutine = start(task, self._sweep.name, Site(self._sweep.grid, executor), *args, **kwargs)
         try:
             coroutine.send(None)
@@ -127,7 +120,7 @@ class _Attempt:
             coroutine.close()
             raise Untraceable("awaits something other than a read", "Await only reads.")
         executor.check_finished()
-        self._mirror.check_unchanged()
+        self._mirror.check_path()
         return executor.effects
 
 

@@ -47,10 +47,19 @@ class Guards:
 
     def same_number(self, name: str, value: Any) -> None:
         """`==` would tell a NaN from itself, and not 0.0 from -0.0."""
-        if isinstance(value, float | complex | np.inexact) and (value == 0 or np.isnan(value)):
+        if isinstance(value, float | complex | np.inexact) and (
+            value.real == 0 or np.isnan(value) or (np.iscomplexobj(value) and value.imag == 0)
+        ):
             self.equal(f"repr(complex({name}))", repr(complex(value)))
         else:
             self.equal(name, value)
+
+    def same_literal(self, name: str, value: Any) -> None:
+        """For what is known to be equal: `==` takes 1.0 and True for 1."""
+        if isinstance(value, int):
+            self.same_type(name, value)
+        else:
+            self.equal(f"repr({name})", repr(value))
 
     def all_different(self, names: list[str]) -> None:
         if len(names) > 1:

@@ -2,6 +2,7 @@
 
 import inspect
 import linecache
+import sys
 from collections.abc import Hashable
 from pathlib import Path
 from types import CodeType, FrameType
@@ -45,6 +46,11 @@ def user_frame() -> FrameType | None:
     while frame is not None and not isinstance(frame.f_globals, Namespace):
         frame = frame.f_back
     return frame
+
+
+def is_called_by_task() -> bool:
+    """Whether the function that asks was called from a line of the user's."""
+    return isinstance(sys._getframe(2).f_globals, Namespace)  # noqa: SLF001
 
 
 def place_of(frame: FrameType | None) -> str:

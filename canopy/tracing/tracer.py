@@ -17,14 +17,13 @@ from canopy.tracing.signals import CannotMerge, Namespace, Signal, Untraceable
 T = TypeVar("T")
 
 MAX_PATHS = 512
-MAX_PATHS_FOR_PRECISION = 16
 MAX_DECISIONS = 128
 
 # Besides the `if`s of the source, these can turn out to need separate paths.
 ALIASES = "aliases"  # arrays that a traced index picks, once one of them is written to
-BOOLS = "bools"  # Python's truth values, in a task that says `is True`
-TYPES = "types"  # arms that give numbers of two types, in a task that asks for a number's type
-PRECISIONS = "precisions"  # arms that give numbers of two precisions
+BOOLS = "bools"  # Python's truth values, in a task with no source that says `is True`
+TYPES = "types"  # the cases of a number of several types, once an array made with it is written to
+IDENTITIES = "identities"  # everything, in a task that asks which of two arrays it has
 ZEROS = "zeros"  # no branch: a task that would show how zeros are folded gets a strict builder
 
 
@@ -75,11 +74,13 @@ class Tracer:
         self.origins: dict[Any, tuple[Any, tuple[int, ...]]] = {}  # ref: parameter and index
         # Arrays that a merge has copied: a later write in place would miss the copy.
         self.entangled: dict[int, tuple[Any, Hashable]] = {}
+        # Arrays whose order in memory is not the same at all sites.
+        self.unordered: dict[int, tuple[Any, Hashable]] = {}
         self.signals: list[Signal] = []
         self.loops = 0  # how many trials enclose the current line
         self.context: dict[Any, Any] = {}  # the context variables that the site has set
-        self.has_mixed_types = False
-        self.may_mix_precisions = False
+        self.indices: dict[int, int] = {}  # ref: the plain int that it was last found to be
+        self.in_rule = False  # if so, a call is a step of a rule and not the task's own
         self._paths = 0
 
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -99,6 +100,7 @@ class Tracer:
     def decide(self, condition: int) -> bool:
         """Pick an outcome for `bool(condition)`. `explore` comes back for the other."""
         graph, path = self.graph, self.path
+        self._budget.spend(CALL)
         if graph.value(condition) is not None:
             return bool(condition)
         if condition in path.facts:
@@ -110,7 +112,7 @@ class Tracer:
                 "loops for as long as a value of the site says so",
                 "Use site.retry, or a loop of fixed length with an `if` inside.",
             )
-        if self._paths >= (MAX_PATHS_FOR_PRECISION if PRECISIONS in self.forked else MAX_PATHS):
+        if self._paths >= MAX_PATHS:
             raise Untraceable(
                 f"has more than {MAX_PATHS} paths through its `if`s",
                 "Use np.where, or arms that only compute, draw and write.",
@@ -120,6 +122,9 @@ class Tracer:
         path.facts[condition], path.facts[graph.negate(condition)] = outcome, not outcome
         path.reached = graph.both(path.reached, condition if outcome else graph.negate(condition))
         return outcome
+
+    def is_forked(self, branch: Hashable) -> bool:
+        return branch in self.forked or IDENTITIES in self.forked
 
     def insist_on_paths(self, branch: Hashable) -> None:
         """Trace again with `branch` forked, unless it is."""

@@ -1,5 +1,6 @@
 """The copies of the lists, dicts and sets around a task. They take traced keys."""
 
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from canopy.tracing.control import lookups
@@ -57,6 +58,16 @@ class FrozenDict(Frozen, dict[Any, Any]):
 
 class FrozenSet(Frozen, set[Any]):
     original = set
+
+    def __init__(self, items: list[Any]) -> None:
+        super().__init__(items)
+        self._items = items
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._items)  # in the original's order, which its history has decided
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(self.original(self._items))
 
     add = discard = remove = pop = clear = update = _refuse
     difference_update = intersection_update = symmetric_difference_update = _refuse

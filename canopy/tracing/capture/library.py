@@ -17,12 +17,15 @@ import numpy as np
 from canopy.ir.graph import FALSE
 from canopy.lattice.handles import Field, Grid, Map, SiteSet
 from canopy.task.site import Site
-from canopy.tracing.capture.purity import is_library_code
-from canopy.tracing.control import merging
+from canopy.tracing.capture import classes
+from canopy.tracing.capture.purity import is_library_code, is_literal, is_users_code
+from canopy.tracing.control import identity, merging
 from canopy.tracing.rules import zeros
+from canopy.tracing.rules.dispatch import is_pythons
 from canopy.tracing.signals import Untraceable
-from canopy.tracing.tracer import TYPES, Tracer
+from canopy.tracing.tracer import Tracer
 from canopy.tracing.values.lifting import leaves
+from canopy.tracing.values.mixed import Mixed
 from canopy.tracing.values.proxies import ClassProxy, Instance, Proxy, Super
 from canopy.tracing.values.stand_ins import SPECIAL_METHODS, Frozen, Refused, refuse
 from canopy.tracing.values.symbolic import Symbolic
@@ -52,7 +55,6 @@ _IMPURE_NUMPY = (  # how the names of such functions start
     *("load", "save", "from", "gen", "set_", "seterr", "setbuf", "get"),
     *("show", "info", "test", "print", "shares", "may_share"),
 )
-_SCALARS = (bool, int, float, complex, np.int64, np.float32, np.float64, np.complex128)
 _ALIASES = (types.GenericAlias, types.UnionType)
 
 
@@ -61,7 +63,7 @@ class Call:
 
     def __init__(self, tracer: Tracer, real: Any) -> None:
         self._tracer, self.real = tracer, real
-        self._is_numpys = getattr(real, "__module__", None) not in ("builtins", "math", "cmath")
+        self._is_numpys = not is_pythons(real)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._is_numpys or any(isinstance(leaf, Symbolic) for leaf in leaves(args)):
@@ -101,12 +103,14 @@ class Library:
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
         self._known: dict[int, Any] = {
-            id(isinstance): _is_instance,
-            id(issubclass): lambda kind, classes: issubclass(_real(kind), _real(classes)),
+            id(isinstance): self._is_instance,
+            id(issubclass): lambda kind, among: self._is_subclass(_real(kind), _real(among)),
             id(callable): _is_callable,
             id(hasattr): _has_attribute,
             id(getattr): _get_attribute,
             id(super): Super,
+            id(operator.is_): functools.partial(identity.same, tracer),
+            id(operator.is_not): lambda a, b: identity.same(tracer, a, b) ^ True,
             id(any): functools.partial(self._over_truths, any, np.any),
             id(all): functools.partial(self._over_truths, all, np.all),
             id(np.ndenumerate): lambda array: ((at, array[at]) for at in np.ndindex(array.shape)),
@@ -122,25 +126,57 @@ class Library:
 
     def find(self, value: Any) -> Any:
         """What stands for `value`, or None if it is not a library's."""
+        if id(value) in self._known:
+            return self._known[id(value)]
         if id(value) in _AS_THEY_ARE or _is_annotation(value):
             return value
         if type(value) is types.MethodWrapperType and value.__self__ is object.__setattr__:
             return value  # frozen attrs classes fill in their instances with this
-        if id(value) not in self._known and _is_exception(value):
+        if _is_exception(value):
             self._known[id(value)] = self._exception(value)
-        if id(value) not in self._known and _is_pure_function(value):
+        elif _is_pure_function(value):
             self._known[id(value)] = Call(self._tracer, value)
         return self._known.get(id(value))
 
     def _exception(self, kind: Any) -> Any:
-        """A site that makes an exception with a constructor of the user's is left to Python."""
-        if not any(isinstance(x, types.FunctionType) for x in (kind.__init__, kind.__new__)):
+        """A site that makes an exception with anything of the user's in it is left to Python."""
+        if is_library_code(kind):
             return kind
-        if isinstance(kind.__new__, types.FunctionType):
+        classes.guard_members(self._tracer.guards, kind)
+        bases = [vars(base) for base in kind.__mro__ if not is_library_code(base)]
+        added = {
+            name
+            for base in bases
+            for name, x in base.items()
+            if is_users_code(x) or not name.startswith("__")
+        }
+        if not added:
+            return kind
+        if "__new__" in added:
             return refuse(kind)
-        return type(
-            kind.__name__, (kind,), {"__init__": lambda *_, **__: self._tracer.require(FALSE)}
+        members: dict[str, Any] = dict.fromkeys(added, refuse(kind))
+        members["__init__"] = lambda *_, **__: self._tracer.require(FALSE)
+        return type(kind.__name__, (kind,), members)
+
+    def _is_instance(self, value: Any, among: Any) -> bool:
+        return _of_kind(value, lambda kind: self._is_subclass(kind, _real(among)))
+
+    def _is_subclass(self, kind: type, among: Any) -> bool:
+        """An abstract class may come to have more subclasses, and a metaclass may say anything."""
+        answer, guards = issubclass(kind, among), self._tracer.guards
+        metaclasses = {type(x) for x in leaves(typing.get_args(among) or among)} - {type}
+        hooks = (
+            getattr(x, name)
+            for x in metaclasses
+            for name in ("__instancecheck__", "__subclasscheck__")
         )
+        if any(map(is_users_code, hooks)):
+            raise Untraceable("asks a metaclass about a type", "Ask before the sweep.")
+        if metaclasses:
+            guards.check(
+                f"issubclass({guards.constant(kind)}, {guards.constant(among)}) is {answer}"
+            )
+        return answer
 
     def _over_truths(self, builtin: Any, reduce: Any, items: Any) -> Any:
         """`any` or `all`. A generator must be followed step by step, since it may draw."""
@@ -150,7 +186,7 @@ class Library:
         return self._tracer.call(bool, self._tracer.call(reduce, items))
 
     def _type_of(self, value: Any) -> Any:
-        _need_exact_type(value)
+        value = value.narrowed() if isinstance(value, Symbolic) else value
         if isinstance(value, Instance):
             return value._type_
         kind = _kind(value)
@@ -180,7 +216,8 @@ def _is_pure_function(value: Any) -> bool:
         return False
     is_pure = name == "fromfunction" or not name.startswith(_IMPURE_NUMPY)
     modules = (math, cmath, np, np.linalg, np.fft) if is_pure else ()
-    return any(vars(module).get(name) is value for module in modules)
+    is_there = any(vars(module).get(name) is value for module in modules)
+    return is_there and not is_users_code(value)
 
 
 def _is_exception(value: Any) -> bool:
@@ -218,15 +255,12 @@ def _kind(value: Any) -> type:
     return next((kind for kind in (Field, Map) if isinstance(value, kind)), type(value))
 
 
-def _need_exact_type(value: Any) -> None:
-    if isinstance(value, Traced) and not value.shape and value.tracer.has_mixed_types:
-        value.tracer.insist_on_paths(TYPES)
-
-
-def _is_instance(value: Any, classes: Any) -> bool:
-    if len({issubclass(kind, _real(classes)) for kind in _SCALARS}) > 1:
-        _need_exact_type(value)
-    return issubclass(_kind(value), _real(classes))
+def _of_kind(value: Any, question: Callable[[type], bool]) -> bool:
+    """The path forks only if the answer differs from site to site."""
+    if not isinstance(value, Mixed):
+        return question(_kind(value))
+    answers = {question(x.kind) for _, x in value.cases}
+    return answers.pop() if len(answers) == 1 else question(value.narrowed().kind)
 
 
 def _is_callable(value: Any) -> bool:
@@ -235,19 +269,24 @@ def _is_callable(value: Any) -> bool:
 
 def _has_attribute(value: Any, name: str) -> bool:
     if isinstance(value, Symbolic):
-        return hasattr(value.kind, name)
+        return _of_kind(value, lambda kind: hasattr(kind, name))
     if isinstance(value, Instance) and name in SPECIAL_METHODS:
         return name in dir(_kind(value))
     return hasattr(value, name)
 
 
 def _get_attribute(value: Any, name: str, *default: Any) -> Any:
-    return default[0] if default and not _has_attribute(value, name) else getattr(value, name)
+    if (default or isinstance(value, Symbolic)) and not _has_attribute(value, name):
+        if not default:
+            raise AttributeError(name)
+        return default[0]
+    return getattr(value.narrowed() if isinstance(value, Symbolic) else value, name)
 
 
 def _copy(value: Any) -> Any:
     if isinstance(value, Symbolic):
-        return value.copy()
+        value = value.narrowed() if value.may_be_array else value
+        return value.copy("K") if value.is_array else value
     if not isinstance(value, int | float | complex | np.generic):
         raise Untraceable("copies something other than an array", "Build a new one instead.")
     return value
@@ -257,4 +296,13 @@ def _is_annotation(value: Any) -> bool:
     """An inner function's annotations are evaluated each time that it is defined."""
     if isinstance(value, type):
         return value.__module__ in ("typing", "collections.abc", "numbers")
-    return type(value).__module__ == "typing" or type(value) in _ALIASES
+    if type(value).__module__ != "typing" and type(value) not in _ALIASES:
+        return False
+    parts = leaves((typing.get_origin(value), typing.get_args(value)))
+    return all(
+        _is_annotation(x)
+        or is_literal(x)
+        or x is ...
+        or (isinstance(x, type) and is_library_code(x))
+        for x in parts
+    )

@@ -5,6 +5,7 @@ import contextvars
 import functools
 import types
 import weakref
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -12,19 +13,20 @@ import numpy as np
 from canopy.base.unknown import Unknown
 from canopy.lattice import values
 from canopy.lattice.handles import Field, Grid, Map, SiteSet, site_map_of, view_of
-from canopy.tracing.capture import purity, scopes
+from canopy.tracing.capture import classes, purity, scopes
 from canopy.tracing.capture.containers import FrozenDict, FrozenList, FrozenSet
 from canopy.tracing.capture.library import Library
 from canopy.tracing.capture.purity import ATOMS, NUMBERS, is_literal
-from canopy.tracing.control import rewriting
+from canopy.tracing.control import identity, rewriting
 from canopy.tracing.control.branching import Branches
 from canopy.tracing.rules.indexing import SHORT_AXIS
 from canopy.tracing.signals import Namespace, Untraceable
-from canopy.tracing.tracer import BOOLS, Tracer
+from canopy.tracing.tracer import Tracer
 from canopy.tracing.values.lifting import lift
 from canopy.tracing.values.proxies import ClassProxy, Instance, Proxy, RecordMember
 from canopy.tracing.values.source import Follower, Source
 from canopy.tracing.values.stand_ins import (
+    Frozen,
     Refused,
     TracedField,
     TracedMap,
@@ -58,6 +60,7 @@ class Mirror(Follower):
         self._by_name: dict[str, Any] = {}
         self._by_identity: dict[int, tuple[Any, str, Any]] = {}
         self._namespaces: dict[int, Namespace] = {}
+        self._tests_identity = self._matches_classes = self._reached_number_class = False
         self._watched: list[tuple[Any, list[Any]]] = []
 
     def follow(self, value: Any, parent: Source, step: str) -> Any:
@@ -68,6 +71,10 @@ class Mirror(Follower):
     def attribute(self, owner: Any, source: Source, name: str) -> Any:
         if not name.isidentifier():
             raise Untraceable(f"reads the attribute {name!r}", "Use a dict.")
+        if isinstance(owner, type | types.ModuleType):
+            classes.check_stored(owner, name)
+        if not hasattr(owner, name):
+            self.guards.check(f"not hasattr({source.name}, {name!r})")
         return self.follow(getattr(owner, name), source, f".{name}")
 
     def fixed(self, value: Any, label: str) -> Any:
@@ -78,16 +85,22 @@ class Mirror(Follower):
             self._by_name[source.name] = self._copy(value, source)
         return self._by_name[source.name]
 
-    def check_unchanged(self) -> None:
+    def check_path(self) -> None:
+        """Refuse what a path may have done, and what no stand-in could see it do."""
+        if self._matches_classes and self._reached_number_class:
+            raise Untraceable("matches a value against a type of NumPy's", "Use isinstance.")
         for copy, items in self._watched:
             if list(map(id, _items(copy))) != list(map(id, items)):
                 raise changes_outside("a list, a dict or a function's attribute")
 
     def finish(self) -> list[str]:
         """Add the last guards, and return the fields' names."""
-        names, known = list(self.storages.values()), self._by_identity.values()
-        self.guards.all_different(names)
-        self.guards.all_different([name for _, name, copy in known if isinstance(copy, Instance)])
+        names, alike = list(self.storages.values()), collections.defaultdict(list)
+        for value, name, copy in self._by_identity.values():
+            if self._tests_identity or not isinstance(copy, Frozen):  # `==` tells the others
+                alike[_likeness(value)].append(name)
+        for group in (names, *alike.values()):
+            self.guards.all_different(group)
         return names
 
     def release(self) -> None:
@@ -101,31 +114,38 @@ class Mirror(Follower):
         if kind in ATOMS:
             guards.same_type(source.name, value)
             guards.equal(source.name, value)
+            if kind is range:  # `==` looks only at the numbers in it
+                guards.equal(f"repr({source.name})", repr(value))
             return value
         if kind is Unknown:
             guards.same_type(source.name, value)
             name = guards.let(f"{source.name}.sample")
             return Uniform(self.tracer, value.sample, name, source.is_argument, is_known=False)
         is_array = kind is np.ndarray and values.is_numeric(value.dtype)
-        if is_array or kind in NUMBERS or isinstance(value, np.number):
+        if is_array or purity.is_number(value):
             return self._number(value, source)
         if kind is Field:
             return self._field(value, source)
-        if (
-            kind is object
-            or isinstance(value, Grid | SiteSet | np.dtype)
-            or purity.is_plain_enum(value)
-        ):
+        if kind in (object, Grid, SiteSet) or isinstance(value, np.dtype):
             guards.same_object(source.name, value)
+            return value
+        if purity.is_plain_enum(value):
+            guards.same_object(source.name, value)
+            classes.guard_enum(guards, value)
             return value
         known = self.library.find(value)
         if known is not None:
+            self._reached_number_class |= purity.is_number_class(known)
             guards.same_object(source.name, value)
             return known
         guards.same_type(source.name, value)
         if kind is tuple:
             return tuple(self._sequence(value, source))
         if purity.is_record(kind) and purity.is_open_class(kind):
+            if hasattr(value, "__dict__"):
+                guards.check(f"bool({source.name}.__dict__) is {bool(vars(value))}")
+                if vars(value):
+                    return refuse(value)
             return tuple.__new__(self._class_of(value, source), self._sequence(value, source))
         if kind is slice:
             return slice(
@@ -154,8 +174,8 @@ class Mirror(Follower):
             self._history[source.label] = None
             return uniform
         uniform.pin()
-        if not uniform.shape:
-            return value[()] if isinstance(value, np.ndarray) else value
+        if not uniform.is_array:
+            return value
         array = lift(self.tracer, value)
         array.refs.flags.writeable = False
         return array
@@ -200,7 +220,10 @@ class Mirror(Follower):
         if kind is functools.partial:
             function = self.attribute(value, source, "func")
             args, keywords = (self.attribute(value, source, part) for part in ("args", "keywords"))
-            return functools.partial(function, *args, **keywords)
+            copy = functools.partial(function, *args, **keywords)
+            vars(copy).update(self.attribute(value, source, "__dict__"))
+            self._watched.append((vars(copy), _items(vars(copy))))
+            return copy
         if kind is contextvars.ContextVar:
             self.guards.same_object(source.name, value)
             return scopes.Scratch(self, value, source)
@@ -224,6 +247,7 @@ class Mirror(Follower):
 
     def _class(self, kind: type, source: Source) -> Any:
         self.guards.same_object(source.name, kind)
+        classes.guard_members(self.guards, kind)
         proxy = ClassProxy(self, kind, source)
         if not purity.is_record(kind):
             return proxy
@@ -240,25 +264,37 @@ class Mirror(Follower):
         elif type(value) in _DICTS:
             copy = self._remember(value, source, FrozenDict())
             dict.update(copy, self._entries(value, source))
-        elif all(map(is_literal, value)):
-            self.guards.equal(source.name, frozenset(value))
-            copy = FrozenSet(value)
+        elif all(is_literal(x) or purity.is_plain_enum(x) for x in value):
+            copy = FrozenSet(self._keys(value, source))
         else:
             return refuse(value)
+        copy.original = type(value)
         self._watched.append((copy, _items(copy)))
         return copy
 
     def _entries(self, table: dict[Any, Any], source: Source) -> list[tuple[Any, Any]]:
-        guards, entries = self.guards, []
-        self._check_length(table, source)
-        keys = Source(guards.let(f"list({source.name})"), f"keys({source.label})")
+        guards, entries, keys = self.guards, [], self._keys(table, source)
         for position, (key, item) in enumerate(table.items()):
-            guards.equal(f"{keys.name}[{position}]", key)
             name = guards.let(f"{source.name}[{guards.constant(key)}]")
             place = Source(name, f"{source.label}[{position}]", source.is_argument)
-            key = key if is_literal(key) else self.follow(key, keys, f"[{position}]")
-            entries.append((key, self.of(item, place)))
+            entries.append((keys[position], self.of(item, place)))
         return entries
+
+    def _keys(self, container: Any, source: Source) -> list[Any]:
+        """Of a dict or a set, in their order."""
+        self._check_length(container, source)
+        guards, keys = self.guards, list(container)
+        if not keys:
+            return keys
+        listed = Source(guards.let(f"list({source.name})"), f"keys({source.label})")
+        guards.equal(listed.name, list(keys))
+        for position, key in enumerate(keys):
+            if is_literal(key) and type(key) is not str:
+                guards.same_literal(f"{listed.name}[{position}]", key)
+        return [
+            key if is_literal(key) else self.follow(key, listed, f"[{position}]")
+            for position, key in enumerate(keys)
+        ]
 
     def _function(self, function: types.FunctionType, source: Source) -> Any:
         code, guards = function.__code__, self.guards
@@ -268,10 +304,16 @@ class Mirror(Follower):
             what = f"assigns to {effect[0]}, a variable that outlives the site"
             remedy = "Use a local variable, a field or a contextvars.ContextVar."
             return Refused(lambda: Untraceable(what, remedy, effect[1]))
-        if purity.tells_bools_by_identity(code):
-            self.tracer.insist_on_paths(BOOLS)
+        if (name := classes.unwatched_attribute(code)) is not None:
+            what = f"uses .{name}, whose changes could not be seen"
+            return Refused(lambda: Untraceable(what, "Pass in what it gives."))
         guards.same_object(f"{source.name}.__globals__", function.__globals__)
+        guards.equal(f"{source.name}.__name__", function.__name__)
         traced = code if self.branches is None else rewriting.with_merging_branches(code)
+        self._tests_identity |= bool(purity.identities_tested(code))
+        self._matches_classes |= purity.matches_classes(code)
+        if tested := purity.identities_tested(traced):
+            identity.keep_apart(self.tracer, tested)
         cells = {name: types.CellType() for name in code.co_freevars}
         closure = tuple(cells[name] for name in traced.co_freevars)
         copy = types.FunctionType(
@@ -279,11 +321,11 @@ class Mirror(Follower):
         )
         self._remember(function, source, copy)  # it may call itself
         for position, cell in enumerate(function.__closure__ or ()):
-            try:
-                content = cell.cell_contents
-            except ValueError:  # not yet assigned
+            step = f".__closure__[{position}]"
+            if cell == types.CellType():  # not yet assigned
+                guards.equal(source.name + step, types.CellType())
                 continue
-            step = f".__closure__[{position}].cell_contents"
+            content, step = cell.cell_contents, f"{step}.cell_contents"
             cells[code.co_freevars[position]].cell_contents = self.follow(content, source, step)
         copy.__defaults__ = self.attribute(function, source, "__defaults__")
         copy.__kwdefaults__ = self.attribute(function, source, "__kwdefaults__")
@@ -299,6 +341,15 @@ class Mirror(Follower):
                 self, real, source, self.library, self.branches
             )
         return self._namespaces[id(real)]
+
+
+def _likeness(value: Any) -> Hashable:
+    """Two objects that differ in this cannot become one without another guard seeing it."""
+    if isinstance(value, Field):
+        return id(view_of(value).storage)
+    if isinstance(value, type | types.ModuleType):
+        return id(value)
+    return id(value.__code__ if isinstance(value, types.FunctionType) else type(value))
 
 
 def _items(container: Any) -> list[Any]:

@@ -39,15 +39,19 @@ def is_literal(value: Any) -> bool:
     """Whether `value` cannot change, and leads to nothing that can."""
     if type(value) in (tuple, frozenset):
         return all(map(is_literal, value))
-    return type(value) in ATOMS + NUMBERS or isinstance(value, np.number) or is_plain_enum(value)
+    return type(value) in ATOMS or is_number(value)
+
+
+def is_number(value: Any) -> bool:
+    kind = type(value)
+    return kind in NUMBERS or (issubclass(kind, np.number) and is_library_code(kind))
 
 
 def is_library_code(value: Any) -> bool:
     module = str(getattr(value, "__module__", None))
     if module == "builtins" and isinstance(value, type):
         return not value.__flags__ & _HEAP_TYPE  # `exec` puts a user's classes there
-    package = module.partition(".")[0]
-    return package in _PACKAGES or _is_runtime(module) or _is_standard(package)
+    return _is_library(module)
 
 
 def is_library_method(method: types.MethodType) -> bool:
@@ -70,16 +74,33 @@ def added_members(record: Any) -> list[str]:
         for base in record.__mro__
         if not is_library_code(base)
         for name, member in vars(base).items()
-        if name not in stock and (_is_users_code(member) or not name.startswith("__"))
+        if name not in stock and (is_users_code(member) or not name.startswith("__"))
     ]
 
 
 def is_plain_enum(value: Any) -> bool:
-    """A member that is no more than its name and a value that cannot change."""
-    if not isinstance(value, enum.Enum) or not is_literal(value._value_):
+    """A member of an enum that is no more than names, and values that cannot change."""
+    if not isinstance(value, enum.Enum):
         return False
-    bases = (base for base in type(value).__mro__ if not is_library_code(base))
-    return not any(_is_users_code(member) for base in bases for member in vars(base).values())
+    members = type(value).__members__
+    added = (
+        member
+        for base in type(value).__mro__
+        if not is_library_code(base)
+        for name, member in vars(base).items()
+        if is_users_code(member) or not (name in members or _is_reserved(name))
+    )
+    return next(added, members) is members and all(
+        is_literal(one._value_) and all(map(_is_reserved, vars(one)))
+        for one in (value, *members.values())
+    )
+
+
+def is_computed(member: Any) -> bool:
+    """Whether this member of a class is a descriptor of the user's, or runs their property."""
+    if isinstance(member, classmethod):
+        return isinstance(member.__func__, property)
+    return is_users_code(inspect.getattr_static(type(member), "__get__", None))
 
 
 def is_open_class(kind: type) -> bool:
@@ -104,11 +125,48 @@ def stores_outside(code: types.CodeType, outer: set[str]) -> Iterator[tuple[str,
 
 
 @functools.lru_cache(maxsize=512)
-def tells_bools_by_identity(code: types.CodeType) -> bool:
+def attributes_named(code: types.CodeType) -> frozenset[str]:
+    """And the globals."""
+    inner = map(attributes_named, filter(inspect.iscode, code.co_consts))
+    return frozenset(code.co_names).union(*inner)
+
+
+@functools.lru_cache(maxsize=512)
+def identities_tested(code: types.CodeType) -> frozenset[str]:
+    """What stands on the right of each `is`: a "constant" number, a "name", or else a "value"."""
+    found = set().union(*map(identities_tested, filter(inspect.iscode, code.co_consts)))
+    if dis.opmap["IS_OP"] not in code.co_code[::2]:
+        return frozenset(found)
     for before, step in itertools.pairwise(dis.get_instructions(code)):
-        if step.opname == "IS_OP" and isinstance(before.argval, bool):
-            return True
-    return any(map(tells_bools_by_identity, filter(inspect.iscode, code.co_consts)))
+        is_constant = before.opname in ("LOAD_CONST", "LOAD_SMALL_INT")
+        if step.opname != "IS_OP" or (is_constant and before.argval in (None, ...)):
+            continue
+        if is_constant and not isinstance(before.argval, bool):
+            found.add("constant")
+        else:
+            is_named = before.opname in ("LOAD_GLOBAL", "LOAD_ATTR", "LOAD_DEREF")
+            found.add("name" if is_named else "value")
+    return frozenset(found)
+
+
+@functools.lru_cache(maxsize=512)
+def matches_classes(code: types.CodeType) -> bool:
+    inner = map(matches_classes, filter(inspect.iscode, code.co_consts))
+    return dis.opmap["MATCH_CLASS"] in code.co_code[::2] or any(inner)
+
+
+def is_number_class(kind: Any) -> bool:
+    """Whether a number or an array may be an instance of this class, though its stand-in is not."""
+    return isinstance(kind, type) and kind.__module__ in ("numpy", "numbers", "collections.abc")
+
+
+def _is_reserved(name: str) -> bool:
+    return name.startswith("_") and name.endswith("_")
+
+
+def _is_library(module: str) -> bool:
+    package = module.partition(".")[0]
+    return package in _PACKAGES or _is_runtime(module) or _is_standard(package)
 
 
 def _is_runtime(module: str) -> bool:
@@ -128,10 +186,10 @@ def _standard_folders() -> tuple[str, ...]:
     return sysconfig.get_path("stdlib"), sys.base_prefix, sys.base_exec_prefix
 
 
-def _is_users_code(member: Any) -> bool:
+def is_users_code(member: Any) -> bool:
     if isinstance(member, property | staticmethod | classmethod):
         member = member.fget if isinstance(member, property) else member.__func__
     if not inspect.isfunction(member):
         return False
     home = str(member.__globals__.get("__name__"))
-    return home not in ("collections", "enum") and not home.startswith("namedtuple_")
+    return not (_is_library(home) or home.startswith("namedtuple_"))

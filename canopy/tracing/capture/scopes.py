@@ -1,17 +1,26 @@
 """The globals, context variables and caches of a function under trace."""
 
 import builtins
+import cmath
 import contextvars
+import inspect
+import math
+import sys
 from typing import Any
 
+import numpy as np
+
+from canopy.lattice.handles import Grid
 from canopy.tracing.capture import purity
-from canopy.tracing.capture.library import Library
+from canopy.tracing.capture.library import Call, Library
 from canopy.tracing.control.branching import Branches
 from canopy.tracing.control.templates import RUNTIME
 from canopy.tracing.signals import Namespace, Untraceable
 from canopy.tracing.values.lifting import leaves, plain
+from canopy.tracing.values.proxies import Local, Proxy
 from canopy.tracing.values.source import Follower, Source
 from canopy.tracing.values.stand_ins import Refused, refuse
+from canopy.tracing.values.symbolic import Symbolic
 from canopy.tracing.values.traced import Traced
 
 
@@ -40,12 +49,17 @@ class Globals(Namespace):
         if name in self._real:
             return mirror.follow(self._real[name], self._source, f"[{name!r}]")
         mirror.guards.check(f"{name!r} not in {self._source.name}")
+        if name not in vars(builtins):
+            mirror.guards.check(f"{name!r} not in {mirror.guards.constant(vars(builtins))}")
         value = vars(builtins)[name]
+        mirror.guards.same_object(f"{mirror.guards.constant(vars(builtins))}[{name!r}]", value)
         known = self._library.find(value)
         return refuse(value) if known is None else known
 
     def _import(self, name: str, inside: Any, _: Any, parts: Any, level: int) -> Any:
         module = __import__(name, self._real, None, parts, level)
+        guards = self._mirror.guards
+        guards.same_object(f"{guards.constant(sys.modules)}[{module.__name__!r}]", module)
         return self._mirror.fixed(module, module.__name__)
 
 
@@ -85,12 +99,54 @@ class Cached:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         mirror, source = self._mirror, self._source
         body = mirror.attribute(self._real, source, "__wrapped__")
-        if any(isinstance(leaf, Traced) for leaf in leaves((args, kwargs))):
-            return body(*args, **kwargs)
+        varying = [x for x in leaves((args, kwargs)) if isinstance(x, Traced) and not x.is_array]
+        if varying and _cannot_go_stale(self._real):
+            result = body(*args, **kwargs)
+            if all(_is_scalar(x) for x in (*leaves((args, kwargs)), result)):
+                return result
+        if any(not x.is_constant() and (not x.is_index or x.has_many_values) for x in varying):
+            raise Untraceable(
+                "hands a site's value to a cached function, whose cache cannot be watched",
+                "Take off the cache: compiled code has no use for it.",
+            )
         args, kwargs = plain(args), plain(kwargs)
-        fresh = body(*args, **kwargs)  # this refuses side effects before they happen
-        if not all(map(purity.is_literal, (*args, *kwargs.values()))):
-            return fresh
-        passed = [mirror.guards.constant(value) for value in args]
-        passed += [f"{name}={mirror.guards.constant(value)}" for name, value in kwargs.items()]
-        return mirror.follow(self._real(*args, **kwargs), source, f"({', '.join(passed)})")
+        body(*args, **kwargs)  # this refuses side effects before they happen
+        real = [_original(mirror, value) for value in (*args, *kwargs.values())]
+        values, names = [value for value, _ in real], [name for _, name in real]
+        keywords = (f"{key}={name}" for key, name in zip(kwargs, names[len(args) :], strict=True))
+        result = self._real(
+            *values[: len(args)], **dict(zip(kwargs, values[len(args) :], strict=True))
+        )
+        return mirror.follow(result, source, f"({', '.join([*names[: len(args)], *keywords])})")
+
+
+def _original(mirror: Follower, value: Any) -> tuple[Any, str]:
+    """What an argument of a cached function stands for, and its name in the guards."""
+    if isinstance(value, Proxy) and not isinstance(value, Local):
+        return value._real_, value._source_.name
+    value = value.real if isinstance(value, Call) else value
+    is_itself = isinstance(value, np.dtype | Grid | np.ufunc) or purity.is_plain_enum(value)
+    if (
+        is_itself
+        or purity.is_literal(value)
+        or (isinstance(value, type) and purity.is_library_code(value))
+    ):
+        return value, mirror.guards.constant(value)
+    raise Untraceable(
+        f"hands a {type(value).__name__} to a cached function, whose cache cannot be watched",
+        "Take off the cache: compiled code has no use for it.",
+    )
+
+
+def _cannot_go_stale(cached: Any) -> bool:
+    """Whether the function reaches nothing but its arguments and the libraries."""
+    function = cached.__wrapped__
+    if not inspect.isfunction(function) or function.__closure__:
+        return False
+    names = purity.attributes_named(function.__code__) & function.__globals__.keys()
+    reached = (function.__globals__[name] for name in names)
+    return all(any(value is x for x in (np, math, cmath, cached)) for value in reached)
+
+
+def _is_scalar(value: Any) -> bool:
+    return not value.may_be_array if isinstance(value, Symbolic) else purity.is_literal(value)

@@ -7,7 +7,7 @@ from typing import Any
 
 from canopy.ir.graph import FALSE, TRUE
 from canopy.ir.operations import BOOL
-from canopy.tracing.control import lookups
+from canopy.tracing.control import identity, lookups
 from canopy.tracing.control.merging import ABSENT, merged
 from canopy.tracing.control.snapshot import Snapshot
 from canopy.tracing.control.templates import UNMERGED
@@ -44,6 +44,9 @@ class Branches:
     def contains(self, value: Any, container: Any) -> Any:
         return lookups.contains(container, value)
 
+    def same(self, a: Any, b: Any) -> Any:
+        return identity.same(self._tracer, a, b)
+
     def has_stopped(self, looping: Any, items: Any) -> bool:
         """Whether to leave a `for` loop. Only one whose items cost nothing may run on, idle."""
         if isinstance(looping, Traced) and isinstance(items, range | tuple | list | Symbolic):
@@ -51,7 +54,7 @@ class Branches:
         return not looping
 
     def fork(self, branch: str, truth: Any, variables: dict[str, Any], names: list[str]) -> "Fork":
-        merging = isinstance(truth, Traced) and branch not in self._tracer.forked
+        merging = isinstance(truth, Traced) and not self._tracer.is_forked(branch)
         if merging and truth.ref not in self._tracer.path.facts:
             return Merge(self._tracer, truth.ref, branch, variables, names)
         return Fork(bool(truth))

@@ -11,7 +11,8 @@ from canopy.tracing.control import merging
 from canopy.tracing.rules import indexing
 from canopy.tracing.tracer import ALIASES, Tracer
 from canopy.tracing.values.lifting import lift
-from canopy.tracing.values.traced import Boxed, Traced
+from canopy.tracing.values.mixed import Mixed
+from canopy.tracing.values.traced import Traced
 
 _NO_DEFAULT = object()
 
@@ -43,31 +44,21 @@ def from_dict(tracer: Tracer, table: dict[Any, Any], key: Any, default: Any = _N
     options = list(zip(_matches(tracer, table, key), table.values(), strict=True))
     if default is _NO_DEFAULT:
         tracer.require(_any(tracer, (condition for condition, _ in options)))
-        return _first(tracer, options)
-    return _first(tracer, [*options, (TRUE, default)])
+        return merging.first(tracer, options, ALIASES)
+    return merging.first(tracer, [*options, (TRUE, default)], ALIASES)
 
 
 def from_sequence(tracer: Tracer, items: list[Any], index: Traced) -> Any:
     index = lift(tracer, tracer.call(int, index))
-    alike = merging.made_alike(tracer, items)
-    if alike is not None and not alike[0].shape:
-        found = indexing.get_item(tracer, lift(tracer, alike), index)
-        return Traced(tracer, found.refs, found.dtype, alike[0].weak).settled()
+    if all(map(merging.is_number_or_array, items)):
+        one, *others = alike = [lift(tracer, item) for item in items]
+        are_alike = all(merging.type_of(x) == merging.type_of(one) for x in others)
+        if are_alike and not any(x.is_array or isinstance(x, Mixed) for x in alike):
+            found = indexing.get_item(tracer, lift(tracer, alike), index)
+            return Traced(tracer, found.refs, found.dtype, one.weak).settled()
     position = indexing.get_item(tracer, lift(tracer, np.arange(len(items))), index)
     matches = _matches(tracer, range(len(items)), position)
-    return _first(tracer, list(zip(matches, items, strict=True)))
-
-
-def _first(tracer: Tracer, options: list[tuple[int, Any]]) -> Any:
-    """The first value whose condition holds, or else the last."""
-    *others, (_, result) = options
-    alike = merging.made_alike(tracer, [value for _, value in options])
-    if alike is None or Boxed in map(type, alike) or (alike[0].shape and ALIASES in tracer.forked):
-        return next((value for condition, value in others if tracer.decide(condition)), result)
-    result = alike[-1]
-    for (condition, _), value in zip(others[::-1], alike[-2::-1], strict=True):
-        result = merging.merged(tracer, condition, value, result, ALIASES)
-    return result
+    return merging.first(tracer, list(zip(matches, items, strict=True)), ALIASES)
 
 
 def _matches(tracer: Tracer, candidates: Iterable[Any], key: Any) -> list[int]:
@@ -75,6 +66,8 @@ def _matches(tracer: Tracer, candidates: Iterable[Any], key: Any) -> list[int]:
 
 
 def _equal(tracer: Tracer, a: Any, b: Any) -> int:
+    if a is b:
+        return TRUE  # even for a NaN
     if not (isinstance(a, tuple) or isinstance(b, tuple)):
         return lift(tracer, tracer.call(bool, a == b)).ref
     if not (isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b)):

@@ -1,16 +1,19 @@
 """`site.retry` as a loop in the graph. The trial is traced once, on the loop's count of draws."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
-from canopy.ir.graph import FALSE
+from canopy.ir.graph import FALSE, TRUE
 from canopy.ir.operations import BOOL, I64, Counter, DType, Outcome, Retry
 from canopy.tracing.control import merging
 from canopy.tracing.control.snapshot import Snapshot
 from canopy.tracing.signals import Untraceable
-from canopy.tracing.tracer import Path, Tracer
+from canopy.tracing.tracer import ALIASES, Tracer
 from canopy.tracing.values.lifting import from_elements, lift
+from canopy.tracing.values.mixed import Mixed, cases_of
+from canopy.tracing.values.traced import Traced
+
+_TRIALS = "trials"  # the paths through a trial, which always merge
 
 
 def trace_loop(tracer: Tracer, trial: Callable[[], tuple[Any, Any]], limit: int) -> Any:
@@ -40,7 +43,8 @@ def trace_loop(tracer: Tracer, trial: Callable[[], tuple[Any, Any]], limit: int)
         (fails, BOOL),
     ]
     values = {n: result[1] for n, (_, result) in enumerate(explored) if result and accepts[n]}
-    rebuild = _keep(tracer, paths, values, kept)
+    options = [(paths[n].reached, value) for n, value in values.items()]
+    rebuild = _Keeper(tracer, kept, snapshot).keep(options)
     enters = graph.both(outer.reached, tracer.active)
     accept = graph.either(tracer.merge(paths, [*accepts]), fails)
     refs, types = zip(*kept, strict=True)
@@ -54,34 +58,76 @@ def trace_loop(tracer: Tracer, trial: Callable[[], tuple[Any, Any]], limit: int)
     return rebuild(outcomes)
 
 
-def _keep(
-    tracer: Tracer, paths: list[Path], values: dict[int, Any], kept: list[tuple[int, DType]]
-) -> Callable[[list[int]], Any]:
-    """Append the accepting paths' merged value to `kept`. Returns how to rebuild it."""
-    first = next(iter(values.values()), None)
-    if all(value is None for value in values.values()):
-        return lambda outcomes: None
-    unlike = functools.partial(
-        Untraceable,
+Rebuild = Callable[[list[int]], Any]  # from the loop's outcomes
+
+
+class _Keeper:
+    """Carries the accepted value out of the loop, by adding its refs to those that are `kept`."""
+
+    def __init__(self, tracer: Tracer, kept: list[tuple[int, DType]], before: Snapshot) -> None:
+        self._tracer, self._kept, self._before = tracer, kept, before
+        self._arrays: dict[int, list[Traced]] = {}  # by their memory, each with its copy
+
+    def keep(self, options: list[tuple[int, Any]]) -> Rebuild:
+        """For the accepting paths' values, each after its condition."""
+        values = [value for _, value in options]
+        first = next(iter(values), None)
+        if all(x is first for x in values) and (first is None or self._before.holds(first)):
+            return lambda outcomes: first
+        if isinstance(first, tuple | list):
+            are_alike = all(type(x) is type(first) and len(x) == len(first) for x in values)
+            if not are_alike or any(type(x) is not tuple and self._before.holds(x) for x in values):
+                raise _unlike()
+            columns = ([(holds, x[n]) for holds, x in options] for n in range(len(first)))
+            builders = [self.keep(column) for column in columns]
+            make = getattr(type(first), "_make", type(first))
+            return lambda outcomes: make(build(outcomes) for build in builders)
+        if not all(map(merging.is_number_or_array, values)):
+            raise _unlike()
+        lifted = [(holds, lift(self._tracer, value)) for holds, value in options]
+        arrays = [x for _, value in lifted for _, x in cases_of(value, TRUE) if x.is_array]
+        value = merging.merged_options(self._tracer, lifted, _TRIALS, are_new=True)
+        if value is NotImplemented:
+            raise _unlike()
+        for array in arrays:
+            self._arrays.setdefault(id(array.memory), []).append(array)
+        build = self._keep_value(lift(self._tracer, value))
+        return lambda outcomes: self._tied(build(outcomes), arrays).settled()
+
+    def _keep_value(self, value: Traced) -> Callable[[list[int]], Traced]:
+        place = self._keep_refs(value.parts(), value.part_dtype)
+        cases = value.cases if isinstance(value, Mixed) else []
+        kept = [(self._keep_refs([holds], BOOL), self._keep_value(x)) for holds, x in cases]
+
+        def build(outcomes: list[int]) -> Traced:
+            tracer = self._tracer
+            result = from_elements(tracer, outcomes[place], value.shape, value.dtype, value.weak)
+            if kept:
+                return Mixed(result, [(outcomes[at][0], case(outcomes)) for at, case in kept])
+            result = result.copied_like(value.refs) if value.is_array else result
+            if value.order_depends_on is not None:
+                result.let_order_depend_on(ALIASES)
+            return result
+
+        return build
+
+    def _keep_refs(self, refs: list[int], dtype: DType) -> slice:
+        self._kept += [(ref, dtype) for ref in refs]
+        return slice(len(self._kept) - len(refs), len(self._kept))
+
+    def _tied(self, result: Traced, originals: list[Traced]) -> Traced:
+        """The result is a copy, which will not do if anything else holds the original's memory."""
+        if any(
+            not x.is_own or self._before.holds(x.memory) or len(self._arrays[id(x.memory)]) > 1
+            for x in originals
+        ):
+            for array in (*originals, *(x for _, x in cases_of(result, TRUE))):
+                array.entangle(ALIASES)
+        return result
+
+
+def _unlike() -> Untraceable:
+    return Untraceable(
         "has a trial whose values are not numbers, arrays or tuples of one form",
         "Give every accepted value the same shape and type.",
     )
-    if isinstance(first, tuple | list):
-        if any(type(x) is not type(first) or len(x) != len(first) for x in values.values()):
-            raise unlike()
-        columns = ({n: value[part] for n, value in values.items()} for part in range(len(first)))
-        builders = [_keep(tracer, paths, column, kept) for column in columns]
-        make = getattr(type(first), "_make", type(first))
-        return lambda outcomes: make(build(outcomes) for build in builders)
-    arrays = merging.made_alike(tracer, list(values.values()))
-    if arrays is None:
-        raise unlike()
-    like, start = arrays[0], len(kept)
-    for refs in zip(*(array.parts() for array in arrays), strict=True):
-        by_path = dict(zip(values, refs, strict=True))
-        merged = tracer.merge(paths, [by_path.get(n) for n in range(len(paths))], like.part_dtype)
-        kept.append((merged, like.part_dtype))
-    end = len(kept)
-    return lambda outcomes: from_elements(
-        tracer, outcomes[start:end], like.shape, like.dtype, like.weak
-    ).settled()

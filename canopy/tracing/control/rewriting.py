@@ -21,6 +21,12 @@ from canopy.tracing.control.templates import RUNTIME, UNMERGED, expression, stat
 _ADDED = "__added__"  # a parameter that tells the lambdas made here from the user's
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _NOT_IN_A_LAMBDA = (ast.Await, ast.NamedExpr, ast.Yield, ast.YieldFrom)
+_TESTS: dict[type, tuple[str, bool]] = {
+    ast.In: ("contains", False),
+    ast.NotIn: ("contains", True),
+    ast.Is: ("same", False),
+    ast.IsNot: ("same", True),
+}
 _MERGEABLE = (  # `_assigned` knows the names that these bind
     *(ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Pass, ast.FunctionDef),
     *(ast.If, ast.For, ast.While, ast.With, ast.Break, ast.Continue),
@@ -128,9 +134,10 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Compare(self, node: ast.Compare) -> Any:
         operands = [node.left, *node.comparators]
-        if len(operands) == 2 and isinstance(node.ops[0], ast.In | ast.NotIn):
-            found = _call("contains", node, *map(self.visit, operands))
-            return found if isinstance(node.ops[0], ast.In) else _call("negate", node, found)
+        if len(operands) == 2 and type(node.ops[0]) in _TESTS:
+            method, is_negated = _TESTS[type(node.ops[0])]
+            found = _call(method, node, *map(self.visit, operands))
+            return _call("negate", node, found) if is_negated else found
         if len(operands) == 2 or any(map(_must_stay, operands[2:])):
             return self.generic_visit(node)
         # `a < b < c` is `(lambda x, y: x < y and y < c)(a, b)`, which evaluates `b` once.

@@ -2,11 +2,12 @@
 
 import functools
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, MappingView
 from typing import Any
 
 import numpy as np
 
+from canopy.tracing.values.mixed import Mixed
 from canopy.tracing.values.proxies import Local, Proxy
 from canopy.tracing.values.stand_ins import Frozen, Refused
 from canopy.tracing.values.traced import Traced
@@ -29,6 +30,10 @@ class Snapshot:
             for old, new in zip(self._state, now, strict=True)
         )
 
+    def holds(self, value: Any) -> bool:
+        """Whether this object, or an array's `memory`, was within reach."""
+        return any(value is held for held in self._state)
+
     def _walk(self, values: Iterable[Any], seen: set[int]) -> Iterator[Any]:
         for value in values:
             yield value
@@ -37,7 +42,10 @@ class Snapshot:
             seen.add(id(value))
             if isinstance(value, Proxy):
                 yield from self._walk([vars(value)] if isinstance(value, Local) else [], seen)
+            elif isinstance(value, Mixed):
+                yield from self._walk([x for _, x in value.cases], seen)
             elif isinstance(value, Traced):
+                yield value.memory
                 yield value.refs.tobytes() if self._with_elements else None
             elif isinstance(value, np.ndarray):
                 yield value.tobytes()
@@ -48,10 +56,14 @@ class Snapshot:
 
 
 def _contents(value: Any) -> list[Any]:
-    if isinstance(value, tuple | list | set):
+    if isinstance(value, tuple | list | set | frozenset):
         return list(value)
     if isinstance(value, dict):
         return [*value, *value.values()]
+    if isinstance(value, MappingView):
+        return [*value.mapping, *value.mapping.values()]  # type: ignore[attr-defined]
+    if isinstance(value, BaseException):
+        return [value.args, vars(value)]
     if isinstance(value, functools.partial):
         return [value.func, value.args, value.keywords]
     if isinstance(value, types.MethodType | types.BuiltinMethodType | types.MethodWrapperType):

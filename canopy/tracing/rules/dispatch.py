@@ -20,15 +20,17 @@ from canopy.tracing.rules import (
     indexing,
     linalg,
     python_math,
+    python_numbers,
     reductions,
     shaping,
     zeros,
 )
+from canopy.tracing.rules.conforming import conformed
 from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import Tracer
 from canopy.tracing.values.lifting import MAX_ARRAY, cast, convert, leaves, lift, map_leaves, plain
 from canopy.tracing.values.symbolic import OPERATORS, Symbolic, conjugate
-from canopy.tracing.values.traced import Boxed, Traced
+from canopy.tracing.values.traced import Traced
 from canopy.tracing.values.uniform import Uniform
 
 Function = Callable[..., Any]
@@ -50,8 +52,6 @@ _RULES: dict[Any, Function] = {
 _WRITING: dict[Any, Function] = {operator.setitem: indexing.set_item}
 _WRITING |= {function: _RULES[function] for function in (np.fill_diagonal, np.copyto)}
 _SIZED_BY_INTS = {np.zeros, np.ones, np.eye, np.identity, np.arange}
-_MAKING_ARRAYS = {np.array, np.copy, np.zeros, np.ones, np.full}
-_MAKING_ARRAYS |= {np.empty_like, np.zeros_like, np.ones_like, np.full_like}
 _DESCRIBING = {
     np.shape,
     np.ndim,
@@ -64,19 +64,40 @@ _DESCRIBING = {
 
 
 def call(tracer: Tracer, function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
-    zeros.watch(tracer, function, args)
-    result = _call(tracer, function, args, kwargs)
-    if function in _MAKING_ARRAYS and not np.ndim(result) and not isinstance(result, Boxed):
-        scalar = lift(tracer, result)
-        return Boxed(tracer, scalar.refs, scalar.dtype)
-    return result.settled() if isinstance(result, Symbolic) else result
-
-
-def _call(tracer: Tracer, function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Each number among the arguments has one type: `control.splitting` sees to that."""
     if isinstance(function, np.ufunc) and len(args) > function.nin:
         args, kwargs = args[: function.nin], {**kwargs, "out": args[function.nin :]}
     if kwargs.get("out") is not None:
         return _into(tracer, function, args, kwargs)
+    zeros.watch(tracer, function, args)
+    result = _call(tracer, function, args, kwargs)
+    if not tracer.in_rule and _may_differ_in_form(function, (args, kwargs), result):
+        result = conformed(function, args, kwargs, result, _name(function))
+    return result.settled() if isinstance(result, Symbolic) else result
+
+
+def _may_differ_in_form(function: Function, arguments: Any, result: Any) -> bool:
+    """False where the result's form is NumPy's own already, or is Python's affair."""
+    given = list(leaves(arguments))
+    symbols = [leaf for leaf in given if isinstance(leaf, Symbolic)]
+    if not symbols or not isinstance(result, Traced | tuple | list) or function in _DESCRIBING:
+        return False
+    if function is operator.getitem:
+        return len(symbols) > 1 or not symbols[0].is_array or symbols[0] is not given[0]
+    if function in OPERATORS:
+        return any(symbol.is_array for symbol in symbols) or len(given) > 2
+    calls_back = any(
+        callable(leaf) and not hasattr(leaf, "dtype") and not isinstance(leaf, type)
+        for leaf in given
+    )
+    return not (calls_back or is_pythons(function))
+
+
+def is_pythons(function: Any) -> bool:
+    return getattr(function, "__module__", None) in ("builtins", "math", "cmath")
+
+
+def _call(tracer: Tracer, function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
     if function in _WRITING:
         return _WRITING[function](tracer, *args, **kwargs)
     if function in _DESCRIBING:
@@ -104,7 +125,7 @@ def _holds_refs(value: Any) -> bool:
 def _stand_in(leaf: Any) -> Any:
     if not isinstance(leaf, Symbolic):
         return leaf
-    return np.broadcast_to(leaf.dtype.type(0), leaf.shape) if leaf.shape else leaf.kind(0)
+    return np.broadcast_to(leaf.dtype.type(0), leaf.shape) if leaf.is_array else leaf.kind(0)
 
 
 def _as_constants(tracer: Tracer, result: Any) -> Any:
@@ -114,6 +135,8 @@ def _as_constants(tracer: Tracer, result: Any) -> Any:
         return make(_as_constants(tracer, part) for part in result)
     if not isinstance(result, np.ndarray):
         return result
+    if type(result) is not np.ndarray:
+        raise Untraceable(f"makes a {type(result).__name__}", "Use a plain array.")
     array = lift(tracer, result)
     array.refs.flags.writeable = result.flags.writeable
     return array
@@ -147,7 +170,7 @@ def _on_host(tracer: Tracer, function: Function, args: Any, kwargs: dict[str, An
     except Exception:
         plain(held)  # the task may catch this, and other values may not raise
         raise
-    is_array = isinstance(result, np.ndarray) and values.is_numeric(result.dtype)
+    is_array = type(result) is np.ndarray and values.is_numeric(result.dtype)
     if not is_array and not isinstance(result, int | float | complex | np.number | np.bool_):
         return _call(tracer, function, plain(args), plain(kwargs))
     name = guards.let(expression)
@@ -157,7 +180,7 @@ def _on_host(tracer: Tracer, function: Function, args: Any, kwargs: dict[str, An
     )
     if not is_array or viewed or uniform.size > MAX_ARRAY:
         return uniform
-    return Traced(tracer, lift(tracer, uniform).refs.copy(), uniform.dtype)  # the task's own
+    return lift(tracer, uniform).copied_like(result)  # the task's own
 
 
 class _Slot:
@@ -173,17 +196,18 @@ def _fill_in(function: Function, template: Any, *given: Any) -> Any:
 
 
 def _into(tracer: Tracer, function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+    kwargs = dict(kwargs)
     out = kwargs.pop("out")
     (out,) = out if isinstance(out, tuple) else (out,)
     mask = kwargs.pop("where", True) if isinstance(function, np.ufunc) else True
-    result = lift(tracer, _call(tracer, function, args, kwargs))
+    result = lift(tracer, call(tracer, function, args, kwargs))
     if not np.can_cast(result.dtype, out.dtype, "same_kind"):
         raise TypeError(f"Cannot cast the output from {result.dtype} to {out.dtype}")
     if np.broadcast_shapes(result.shape, out.shape) != out.shape:
         raise ValueError(f"An output of shape {out.shape} cannot hold shape {result.shape}")
     if mask is not True:
         result = reductions.where(tracer, mask, cast(result, out.dtype), out)
-    indexing.set_item(tracer, out, ..., result)
+    indexing.set_item(tracer, out, ..., cast(result, out.dtype))
     return out
 
 
@@ -191,7 +215,11 @@ def _by_rule(tracer: Tracer, function: Function, args: Any, kwargs: dict[str, An
     rule = _rule_for(function)
     result = NotImplemented
     if rule is not None and _accepts(rule, len(args), tuple(kwargs)):
-        result = rule(tracer, *args, **kwargs)
+        outer, tracer.in_rule = tracer.in_rule, True
+        try:
+            result = rule(tracer, *args, **kwargs)
+        finally:
+            tracer.in_rule = outer
     if result is NotImplemented:
         how = "" if rule is None else " with these arguments"
         raise Untraceable(
@@ -240,7 +268,7 @@ def _operator(function: Function, tracer: Tracer, *args: Any) -> Traced:
     if function is operator.pow and isinstance(args[1], Uniform) and args[1].kind is int:
         is_short = bool(abs(args[1]) <= indexing.SHORT_AXIS)
         args = args[0], args[1].pin() if is_short else args[1]
-    return elementwise.apply_operator(function, *(lift(tracer, arg) for arg in args))
+    return python_numbers.apply_operator(function, *(lift(tracer, arg) for arg in args))
 
 
 def _ufunc(ufunc: np.ufunc, tracer: Tracer, *args: Any, dtype: Any = None) -> Any:

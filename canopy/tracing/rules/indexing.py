@@ -9,7 +9,7 @@ import numpy as np
 
 from canopy.ir.graph import TRUE
 from canopy.ir.operations import BOOL, I64
-from canopy.tracing.rules import elementwise
+from canopy.tracing.rules import python_numbers
 from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import ALIASES, Tracer
 from canopy.tracing.values.lifting import (
@@ -19,6 +19,7 @@ from canopy.tracing.values.lifting import (
     leaves,
     lift,
     look_up,
+    packed,
     plain,
     require_within,
     select,
@@ -33,8 +34,7 @@ SHORT_AXIS = 8  # a parameter that indexes no more than this is worth a trace fo
 def get_item(tracer: Tracer, array: Any, index: Any) -> Traced:
     parts = _parts(tracer, array, index)
     if not any(isinstance(part, Traced) for part in parts):
-        array = lift(tracer, array)
-        return Traced(tracer, array.refs[parts], array.dtype)
+        return _at(lift(tracer, array), parts)
     if any(isinstance(part, Traced) and part.dtype == BOOL for part in parts):
         raise Untraceable("selects by a mask that differs from site to site", "Use np.where.")
     if isinstance(array, Traced) and _is_table(array, parts):
@@ -42,9 +42,9 @@ def get_item(tracer: Tracer, array: Any, index: Any) -> Traced:
         array = Uniform(tracer, constant, tracer.guards.constant(constant))
     indices = [part for part in parts if isinstance(part, Traced)]
     shape = np.broadcast_shapes(*(part.shape for part in indices))
-    is_view = isinstance(array, Traced) and not shape and _keeps_an_axis(array, parts)
-    if is_view and ALIASES in tracer.forked:
-        return Traced(tracer, array.refs[plain(parts)], array.dtype)
+    is_view = isinstance(array, Traced) and not shape and _gives_an_array(array, parts)
+    if is_view and ALIASES in tracer.forked and array.refs.flags.writeable:
+        return _at(array, plain(parts))
     if shape and not all(isinstance(part, Traced) for part in parts[: len(indices)]):
         raise Untraceable(
             "has an array of computed indices after a slice or a fixed index", "Index in two steps."
@@ -54,13 +54,7 @@ def get_item(tracer: Tracer, array: Any, index: Any) -> Traced:
         one = tuple(_element(part, shape, position) for part in parts)
         picks.append(_from_table(array, one) if isinstance(array, Uniform) else _choose(array, one))
     refs = np.reshape([pick.refs for pick in picks], shape + picks[0].shape)
-    result = Traced(tracer, refs, picks[0].dtype)
-    if is_view:
-        array.entangle(ALIASES)
-        result.entangle(ALIASES)
-    elif not shape:
-        result.refs.flags.writeable = False  # NumPy would give a view of the table
-    return result
+    return Traced(tracer, refs, picks[0].dtype)
 
 
 def set_item(tracer: Tracer, array: Any, index: Any, value: Any) -> None:
@@ -72,7 +66,10 @@ def set_item(tracer: Tracer, array: Any, index: Any, value: Any) -> None:
         raise TypeError("a scalar does not support item assignment")
     parts = _parts(tracer, array, index)
     array = lift(tracer, array)
-    value = convert(lift(tracer, value), array.dtype)
+    if isinstance(value, tuple | list) or not any(map(np.ndim, parts)):
+        value = packed(tracer, value, array.dtype)
+    else:
+        value = convert(lift(tracer, value), array.dtype)
     traced = [part for part in parts if isinstance(part, Traced)]
     if not traced:
         cases = [(TRUE, parts)]
@@ -90,16 +87,20 @@ def set_item(tracer: Tracer, array: Any, index: Any, value: Any) -> None:
         array.overwrite(place, (value if condition == TRUE else select(condition, value, old)).refs)
 
 
-def _keeps_an_axis(array: Traced, parts: tuple[Any, ...]) -> bool:
-    picks = sum(
-        part is not None and part is not Ellipsis and not isinstance(part, slice) for part in parts
-    )
-    return picks < array.ndim or any(part is None for part in parts)
+def _at(array: Traced, parts: tuple[Any, ...]) -> Traced:
+    refs = array.refs[parts]
+    make = Traced.array if isinstance(refs, np.ndarray) else Traced
+    return make(array.tracer, refs, array.dtype)
+
+
+def _gives_an_array(array: Traced, parts: tuple[Any, ...]) -> bool:
+    is_kept = (part is None or part is Ellipsis or isinstance(part, slice) for part in parts)
+    return len(parts) < array.ndim or any(is_kept)
 
 
 def _is_table(array: Traced, parts: tuple[Any, ...]) -> bool:
     """Whether a copy in memory can serve: not for a view of an array that may yet change."""
-    if array.refs.flags.writeable and _keeps_an_axis(array, parts):
+    if array.refs.flags.writeable and _gives_an_array(array, parts):
         return False
     return array.size > SHORT_AXIS and array.is_constant()
 
@@ -178,7 +179,7 @@ def _from_table(table: Uniform, parts: tuple[Any, ...]) -> Traced:
         start = graph.add(I64, start, graph.mul(I64, inside, stride))
     corner = tuple(0 if position in axes else part for position, part in enumerate(parts))
     fixed = lift(tracer, np.arange(table.size).reshape(table.shape)[corner])
-    positions = elementwise.apply_operator(
+    positions = python_numbers.apply_operator(
         operator.add, fixed, from_elements(tracer, [start], (), I64)
     )
     return look_up(table, positions.elements(), positions.shape)

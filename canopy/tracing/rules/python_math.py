@@ -11,7 +11,7 @@ import numpy as np
 
 from canopy.ir import primitives
 from canopy.ir.operations import BOOL, F64, I64, U64, DType
-from canopy.tracing.rules import composites, elementwise
+from canopy.tracing.rules import composites, elementwise, python_numbers
 from canopy.tracing.tracer import Tracer
 from canopy.tracing.values import symbolic
 from canopy.tracing.values.lifting import cast, lift
@@ -67,7 +67,7 @@ def _through(ufunc: np.ufunc, dtype: DType = F64) -> Rule:
         operands = [_number(dtype, tracer, arg) for arg in args]
         result = lift(tracer, ufunc(*operands))
         if result.dtype != BOOL and ufunc not in _NEVER_RAISE:
-            elementwise.require_finite(result, *operands)
+            python_numbers.require_finite(result, *operands)
         return elementwise.weak(result)
 
     return rule
@@ -83,24 +83,34 @@ def _from_c(name: str, tracer: Tracer, *args: Any, exactly: bool = False) -> Any
     ref = graph.call(F64, getattr(math, name), refs, graph.apply(name, F64, *refs), int(always))
     result = Traced(tracer, ref, F64, weak=True)
     if name not in ("tanh", "atan", "atan2", "erf", "erfc"):
-        elementwise.require_finite(result, *operands)
+        python_numbers.require_finite(result, *operands)
     return result
 
 
 def _power(tracer: Tracer, base: Any, exponent: Any) -> Traced:
-    return elementwise.apply_operator(
+    return python_numbers.apply_operator(
         operator.pow, *(_number(F64, tracer, x) for x in (base, exponent))
     )
 
 
-def _to_whole(ufunc: np.ufunc, tracer: Tracer, value: Any) -> Any:
+def _sample(value: Traced) -> Any:
+    """On which Python raises if the type will not do."""
+    return np.ones(value.shape, value.dtype) if value.is_array else value.kind(1)
+
+
+def _to_whole(function: Any, ufunc: np.ufunc, tracer: Tracer, value: Any) -> Any:
     scalar = lift(tracer, value)
+    function(_sample(scalar))
+    if not hasattr(scalar.kind, f"__{function.__name__}__"):
+        scalar = _number(F64, tracer, scalar)
     return _number(I64, tracer, ufunc(scalar) if scalar.dtype.kind == "f" else scalar)
 
 
 def _round(tracer: Tracer, value: Any, digits: Any = None) -> Any:
     if digits is None:
-        return _to_whole(np.rint, tracer, value)
+        return _to_whole(round, np.rint, tracer, value)
+    value = lift(tracer, value)
+    round(_sample(value), 0)
     # Python's own floats round in decimal, which is another function at the ties.
     return NotImplemented if value.weak else composites.round_to(tracer, value, digits)
 
@@ -174,9 +184,9 @@ RULES: dict[Any, Rule] = {
     bool: _bool,
     complex: _complex,
     round: _round,
-    math.floor: functools.partial(_to_whole, np.floor),
-    math.ceil: functools.partial(_to_whole, np.ceil),
-    math.trunc: functools.partial(_to_whole, np.trunc),
+    math.floor: functools.partial(_to_whole, math.floor, np.floor),
+    math.ceil: functools.partial(_to_whole, math.ceil, np.ceil),
+    math.trunc: functools.partial(_to_whole, math.trunc, np.trunc),
     math.log: _log,
     math.hypot: _hypot,
     math.dist: lambda t, p, q: _hypot(t, *(a - b for a, b in zip(p, q, strict=True))),

@@ -10,7 +10,7 @@ from canopy.tracing.rules import indexing
 from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import Tracer
 from canopy.tracing.values import symbolic
-from canopy.tracing.values.lifting import cast, convert, lift, plain
+from canopy.tracing.values.lifting import cast, convert, lift, packed, plain
 from canopy.tracing.values.traced import Traced
 
 Rule = Callable[..., Any]  # (tracer, the function's own arguments)
@@ -51,6 +51,8 @@ def _join(
 
 
 def _as_array(tracer: Tracer, value: Any, dtype: Any = None) -> Traced:
+    if dtype is not None and isinstance(value, tuple | list):
+        return packed(tracer, value, np.dtype(dtype))
     array = lift(tracer, value)
     return convert(array, array.dtype if dtype is None else np.dtype(dtype))
 
@@ -112,6 +114,13 @@ def _fill_diagonal(tracer: Tracer, array: Any, value: Any) -> None:
     indexing.set_item(tracer, array, np.diag_indices(min(array.shape), array.ndim), value)
 
 
+def _copy_to(tracer: Tracer, array: Any, value: Any) -> None:
+    source = lift(tracer, value)
+    sample = source.kind(0) if source.weak else np.zeros((), source.dtype)
+    np.copyto(np.zeros((), array.dtype), sample)  # unlike an assignment, it keeps to the kind
+    indexing.set_item(tracer, array, ..., convert(source, array.dtype))
+
+
 RULES: dict[Any, Rule] = {
     **{getattr(np, n): functools.partial(_move, getattr(np, n)) for n in _OF_ONE_ARRAY.split()},
     **{getattr(np, n): functools.partial(_join, getattr(np, n)) for n in _OF_A_LIST.split()},
@@ -122,6 +131,7 @@ RULES: dict[Any, Rule] = {
     np.ascontiguousarray: _contiguous,
     np.astype: _astype,
     symbolic.astype: _astype,
+    symbolic.copy: lambda tracer, value, order: _array(tracer, value),
     np.real: functools.partial(_part, "real"),
     np.imag: functools.partial(_part, "imag"),
     np.full: _full,
@@ -133,5 +143,5 @@ RULES: dict[Any, Rule] = {
     np.take: _take,
     np.append: _append,
     np.fill_diagonal: _fill_diagonal,
-    np.copyto: lambda tracer, array, value: indexing.set_item(tracer, array, ..., value),
+    np.copyto: _copy_to,
 }

@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from canopy.ir.graph import TRUE
 from canopy.ir.operations import BOOL, F64, I64, U64, DType, Lookup, Parameter, UnknownInput
 from canopy.ir.primitives import int_range
 from canopy.lattice import values
 from canopy.lattice.offset import Coords, Offset
 from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import Tracer
+from canopy.tracing.values.mixed import Case, Mixed, cases_of
 from canopy.tracing.values.symbolic import Symbolic
 from canopy.tracing.values.traced import Traced, part_of
 from canopy.tracing.values.uniform import Uniform
@@ -49,6 +51,7 @@ def plain(value: Any) -> Any:
 
     def known(leaf: Any) -> Any:
         if isinstance(leaf, Traced):
+            leaf = leaf.narrowed()
             constant = leaf.constant()
             if constant is None and (leaf.shape or leaf.dtype.kind not in "iu"):
                 raise Untraceable(
@@ -77,8 +80,8 @@ def lift(tracer: Tracer, value: Any, what: str = "A value") -> Traced:
         return _parameter(value)
     if isinstance(value, tuple | list) and any(isinstance(x, Symbolic) for x in leaves(value)):
         parts = [lift(tracer, part) for part in value]
-        dtype = np.result_type(*(part.dtype for part in parts))
-        return Traced(tracer, np.stack([cast(part, dtype).refs for part in parts]), dtype)
+        dtype = np.result_type(*(x.dtype for part in parts for _, x in cases_of(part, TRUE)))
+        return Traced(tracer, np.array([cast(part, dtype).refs for part in parts]), dtype)
     if type(value) is float:
         return Traced(tracer, tracer.graph.const(value, F64), F64, weak=True)
     if type(value) is int and not -(1 << 63) <= value < 1 << 64:
@@ -89,15 +92,27 @@ def lift(tracer: Tracer, value: Any, what: str = "A value") -> Traced:
     numbers = np.ascontiguousarray(array, dtype).reshape(-1).view(part_of(dtype)).tolist()
     graph = tracer.graph
     refs = [graph.const(x, part_of(dtype)) if x or graph.strict else 0 for x in numbers]
-    return from_elements(
-        tracer, refs, array.shape, dtype, type(value) in (bool, int, float, complex)
-    )
+    is_pythons = type(value) in (bool, int, float, complex)
+    lifted = from_elements(tracer, refs, array.shape, dtype, is_pythons)
+    return lifted.copied_like(value) if isinstance(value, np.ndarray) else lifted
 
 
 def cast(value: Traced, dtype: DType) -> Traced:
     """Like `astype(dtype, copy=False)`."""
+    if (
+        isinstance(value, Case)
+        and dtype.kind in "fc"
+        and value.whole.dtype.kind in "f" + dtype.kind
+    ):
+        value = value.whole
+    if isinstance(value, Mixed) and value.dtype != dtype:
+        *others, (_, result) = ((holds, cast(x, dtype)) for holds, x in value.cases)
+        for holds, x in reversed(others):
+            result = select(holds, x, result)
+        return result
     if value.dtype == dtype:
-        return Traced(value.tracer, value.refs, dtype) if value.weak else value
+        is_plain = not (value.weak or isinstance(value, Mixed))
+        return value if is_plain else Traced(value.tracer, value.refs, dtype)
     _check(np.empty(0, dtype))
     graph, source, target = value.graph, value.part_dtype, part_of(dtype)
     if value.dtype.kind == "c" and dtype.kind != "c":
@@ -113,12 +128,34 @@ def cast(value: Traced, dtype: DType) -> Traced:
 
 
 def convert(value: Traced, dtype: DType) -> Traced:
-    """Like `cast`, but a Python int that does not fit is an error, as in NumPy's arithmetic."""
-    if value.weak and value.dtype == I64 and dtype.kind in "iu" and dtype != I64:
-        require_within(value.tracer, value.ref, *int_range(dtype))
-    elif value.weak and value.dtype == U64 and dtype.kind in "iu" and dtype != U64:
-        raise too_wide()
+    """Like `cast`, but a Python number that does not fit is an error, as in NumPy's arithmetic."""
+    if value.weak:
+        _require_fits(value, dtype)
     return cast(value, dtype)
+
+
+def packed(tracer: Tracer, value: Any, dtype: DType) -> Traced:
+    """A number or a list, as NumPy stores it in an array: for a signed type, by way of `int`."""
+    if isinstance(value, tuple | list) and value:
+        return Traced(tracer, np.array([packed(tracer, x, dtype).refs for x in value]), dtype)
+    number = lift(tracer, value)
+    if not number.is_array and (number.weak or dtype.kind == "i"):
+        _require_fits(number, dtype)
+    return cast(number, dtype)
+
+
+def _require_fits(number: Traced, dtype: DType) -> None:
+    if dtype.kind not in "iu" or number.dtype.kind == "c" or np.can_cast(number.dtype, dtype):
+        return
+    tracer, graph, (low, high) = number.tracer, number.graph, int_range(dtype)
+    if number.dtype.kind == "f":
+        real = cast(number, F64).ref
+        tracer.require(graph.apply("lt", F64, graph.const(low - 1, F64), real))
+        tracer.require(graph.apply("lt", F64, real, graph.const(high + 1, F64)))
+    elif number.dtype == U64:
+        tracer.require(graph.apply("le", U64, number.ref, graph.const(high, U64)))
+    else:
+        require_within(tracer, cast(number, I64).ref, low, high)
 
 
 def require_within(tracer: Tracer, ref: int, low: int, high: int) -> None:
@@ -160,7 +197,7 @@ def _parameter(uniform: Uniform) -> Traced:
     if isinstance(uniform.value, np.ndarray):
         _check(uniform.value)
         positions = [tracer.graph.const(position, I64) for position in range(uniform.size)]
-        array = look_up(uniform, positions, uniform.shape)
+        array = look_up(uniform, positions, uniform.shape).copied_like(uniform.value)
         array.refs.flags.writeable = False
         for ref, index in zip(array.elements(), np.ndindex(array.shape), strict=True):
             tracer.origins[ref] = uniform, index

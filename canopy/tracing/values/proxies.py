@@ -27,8 +27,6 @@ class Proxy:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__array"):
             raise AttributeError(name)
-        if not hasattr(self._real_, name):
-            self._mirror_.guards.check(f"not hasattr({self._source_.name}, {name!r})")
         return self._mirror_.attribute(self._real_, self._source_, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -175,7 +173,8 @@ class RecordMember:
 def _is_made_plainly(kind: Any) -> bool:
     if type(kind).__call__ is not type.__call__:
         return False
-    return kind.__new__ is object.__new__ and not inspect.isabstract(kind)
+    is_concrete = not (inspect.isabstract(kind) or hasattr(kind, "__del__"))
+    return kind.__new__ is object.__new__ and is_concrete
 
 
 def _runs_code(member: Any) -> bool:

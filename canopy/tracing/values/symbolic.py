@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from canopy.ir.graph import FALSE, TRUE
 from canopy.ir.operations import DType
-from canopy.tracing.signals import Untraceable, place_of, user_frame
+from canopy.tracing.signals import Untraceable, is_called_by_task, place_of, user_frame
 from canopy.tracing.tracer import BOOLS, Tracer
 
 _PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
@@ -16,23 +17,32 @@ _METHODS = frozenset(
     "all any argmax argmin clip conjugate cumprod cumsum diagonal dot max mean min "  # noqa: SIM905
     "prod ravel repeat round squeeze std sum swapaxes take trace var".split()
 )
+_NUMPYS_ONLY = frozenset(
+    "ndim size itemsize T mT conj copy flatten astype reshape transpose sort fill "  # noqa: SIM905
+    "item tolist".split()
+)
 
 
 class Symbolic:
     """Acts like a NumPy array, a NumPy scalar or, if `weak`, a Python number."""
 
-    __slots__ = ("_dtype", "_shape", "tracer", "weak")
+    __slots__ = ("_dtype", "_shape", "may_be_pythons", "tracer", "weak")
     __array_priority__ = 200
 
     def __init__(self, tracer: Tracer, shape: tuple[int, ...], dtype: DType, weak: bool) -> None:
         self.tracer, self._shape, self._dtype, self.weak = tracer, shape, dtype, weak
+        self.may_be_pythons = weak
 
     @property
     def shape(self) -> tuple[int, ...]:
+        if self.may_be_pythons and is_called_by_task():
+            self.used_as_numpys()
         return self._shape
 
     @property
     def dtype(self) -> DType:
+        if self.may_be_pythons and is_called_by_task():
+            self.used_as_numpys()
         return self._dtype
 
     @property
@@ -50,6 +60,21 @@ class Symbolic:
     @property
     def is_array(self) -> bool:
         return bool(self.shape)
+
+    @property
+    def may_be_array(self) -> bool:
+        return self.is_array
+
+    def narrowed(self) -> Any:
+        """The value in the one type that it has on this path, which forks if it has several."""
+        return self
+
+    def where_pythons(self) -> int:
+        return TRUE if self.weak else FALSE
+
+    def used_as_numpys(self) -> None:
+        """Python's numbers have none of an array's attributes."""
+        self.tracer.require(self.tracer.graph.negate(self.where_pythons()))
 
     def settled(self) -> Any:
         """What the task gets for this result of a call."""
@@ -72,6 +97,8 @@ class Symbolic:
 
     def __getattr__(self, name: str) -> Any:
         if name in _METHODS and not (self.weak and name != "conjugate"):
+            if name != "conjugate":
+                self.used_as_numpys()
             function = conjugate if name == "conjugate" else getattr(np, name)
             return lambda *args, **kwargs: self.tracer.call(function, self, *args, **kwargs)
         if not name.startswith("__") and hasattr(self.kind, name):
@@ -89,11 +116,11 @@ class Symbolic:
     def conj(self) -> Any:
         return self.tracer.call(conjugate, self)
 
-    def copy(self) -> Any:
-        return self.tracer.call(np.array, self) if self.is_array else self
+    def copy(self, order: str = "C") -> Any:
+        return self.tracer.call(copy, self, order)
 
     def flatten(self, order: str = "C") -> Any:
-        return self.ravel(order).copy()
+        return self.tracer.call(np.ravel, self, order).copy()
 
     def astype(self, dtype: Any, *, copy: bool = True) -> Any:
         return self.tracer.call(astype, self, np.dtype(dtype), copy)
@@ -159,7 +186,11 @@ class Symbolic:
 
 
 def astype(value: Any, dtype: DType, copy: bool = True) -> Any:
-    return np.asarray(value).astype(dtype, copy=copy)[()]
+    return _numpys(value).astype(dtype, copy=copy)
+
+
+def copy(value: Any, order: str) -> Any:
+    return _numpys(value).copy(order)
 
 
 def conjugate(value: Any) -> Any:
@@ -167,12 +198,30 @@ def conjugate(value: Any) -> Any:
 
 
 def item(value: Any) -> Any:
-    return value.item()
+    return _numpys(value).item()
+
+
+def _numpys(value: Any) -> Any:
+    return value if isinstance(value, np.ndarray | np.generic) else np.asarray(value)[()]
+
+
+class _NumpysOnly:
+    """An attribute that NumPy's numbers have, and Python's do not."""
+
+    def __init__(self, member: Any) -> None:
+        self._member = member
+
+    def __get__(self, value: Symbolic | None, kind: type) -> Any:
+        if value is not None and value.may_be_pythons and is_called_by_task():
+            value.used_as_numpys()
+        return self._member.__get__(value, kind)
 
 
 def _binary(function: Callable[..., Any], reflected: bool) -> Callable[..., Any]:
     def method(self: Symbolic, other: Any) -> Any:
         if isinstance(other, tuple | list):
+            if (narrowed := self.narrowed()) is not self:
+                return function(*((other, narrowed) if reflected else (narrowed, other)))
             repeats = function is operator.mul and not self.shape and self.dtype.kind in "iu"
             if self.weak or repeats:
                 return NotImplemented  # the sequence's own operator
@@ -185,9 +234,11 @@ def _binary(function: Callable[..., Any], reflected: bool) -> Callable[..., Any]
 
 def _in_place(function: Callable[..., Any]) -> Callable[..., Any]:
     def method(self: Symbolic, other: Any) -> Any:
-        if not self.is_array:
+        if not self.may_be_array:
             return NotImplemented  # scalars are immutable
-        return self.tracer.call(OPERATORS[function], self, other, out=(self,))
+        if not (target := self.narrowed()).is_array:
+            return function(target, other)
+        return self.tracer.call(OPERATORS[function], target, other, out=(target,))
 
     return method
 
@@ -231,3 +282,6 @@ for _function, _ufunc in OPERATORS.items():
     if hasattr(operator, f"i{_name}"):
         setattr(Symbolic, f"__r{_name}__", _binary(_function, reflected=True))
         setattr(Symbolic, f"__i{_name}__", _in_place(_function))
+
+for _name in _NUMPYS_ONLY:
+    setattr(Symbolic, _name, _NumpysOnly(vars(Symbolic)[_name]))

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from canopy.ir.builder import Builder
 from canopy.ir.operations import BOOL, I64, Const, DType
-from canopy.tracing.signals import CannotMerge, Untraceable
+from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import Tracer
-from canopy.tracing.values.symbolic import Symbolic
+from canopy.tracing.values.strides import laid_out_like
+from canopy.tracing.values.symbolic import Symbolic, astype
 
 MAX_ENUMERATED = 16  # values of an integer that are worth a path each
 
@@ -27,9 +28,12 @@ class Traced(Symbolic):
 
     def __init__(self, tracer: Tracer, refs: Any, dtype: DType, weak: bool = False) -> None:
         self.refs: NDArray[Any] = np.asarray(refs, _carrier(dtype))
-        if not self.refs.shape:
-            self.refs = self.refs.copy()  # a scalar is no view
         super().__init__(tracer, self.refs.shape, dtype, weak)
+
+    @staticmethod
+    def array(tracer: Tracer, refs: Any, dtype: DType) -> "Traced":
+        """An array even if it has no axes."""
+        return (Traced if refs.shape else Boxed)(tracer, refs, dtype)
 
     @classmethod
     def truth(cls, tracer: Tracer, ref: int) -> "Traced":
@@ -56,6 +60,33 @@ class Traced(Symbolic):
     @property
     def ref(self) -> int:
         return int(self.refs.item())
+
+    @property
+    def memory(self) -> Any:
+        """The same object for an array and all its views."""
+        return self.refs if self.refs.base is None else self.refs.base
+
+    @property
+    def is_own(self) -> bool:
+        """Whether a write to this array would reach just what it reaches in the real task."""
+        return self.refs.flags.writeable and id(self.memory) not in self.tracer.entangled
+
+    @property
+    def order_depends_on(self) -> Hashable:
+        """The branch that decides how this array lies in memory, or None."""
+        return self.tracer.unordered.get(id(self.memory), (None, None))[1]
+
+    def let_order_depend_on(self, branch: Hashable) -> None:
+        self.tracer.unordered[id(self.memory)] = self, branch
+
+    def copied_like(self, model: NDArray[Any]) -> "Traced":
+        """A new array that lies in memory as `model` does."""
+        refs = laid_out_like(model, self.refs, self.refs.dtype)
+        return Traced.array(self.tracer, refs, self.dtype)
+
+    def alone(self) -> "Traced":
+        """The value as one that holds at every site."""
+        return self
 
     def elements(self, shape: tuple[int, ...] | None = None) -> list[Any]:
         """The refs in C order, broadcast to `shape`; a pair of them for each complex number."""
@@ -86,29 +117,39 @@ class Traced(Symbolic):
             return None
         values = list(map(self.graph.value, self.parts()))
         array = np.array(values, self.part_dtype).view(self.dtype).reshape(self.shape)
+        if not self.is_array:
+            return array.item() if self.weak else array[()]
+        array = laid_out_like(self.refs, array, self.dtype)
         array.flags.writeable = False  # a write to this copy would be lost
-        return array.item() if self.weak else array[()]
+        return array
 
     def overwrite(self, index: Any, refs: NDArray[Any]) -> None:
         if not self.refs.flags.writeable:
             raise Untraceable("changes an array that is not its own", "Change a .copy() of it.")
-        if id(_root(self.refs)) in self.tracer.entangled:
-            raise CannotMerge(self.tracer.entangled[id(_root(self.refs))][1])
+        if not self.is_own:
+            self.tracer.insist_on_paths(self.tracer.entangled[id(self.memory)][1])
+            raise Untraceable(
+                "changes an array that may share its memory with another", "Change a .copy() of it."
+            )
         self.refs[index] = refs
 
     def entangle(self, branch: Hashable) -> None:
         """In the real task this may be one array with another. A write must then fork `branch`."""
-        self.tracer.entangled[id(_root(self.refs))] = self, branch
+        self.tracer.entangled.setdefault(id(self.memory), (self, branch))
 
     def __bool__(self) -> bool:
         if self.size != 1:
             raise ValueError("The truth value of an array is ambiguous. Use .any() or .all().")
-        truth = self.astype(BOOL).reshape(())
+        truth = self if self.dtype == BOOL else self.tracer.call(astype, self, BOOL)
         return self.tracer.decide(truth.ref) if isinstance(truth, Traced) else bool(truth)
 
     def __index__(self) -> int:
         if not self.is_index:
             raise TypeError(f"{self.kind.__name__!r} object cannot be interpreted as an integer")
+        self.tracer.indices[self.ref] = index = self._decided()
+        return index
+
+    def _decided(self) -> int:
         if self.ref in self.tracer.origins:
             uniform, index = self.tracer.origins[self.ref]
             return int(np.asarray(uniform.pin())[index])
@@ -129,6 +170,8 @@ class Traced(Symbolic):
 
     def __hash__(self) -> int:
         self.tracer.on_fork()
+        if not (self.is_array or (narrowed := self.narrowed()).is_index):
+            return hash(narrowed.constant()) if narrowed.is_constant() else self.__float__()
         return hash(operator.index(self))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
@@ -157,7 +200,3 @@ def _carrier(dtype: DType) -> type:
 
 def part_of(dtype: DType) -> DType:
     return np.dtype(dtype.char.lower()) if dtype.kind == "c" else dtype
-
-
-def _root(array: NDArray[Any]) -> Any:
-    return array if array.base is None else array.base

@@ -34,9 +34,14 @@ class Uniform(Symbolic):
         self.is_known = is_known  # if not, as in a prediction, `value` gives only the type
         tracer.guards.same_type(name, value)
         if isinstance(value, np.ndarray):
-            tracer.guards.equal(f"({name}.shape, {name}.dtype)", (value.shape, value.dtype))
+            form = value.shape, value.dtype, value.strides
+            tracer.guards.equal(f"({name}.shape, {name}.dtype, {name}.strides)", form)
             self.value = value.view()
             self.value.flags.writeable = False  # or else `np.put` would reach the user's array
+
+    @property
+    def is_array(self) -> bool:
+        return isinstance(self.value, np.ndarray)
 
     def pin(self) -> Any:
         """The value itself. The trace then holds for this value only."""

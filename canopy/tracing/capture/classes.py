@@ -1,0 +1,60 @@
+"""Guards on a class as a whole, and on the objects that a task gets as they are."""
+
+import enum
+import inspect
+import types
+from typing import Any
+
+from canopy.lattice.handles import Field, Grid, Map, SiteSet
+from canopy.task.site import Site
+from canopy.tracing.capture import purity
+from canopy.tracing.guards import Guards
+from canopy.tracing.signals import Untraceable
+
+_HANDLES = {kind: dict(vars(kind)) for kind in (Site, Field, Grid, Map, SiteSet)}
+_MISSING = object()
+
+# A copy of a function or of an object would answer for itself.
+_INTROSPECTION = frozenset(
+    "__annotations__ __builtins__ __closure__ __code__ __doc__ __globals__ __module__ "  # noqa: SIM905
+    "__qualname__ __slots__ __subclasses__".split()
+)
+
+
+def guard_members(guards: Guards, kind: type) -> None:
+    """What a trace did not find in a class, such as `__bool__`, must stay away."""
+    guards.same_object(f"{guards.constant(kind)}.__mro__", kind.__mro__)
+    for base in kind.__mro__:
+        if not purity.is_library_code(base):
+            guards.equal(f"(*{guards.constant(base)}.__dict__,)", tuple(vars(base)))
+
+
+def guard_enum(guards: Guards, member: enum.Enum) -> None:
+    """The task gets a plain member itself, and with it can reach the others."""
+    guard_members(guards, type(member))
+    for one in type(member).__members__.values():
+        attributes = guards.constant(vars(one))
+        guards.check(f"len({attributes}) == {len(vars(one))}")
+        guards.same_object(f"{attributes}['_value_']", one.value)
+
+
+def check_stored(owner: Any, name: str) -> None:
+    """Refuse an attribute of a module or a class that code of the user's would work out."""
+    member, hooks = inspect.getattr_static(owner, name, _MISSING), [name, "__getattribute__"]
+    found = [inspect.getattr_static(type(owner), hook, None) for hook in hooks]
+    if member is _MISSING:
+        of_module = vars(owner).get("__getattr__") if inspect.ismodule(owner) else None
+        found += [of_module, inspect.getattr_static(type(owner), "__getattr__", None)]
+    is_computed = inspect.isclass(owner) and purity.is_computed(member)
+    if is_computed or any(map(purity.is_users_code, found)):
+        raise Untraceable(f"reads .{name}, which is computed in a way that cannot be traced")
+
+
+def unwatched_attribute(code: types.CodeType) -> str | None:
+    """An attribute that `code` names, and whose changes no guard would see."""
+    for name in purity.attributes_named(code):
+        if name in _INTROSPECTION:
+            return name
+        if any(vars(kind).get(name) is not stock.get(name) for kind, stock in _HANDLES.items()):
+            return name
+    return None

@@ -1,0 +1,114 @@
+"""Python's operators on traced values. Between Python's own numbers they keep Python's rules."""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from canopy.ir.graph import TRUE
+from canopy.ir.operations import BOOL, F64, I64, U64
+from canopy.ir.primitives import int_range
+from canopy.tracing.rules import operators
+from canopy.tracing.rules.elementwise import COMPARISONS, apply, weak
+from canopy.tracing.values.lifting import cast, lift, require_within, select, too_wide
+from canopy.tracing.values.symbolic import OPERATORS
+from canopy.tracing.values.traced import Traced
+
+_BITWISE = {np.bitwise_and, np.bitwise_or, np.bitwise_xor}
+_DIVISIONS = {np.divide, np.floor_divide, np.remainder}
+_NEGATING = {np.negative, np.absolute, np.floor_divide}
+_GROWING: dict[np.ufunc, Callable[..., Any]] = {
+    np.add: np.add,
+    np.subtract: np.subtract,
+    np.multiply: np.multiply,
+    np.power: np.power,
+    np.left_shift: lambda a, b: a * np.exp2(b),
+}
+_SAFE_INT = 1 << 62
+_EXACT_IN_A_FLOAT = 1 << 53
+
+
+def apply_operator(function: Callable[..., Any], *operands: Traced) -> Traced:
+    ufunc = OPERATORS[function]
+    if not (operands[0].weak and _is_pythons(function, *(x.kind for x in operands))):
+        return apply(ufunc, *operands, rule=operators.rule_for(ufunc, *operands))
+    operands = tuple(x if x.weak else weak(x) for x in operands)
+    if ufunc in COMPARISONS:
+        return weak(_compared(ufunc, *operands))
+    if any(x.dtype == U64 for x in operands) and all(x.dtype.kind in "biu" for x in operands):
+        raise too_wide()
+    if not (ufunc in _BITWISE and all(x.dtype == BOOL for x in operands)):
+        operands = tuple(weak(cast(x, I64)) if x.dtype == BOOL else x for x in operands)
+    if ufunc is np.power and operands[1].dtype == I64 and (operands[1].constant() or 0) < 0:
+        operands = operands[0], weak(cast(operands[1], F64))
+    if ufunc in _DIVISIONS:
+        _require_nonzero(operands[1])
+    if ufunc in (np.left_shift, np.right_shift):
+        require_within(operands[1].tracer, operands[1].ref, 0, _SAFE_INT)
+    result = apply(ufunc, *operands, rule=operators.rule_for(ufunc, *operands))
+    if result.dtype == I64:
+        _require_no_overflow(ufunc, result, *operands)
+    elif function is operator.pow and result.dtype.kind == "c":
+        result.tracer.require(apply(np.isfinite, result).ref)
+    elif function is operator.pow or (function, operands[0].kind) == (operator.abs, complex):
+        require_finite(result, *operands)
+    return weak(result)
+
+
+def require_finite(result: Traced, *operands: Traced) -> None:
+    """Python raises where NumPy would make a new NaN, or an infinity out of finite numbers."""
+    graph = result.graph
+    fine, is_number = apply(np.isfinite, result).ref, graph.negate(apply(np.isnan, result).ref)
+    for operand in operands:
+        passed_on = graph.both(apply(np.isinf, operand).ref, is_number)
+        fine = graph.either(fine, graph.either(passed_on, apply(np.isnan, operand).ref))
+    result.tracer.require(fine)
+
+
+@functools.cache
+def _is_pythons(function: Callable[..., Any], *kinds: type) -> bool:
+    """Python is asked: its complex takes a `np.float64` for a float, and has no order."""
+    if np.ndarray in kinds:
+        return False
+    return not isinstance(function(*(kind(1) for kind in kinds)), np.generic)
+
+
+def _compared(ufunc: np.ufunc, a: Traced, b: Traced) -> Traced:
+    """Python compares an int with a float exactly, where NumPy would first round the int."""
+    if U64 in (a.dtype, b.dtype) and I64 in (a.dtype, b.dtype):
+        raise too_wide()
+    rounded = apply(ufunc, a, b)
+    whole, other = (a, b) if a.dtype.kind in "iu" else (b, a)
+    if whole.dtype.kind not in "iu" or other.dtype.kind not in "fc":
+        return rounded
+    graph, real = whole.graph, other.parts()[0]
+    sizes = graph.bounds(whole.ref, whole.dtype), [graph.value(real)]
+    if any(None not in xs and max(map(abs, xs)) < _EXACT_IN_A_FLOAT for xs in sizes):
+        return rounded
+    # Only a tie is in doubt, and there the float is whole. It may be just past the last int.
+    is_past = graph.apply("eq", F64, real, graph.const(int_range(whole.dtype)[1] + 1, F64))
+    as_int = cast(Traced(whole.tracer, real, F64), whole.dtype)
+    exact = apply(ufunc, *((whole, as_int) if whole is a else (as_int, whole)))
+    below = lift(whole.tracer, ufunc(*((0, 1) if whole is a else (1, 0))))
+    return select(apply(np.equal, a, b).ref, select(is_past, below, exact), rounded)
+
+
+def _require_nonzero(divisor: Traced) -> None:
+    """The host checks a parameter, so that the kernel cannot fail and may write in place."""
+    parameter, _ = divisor.tracer.origins.get(divisor.parts()[0], (None, ()))
+    is_real_scalar = parameter is not None and parameter.kind in (int, float, np.float64)
+    if not (is_real_scalar and parameter.is_known and parameter):
+        divisor.tracer.require(cast(divisor, BOOL).ref)
+
+
+def _require_no_overflow(ufunc: np.ufunc, result: Traced, *operands: Traced) -> None:
+    tracer, graph = result.tracer, result.graph
+    if ufunc in _GROWING and max(map(abs, graph.bounds(result.ref))) > _SAFE_INT:
+        estimate = _GROWING[ufunc](*(cast(x, F64) for x in operands))
+        tracer.require(lift(tracer, abs(estimate) < _SAFE_INT).ref)
+    elif ufunc in _NEGATING:  # the least int has no negative
+        fatal = zip(operands, (int_range(I64)[0], -1), strict=False)
+        matches = (graph.apply("eq", I64, x.ref, graph.const(value, I64)) for x, value in fatal)
+        tracer.require(graph.negate(functools.reduce(graph.both, matches, TRUE)))
