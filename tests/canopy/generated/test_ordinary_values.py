@@ -4,13 +4,13 @@ The IR's interpreter gives those values too.
 """
 
 import math
-import random
 
 import numpy as np
 import pytest
 
 import canopy
 from canopy.lattice.handles import domain_of
+from tests.canopy.generated.grammar import Grammar
 from tests.canopy.tracing.harness import Pair, sample
 
 REALS, INTEGERS, VECTORS = ["a", "b", "c"], ["i", "j"], ["u", "w"]
@@ -77,22 +77,9 @@ async def task(site, x, n, v, y, f, alpha, step):
 """
 
 
-class Author:
+class Author(Grammar):
     def __init__(self, seed):
-        self.rng = random.Random(seed)
-
-    def fill(self, template, depth):
-        text, *rest = template.split("{")
-        for kind, after in (part.split("}", 1) for part in rest):
-            text += self.expression(kind, depth) + after
-        return text
-
-    def expression(self, kind, depth):
-        if kind == "place":
-            return self.rng.choice(PLACES)
-        if depth == 0 or self.rng.random() < 0.3:
-            return self.rng.choice(ATOMS[kind])
-        return self.fill(self.rng.choice(GRAMMAR[kind]), depth - 1)
+        super().__init__(seed, GRAMMAR, {**ATOMS, "place": PLACES})
 
     def block(self, length, depth, exits):
         return [f"    {line}" for _ in range(length) for line in self.statement(depth, exits)]
