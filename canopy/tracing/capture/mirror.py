@@ -34,6 +34,7 @@ from canopy.tracing.values.stand_ins import (
     changes_outside,
     refuse,
 )
+from canopy.tracing.values.symbolic import Symbolic
 from canopy.tracing.values.uniform import Uniform
 
 MAX_ITEMS = 4096
@@ -97,7 +98,7 @@ class Mirror(Follower):
         """Add the last guards, and return the fields' names."""
         names, alike = list(self.storages.values()), collections.defaultdict(list)
         for value, name, copy in self._by_identity.values():
-            if self._tests_identity or not isinstance(copy, Frozen):  # `==` tells the others
+            if self._tests_identity or not isinstance(copy, Frozen | Symbolic):  # `==` tells these
                 alike[_likeness(value)].append(name)
         for group in (names, *alike.values()):
             self.guards.all_different(group)
@@ -121,8 +122,7 @@ class Mirror(Follower):
             guards.same_type(source.name, value)
             name = guards.let(f"{source.name}.sample")
             return Uniform(self.tracer, value.sample, name, source.is_argument, is_known=False)
-        is_array = kind is np.ndarray and values.is_numeric(value.dtype)
-        if is_array or purity.is_number(value):
+        if purity.is_number(value):
             return self._number(value, source)
         if kind is Field:
             return self._field(value, source)
@@ -210,6 +210,8 @@ class Mirror(Follower):
 
     def _object(self, value: Any, source: Source) -> Any:
         kind = type(value)
+        if kind is np.ndarray and values.is_numeric(value.dtype):
+            return self._number(value, source)
         if kind in (list, set, frozenset, *_DICTS):
             return self._container(value, source)
         if kind is Map:

@@ -13,7 +13,7 @@ from tests.canopy.generated.trial import SITES, Trial, indented, with_one_unusua
 NUMBERS = """
 ({number} + {number}); ({number} - {number}); (-{number}); (+{number}); abs({number})
 ({number} * 2); (0.5 * {number}); ({number} * np.float32(2)); (np.int8(2) * {number})
-(1 / abs({number})); ({number} / 4); ({number} // {divisor}); ({number} % {divisor})
+(1.0 / abs({number})); ({number} / 4); ({number} // {divisor}); ({number} % {divisor})
 max({number}, {number}); min({number}, {number}); max({number}, 0.0); min({number}, 1)
 ({number} if {truth} else {number}); ({number} if {truth} else {constant})
 ({number} or {number}); ({number} and {number}); [{number}, {number}][bool({truth})]
@@ -43,7 +43,7 @@ if {truth}:↵    raise KeyError("mine"); assert {truth} or {truth}, "mine"; p =
 site.write(out, 1.0, at=0); if {truth}:↵    site.write(out[1], 2.0, at=k)
 """
 LAST_STEPS = """
-{number}; p; p + 0.1; p + np.float32(0.1); 1 / abs(p); (1j + p).real + np.float32(0.1); p % 7
+{number}; p; p + 0.1; p + np.float32(0.1); 1.0 / abs(p); (1j + p).real + np.float32(0.1); p % 7
 KINDS.index(type(p)); KINDS.index(type(p + q)); KINDS.index(type(1j * p)); p < q; p == q
 """
 RULES = {"number": listed(NUMBERS), "truth": listed(TRUTHS)}

@@ -26,9 +26,12 @@ def member():
     return enum.Enum("Phase", "WATER ICE").WATER
 def closed(value):
     return lambda: value
+def refill(cached, value):
+    cached.__wrapped__.__closure__[0].cell_contents = value
+    cached.cache_clear()
 def first(value=None, *, key=None):
     return value
-Record = collections.namedtuple("Record", "x")
+Record, Empty = collections.namedtuple("Record", "x"), collections.namedtuple("Empty", "")
 Data = dataclasses.make_dataclass("Data", ["x"])
 """
 # How to make it, how to reach what it holds, and how to change that. `@` is the object itself.
@@ -37,7 +40,8 @@ HOLDERS = """
 dict(a=$) | @["a"] | @["a"] = $; dict(a=$) | list(@.values())[-1] | @["b"] = $
 collections.OrderedDict(a=$) | @.get("a") | @.update(a=$); collections.deque([$]) | @[0] | @[0] = $
 collections.defaultdict(int, a=$) | @["a"] | @["a"] = $; Data($) | @.x | @.x = $
-types.SimpleNamespace(x=$) | @.x | @.x = $; types.SimpleNamespace(x=$) | getattr(@, "y", @.x) | @.y = $
+types.SimpleNamespace(x=$) | @.x | @.x = $
+types.SimpleNamespace(x=$) | getattr(@, "y", @.x) | @.y = $
 new_class(x=staticmethod($)) | @.x | @.x = staticmethod($); module(x=$) | @.x | @.x = $
 new_class(x=staticmethod($))() | @.x | @.x = $
 new_class(x=staticmethod($))() | @.x | type(@).x = staticmethod($)
@@ -55,13 +59,15 @@ with_attribute(type(member()), [$]).ICE | @.x[0] | type(@).x = [$]
 enum.Enum("Listed", dict(A=[$])).A | @.value[0] | @.value[0] = $
 with_attribute(lambda: 0, $) | @.x | @.x = $; with_attribute(KeyError(), $) | @.x | @.x = $
 with_attribute(functools.partial(first), $) | @.x | @.x = $
-with_attribute(new_class(Record)(0), $) | @.x |; new_class(Exception, x=[$]) | @.x[0] | @.x = [$]
+with_attribute(new_class(Empty)(), $) | @.x | @.x = $
+new_class(Exception, x=[$]) | @.x[0] | @.x = [$]
 closed($) | @() | @.__closure__[0].cell_contents = $; (lambda x=$: x) | @() | @.__defaults__ = ($,)
 (lambda *, x=$: x) | @() | @.__kwdefaults__["x"] = $; variable($) | @.get() | @.set($)
 functools.partial(first, value=$) | @() | @.keywords["value"] = $
 functools.cache(closed($)) | @() | @.__wrapped__.__closure__[0].cell_contents = $
-functools.cache(closed($)) | @() | @.cache_clear(), setattr(@.__wrapped__.__closure__[0], "cell_contents", $)
-types.MappingProxyType(dict(a=$)) | @["a"] |; slice($) | @.stop |; [$].__getitem__ | @(0) | @.__self__[0] = $
+functools.cache(closed($)) | @() | refill(@, $)
+types.MappingProxyType(dict(a=$)) | @["a"] |; slice($) | @.stop |
+[$].__getitem__ | @(0) | @.__self__[0] = $
 """
 # As above, for what gives a number. A change without `@` is another object in its place.
 LEAVES = """
@@ -76,11 +82,14 @@ new_class()() | bool(@) | type(@).__bool__ = lambda _: False
 new_class()() | @ == 1 | type(@).__eq__ = lambda *_: True
 new_class()() | hasattr(@, "x") | @.x = 1; member() | hasattr(@, "x") | @.x = 1
 new_class()() | callable(@) | type(@).__call__ = first; member() | @.value | @._value_ = 3
-new_class(abc.ABC) | isinstance(1, @) | @.register(int); (lambda: 1) | @() | @.__code__ = (lambda: 3).__code__
-(lambda: 1) | len(@.__name__) | @.__name__ = "f"; (lambda: 1) | len(@.__doc__ or "") | @.__doc__ = "f"
+new_class(abc.ABC) | isinstance(1, @) | @.register(int)
+(lambda: 1) | @() | @.__code__ = (lambda: 3).__code__
+(lambda: 1) | len(@.__name__) | @.__name__ = "f"
+(lambda: 1) | len(@.__doc__ or "") | @.__doc__ = "f"
 [[1]] * 2 | @[0] is @[1] | [[1], [1]]; [np.ones(1)] * 2 | @[0] is @[1] | [np.ones(1), np.ones(1)]
 np.sin | @(0.0) | np.cos; max | @(1, 2) | min; np.float32 | @(0.1) | float
-np.dtype("f4") | @.itemsize | np.dtype("f8"); np.polynomial.Polynomial([1]) | @.coef[0] | @.coef[0] = 3
+np.dtype("f4") | @.itemsize | np.dtype("f8")
+np.polynomial.Polynomial([1]) | @.coef[0] | @.coef[0] = 3
 """
 TASKS = [
     ("", "o{}"),
@@ -102,7 +111,7 @@ def write(seed):
         f"def change():\n{indented(_change(chain, rng))}"
         f"async def task(site, real, out{parameter}):",
         "    if await site.read(real) < 0:",
-        f"        site.write(out, {reach})",
+        f"        site.write(out, 1000 * await site.read(out) + ({reach}))",
     ]
     real = with_one_unusual(rng, [1], -1, seed % SITES, float)
     return Trial(HEAD + "\n".join(lines) + "\n", [real, np.zeros(SITES)])

@@ -1,6 +1,7 @@
 """Tasks that make views and copies, and change some of them in place at a single site."""
 
 import types
+import warnings
 
 import numpy as np
 
@@ -70,9 +71,8 @@ for _constant in ("FORTRAN", "STRIDED"):
 def write(seed):
     grammar = Grammar(seed, {"array": listed(ARRAYS)}, ATOMS)
     rng, site, lines = grammar.rng, seed % SITES, []
-    for templates in (
-        [BINDINGS] * rng.randint(1, 2) + rng.choices([BINDINGS, CHANGES], k=1) + [CHANGES]
-    ):
+    middle = rng.choices([BINDINGS, BINDINGS, CHANGES], k=rng.randint(1, 2))
+    for templates in (BINDINGS, *middle, CHANGES):
         while True:
             line = grammar.fill(rng.choice(listed(templates)), 2 if templates is BINDINGS else 1)
             if templates is CHANGES and rng.random() < 0.7:
@@ -93,7 +93,8 @@ def _runs(lines):
     try:
         for x, k in ((-1, 1), (1, 0), (1, 1)):
             own = {"a": np.ones((2, 3)), "x": x, "k": k, "given": _SCOPE["FORTRAN"], "site": _SITE}
-            exec(code, _SCOPE | own)
+            with warnings.catch_warnings(action="ignore"):
+                exec(code, _SCOPE | own)
     except (ValueError, IndexError, TypeError, AttributeError):
         return False
     return True

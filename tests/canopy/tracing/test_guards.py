@@ -32,6 +32,9 @@ class Thing(Base):
     def __init__(self): self.own = 1.0
 class Choice(enum.Enum):
     ONE = [1.0]
+Phase = enum.Enum("Phase", "WATER ICE")
+Phase.WATER.density = 1.0
+keyed, unused, square = {1: 0}, {1.0: 0}, np.array([[1.0, 2], [3, 4]])
 thing, other = Thing(), Thing()
 def helper(x=1.0, *, y=1.0): return x * y
 helper.extra = 1.0
@@ -97,6 +100,11 @@ def world(expression):
         ("thing.factor", "thing.factor = thing.factor + 1"),
         ("Thing().factor", "Base.factor += 1"),
         ("Choice.ONE.value[0]", "Choice.ONE.value[0] += 1"),
+        ("Phase.WATER.density", "Phase.WATER.density += 1"),
+        ("getattr(Phase.ICE, 'new', 0)", "Phase.ICE.new = getattr(Phase.ICE, 'new', 0) + 1"),
+        ("1 + bool(thing)", "Base.__bool__ = lambda self, k=bool(thing): not k"),
+        ("next(iter(keyed)) * np.int8(100) * 2", "keyed, unused = unused, keyed"),
+        ("square.flatten('A')[1]", "square = np.array(square, order='CF'[square.flags.carray])"),
         ("getattr(thing, 'new', 0)", "thing.new = getattr(thing, 'new', 0) + 1"),
         ("thing.method()", "Base.method = lambda self, k=thing.method(): k + 1"),
         ("Thing().method()", "Thing.method = lambda self, k=thing.method(): k + 1"),
