@@ -176,9 +176,11 @@ class _Flow:
         is_append = isinstance(function, ast.Attribute) and function.attr == "append"
         if is_append and self._is_new(container := function.value, _CONTAINERS):  # type: ignore[attr-defined]
             return self._kept_in(container, None)
-        if callee in trust.PRINT:
+        if callee in trust.PRINT or callee in trust.RICH_PRINT:
             files = (self.names.value(x.value, is_next) for x in call.keywords if x.arg == "file")
             return self._to_files or all(x is sys.stdout or x is sys.stderr for x in files)
+        if trust.only_logs(callee):  # whose handlers may write to files
+            return self._to_files and isinstance(argument, ast.expr)
         if type(callee) is MethodType and callee.__func__ in _sweeps:
             return bool(callee.__self__.predict)  # type: ignore[attr-defined]
         if self._keeps_a_nan(call, callee, is_next):
@@ -198,7 +200,8 @@ class _Flow:
                 and all(type(x) is type and np.dtype(x).kind in "fc" for x in dtypes)
             )
         known = trust.CASTS, trust.MATH, trust.OF_ITEMS, trust.FSUM, trust.OTHER_BUILTINS
-        return any(callee in x for x in known) or (callee in trust.ROUND and len(call.args) == 2)
+        is_known = any(callee in x for x in known) or callee in trust.MEANS
+        return is_known or (callee in trust.ROUND and len(call.args) == 2)
 
     def _gives_items(self, node: ast.AST, taker: Any) -> bool:
         """Whether going through it calls nothing but a conversion. A lazy iterator may test."""

@@ -35,6 +35,19 @@ class Functions:
         return id(function) in self._by_id
 
 
+class Defined:
+    """Some of the functions that one module defines. It is imported only if a program does that."""
+
+    def __init__(self, names: str, module: str) -> None:
+        self._names, self._module = names.split(), module
+
+    def __contains__(self, function: object) -> bool:
+        if type(function) is not FunctionType or self._module not in sys.modules:
+            return False
+        is_own = function.__globals__ is vars(sys.modules[self._module])
+        return is_own and function.__code__.co_name in self._names
+
+
 def _stock(names: str) -> Functions:
     """Of the builtins. One that has been replaced is left out."""
     own = (x for x in names.split() if getattr(vars(builtins)[x], "__module__", "") == "builtins")
@@ -47,6 +60,7 @@ MATH = Functions(_REAL_FUNCTIONS, math, cmath)
 OF_ITEMS = _stock("list tuple sum")
 FSUM = Functions("fsum", math)
 OTHER_BUILTINS = _stock("abs pow dict")
+MEANS = Defined("mean fmean", "statistics")
 NUMPY = Functions(f"{_REAL_FUNCTIONS} abs sum mean array float32 float64 complex128", np)
 NUMPY_PAIRS = Functions("pow round", np)  # whose second argument is no `out`
 
@@ -54,6 +68,26 @@ ROUND, MAP, PRINT = _stock("round"), _stock("map"), _stock("print")
 CONTAINERS = _stock("list dict")
 NEW_ARRAYS = Functions("zeros ones empty full", np)
 REFLECTION = _stock("locals globals vars eval exec")
+
+RICH_PRINT = Defined("print", "rich")
+_LOGGING = Defined("debug info warning error critical log", "logging")
+
+
+def only_logs(function: Any) -> bool:
+    """Whether it is a call of `logging` whose record no code of a user's gets to see."""
+    is_method = type(function) is MethodType
+    if (function.__func__ if is_method else function) not in _LOGGING:
+        return False
+    logging = sys.modules["logging"]
+    loggers = [function.__self__ if is_method else logging.root]
+    if not isinstance(loggers[0], logging.Logger):
+        return False
+    for logger in loggers:
+        loggers += filter(None, [logger.parent])
+    handlers = [x for logger in loggers for x in logger.handlers]
+    formatters = filter(None, (getattr(x, "formatter", None) for x in handlers))
+    parts = (*loggers, *handlers, *formatters, logging.getLogRecordFactory())
+    return all(_home(x) == "logging" and not getattr(x, "filters", ()) for x in parts)
 
 
 def is_plain(value: Any) -> bool:

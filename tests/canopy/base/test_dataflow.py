@@ -9,7 +9,7 @@ import canopy
 from tests.canopy.common import value
 
 HEAD = """
-import contextlib, copy, functools, math, sys, types
+import contextlib, copy, functools, logging, math, statistics, sys, types
 import numpy as np
 from fractions import Fraction
 import canopy
@@ -40,6 +40,9 @@ def main(job, u, total, shared):
 STEERING = [
     *(f"{name} = judge; {name}(float(total))" for name in ("log", "print", "sum", "sweep", "abs")),
     *(f"Judge().{name}(float(total))" for name in ("append", "sweep", "log")),
+    "log = logging.Logger('x'); log.addFilter(judge); log.log(20, '%g', float(total))",
+    "log = logging.Logger('x'); log.addHandler(Judge()); log.info('%g', float(total))",
+    "statistics = types.SimpleNamespace(mean=judge); statistics.mean(float(total))",
     "it = Judge(); it.append(float(total))",
     "math = types.SimpleNamespace(sqrt=judge); print(math.sqrt(float(total)))",
     "float = math.isnan; job.sweep(scale, u, float(total))",
@@ -100,6 +103,8 @@ HARMLESS = [
     "xs = [float(x) / len(shared) for x in (total, total)]; print(np.mean(xs), math.fsum(xs))",
     "print(list(map(float, [total])), math.fsum([total]), np.array([total], dtype=float))",
     "xs = list(); xs.append(float(total) / float(job.sweep(scale, u, 1) or 1)); print(xs)",
+    "log = logging.Logger('x'); log.log(30, 'print %g', float(total))",
+    "from rich import print; print(statistics.mean([float(total), 1.0]))",
     "try: print(float(total))\nexcept KeyError: pass",
     "job.sweep(scale, u, total * Fraction(1, 2)); assert np.size(u.to_numpy()[None], axis=0) == 1",
 ]
