@@ -4,7 +4,7 @@ from typing import Any
 
 import attrs
 
-from canopy.base.text import Table, as_html, as_text, counted, duration, energy
+from canopy.base.text import Table, as_html, as_text, counted, duration, energy, printable
 
 
 @attrs.frozen
@@ -105,6 +105,21 @@ def title_of(report: Report) -> str:
     return f"{report.machine}, {nodes}, multithreading {threads}"
 
 
+def marked(text: str, *sources: Figures) -> str:
+    """A figure in a line of its own, which says so if it rests on estimated flops."""
+    return text + " (estimated)" * any(x.flops_estimated for x in sources)
+
+
+def cell(text: str, *sources: Figures) -> str:
+    """The same in a row of many. A report's notes explain the sign."""
+    return "~" * any(x.flops_estimated for x in sources) + text
+
+
+def plot_title(title: str, *sources: Figures) -> str:
+    is_estimated = any(x.flops_estimated for x in sources)
+    return printable(title) + " (flops, times and efficiency estimated)" * is_estimated
+
+
 def _energy_heading(report: Report) -> list[str]:
     return [] if report.energy_joules is None else ["energy"]
 
@@ -115,8 +130,8 @@ def _phase_rows(report: Report) -> list[list[str]]:
         [
             name,
             f"{x.transfers:,}",
-            *map(duration, [x.emulated_seconds, *attrs.astuple(x.time)]),
-            *_energy_cells(x),
+            *(cell(duration(time), x) for time in (x.emulated_seconds, *attrs.astuple(x.time))),
+            *(cell(text, x) for text in _energy_cells(x)),
         ]
         for name, x in report.phases.items()
     ]
@@ -143,10 +158,9 @@ def _task_rows(report: Report) -> list[list[str]]:
             f"{task.remote_reads + task.remote_writes:,}",
             f"{task.transfers:,}",
             f"{task.coalescing_degree:.1f}",
-            duration(task.emulated_seconds),
+            cell(duration(task.emulated_seconds), task),
             *_measured_cells(task),
-            f"{task.efficiency:.1%}",
-            *_energy_cells(task),
+            *(cell(text, task) for text in (f"{task.efficiency:.1%}", *_energy_cells(task))),
         ]
         for name, task in report.tasks.items()
     ]
@@ -161,22 +175,23 @@ def summary_rows(*reports: Figures) -> list[list[str]]:
 
 def _summary(report: Figures) -> dict[str, str]:
     total = report.emulated_seconds or 1.0
+    joules = [marked(text, report) for text in _energy_cells(report)]
     return {
         "remote reads": f"{report.remote_reads:,}",
         "remote writes": f"{report.remote_writes:,}",
         "transfers": f"{report.transfers:,}",
         "bytes": f"{report.bytes:,}",
         "coalescing degree": f"{report.coalescing_degree:.1f}",
-        "flops": f"{report.flops:,.0f}" + " (estimated)" * report.flops_estimated,
-        "efficiency": f"{report.efficiency:.1%}",
-        "emulated time": duration(report.emulated_seconds),
+        "flops": marked(f"{report.flops:,.0f}", report),
+        "efficiency": marked(f"{report.efficiency:.1%}", report),
+        "emulated time": marked(duration(report.emulated_seconds), report),
         **{
-            f"  {part}": f"{seconds / total:.1%}"
+            f"  {part}": cell(f"{seconds / total:.1%}", report)
             for part, seconds in attrs.asdict(report.time).items()
         },
-        **dict(zip(["modelled energy"], _energy_cells(report), strict=False)),
+        **dict(zip(["modelled energy"], joules, strict=False)),
         "bottleneck": report.bottleneck,
-        "  busy for": f"{report.bottleneck_load:.1%}",
+        "  busy for": cell(f"{report.bottleneck_load:.1%}", report),
         "measured time (host)": duration(report.wall_seconds),
         **dict(zip(["  without set-up"], _measured_cells(report), strict=False)),
     }

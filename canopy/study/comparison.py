@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 
-from canopy.base.text import Table, counted, printable
-from canopy.job.report import summary_rows
+from canopy.base.text import Table, counted
+from canopy.job.report import marked, plot_title, summary_rows
 from canopy.study.attribution import attributed
 from canopy.study.loading.program import MachineLike, Program, ProgramLike, Run
 from canopy.study.plots import drawing
@@ -64,6 +64,7 @@ class Comparison(Drawn):
             "off": self.off.to_dict(),
             "on": self.on.to_dict(),
             "speedup": self.speedup,
+            "flops_estimated": self.off.report.flops_estimated or self.on.report.flops_estimated,
             "notes": self._notes(),
         }
 
@@ -81,13 +82,13 @@ class Comparison(Drawn):
         limit = "rounds merged" if on.merge_rounds else counted(on.threads, "thread")
         heading = ["multithreading", "off", f"on, {limit}"]
         table = Table([heading, *rows], width=self._WIDTH)
-        gain = "-" if self.speedup is None else f"{self.speedup:.2f}"
+        gain = "-" if self.speedup is None else marked(f"{self.speedup:.2f}", off, on)
         verdict = f"Speed-up from multithreading, in emulated time: {gain}"
         return [self._title(), table, verdict, *self._notes()]
 
     def _draw(self, figure: "Figure") -> None:
         figure.set_size_inches(9, 3)
-        figure.suptitle(printable(self._title()))
+        figure.suptitle(plot_title(self._title(), self.off.report, self.on.report))
         bars = [
             ("multithreading off", self.off.report.time),
             ("multithreading on", self.on.report.time),

@@ -12,7 +12,7 @@ from canopy.base.text import Table
 from canopy.base.turns import Turns
 from canopy.job.job import Job, runner_of
 from canopy.job.ledger import Ledger
-from canopy.job.report import parts_of
+from canopy.job.report import cell, parts_of
 from canopy.lattice.box import whole_number
 from canopy.study.plots import perfetto, pictures
 from canopy.study.plots.display import Drawn
@@ -75,7 +75,7 @@ class Recording(Drawn):
     def _parts(self) -> list[str | Table]:
         with self._turns.take():
             report, loads = self._ledger.report(), self._loads()
-        rows = [[x.resource, f"{x.load:.1%}"] for x in loads[:_LISTED_RESOURCES]]
+        rows = [[x.resource, cell(f"{x.load:.1%}", report)] for x in loads[:_LISTED_RESOURCES]]
         busiest = [Table([["busiest resources", "busy for"], *rows])] if rows else []
         return [*parts_of(report), *busiest]
 

@@ -11,6 +11,7 @@ import attrs
 
 from canopy.base.text import Table, duration, energy, printable
 from canopy.job.files import atomic_write
+from canopy.job.report import cell, plot_title
 from canopy.study.loading.plain import plain
 from canopy.study.loading.program import Run
 from canopy.study.loading.readers import as_typed
@@ -33,6 +34,7 @@ _FIGURES = (
     "bottleneck",
     "wall_seconds",
     "energy_joules",
+    "flops_estimated",
 )
 _PANELS = {
     "speedup": "speed-up, in emulated time",
@@ -116,10 +118,7 @@ class Series(Drawn):
                     as_typed(point.value),
                     *map(as_typed, point.others.values()),
                     *(as_typed(point.size) for _ in size),
-                    duration(point.run.report.emulated_seconds),
-                    *([energy(point.run.report.energy_joules or 0)] if has_energy else []),
-                    "-" if point.speedup is None else f"{point.speedup:,.2f}",
-                    f"{point.run.report.efficiency:.1%}",
+                    *self._timing_cells(point, has_energy),
                     f"{point.run.report.coalescing_degree:.1f}",
                     point.run.report.bottleneck,
                 ]
@@ -130,6 +129,15 @@ class Series(Drawn):
         measure = "flop rate" if size else "speed"
         return [*parts, f"Speed-up is emulated {measure}, relative to the first run.", *self.notes]
 
+    def _timing_cells(self, point: Point, has_energy: bool) -> list[str]:
+        report, first = point.run.report, self.points[0].run.report
+        return [
+            cell(duration(report.emulated_seconds), report),
+            *([cell(energy(report.energy_joules or 0), report)] if has_energy else []),
+            "-" if point.speedup is None else cell(f"{point.speedup:,.2f}", report, first),
+            cell(f"{report.efficiency:.1%}", report),
+        ]
+
     def _by_mode(self) -> dict[Literal["off", "on"], list[Point]]:
         modes: dict[Literal["off", "on"], list[Point]] = {}
         for point in self.points:
@@ -137,7 +145,7 @@ class Series(Drawn):
         return modes
 
     def _draw(self, figure: "Figure") -> None:
-        figure.suptitle(printable(self.title))
+        figure.suptitle(plot_title(self.title, *(point.run.report for point in self.points)))
         modes = self._by_mode()
         first = next(iter(modes.values()))
         values = [x.value if self.study == "scan" else x.run.report.nodes for x in first]

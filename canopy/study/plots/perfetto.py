@@ -14,7 +14,7 @@ import numpy as np
 from canopy.base.hardware import Machine, allreduce_seconds, simulate
 from canopy.base.text import counted, duration, printable
 from canopy.job.files import atomic_write
-from canopy.job.report import Report, title_of
+from canopy.job.report import Report, marked, plot_title, title_of
 from canopy.study.plots.tape import Kept, Tape
 
 Event = dict[str, Any]
@@ -37,11 +37,11 @@ def write(
         step = "sweep" if tape.steps == report.sweeps else "step"  # a collective's stage is one too
         notice = (
             f"The trace is cut short, to bound its size. It has the first {duration(tracks.now)} "
-            f"of {duration(report.emulated_seconds)} of emulated time: "
+            f"of {marked(duration(report.emulated_seconds), report)} of emulated time: "
             f"{tracks.whole_sweeps:,} of {counted(tape.steps, step)} in full."
         )
         tracks.add(_JOB, 0, "the trace is cut here", tracks.now, tracks.now)
-    about = {"run": title_of(report), "clock": "emulated", "cut": notice}
+    about = {"run": plot_title(title_of(report), report), "clock": "emulated", "cut": notice}
     events = ",\n".join(_compact(event) for event in (*tracks.names(), *tracks.events))
     with atomic_write(path) as file:
         file.write(f'{{"traceEvents":[\n{events}\n],"otherData":{_compact(about)}}}\n'.encode())

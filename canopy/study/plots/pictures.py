@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from canopy.base.text import printable
-from canopy.job.report import Report, Time, title_of
+from canopy.job.report import Report, Time, plot_title, title_of
 from canopy.study.plots import drawing
 from canopy.study.plots.tape import Load, Tape
 
@@ -26,7 +25,7 @@ def draw(figure: "Figure", report: Report, tape: Tape) -> None:
         bars.append(("collectives", Time(0, 0, 0, 0, max(apart, 0))))
     heights = [1.4 + 0.28 * len(bars), 4.8]
     figure.set_size_inches(12, sum(heights) + 0.3)
-    figure.suptitle(printable(title_of(report)), fontweight="bold")
+    figure.suptitle(plot_title(title_of(report), report), fontweight="bold")
     rows = figure.add_gridspec(2, 1, height_ratios=heights)
     top, bottom = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
     some = f", in the {len(tasks)} longest tasks" if len(tasks) < len(report.tasks) else ""
