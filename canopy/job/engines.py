@@ -26,6 +26,7 @@ from canopy.lattice.domain import Scope
 from canopy.schedule import waves
 from canopy.schedule.policy import Policy
 from canopy.task.sweep import Sweep
+from canopy.tracing import attempts
 from canopy.tracing.cache import Traces
 from canopy.tracing.trace import Binding, Refusal, Trace
 
@@ -54,7 +55,7 @@ class Engines:
         self.on_ranks = scope.world.size > 1
         self.repeats = Repeats()
         # A new trace goes before the old ones, which repeats would go on using.
-        self.traces = Traces(keep_parts=self.on_ranks, on_new=self.repeats.forget)
+        self.traces = Traces(attempts.trace, self.on_ranks, on_new=self.repeats.forget)
         transport = (RankTransport if self.on_ranks else Transport)(policy)
         self._planner = Planner(backend, transport, posts_ahead)
         self._fallen_back: Counter[str] = Counter()  # sites, by task
@@ -83,13 +84,21 @@ class Engines:
 
         return ActorEngine(self.settings.policy, RankFabric)
 
+    @functools.cached_property
+    def _sketches(self) -> Traces:
+        from canopy.tracing.counting.sketch import sketch
+
+        return Traces(sketch, keep_parts=False, on_new=lambda _: None)
+
     def bind(self, sweep: Sweep) -> Binding:
-        """The sweep's trace; on ranks, only if all can use theirs together."""
-        binding = self.traces.bind(sweep)
+        """The sweep's trace; on ranks, only if all can use theirs together. Or else its sketch."""
+        binding, (scope, engine, policy, *_) = self.traces.bind(sweep), self.settings
         if self.on_ranks:
-            return lockstep.agree(
-                sweep, binding, self.first, f"{self.settings.engine} {self.settings.policy}"
-            )
+            binding = lockstep.agree(sweep, binding, self.first, f"{engine} {policy}")
+        if isinstance(binding.trace, Refusal) and engine != "compiled" and not scope.predict:
+            sketch, inputs, _ = self._sketches.bind(sweep)
+            if isinstance(sketch, Trace):
+                return Binding(binding.trace._replace(sketch=sketch), inputs)
         return binding
 
     def fall_back(
@@ -110,15 +119,20 @@ class Engines:
         return Label("actors", reason)
 
     def with_waves(self, played: Schedule, sweep: Sweep, binding: Binding) -> Schedule:
-        """The actors' schedule, with the waves that the machine needs. Only a trace shows them."""
-        trace = binding.trace
-        if not (self.settings.posts_ahead and isinstance(trace, Trace) and trace.has_dependences):
+        """The actors' schedule, with the waves that the machine needs. Only a trace shows them.
+
+        Without one, each round waits for the last, unless a whole sketch shows that none has to.
+        """
+        counted = binding.counted
+        may_wait = counted is None or counted.has_dependences or counted.cost.gap
+        if not (self.settings.posts_ahead and may_wait):
             return played
-        if self.settings.engine == "actors":  # or else the trace has failed on these values
+        # Under another engine, a trace that comes to the actors has failed on these values.
+        if self.settings.engine == "actors" and isinstance(binding.trace, Trace):
             kept, world = self._planner.kept(sweep, binding), sweep.sites.domain.world
             if len(set(world.meet("timing a sweep", 0 if kept is None else kept.serial)[0])) > 1:
                 self._planner.drop(sweep, binding)
-            inspected = self._planner.plan(trace, sweep, binding.inputs).schedule
+            inspected = self._planner.plan(binding.trace, sweep, binding.inputs).schedule
             if waves.same_transfers(played, inspected):
                 return attrs.evolve(played, wave=inspected.wave)
         return waves.by_round(played)

@@ -17,6 +17,7 @@ from canopy.base.launcher import notice
 from canopy.base.text import counted, duration
 from canopy.job.report import Figures, Report, TaskReport, Time
 from canopy.lattice.storage import Storage
+from canopy.task.demands import Cost
 
 ASKED_FOR_ACTORS = 'the job has engine="actors"'
 
@@ -64,7 +65,18 @@ class Charge(NamedTuple):
     bill: Bill
     engine: str
     reason: str
-    estimated: bool  # whether its flops are
+    estimate: str  # how its flops were estimated; empty if they were counted on a trace
+
+
+def how_estimated(sketched: Cost | None) -> str:
+    if sketched is not None and not sketched.gap:
+        return "All of its own arithmetic is counted, and its side effects are free."
+    counted = (
+        "Each real number that it reads or writes counts as one flop, which may be far too few"
+        if sketched is None
+        else f"The count leaves out {sketched.gap}"
+    )
+    return f"{counted}. Declare the rest with site.work."
 
 
 class Observer(Protocol):
@@ -84,7 +96,7 @@ class _Account:
 
     repeats: defaultdict[tuple[Bill, int], int] = attrs.Factory(lambda: defaultdict(int))
     reasons: dict[str, str] = attrs.Factory(dict)  # by engine
-    estimated: bool = False
+    estimate: str = ""
     wall_seconds: float = 0.0
     setup_seconds: float = 0.0
     sweeps: int = 0
@@ -169,12 +181,12 @@ class Ledger:
         setup_seconds: float,
     ) -> None:
         """One sweep. `setup_seconds` of its `wall_seconds` went into compiling and planning."""
-        bill, engine, reason, estimated = charge
+        bill, engine, reason, estimate = charge
         self._phases[self.phase] = None
         account = self._accounts[task, self.phase]
         account.repeats[bill, summed_bytes] += 1
         account.reasons[engine] = reason
-        account.estimated |= estimated
+        account.estimate = estimate or account.estimate
         account.wall_seconds += wall_seconds
         account.setup_seconds += setup_seconds
         if len(account.repeats) > _MAX_UNFOLDED:
@@ -254,7 +266,12 @@ class Ledger:
             if task.engine == "actors" and self.mode.merge_rounds:
                 notes.append(f"The rounds of {name} were not merged: the actors cannot do that.")
             if task.flops_estimated:
-                notes.append(f"The flops of {name} are estimated, since it could not be traced.")
+                accounts = [x for (other, _), x in self._accounts.items() if other == name]
+                how = next(x.estimate for x in accounts if x.estimate)
+                notes.append(
+                    f"The flops of {name} are estimated, since it could not be traced, and so are "
+                    f"the times and the efficiency, which tables mark with ~. {how}"
+                )
         if tasks and not totals.flops:
             notes.append(
                 "No flops were counted, as integer work is free in this model. "
@@ -311,7 +328,7 @@ class Ledger:
             "coalescing_degree": (reads + writes) / transfers if transfers else 1.0,
             "collectives": sum(x.collectives for x in accounts),
             "flops": math.fsum(x.flops for x in accounts),
-            "flops_estimated": any(x.estimated for x in accounts),
+            "flops_estimated": any(x.estimate for x in accounts),
             "emulated_seconds": seconds,
             "energy_joules": self._energy(time),
             "efficiency": time.compute / seconds if seconds else 1.0,

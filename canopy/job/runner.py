@@ -9,7 +9,7 @@ from canopy.base.unknown import without_nans
 from canopy.engines.interface import Declined, Executable
 from canopy.ir.inputs import Inputs
 from canopy.job.engines import Engines, Settings
-from canopy.job.ledger import Charge, Label, Ledger
+from canopy.job.ledger import Charge, Label, Ledger, how_estimated
 from canopy.job.repeats import Entry
 from canopy.lattice.handles import Grid, sites_of
 from canopy.task import random, results
@@ -96,14 +96,15 @@ class Runner:
         return value
 
     def _entry(self, executable: Executable, sweep: Sweep, binding: Binding, label: Label) -> Entry:
-        sites, cost = sweep.sites, binding.trace.cost if isinstance(binding.trace, Trace) else None
-        fields, mix = binding.inputs.storages, None if cost is None else cost.mix(sites)
+        sites, cost = sweep.sites, binding.cost
+        fields, mix = binding.inputs.storages, None if cost is None or cost.gap else cost.mix(sites)
         if label.engine == "actors":
             executable.schedule = self.engines.with_waves(executable.schedule, sweep, binding)
         bill = self.ledger.bill(executable.schedule, sites.domain.partition.nodes, fields, mix)
         may_return = not sites.size or may_return_value(sweep.task)
         no_value = results.nothing(sweep.reduce) if may_return else None
-        entry = self._entries[executable] = Entry(Charge(bill, *label, cost is None), no_value)
+        estimate = "" if isinstance(binding.trace, Trace) else how_estimated(cost)
+        entry = self._entries[executable] = Entry(Charge(bill, *label, estimate), no_value)
         return entry
 
     def _commit(

@@ -16,6 +16,7 @@ class Cost:
     memory_bytes: float
     mixes: tuple[Mix, Mix] = (Mix(), Mix())  # on any set of sites, and on a parity
     computes_offsets: bool = False  # from the site's values
+    gap: str = ""  # work that could not be counted, in words
 
     def mix(self, sites: Sites) -> Mix:
         return self.mixes[sites.parity is not None]._replace(sites=sites.size)

@@ -127,6 +127,7 @@ class Assembler:
             len(x.values) for x in sent if x.add and program.fields[x.slot].dtype.kind == "f"
         )
         values = [*final.values(), *(ref for change in sent for ref in change.values)]
+        values += self._paths[n].escaped
         return adds + flops_of(program.graph, [*values, *returned, *decisions, *addresses])
 
     def _total(self, refs: dict[int, int], default: int, dtype: Any, how: str) -> int:

@@ -3,8 +3,8 @@
 import functools
 import traceback
 import warnings
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -29,9 +29,21 @@ class _Forks(Signal):
     """The first `if` on a site's value. Only now is it worth rewriting the task's source."""
 
 
-def trace(sweep: Sweep, history: dict[str, Any]) -> tuple[Guard, Trace | Refusal]:
+class Tools(NamedTuple):
+    """What makes each attempt's tracer and mirror."""
+
+    tracer: Callable[..., Tracer]
+    mirror: type[Mirror]
+
+
+_FAITHFUL = Tools(Tracer, Mirror)
+
+
+def trace(
+    sweep: Sweep, history: dict[str, Any], tools: Tools = _FAITHFUL
+) -> tuple[Guard, Trace | Refusal]:
     """`history` has the numbers that earlier traces of the task took as constant."""
-    attempt = functools.partial(_until_merged, sweep, history, Budget())
+    attempt = functools.partial(_until_merged, sweep, history, tools, Budget())
     try:
         return attempt(rewrite=False, may_fork=False)
     except _Forks:
@@ -44,7 +56,12 @@ def trace(sweep: Sweep, history: dict[str, Any]) -> tuple[Guard, Trace | Refusal
 
 
 def _until_merged(
-    sweep: Sweep, history: dict[str, Any], budget: Budget, rewrite: bool, may_fork: bool
+    sweep: Sweep,
+    history: dict[str, Any],
+    tools: Tools,
+    budget: Budget,
+    rewrite: bool,
+    may_fork: bool,
 ) -> tuple[Guard, Trace | Refusal]:
     """Trace, and start again for each branch that turns out to need separate paths."""
 
@@ -55,8 +72,8 @@ def _until_merged(
     forked: set[Hashable] = set()
     merges, cost = rewrite, None
     while True:
-        tracer = Tracer(splitting.call, on_fork, forked, budget)
-        mirror = Mirror(tracer, history, Branches(tracer) if merges else None)
+        tracer = tools.tracer(splitting.call, on_fork, forked, budget)
+        mirror = tools.mirror(tracer, history, Branches(tracer) if merges else None)
         try:
             bind, traced = _Attempt(sweep, tracer, mirror).run()
             if isinstance(traced, Refusal) or ZEROS in forked or not tracer.shows_zeros:

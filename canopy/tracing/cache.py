@@ -8,13 +8,14 @@ import attrs
 
 from canopy.ir.inputs import Inputs
 from canopy.task.sweep import Sweep, Task, body_of
-from canopy.tracing.attempts import trace
 from canopy.tracing.guards import Guard
 from canopy.tracing.signals import describe
 from canopy.tracing.trace import Binding, Refusal, Trace
 
 MAX_TASKS = 256
 MAX_VARIANTS = 128
+
+Maker = Callable[[Sweep, dict[str, Any]], tuple[Guard, Trace | Refusal]]
 
 
 @attrs.define
@@ -28,9 +29,9 @@ class _Variants:
 class Traces:
     """One job's traces. With `keep_parts` their patterns name the fields, as real messages need."""
 
-    def __init__(self, keep_parts: bool, on_new: Callable[[Task], None]) -> None:
+    def __init__(self, make: Maker, keep_parts: bool, on_new: Callable[[Task], None]) -> None:
         self._tasks: OrderedDict[Hashable, _Variants] = OrderedDict()
-        self._keep_parts, self._on_new = keep_parts, on_new
+        self._make, self._keep_parts, self._on_new = make, keep_parts, on_new
 
     def bind(self, sweep: Sweep) -> Binding:
         """The newest trace that holds for this sweep, or else a new one."""
@@ -45,7 +46,7 @@ class Traces:
         for guard, traced in variants.traces:
             if (inputs := guard(sweep.task, sweep.args, sweep.kwargs)) is not None:
                 return _binding(sweep, traced, inputs, guard)
-        guard, traced = trace(sweep, variants.history)
+        guard, traced = self._make(sweep, variants.history)
         self._on_new(sweep.task)
         if isinstance(traced, Trace) and not self._keep_parts:
             traced = traced.without_parts()

@@ -50,10 +50,14 @@ class Trace:
 
 
 class Refusal(NamedTuple):
-    """Why a task has no trace. If `raised`, the real task may well raise too."""
+    """Why a task has no trace. If `raised`, the real task may well raise too.
+
+    A `sketch` is good only for its cost and its patterns, and is never run.
+    """
 
     reason: str
     raised: bool = False
+    sketch: Trace | None = None
 
 
 class Binding(NamedTuple):
@@ -62,6 +66,15 @@ class Binding(NamedTuple):
     trace: Trace | Refusal
     inputs: Inputs
     guard: Guard | None = None
+
+    @property
+    def counted(self) -> Trace | None:
+        """What the sweep's work is counted on: its trace, or else its sketch."""
+        return self.trace if isinstance(self.trace, Trace) else self.trace.sketch
+
+    @property
+    def cost(self) -> Cost | None:
+        return None if self.counted is None else self.counted.cost
 
     @staticmethod
     def refused(sweep: Sweep, refusal: Refusal) -> "Binding":

@@ -49,6 +49,7 @@ class Path:
     decisions: list[tuple[int, bool]] = attrs.Factory(list)
     arms: list[Arm] = attrs.Factory(list)
     formatted: str | None = None  # the place where a traced value was turned into text
+    escaped: list[int] = attrs.Factory(list)  # in a sketch, the refs that left the graph
 
 
 class Tracer:

@@ -23,11 +23,12 @@ from canopy.task.sweep import Sweep
 from canopy.tracing.trace import Binding, Trace
 
 _BYTES_A_SITE = 200  # at the least: its coordinates and its index, as Python objects
+_UNCOUNTED = Cost(0, 0, gap="all of it")
 _PATIENCE = 1000  # rounds in which no site ends, after one of an untraced task has failed
 
 
 class ActorEngine(Engine):
-    """Runs any task, and never declines. A trace only lends it a count of each site's work."""
+    """Runs any task, and never declines. A trace or a sketch only counts each site's work."""
 
     def __init__(self, policy: Policy, fabric: type[Fabric]) -> None:
         self._policy, self._fabric = policy, fabric
@@ -56,8 +57,7 @@ class ActorEngine(Engine):
         needed = _BYTES_A_SITE * sweep.sites.size // world.size
         memory.check_fits(needed, f"Running {sweep.name} on the actors", "Use fewer sites.")
         fabric = self._fabric(scope, self._policy)
-        cost = binding.trace.cost if isinstance(binding.trace, Trace) else None
-        nodes, error = await _run_nodes(sweep, cost, fabric)
+        nodes, error = await _run_nodes(sweep, binding, fabric)
         fabric.finish(error)
         with world.together(call):
             if error is not None:
@@ -82,10 +82,10 @@ class ActorEngine(Engine):
 
 @trio.lowlevel.enable_ki_protection  # parked sites rely on the `finally`
 async def _run_nodes(
-    sweep: Sweep, cost: Cost | None, fabric: Fabric
+    sweep: Sweep, binding: Binding, fabric: Fabric
 ) -> tuple[list[Node], BaseException | None]:
     """An error that is no site's is returned and not raised, so that no group is its context."""
-    is_traced = cost is not None
+    is_traced, cost = isinstance(binding.trace, Trace), binding.cost or _UNCOUNTED
     with read_only_arguments(sweep) as arguments:
         try:
             async with trio.open_nursery() as nursery:

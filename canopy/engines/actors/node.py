@@ -32,7 +32,7 @@ class Node:
     """Runs its sites in rounds, and serves its shard to the other nodes.
 
     In a round the suspended sites go on, and new ones start until the policy's limit are suspended.
-    Then the round's accesses go to the fabric. `cost` is None if each site must estimate its own.
+    Then the round's accesses go to the fabric.
     """
 
     def __init__(
@@ -40,7 +40,7 @@ class Node:
         shard: Shard,
         sweep: Sweep,
         arguments: Arguments,
-        cost: Cost | None,
+        cost: Cost,
         fabric: Fabric,
         turns: Turns,
     ) -> None:
@@ -109,7 +109,7 @@ class Node:
     def _end_round(self, resumed: int) -> None:
         flops = memory_bytes = 0.0
         for thread in sorted(self._ended, key=operator.attrgetter("index")):
-            cost = self.cost or thread.estimate()
+            cost = thread.estimate() if self.cost.gap else self.cost
             flops += cost.flops + thread.declared
             memory_bytes += cost.memory_bytes
         reads, writes = self._reads, self._writes

@@ -25,7 +25,7 @@ class Scheduler(Protocol):
 
     shard: Shard
     places: "Places"
-    cost: Cost | None  # of one site; None if each must estimate its own
+    cost: Cost  # of one site; if it has a gap, each must estimate its own
 
     async def suspend(self, index: int, reads: list[RemoteRead]) -> None: ...
 
@@ -50,7 +50,7 @@ class Thread(PythonExecutor):
         found: list[Any] = []
         remote: dict[int, RemoteRead] = {}
         for view, destination in requests:
-            if node.cost is None:
+            if node.cost.gap:
                 self._touch(view)
             place = here if destination is None else -1
             if type(destination) is tuple and (places := node.places[destination]):
@@ -77,7 +77,7 @@ class Thread(PythonExecutor):
         return found
 
     def post(self, change: Change, destination: Destination) -> None:
-        if self.node.cost is None:
+        if self.node.cost.gap:
             self._touch(change.view)
         if change.target is self.coords:
             self.node.shard.accept(change)
@@ -85,12 +85,12 @@ class Thread(PythonExecutor):
             self.node.post(change, self._sends_address(destination))
 
     def estimate(self) -> Cost:
-        """For a task with no trace: a flop for each real number that it reads or writes."""
-        return Cost(self._numbers, self._bytes)
+        """What was counted, but at least a flop for each real number that it read or wrote."""
+        return Cost(max(self.node.cost.flops, self._numbers), self._bytes)
 
     def _sends_address(self, destination: Destination) -> bool:
         kind, cost = type(destination), self.node.cost
-        return sends_address(kind is At, kind is tuple, cost is not None and cost.computes_offsets)
+        return sends_address(kind is At, kind is tuple, cost.computes_offsets)
 
     def _touch(self, view: View) -> None:
         self._bytes += view.nbytes
@@ -130,7 +130,7 @@ class ActorSite(Site):
     def _usual(self, field: Any) -> View | None:
         """The view, if it is of the swept grid and no work has to be estimated."""
         thread = self._executor
-        if type(field) is not Field or thread.in_trial or thread.node.cost is None:
+        if type(field) is not Field or thread.in_trial or thread.node.cost.gap:
             return None
         view = view_of(field)
         return view if view.domain is thread.domain else None

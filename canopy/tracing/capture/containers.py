@@ -10,6 +10,7 @@ from canopy.tracing.values.uniform import Uniform
 
 
 def _refuse(self: Frozen, *args: Any, **kwargs: Any) -> NoReturn:
+    self.before_change()
     raise changes_outside(f"a {self.original.__name__}")
 
 

@@ -52,6 +52,8 @@ class Mirror(Follower):
     are rewritten so that their `if`s can merge.
     """
 
+    allows_stores = False  # to the copies of globals and of closures' variables
+
     def __init__(self, tracer: Tracer, history: dict[str, Any], branches: Branches | None) -> None:
         self.tracer, self.guards = tracer, tracer.guards
         self.storages: dict[Any, str] = {}
@@ -77,6 +79,9 @@ class Mirror(Follower):
         if not hasattr(owner, name):
             self.guards.check(f"not hasattr({source.name}, {name!r})")
         return self.follow(getattr(owner, name), source, f".{name}")
+
+    def assign(self, source: Source, name: str, value: Any) -> None:
+        raise changes_outside(f"the attribute {name}")
 
     def fixed(self, value: Any, label: str) -> Any:
         return self.of(value, Source(self.guards.constant(value), label))
@@ -302,7 +307,7 @@ class Mirror(Follower):
         code, guards = function.__code__, self.guards
         guards.same_object(f"{source.name}.__code__", code)
         effect = next(purity.stores_outside(code, set(code.co_freevars)), None)
-        if effect is not None:
+        if effect is not None and not self.allows_stores:
             what = f"assigns to {effect[0]}, a variable that outlives the site"
             remedy = "Use a local variable, a field or a contextvars.ContextVar."
             return Refused(lambda: Untraceable(what, remedy, effect[1]))

@@ -30,7 +30,7 @@ class Proxy:
         return self._mirror_.attribute(self._real_, self._source_, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        raise changes_outside(f"the attribute {name}")
+        self._mirror_.assign(self._source_, name, value)
 
     def __delattr__(self, name: str) -> None:
         raise changes_outside(f"the attribute {name}")

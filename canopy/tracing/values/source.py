@@ -25,5 +25,8 @@ class Follower(Protocol):
 
     def attribute(self, owner: Any, source: Source, name: str) -> Any: ...
 
+    def assign(self, source: Source, name: str, value: Any) -> None:
+        """The task sets an attribute."""
+
     def fixed(self, value: Any, label: str) -> Any:
         """For a value that is reached in the same way on every sweep."""

@@ -38,6 +38,9 @@ class Frozen:
     __slots__ = ()
     original: type
 
+    def before_change(self) -> None:
+        """A sketch starts again here, with a copy that takes the change."""
+
 
 class Refused:
     """Stands for something that cannot be traced.

@@ -121,6 +121,31 @@ def test_a_sweep_takes_the_trips_of_its_longest_chain(task):
     assert seconds(task, "ahead", engine="actors", merge_rounds=True) >= TRIPS[task] - 1e-9
 
 
+@pytest.mark.parametrize("task", [independent, computed_offset, condition_of_an_at, written_value])
+def test_a_task_that_does_not_compile_waits_for_its_replies(task):
+    async def untraced(site, far, out):
+        log.append(site.coords)
+        return await task(site, far, out)
+
+    log = []
+    assert seconds(untraced, "ahead") == pytest.approx(TRIPS[task])
+
+
+async def until_home(site, far, out):
+    here = await site.read(far)
+    while here != site.coords[0]:
+        here = await site.read(far, at=here) + 0 * await site.read(out, at=here)
+
+
+async def through_bytes(site, far, out):
+    await site.read(out, at=(await site.read(far, FAR)).tobytes()[0] + 8)
+
+
+@pytest.mark.parametrize("task", [until_home, through_bytes])
+def test_with_no_whole_sketch_each_read_waits_for_the_last(task):
+    assert seconds(task, "ahead") == pytest.approx(2)
+
+
 @pytest.mark.parametrize("options", [{"merge_rounds": True}, {}])
 def test_a_prediction_waits_for_the_value_of_a_write(options):
     posting = "together" if options else "ahead"

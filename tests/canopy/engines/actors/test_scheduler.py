@@ -177,7 +177,9 @@ async def test_a_site_s_own_timeout_does_not_cut_a_read_short(autojump_clock):
     assert counts(job) == (24, 0, 8, 192)
 
 
-async def test_a_shielded_read_does_not_hold_up_a_failed_sweep():
+async def test_a_shielded_read_does_not_hold_up_a_failed_sweep(monkeypatch):
+    monkeypatch.setattr("canopy.tracing.budget.STEPS", 1000)  # its sketch would never end
+
     async def stubborn(site, u):
         if site.coords == (3,):
             raise KeyError
