@@ -200,13 +200,18 @@ def _apply(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """No code of a user's may see a sample, and no array of a user's may be given one."""
     if not trust.is_plain((*args, *kwargs.values())):
         _needs_values()
+    samples = _samples(args)
     try:
         with np.errstate(all="ignore"):
-            return _hide(function(*_samples(args), **{k: _samples(x) for k, x in kwargs.items()}))
+            result = function(*samples, **{k: _samples(x) for k, x in kwargs.items()})
     except ValueError as error:
         if "read-only" in str(error) or "output array is not acceptable" in str(error):
             _refuse_store()
         raise
+    # Older NumPy's cumsum and cumprod write even to a read-only `out`.
+    if args and issubclass(type(args[-1]), np.ndarray) and result is samples[-1]:
+        _refuse_store()
+    return _hide(result)
 
 
 def _samples(value: Any) -> Any:
