@@ -31,9 +31,14 @@ _NOT_TEXT = {
 }
 # Fortran's exponents, a word processor's minus, and the mark that ends a DOS file.
 _RESPELLINGS = {"D": "e", "d": "e", "−": "-", "\x1a": " ", "#": "%"}
-# Marks that begin no comment: those of 50% and 50 %, and of 1.#INF, as Windows prints an infinity.
-_PERCENTAGE = re.compile(r"(?<=[\d.j)])(%|[^\S\n]++%(?=[^\S\n]*+([,;]|$)))", re.MULTILINE)
-_INNER_HASH = re.compile(r"(?<=\d\.)#(?=[A-Z])|(?<=[\d.])#(?=\d)")
+# Marks that begin no comment: those of 50% and 50 %, of 1.#INF, as Windows prints an infinity, and
+# of a spreadsheet's #N/A and #DIV/0!.
+_PERCENTAGE = re.compile(r"(?<=[\d.j)])(%|[^\S\n]++%(?=[^\S\n]*+([,;#]|$)))", re.MULTILINE)
+_INNER_HASH = re.compile(
+    r"#((?<=\d\.#)(?=[A-Z]|in[fd]\b|[qs]nan)|(?<=[\d.]#)(?=\d)"
+    r"|(?=(N/A|DIV/0!|NAME\?|(NULL|NUM|REF|VALUE)!)[^\S\n]*+([,;]|$)))",
+    re.MULTILINE,
+)
 
 
 class Chunk(NamedTuple):

@@ -28,7 +28,7 @@ def read(tmp_path, content):
         b"1.5, 0, -2\n",
         b';;\n"1.5";"0";"-2";\n;;\n',
         b'"1.5",\r\n"0",\r\n-2,\r\n,\r\n',
-        b"% 50% done\n1.5 % of 3%\n0# none\n-2\t%3\n",
+        b"% 50% done\n#N/A cells: none\n1.5 % of 3%\n0# none\n-2\t%3\n",
         b'"1.5","0","-2" # "a,b",\n',
         gzip.compress(b"1.5\n0\n-2\n", mtime=0),
         b"%%MatrixMarket matrix array real general\n3 1\n1.5\n0\n-2\n",
@@ -53,6 +53,7 @@ def test_complex_numbers_are_read_as_numpy_saves_them(tmp_path):
     [
         *("50%", "50.%", "5e1%", "50 %", "50\xa0%", '"50%"', '"50 %";', "50% off", "2j%", "50‰"),
         *("1.#INF", "-1.#IND00", "1.#QNAN", "5#3", "#N/A", "1\x1a5", '1"5', "1\x005", "1_5", "1'5"),
+        *("50 % # half", "1.#inf"),
         *("1 500", "1.5-3", "5-", "1/2", "1:30", "0x10", "$5", "5k", "10²", "1.5.2", "1d", "1e999"),
     ],
 )
@@ -72,6 +73,8 @@ def test_nothing_is_taken_for_another_number(tmp_path, layout, number):
 
 FAULTS = {
     "line 2, '50%'.* as 0.5": b"1\n50%\n2\n",
+    "line 2, '#DIV/0!'": b"1\n#DIV/0!\n2\n3\n",
+    "line 1.*N/A": b"#N/A,1,2\n",
     "'1,5;2'.*with a point": b"1,5;2\n",
     "1,5 , 2.*with a point": b'"1,5","2"\n',
     "2 × 1 numbers": b"1\n2\n",
