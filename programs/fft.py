@@ -23,6 +23,7 @@ from programs.formats import npy_files
 MACHINE = "acpmaps"
 
 DEFAULT_SIZE = {"butterfly": (32, 32, 32), "transpose": (1024, 1024)}
+POINT_BYTES = {"butterfly": 56, "transpose": 100}  # of the host's memory, at the peak
 
 
 async def butterfly(
@@ -130,6 +131,7 @@ def main(
     data = None if input is None else npy_files.read(input)
     shape = (size or DEFAULT_SIZE[method]) if data is None else data.shape
     _check_shape(shape, method)
+    checks.room_for_maps(job, math.prod(shape), POINT_BYTES[method])
     f = job.grid(shape, nodes=1 if method == "transpose" else None).field(dtype=complex)
     dealt = rows_and_columns(job, shape) if method == "transpose" else ()  # before any sweep
     if data is None:

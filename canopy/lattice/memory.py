@@ -23,7 +23,8 @@ CACHE_LINE = 64
 _HUGE_PAGE = 2 << 20
 OR_PREDICT = " A stencil can also be timed without its values: --predict."
 _PREDICT = f"Use a smaller lattice.{OR_PREDICT}"
-_FIRST_SWEEP_BYTES = 288 << 20  # that it maps: LLVM, numba, threads and temporaries
+# What the first sweep maps as it loads each, with its threads and temporaries.
+_LIBRARY_BYTES = {"llvmlite.binding": 150 << 20, "numba": 138 << 20}
 _STATUS = Path("/proc/self/statm")
 _turn = itertools.count()
 _held: weakref.WeakKeyDictionary[mmap.mmap, int] = weakref.WeakKeyDictionary()
@@ -108,7 +109,7 @@ def _left_by_ulimit() -> float:
     if most == resource.RLIM_INFINITY or not _STATUS.exists():
         return math.inf
     mapped = int(_STATUS.read_text().split()[0]) * mmap.PAGESIZE
-    reserved = 0 if "numba" in sys.modules else _FIRST_SWEEP_BYTES
+    reserved = sum(nbytes for name, nbytes in _LIBRARY_BYTES.items() if name not in sys.modules)
     return max(_HUGE_PAGE, most - mapped - reserved)  # what is smaller may as well be tried
 
 

@@ -21,6 +21,13 @@ def outputs(job: canopy.Job, **paths: Path | None) -> None:
         canopy.check_writable(path)
 
 
+def room_for_maps(job: canopy.Job, sites: int, site_bytes: int) -> None:
+    """For a program whose maps fill the memory even in a prediction, which is thus no remedy."""
+    if not job.predict:
+        needed, what = sites * site_bytes // job.ranks, "The fields and their maps"
+        canopy.check_memory(needed, what, "Use a smaller --size.")
+
+
 def no_prediction(job: canopy.Job) -> None:
     """For a program whose addresses depend on values."""
     canopy.refuse_prediction(

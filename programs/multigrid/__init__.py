@@ -22,6 +22,7 @@ SIDES = {"size": 3}
 
 DEFAULT_SIZE = 64
 DEFAULT_TOLERANCE = 1e-8
+POINT_BYTES = 100  # of the host's memory, at the peak
 
 
 def main(
@@ -109,6 +110,7 @@ def _cube(job: canopy.Job, size: int | None, source: Path | None, stored: Any) -
         if size not in (None, side):
             raise canopy.CanopyError(f"The size is {size}, but {source} has {side}³ points.")
     check_size(side)
+    checks.room_for_maps(job, side**3, POINT_BYTES)
     return job.grid((side, side, side))
 
 

@@ -9,7 +9,7 @@ from canopy import Field, Site
 
 DEFAULT_SIZE = 1 << 18
 DEFAULT_TABLE = 1 << 14
-TRANSFER_BYTES = 100  # of the host's memory, to time one
+TRANSFER_BYTES, ROUTE_BYTES = 100, 200  # of the host's memory, to time one
 DEFAULT_WORK = 100.0  # the tests do no arithmetic, so without it efficiency would say nothing
 
 
@@ -36,6 +36,7 @@ def check_memory(job: canopy.Job, size: int, table: int, request_bytes: int) -> 
     """`request_bytes` is what the host needs for one request at the peak, but for its transfer."""
     degree = max(1, job.threads / job.nodes) if job.multithreading else 1
     transfers = int(size * (1 - 1 / job.nodes) / degree)
-    needed = (8 * table + request_bytes * size + TRANSFER_BYTES * transfers) // job.ranks
+    timing = TRANSFER_BYTES * transfers + ROUTE_BYTES * min(transfers, job.nodes**2)
+    needed = (8 * table + request_bytes * size + timing) // job.ranks
     what = f"{size:,} requests to a table of {table:,}"
     canopy.check_memory(needed, what, "Use a smaller --size or --table.")

@@ -29,10 +29,7 @@ COMMAND_OUTPUTS = [
 TOO_LARGE = [
     "cg --lattice 1024x1024x1024x1024",
     "heatbath --lattice 1024,1024,1024,1024",
-    "fft --size 16384.16384.16384",
-    "fft --size 4194304x4194304 --method transpose",
     "jacobi --size 4000000",
-    "multigrid --size 16384",
     "jacobi --size 4000000 --tolerance 1 --out a.pgm",
     "heatbath --lattice 1024,1024,1024,1024 --checkpoint c.npz",
     "stream --size 9000000000000",
@@ -43,6 +40,11 @@ NEVER_PREDICTED = [
     "histogram --table 9000000000000",
     "index-gather --table 9000000000000",
     "sparse-cg --size 30000x30000x30000",
+]
+WITH_MAPS = [
+    "fft --size 16384.16384.16384",
+    "fft --size 4194304x4194304 --method transpose",
+    "multigrid --size 16384",
 ]
 
 
@@ -67,7 +69,6 @@ def test_an_unwritable_output(canopy, tmp_path, line):
 def test_a_lattice_beyond_the_memory(canopy, line):
     message = canopy(f"run {line}").refusal
     assert "GiB, but" in message and "--predict" in message
-    line = line.replace("multigrid --size 16384", "multigrid")  # a prediction still holds maps
     for option in re.findall(r"(?:leave out|in place of) (--\w+)", message):
         line = re.sub(rf"{option} \S+", "", line)
     added = [f"{option} 1" for option in re.findall(r"give (--\w+)", message)]
@@ -79,6 +80,12 @@ def test_a_lattice_beyond_the_memory(canopy, line):
 @pytest.mark.parametrize("line", NEVER_PREDICTED)
 def test_no_prediction_is_advised_where_it_is_refused(canopy, command, line):
     message = canopy(f"{command} {line}").refusal
+    assert "GiB, but" in message and "smaller --size" in message and "predict" not in message
+
+
+@pytest.mark.parametrize("line", WITH_MAPS)
+def test_nor_where_it_would_hold_as_much_in_maps(canopy, line):
+    message = canopy(f"run {line}").refusal
     assert "GiB, but" in message and "smaller --size" in message and "predict" not in message
 
 

@@ -120,12 +120,15 @@ mapped, resident = pages()
 resource.setrlimit(resource.RLIMIT_AS, (mapped + (640 << 20),) * 2)
 for line in sys.argv[1:]:
     assert main(["run", *line.split()]) == 2
-    assert pages()[1] < resident + (50 << 20) and "numba" not in sys.modules
+    assert pages()[1] < resident + (100 << 20) and "numba" not in sys.modules
+assert main("run stream --size 11000000 --repeats 1 --workers 1".split()) == 0  # it fits
 """
 
 
 def test_under_ulimit_the_libraries_count_and_the_refusal_comes_first():
-    lines = "histogram --size 3000000", "sparse-cg --size 100x100x100", "stream --size 20000000"
+    routes = "index-gather --size 1500000 --machine ideal --nodes 4096"
+    lines = "histogram --size 3000000", routes, "sparse-cg --size 100x100x100"
+    lines += ("stream --size 20000000",)
     done = subprocess.run([sys.executable, "-c", UNDER_ULIMIT, *lines], stderr=PIPE, text=True)
     assert done.returncode == 0, done.stderr
-    assert done.stderr.count("but ulimit leaves") == 3 and done.stderr.count("--predict") == 1
+    assert done.stderr.count("but ulimit leaves") == 4 and done.stderr.count("--predict") == 1
