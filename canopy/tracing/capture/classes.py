@@ -7,7 +7,7 @@ from typing import Any
 
 from canopy.lattice.handles import Field, Grid, Map, SiteSet
 from canopy.task.site import Site
-from canopy.tracing.capture import purity
+from canopy.tracing.capture import bytecode, purity
 from canopy.tracing.guards import Guards
 from canopy.tracing.signals import Untraceable
 
@@ -52,7 +52,7 @@ def check_stored(owner: Any, name: str) -> None:
 
 def unwatched_attribute(code: types.CodeType) -> str | None:
     """An attribute that `code` names, and whose changes no guard would see."""
-    for name in purity.attributes_named(code):
+    for name in bytecode.attributes_named(code):
         if name in _INTROSPECTION:
             return name
         if any(vars(kind).get(name) is not stock.get(name) for kind, stock in _HANDLES.items()):

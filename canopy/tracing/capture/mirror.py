@@ -13,7 +13,7 @@ import numpy as np
 from canopy.base.unknown import Unknown
 from canopy.lattice import values
 from canopy.lattice.handles import Field, Grid, Map, SiteSet, site_map_of, view_of
-from canopy.tracing.capture import classes, purity, scopes
+from canopy.tracing.capture import bytecode, classes, purity, scopes
 from canopy.tracing.capture.containers import FrozenDict, FrozenList, FrozenSet
 from canopy.tracing.capture.library import Library
 from canopy.tracing.capture.purity import ATOMS, NUMBERS, is_literal
@@ -306,7 +306,7 @@ class Mirror(Follower):
     def _function(self, function: types.FunctionType, source: Source) -> Any:
         code, guards = function.__code__, self.guards
         guards.same_object(f"{source.name}.__code__", code)
-        effect = next(purity.stores_outside(code, set(code.co_freevars)), None)
+        effect = next(bytecode.stores_outside(code, set(code.co_freevars)), None)
         if effect is not None and not self.allows_stores:
             what = f"assigns to {effect[0]}, a variable that outlives the site"
             remedy = "Use a local variable, a field or a contextvars.ContextVar."
@@ -317,9 +317,9 @@ class Mirror(Follower):
         guards.same_object(f"{source.name}.__globals__", function.__globals__)
         guards.equal(f"{source.name}.__name__", function.__name__)
         traced = code if self.branches is None else rewriting.with_merging_branches(code)
-        self._tests_identity |= bool(purity.identities_tested(code))
-        self._matches_classes |= purity.matches_classes(code)
-        if tested := purity.identities_tested(traced):
+        self._tests_identity |= bool(bytecode.identities_tested(code))
+        self._matches_classes |= bytecode.matches_classes(code)
+        if tested := bytecode.identities_tested(traced):
             identity.keep_apart(self.tracer, tested)
         cells = {name: types.CellType() for name in code.co_freevars}
         closure = tuple(cells[name] for name in traced.co_freevars)

@@ -1,23 +1,19 @@
 """What kind of thing a task has reached, as far as can be told without running it."""
 
 import argparse
-import dis
 import enum
 import functools
 import inspect
-import itertools
 import os
 import sys
 import sysconfig
 import types
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from _canopy import ROOT
 from canopy.lattice.offset import Coords, Offset
-from canopy.tracing.signals import place
 
 NUMBERS = (int, float, complex)
 ATOMS = (type(None), bool, np.bool_, str, bytes, range, Offset, Coords)
@@ -111,48 +107,6 @@ def is_open_class(kind: type) -> bool:
         return False
     in_python = all(base.__flags__ & _HEAP_TYPE for base in kind.__mro__[:-1])
     return in_python or issubclass(kind, enum.Enum | tuple)
-
-
-def stores_outside(code: types.CodeType, outer: set[str]) -> Iterator[tuple[str, str]]:
-    """The globals and the variables of `outer` that `code` assigns to, each with the place."""
-    for step in dis.get_instructions(code):
-        is_global = step.opname in ("STORE_GLOBAL", "DELETE_GLOBAL")
-        if is_global or (step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in outer):
-            line = step.positions.lineno if step.positions else None
-            yield step.argval, place(code, line or code.co_firstlineno)
-    for inner in filter(inspect.iscode, code.co_consts):
-        yield from stores_outside(inner, outer & set(inner.co_freevars))
-
-
-@functools.lru_cache(maxsize=512)
-def attributes_named(code: types.CodeType) -> frozenset[str]:
-    """And the globals."""
-    inner = map(attributes_named, filter(inspect.iscode, code.co_consts))
-    return frozenset(code.co_names).union(*inner)
-
-
-@functools.lru_cache(maxsize=512)
-def identities_tested(code: types.CodeType) -> frozenset[str]:
-    """What stands on the right of each `is`: a "constant" number, a "name", or else a "value"."""
-    found = set().union(*map(identities_tested, filter(inspect.iscode, code.co_consts)))
-    if dis.opmap["IS_OP"] not in code.co_code[::2]:
-        return frozenset(found)
-    for before, step in itertools.pairwise(dis.get_instructions(code)):
-        is_constant = before.opname in ("LOAD_CONST", "LOAD_SMALL_INT")
-        if step.opname != "IS_OP" or (is_constant and before.argval in (None, ...)):
-            continue
-        if is_constant and not isinstance(before.argval, bool):
-            found.add("constant")
-        else:
-            is_named = before.opname in ("LOAD_GLOBAL", "LOAD_ATTR", "LOAD_DEREF")
-            found.add("name" if is_named else "value")
-    return frozenset(found)
-
-
-@functools.lru_cache(maxsize=512)
-def matches_classes(code: types.CodeType) -> bool:
-    inner = map(matches_classes, filter(inspect.iscode, code.co_consts))
-    return dis.opmap["MATCH_CLASS"] in code.co_code[::2] or any(inner)
 
 
 def is_number_class(kind: Any) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from canopy.lattice.handles import Grid
-from canopy.tracing.capture import purity
+from canopy.tracing.capture import bytecode, purity
 from canopy.tracing.capture.library import Call, Library
 from canopy.tracing.control.branching import Branches
 from canopy.tracing.control.templates import RUNTIME
@@ -143,7 +143,7 @@ def _cannot_go_stale(cached: Any) -> bool:
     function = cached.__wrapped__
     if not inspect.isfunction(function) or function.__closure__:
         return False
-    names = purity.attributes_named(function.__code__) & function.__globals__.keys()
+    names = bytecode.attributes_named(function.__code__) & function.__globals__.keys()
     reached = (function.__globals__[name] for name in names)
     return all(any(value is x for x in (np, math, cmath, cached)) for value in reached)
 
