@@ -22,7 +22,7 @@ SIDES = {"size": 3}
 
 DEFAULT_SIZE = 64
 DEFAULT_TOLERANCE = 1e-8
-POINT_BYTES = 100  # of the host's memory, at the peak
+POINT_BYTES = 80  # of the host's memory at the peak, for the leanest cycle
 
 
 def main(
