@@ -17,13 +17,15 @@ NUMBERS = """
 max({number}, {number}); min({number}, {number}); max({number}, 0.0); min({number}, 1)
 ({number} if {truth} else {number}); ({number} if {truth} else {constant})
 ({number} or {number}); ({number} and {number}); [{number}, {number}][bool({truth})]
-({constant}, {number}, {constant})[k % 3]; dict(enumerate([{number}])).get(k % 2, {constant})
+({constant}, {number}, {constant})[k % 3]; dict(enumerate([{number}, {constant}]))[k % 2]
 float({number}); int({number}); round({number}); math.floor({number}); math.trunc({number})
 np.float32({number}); np.float64({number}); np.abs({number}); np.maximum({number}, {constant})
 np.where({truth}, {number}, {number})[()]; np.array([{number}, {number}])[k % 2]; {truth}
 ({number}).item(); ({number}).real; sum([{number}, {number}]); either({truth}, {number})
 site.retry(lambda: (site.random() < 0.7, {number})); stored({number}, np.{whole})
 (int({number}) >> 1); (~{integer}); ({integer} & {integer}); ({integer} << 2); ({integer} ** 2)
+({integer} * Kind.PAIR); np.array([{number}, {number}, {number}, {number}, {number}])[k % 5]
+TABLE.get({number}, 0); np.searchsorted([0, 2.5], {number})
 complex({number}).real; (1j + {number}).real; (complex(x, y) - {number}).real
 """
 TRUTHS = """
@@ -57,6 +59,9 @@ ATOMS = {
     "whole": listed("int8; uint8; int32; int64"),
 }
 HEAD = """
+import enum
+Kind = enum.IntEnum("Kind", "ONE PAIR")
+TABLE = {0.5: 1, 3: 2.5, 2.0**53: True}
 KINDS = [bool, int, float, complex, *(np.dtype(x).type for x in "?bBhiIlLefdFD")]
 def either(flag, value):
     if flag:

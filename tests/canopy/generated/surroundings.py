@@ -61,6 +61,7 @@ with_attribute(lambda: 0, $) | @.x | @.x = $; with_attribute(KeyError(), $) | @.
 with_attribute(functools.partial(first), $) | @.x | @.x = $
 with_attribute(new_class(Empty)(), $) | @.x | @.x = $
 new_class(Exception, x=[$]) | @.x[0] | @.x = [$]
+collections.namedtuple("Made", "x", defaults=[$]) | @().x | @.__new__.__defaults__ = ($,)
 closed($) | @() | @.__closure__[0].cell_contents = $; (lambda x=$: x) | @() | @.__defaults__ = ($,)
 (lambda *, x=$: x) | @() | @.__kwdefaults__["x"] = $; variable($) | @.get() | @.set($)
 functools.partial(first, value=$) | @() | @.keywords["value"] = $
@@ -87,6 +88,7 @@ new_class(abc.ABC) | isinstance(1, @) | @.register(int)
 (lambda: 1) | len(@.__name__) | @.__name__ = "f"
 (lambda: 1) | len(@.__doc__ or "") | @.__doc__ = "f"
 [[1]] * 2 | @[0] is @[1] | [[1], [1]]; [np.ones(1)] * 2 | @[0] is @[1] | [np.ones(1), np.ones(1)]
+[Record(1)] * 2 | @[0] is @[1] | [Record(1), Record(1)]
 np.sin | @(0.0) | np.cos; max | @(1, 2) | min; np.float32 | @(0.1) | float
 np.dtype("f4") | @.itemsize | np.dtype("f8")
 np.polynomial.Polynomial([1]) | @.coef[0] | @.coef[0] = 3
