@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from canopy.ir.graph import FALSE, TRUE, Graph
-from canopy.ir.operations import BOOL, I64, Load
+from canopy.ir.operations import BOOL, F64, I64, Load
 from canopy.ir.primitives import identity
 from canopy.ir.program import (
     Address,
@@ -27,10 +27,13 @@ from canopy.task.demands import Cost, Pattern
 from canopy.tracing.cost import flops_of, mixes
 from canopy.tracing.dependences import Dependences
 from canopy.tracing.executor import Change, Effects
+from canopy.tracing.rules.python_numbers import EXACT_IN_A_FLOAT, fits_a_float
 from canopy.tracing.signals import Untraceable
 from canopy.tracing.trace import Trace
 from canopy.tracing.tracer import Path, Tracer
 from canopy.tracing.values.lifting import cast, leaves, lift
+from canopy.tracing.values.mixed import cases_of
+from canopy.tracing.values.traced import Traced
 
 
 class Assembler:
@@ -157,6 +160,8 @@ class Assembler:
             )
             return [self._result(column) for column in columns]
         wide = results.accumulator(np.result_type(*(x.dtype for x in returned.values())), self._how)
+        for n, value in returned.items() if wide.kind in "fc" else ():
+            self._paths[n].fails = self._graph.either(self._paths[n].fails, _loses_digits(value))
         widened = {n: cast(x, I64 if wide == BOOL else wide) for n, x in returned.items()}
         dtype, start = next(iter(widened.values())).part_dtype, len(self._totals)
         neutral = self._graph.const(identity(dtype, self._how), dtype)
@@ -164,6 +169,16 @@ class Assembler:
             self._total(dict(zip(widened, refs, strict=True)), neutral, dtype, self._how)
         totals = range(start, len(self._totals))
         return Returned(first.shape, wide, totals, self._flag(dict.fromkeys(returned, TRUE)))
+
+
+def _loses_digits(value: Traced) -> int:
+    """Where it is an int that a float cannot hold. If no site gives a float, none may be lost."""
+    graph, lost = value.graph, FALSE
+    for holds, x in cases_of(value, TRUE):
+        if x.dtype.kind in "iu" and not x.shape and not fits_a_float(x):
+            is_long = lift(x.tracer, abs(cast(x, F64)) >= EXACT_IN_A_FLOAT).ref
+            lost = graph.either(lost, graph.both(holds, is_long))
+    return lost
 
 
 def lifted_result(tracer: Tracer, returned: Any) -> Any:

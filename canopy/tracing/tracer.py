@@ -23,7 +23,8 @@ MAX_DECISIONS = 128
 ALIASES = "aliases"  # arrays that a traced index picks, once one of them is written to
 BOOLS = "bools"  # Python's truth values, in a task with no source that says `is True`
 TYPES = "types"  # the cases of a number of several types, once an array made with it is written to
-IDENTITIES = "identities"  # everything, in a task that asks which of two arrays it has
+IDENTITIES = "identities"  # arrays and tuples, in a task that asks which of two it has
+NUMBERS = "numbers"  # likewise, in one that asks it of numbers
 ZEROS = "zeros"  # no branch: a task that would show how zeros are folded gets a strict builder
 
 
@@ -123,9 +124,6 @@ class Tracer:
         path.facts[condition], path.facts[graph.negate(condition)] = outcome, not outcome
         path.reached = graph.both(path.reached, condition if outcome else graph.negate(condition))
         return outcome
-
-    def is_forked(self, branch: Hashable) -> bool:
-        return branch in self.forked or IDENTITIES in self.forked
 
     def insist_on_paths(self, branch: Hashable) -> None:
         """Trace again with `branch` forked, unless it is."""

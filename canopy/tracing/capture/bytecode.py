@@ -30,28 +30,51 @@ def attributes_named(code: types.CodeType) -> frozenset[str]:
 
 
 @functools.lru_cache(maxsize=512)
-def identities_tested(code: types.CodeType) -> frozenset[str]:
-    """What stands on the right of each `is`: a "constant" number, a "name", or else a "value"."""
-    found = set().union(*map(identities_tested, filter(inspect.iscode, code.co_consts)))
-    for before, step in itertools.pairwise(_instructions(code, "IS_OP")):
-        is_constant = before.opname in ("LOAD_CONST", "LOAD_SMALL_INT")
-        if step.opname != "IS_OP" or (is_constant and before.argval in (None, ...)):
-            continue
-        if is_constant and not isinstance(before.argval, bool):
-            found.add("constant")
-        else:
-            is_named = before.opname in ("LOAD_GLOBAL", "LOAD_ATTR", "LOAD_DEREF")
-            found.add("name" if is_named else "value")
+def identities_tested(code: types.CodeType, outer: tuple[str, ...]) -> frozenset[str]:
+    """What stands on the right of each `is`, apart from None.
+
+    That is a "truth" value, a "constant" number, a "name" from the globals or `outer`, or else any
+    "value". "class" tells that the class of a number may be among what it compares.
+    """
+    inner = filter(inspect.iscode, code.co_consts)
+    found = set().union(*(identities_tested(one, outer) for one in inner))
+    steps = _instructions(code, "IS_OP")
+    for position, step in enumerate(steps):
+        if step.opname == "IS_OP" and (operand := _last_operand(steps[:position], outer)):
+            found.add(operand)
+    if found and any(_gets_a_class(*pair) for pair in itertools.pairwise(steps)):
+        found.add("class")
     return frozenset(found)
 
 
-@functools.lru_cache(maxsize=512)
-def matches_classes(code: types.CodeType) -> bool:
-    inner = map(matches_classes, filter(inspect.iscode, code.co_consts))
-    return bool(_instructions(code, "MATCH_CLASS")) or any(inner)
+def _last_operand(steps: list[dis.Instruction], outer: tuple[str, ...]) -> str | None:
+    last = steps[-1]
+    if last.opname in ("LOAD_CONST", "LOAD_SMALL_INT"):
+        if last.argval in (None, ...):
+            return None
+        return "truth" if isinstance(last.argval, bool) else "constant"
+    root = next(step for step in reversed(steps) if step.opname != "LOAD_ATTR")
+    is_outer = root.opname == "LOAD_DEREF" and root.argval in outer
+    is_named = is_outer or root.opname == "LOAD_GLOBAL" or last.argval == "__class__"
+    return "name" if is_named else "value"
+
+
+def _gets_a_class(owner: dis.Instruction, step: dis.Instruction) -> bool:
+    """Other than in the `__eq__` of a dataclass."""
+    if step.opname != "LOAD_ATTR":
+        return False
+    if step.argval == "__class__":
+        return owner.argval not in ("self", "other")
+    return (owner.argval, step.argval) == ("dtype", "type")
+
+
+@functools.lru_cache(maxsize=2048)
+def has(code: types.CodeType, instruction: str) -> bool:
+    inner = (has(one, instruction) for one in filter(inspect.iscode, code.co_consts))
+    return dis.opmap[instruction] in code.co_code[::2] or any(inner)
 
 
 def _instructions(code: types.CodeType, *sought: str) -> list[dis.Instruction]:
     """All of them, or none if none is among those `sought`: decoding is slow."""
-    is_there = any(dis.opmap[name] in code.co_code[::2] for name in sought)
+    is_there = any(has(code, name) for name in sought)
     return list(dis.get_instructions(code)) if is_there else []

@@ -17,7 +17,7 @@ _MISSING = object()
 # A copy of a function or of an object would answer for itself.
 _INTROSPECTION = frozenset(
     "__annotations__ __builtins__ __closure__ __code__ __doc__ __globals__ __module__ "  # noqa: SIM905
-    "__qualname__ __slots__ __subclasses__".split()
+    "__slots__ __subclasses__".split()
 )
 
 

@@ -27,7 +27,15 @@ from canopy.tracing.tracer import Tracer
 from canopy.tracing.values.lifting import leaves
 from canopy.tracing.values.mixed import Mixed
 from canopy.tracing.values.proxies import ClassProxy, Instance, Proxy, Super
-from canopy.tracing.values.stand_ins import SPECIAL_METHODS, Frozen, Refused, refuse
+from canopy.tracing.values.source import Follower
+from canopy.tracing.values.stand_ins import (
+    SPECIAL_METHODS,
+    Frozen,
+    Refused,
+    Wrapper,
+    original_of,
+    refuse,
+)
 from canopy.tracing.values.symbolic import Symbolic
 from canopy.tracing.values.traced import Traced
 
@@ -58,7 +66,7 @@ _IMPURE_NUMPY = (  # how the names of such functions start
 _ALIASES = (types.GenericAlias, types.UnionType)
 
 
-class Call:
+class Call(Wrapper):
     """A pure function whose arguments may be symbolic."""
 
     def __init__(self, tracer: Tracer, real: Any) -> None:
@@ -100,8 +108,9 @@ class Call:
 class Library:
     """Knows which builtins and library functions are pure, and gives a traceable form of each."""
 
-    def __init__(self, tracer: Tracer) -> None:
-        self._tracer = tracer
+    def __init__(self, mirror: Follower) -> None:
+        self._mirror = mirror
+        self._tracer = tracer = mirror.tracer
         self._known: dict[int, Any] = {
             id(isinstance): self._is_instance,
             id(issubclass): lambda kind, among: self._is_subclass(_real(kind), _real(among)),
@@ -134,7 +143,7 @@ class Library:
             return value  # frozen attrs classes fill in their instances with this
         if _is_exception(value):
             self._known[id(value)] = self._exception(value)
-        elif _is_pure_function(value):
+        elif is_pure_function(value):
             self._known[id(value)] = Call(self._tracer, value)
         return self._known.get(id(value))
 
@@ -192,7 +201,7 @@ class Library:
         kind = _kind(value)
         if isinstance(value, tuple):
             return kind  # a named tuple's is a mirror already
-        return self.find(kind) or refuse(kind)
+        return self.find(kind) or self._mirror.fixed(kind, kind.__qualname__)
 
     def _extreme(self, builtin: Any, beats: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         items = list(args[0]) if len(args) == 1 else args
@@ -206,7 +215,7 @@ class Library:
         return best
 
 
-def _is_pure_function(value: Any) -> bool:
+def is_pure_function(value: Any) -> bool:
     if any(value is kind for kind in (bool, int, float, complex)):
         return True
     if isinstance(value, type):
@@ -235,9 +244,7 @@ def _real(value: Any) -> Any:
         return tuple(map(_real, value))
     if isinstance(value, Refused):
         Refused.refuse_use(value)
-    if isinstance(value, Call):
-        return value.real
-    return value._real_ if isinstance(value, ClassProxy) else value
+    return value._real_ if isinstance(value, ClassProxy) else original_of(value)
 
 
 def _kind(value: Any) -> type:
@@ -298,6 +305,8 @@ def _is_annotation(value: Any) -> bool:
         return value.__module__ in ("typing", "collections.abc", "numbers")
     if type(value).__module__ != "typing" and type(value) not in _ALIASES:
         return False
+    if type(value) not in _ALIASES and any(x[0] != "_" for x in getattr(value, "__dict__", ())):
+        return False  # the user has given it an attribute
     parts = leaves((typing.get_origin(value), typing.get_args(value)))
     return all(
         _is_annotation(x)

@@ -13,7 +13,7 @@ import numpy as np
 from canopy.base.unknown import Unknown
 from canopy.lattice import values
 from canopy.lattice.handles import Field, Grid, Map, SiteSet, site_map_of, view_of
-from canopy.tracing.capture import bytecode, classes, purity, scopes
+from canopy.tracing.capture import bytecode, classes, purity, records, scopes
 from canopy.tracing.capture.containers import FrozenDict, FrozenList, FrozenSet
 from canopy.tracing.capture.library import Library
 from canopy.tracing.capture.purity import ATOMS, NUMBERS, is_literal
@@ -21,9 +21,9 @@ from canopy.tracing.control import identity, rewriting
 from canopy.tracing.control.branching import Branches
 from canopy.tracing.rules.indexing import SHORT_AXIS
 from canopy.tracing.signals import Namespace, Untraceable
-from canopy.tracing.tracer import Tracer
+from canopy.tracing.tracer import IDENTITIES, Tracer
 from canopy.tracing.values.lifting import lift
-from canopy.tracing.values.proxies import ClassProxy, Instance, Proxy, RecordMember
+from canopy.tracing.values.proxies import ClassProxy, Instance, Proxy
 from canopy.tracing.values.source import Follower, Source
 from canopy.tracing.values.stand_ins import (
     Frozen,
@@ -34,7 +34,6 @@ from canopy.tracing.values.stand_ins import (
     changes_outside,
     refuse,
 )
-from canopy.tracing.values.symbolic import Symbolic
 from canopy.tracing.values.uniform import Uniform
 
 MAX_ITEMS = 4096
@@ -58,12 +57,14 @@ class Mirror(Follower):
         self.tracer, self.guards = tracer, tracer.guards
         self.storages: dict[Any, str] = {}
         self.maps: list[str] = []
-        self.branches, self.library = branches, Library(tracer)
+        self.branches, self.library = branches, Library(self)
         self._history = history
         self._by_name: dict[str, Any] = {}
         self._by_identity: dict[int, tuple[Any, str, Any]] = {}
         self._namespaces: dict[int, Namespace] = {}
-        self._tests_identity = self._matches_classes = self._reached_number_class = False
+        self._tests_identity = False
+        self._patterns: set[str] = set()  # the kinds that the task's `match` statements use
+        self._misled: set[str] = set()  # those that some stand-in would mislead
         self._watched: list[tuple[Any, list[Any]]] = []
 
     def follow(self, value: Any, parent: Source, step: str) -> Any:
@@ -93,8 +94,8 @@ class Mirror(Follower):
 
     def check_path(self) -> None:
         """Refuse what a path may have done, and what no stand-in could see it do."""
-        if self._matches_classes and self._reached_number_class:
-            raise Untraceable("matches a value against a type of NumPy's", "Use isinstance.")
+        if self._patterns & self._misled:
+            raise Untraceable("has a `match` on a type that it cannot tell", "Use isinstance.")
         for copy, items in self._watched:
             if list(map(id, _items(copy))) != list(map(id, items)):
                 raise changes_outside("a list, a dict or a function's attribute")
@@ -103,7 +104,7 @@ class Mirror(Follower):
         """Add the last guards, and return the fields' names."""
         names, alike = list(self.storages.values()), collections.defaultdict(list)
         for value, name, copy in self._by_identity.values():
-            if self._tests_identity or not isinstance(copy, Frozen | Symbolic):  # `==` tells these
+            if self._tests_identity or not isinstance(copy, Frozen):  # `==` tells the others
                 alike[_likeness(value)].append(name)
         for group in (names, *alike.values()):
             self.guards.all_different(group)
@@ -117,6 +118,8 @@ class Mirror(Follower):
 
     def _copy(self, value: Any, source: Source) -> Any:
         kind, guards = type(value), self.guards
+        if isinstance(value, type):
+            self._misled |= purity.patterns_misled_by(value)
         if kind in ATOMS:
             guards.same_type(source.name, value)
             guards.equal(source.name, value)
@@ -140,18 +143,9 @@ class Mirror(Follower):
             return value
         known = self.library.find(value)
         if known is not None:
-            self._reached_number_class |= purity.is_number_class(known)
             guards.same_object(source.name, value)
             return known
         guards.same_type(source.name, value)
-        if kind is tuple:
-            return tuple(self._sequence(value, source))
-        if purity.is_record(kind) and purity.is_open_class(kind):
-            if hasattr(value, "__dict__"):
-                guards.check(f"bool({source.name}.__dict__) is {bool(vars(value))}")
-                if vars(value):
-                    return refuse(value)
-            return tuple.__new__(self._class_of(value, source), self._sequence(value, source))
         if kind is slice:
             return slice(
                 *(self.attribute(value, source, part) for part in ("start", "stop", "step"))
@@ -159,6 +153,8 @@ class Mirror(Follower):
         if kind is types.MethodType and not purity.is_library_method(value):
             parts = (self.attribute(value, source, part) for part in ("__func__", "__self__"))
             return types.MethodType(*parts)
+        if isinstance(value, tuple | np.ndarray) and IDENTITIES not in self.tracer.forked:
+            return self._object(value, source)  # a constant here, and a parameter as an argument
         if id(value) in self._by_identity:
             _, name, copy = self._by_identity[id(value)]
             guards.check(f"{source.name} is {name}")
@@ -179,11 +175,7 @@ class Mirror(Follower):
             self._history[source.label] = None
             return uniform
         uniform.pin()
-        if not uniform.is_array:
-            return value
-        array = lift(self.tracer, value)
-        array.refs.flags.writeable = False
-        return array
+        return lift(self.tracer, value).frozen() if uniform.is_array else value
 
     def _field(self, field: Field, source: Source) -> Any:
         self.guards.same_type(source.name, field)
@@ -217,6 +209,14 @@ class Mirror(Follower):
         kind = type(value)
         if kind is np.ndarray and values.is_numeric(value.dtype):
             return self._number(value, source)
+        if kind is tuple:
+            return tuple(self._sequence(value, source))
+        if purity.is_record(kind) and purity.is_open_class(kind):
+            if hasattr(value, "__dict__"):
+                self.guards.check(f"bool({source.name}.__dict__) is {bool(vars(value))}")
+                if vars(value):
+                    return refuse(value)
+            return tuple.__new__(self._class_of(value, source), self._sequence(value, source))
         if kind in (list, set, frozenset, *_DICTS):
             return self._container(value, source)
         if kind is Map:
@@ -258,8 +258,7 @@ class Mirror(Follower):
         proxy = ClassProxy(self, kind, source)
         if not purity.is_record(kind):
             return proxy
-        members = {name: RecordMember(proxy, name) for name in purity.added_members(kind)}
-        return type(kind.__name__, (kind,), {**members, "__slots__": ()})
+        return records.copy_of_class(self, kind, proxy, source)
 
     def _container(self, value: Any, source: Source) -> Any:
         copy: Any
@@ -316,16 +315,18 @@ class Mirror(Follower):
             return Refused(lambda: Untraceable(what, "Pass in what it gives."))
         guards.same_object(f"{source.name}.__globals__", function.__globals__)
         guards.equal(f"{source.name}.__name__", function.__name__)
+        guards.equal(f"{source.name}.__qualname__", function.__qualname__)
         traced = code if self.branches is None else rewriting.with_merging_branches(code)
-        self._tests_identity |= bool(bytecode.identities_tested(code))
-        self._matches_classes |= bytecode.matches_classes(code)
-        if tested := bytecode.identities_tested(traced):
+        self._tests_identity |= bool(bytecode.identities_tested(code, code.co_freevars))
+        self._patterns |= {x for x in purity.PATTERNS if bytecode.has(code, x)}
+        if tested := bytecode.identities_tested(traced, code.co_freevars):
             identity.keep_apart(self.tracer, tested)
         cells = {name: types.CellType() for name in code.co_freevars}
         closure = tuple(cells[name] for name in traced.co_freevars)
         copy = types.FunctionType(
             traced, self._namespace(function), function.__name__, None, closure
         )
+        copy.__qualname__ = function.__qualname__
         self._remember(function, source, copy)  # it may call itself
         for position, cell in enumerate(function.__closure__ or ()):
             step = f".__closure__[{position}]"

@@ -8,6 +8,7 @@ import os
 import sys
 import sysconfig
 import types
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,12 @@ from canopy.lattice.offset import Coords, Offset
 NUMBERS = (int, float, complex)
 ATOMS = (type(None), bool, np.bool_, str, bytes, range, Offset, Coords)
 
+PATTERNS = ("MATCH_CLASS", "MATCH_SEQUENCE", "MATCH_MAPPING")  # as instructions
+
 _PACKAGES = ("numpy", "scipy", "numba", "trio")
 _RUNTIME_FOLDERS = tuple(f"{ROOT / name}{os.sep}" for name in ("canopy", "machine"))
 _HEAP_TYPE = 1 << 9
-_RECORD_STOCK = {"_fields", "_field_defaults", "_make", "_replace", "_asdict"}
+_MEMBER_STOCK = {"_name_", "_value_", "_sort_order_", "_inverted_", "__objclass__"}
 
 _task_modules: set[str] = set()
 
@@ -62,18 +65,6 @@ def is_record(kind: type) -> bool:
     return "_fields" in next(vars(base) for base in kind.__mro__ if "__new__" in vars(base))
 
 
-def added_members(record: Any) -> list[str]:
-    """The methods and constants that the user has given to a named tuple."""
-    stock = _RECORD_STOCK | set(record._fields)
-    return [
-        name
-        for base in record.__mro__
-        if not is_library_code(base)
-        for name, member in vars(base).items()
-        if name not in stock and (is_users_code(member) or not name.startswith("__"))
-    ]
-
-
 def is_plain_enum(value: Any) -> bool:
     """A member of an enum that is no more than names, and values that cannot change."""
     if not isinstance(value, enum.Enum):
@@ -87,7 +78,7 @@ def is_plain_enum(value: Any) -> bool:
         if is_users_code(member) or not (name in members or _is_reserved(name))
     )
     return next(added, members) is members and all(
-        is_literal(one._value_) and all(map(_is_reserved, vars(one)))
+        is_literal(one._value_) and vars(one).keys() <= _MEMBER_STOCK
         for one in (value, *members.values())
     )
 
@@ -109,9 +100,13 @@ def is_open_class(kind: type) -> bool:
     return in_python or issubclass(kind, enum.Enum | tuple)
 
 
-def is_number_class(kind: Any) -> bool:
-    """Whether a number or an array may be an instance of this class, though its stand-in is not."""
-    return isinstance(kind, type) and kind.__module__ in ("numpy", "numbers", "collections.abc")
+def patterns_misled_by(kind: type) -> set[str]:
+    """The `PATTERNS` that would take a stand-in for something else, once this class is in play."""
+    if is_library_code(kind):
+        is_wide = kind.__module__ in ("numpy", "numbers", "collections.abc")
+        return {"MATCH_CLASS"} if is_wide else set()
+    is_collection = issubclass(kind, Sequence | Mapping) and not is_record(kind)
+    return {"MATCH_SEQUENCE", "MATCH_MAPPING"} if is_collection else set()
 
 
 def _is_reserved(name: str) -> bool:

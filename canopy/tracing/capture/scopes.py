@@ -12,14 +12,14 @@ import numpy as np
 
 from canopy.lattice.handles import Grid
 from canopy.tracing.capture import bytecode, purity
-from canopy.tracing.capture.library import Call, Library
+from canopy.tracing.capture.library import Library, is_pure_function
 from canopy.tracing.control.branching import Branches
 from canopy.tracing.control.templates import RUNTIME
 from canopy.tracing.signals import Namespace, Untraceable
 from canopy.tracing.values.lifting import leaves, plain
 from canopy.tracing.values.proxies import Local, Proxy
 from canopy.tracing.values.source import Follower, Source
-from canopy.tracing.values.stand_ins import Refused, refuse
+from canopy.tracing.values.stand_ins import Refused, original_of
 from canopy.tracing.values.symbolic import Symbolic
 from canopy.tracing.values.traced import Traced
 
@@ -54,7 +54,7 @@ class Globals(Namespace):
         value = vars(builtins)[name]
         mirror.guards.same_object(f"{mirror.guards.constant(vars(builtins))}[{name!r}]", value)
         known = self._library.find(value)
-        return refuse(value) if known is None else known
+        return mirror.fixed(value, name) if known is None else known
 
     def _import(self, name: str, inside: Any, _: Any, parts: Any, level: int) -> Any:
         module = __import__(name, self._real, None, parts, level)
@@ -124,7 +124,7 @@ def _original(mirror: Follower, value: Any) -> tuple[Any, str]:
     """What an argument of a cached function stands for, and its name in the guards."""
     if isinstance(value, Proxy) and not isinstance(value, Local):
         return value._real_, value._source_.name
-    value = value.real if isinstance(value, Call) else value
+    value = original_of(value)
     is_itself = isinstance(value, np.dtype | Grid | np.ufunc) or purity.is_plain_enum(value)
     if (
         is_itself
@@ -133,7 +133,7 @@ def _original(mirror: Follower, value: Any) -> tuple[Any, str]:
     ):
         return value, mirror.guards.constant(value)
     raise Untraceable(
-        f"hands a {type(value).__name__} to a cached function, whose cache cannot be watched",
+        "hands an object to a cached function, whose cache cannot be watched",
         "Take off the cache: compiled code has no use for it.",
     )
 
@@ -143,9 +143,13 @@ def _cannot_go_stale(cached: Any) -> bool:
     function = cached.__wrapped__
     if not inspect.isfunction(function) or function.__closure__:
         return False
+    defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+    if bytecode.has(function.__code__, "IMPORT_NAME") or not purity.is_literal(defaults):
+        return False
     names = bytecode.attributes_named(function.__code__) & function.__globals__.keys()
     reached = (function.__globals__[name] for name in names)
-    return all(any(value is x for x in (np, math, cmath, cached)) for value in reached)
+    known = np, math, cmath, cached
+    return all(is_pure_function(x) or any(x is one for one in known) for x in reached)
 
 
 def _is_scalar(value: Any) -> bool:

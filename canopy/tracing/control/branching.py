@@ -54,7 +54,7 @@ class Branches:
         return not looping
 
     def fork(self, branch: str, truth: Any, variables: dict[str, Any], names: list[str]) -> "Fork":
-        merging = isinstance(truth, Traced) and not self._tracer.is_forked(branch)
+        merging = isinstance(truth, Traced) and branch not in self._tracer.forked
         if merging and truth.ref not in self._tracer.path.facts:
             return Merge(self._tracer, truth.ref, branch, variables, names)
         return Fork(bool(truth))

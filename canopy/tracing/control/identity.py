@@ -4,17 +4,23 @@ from typing import Any
 
 from canopy.tracing.control.merging import NUMERIC
 from canopy.tracing.signals import Untraceable
-from canopy.tracing.tracer import BOOLS, IDENTITIES, Tracer
-from canopy.tracing.values.lifting import leaves
+from canopy.tracing.tracer import BOOLS, IDENTITIES, NUMBERS, Tracer
+from canopy.tracing.values.stand_ins import original_of
 from canopy.tracing.values.symbolic import Symbolic
 from canopy.tracing.values.traced import Traced
 
+_KEPT_APART = {"name": [IDENTITIES], "truth": [BOOLS], "value": [IDENTITIES, NUMBERS, BOOLS]}
+
 
 def same(tracer: Tracer, a: Any, b: Any) -> Any:
-    if a is b or not any(isinstance(x, Symbolic) for x in leaves((a, b))):
-        return a is b
+    if a is b:
+        return True
     if isinstance(a, tuple) and isinstance(b, tuple):
         tracer.insist_on_paths(IDENTITIES)  # either may be the merger of the other with a third
+    if any(isinstance(x, type) and issubclass(x, Symbolic) for x in (a, b)):
+        raise _about_classes()
+    if not any(isinstance(x, Symbolic) for x in (a, b)):
+        return original_of(a) is original_of(b)
     if not (isinstance(a, NUMERIC) and isinstance(b, NUMERIC)):
         return False
     a, b = (x.narrowed() if isinstance(x, Symbolic) else x for x in (a, b))
@@ -26,7 +32,7 @@ def same(tracer: Tracer, a: Any, b: Any) -> Any:
     arrays = [x for x in (a, b) if isinstance(x, Traced) and x.is_array]
     if any(x.is_own for x in arrays):
         return False
-    tracer.insist_on_paths(IDENTITIES)
+    tracer.insist_on_paths(IDENTITIES if arrays else NUMBERS)
     if any(x.refs.flags.writeable for x in arrays):
         return False
     raise Untraceable("compares numbers or shared arrays with `is`", "Use ==, or np.array_equal.")
@@ -35,10 +41,17 @@ def same(tracer: Tracer, a: Any, b: Any) -> Any:
 def keep_apart(tracer: Tracer, tested: frozenset[str]) -> None:
     """For code whose `is` has not been rewritten, and so sees the stand-ins: none may be a merger.
 
-    `tested` says what stands on its right.
+    `tested` is as `bytecode.identities_tested` gives it.
     """
     tracer.on_fork()  # it is rewritten if it can be
     if "constant" in tested:
         raise Untraceable("compares with a number by `is`", "Use ==.")
-    for branch in (IDENTITIES, *[BOOLS] * ("value" in tested)):
-        tracer.insist_on_paths(branch)
+    if "class" in tested:
+        raise _about_classes()
+    for kind in sorted(tested):
+        for branch in _KEPT_APART[kind]:
+            tracer.insist_on_paths(branch)
+
+
+def _about_classes() -> Untraceable:
+    return Untraceable("compares a value's class with `is`", "Use isinstance, or .dtype ==.")

@@ -9,7 +9,8 @@ import numpy as np
 from canopy.ir.graph import FALSE, TRUE
 from canopy.tracing.control import merging
 from canopy.tracing.rules import indexing
-from canopy.tracing.tracer import ALIASES, Tracer
+from canopy.tracing.tracer import ALIASES, NUMBERS, Tracer
+from canopy.tracing.values import symbolic
 from canopy.tracing.values.lifting import lift
 from canopy.tracing.values.mixed import Mixed
 from canopy.tracing.values.traced import Traced
@@ -50,30 +51,50 @@ def from_dict(tracer: Tracer, table: dict[Any, Any], key: Any, default: Any = _N
 
 def from_sequence(tracer: Tracer, items: list[Any], index: Traced) -> Any:
     index = lift(tracer, tracer.call(int, index))
-    if all(map(merging.is_number_or_array, items)):
-        one, *others = alike = [lift(tracer, item) for item in items]
-        are_alike = all(merging.type_of(x) == merging.type_of(one) for x in others)
-        if are_alike and not any(x.is_array or isinstance(x, Mixed) for x in alike):
-            found = indexing.get_item(tracer, lift(tracer, alike), index)
-            return Traced(tracer, found.refs, found.dtype, one.weak).settled()
+    if all(map(merging.is_number_or_array, items)) and NUMBERS not in tracer.forked:
+        numbers = [lift(tracer, item) for item in items]
+        if not any(x.is_array or isinstance(x, Mixed) for x in numbers):
+            types = dict.fromkeys(map(merging.type_of, numbers))
+            options = [_of_type(tracer, numbers, one, index) for one in types]
+            return merging.first(tracer, options, ALIASES, are_new=True)
     position = indexing.get_item(tracer, lift(tracer, np.arange(len(items))), index)
     matches = _matches(tracer, range(len(items)), position)
     return merging.first(tracer, list(zip(matches, items, strict=True)), ALIASES)
 
 
+def _of_type(tracer: Tracer, numbers: list[Traced], wanted: Any, index: Traced) -> tuple[int, Any]:
+    """Where the index picks a number of this type, and that number."""
+    dtype, weak, _ = wanted
+    has_it = np.array([merging.type_of(x) == wanted for x in numbers])
+    table = Traced(tracer, [x.refs * flag for x, flag in zip(numbers, has_it, strict=True)], dtype)
+    holds = TRUE if has_it.all() else indexing.get_item(tracer, lift(tracer, has_it), index).ref
+    found = indexing.get_item(tracer, table, index)
+    return holds, Traced(tracer, found.refs, dtype, weak).settled()
+
+
 def _matches(tracer: Tracer, candidates: Iterable[Any], key: Any) -> list[int]:
-    return [_equal(tracer, key, candidate) for candidate in candidates]
+    is_hashed = isinstance(candidates, dict | set | frozenset)
+    return [_equal(tracer, key, candidate, is_hashed) for candidate in candidates]
 
 
-def _equal(tracer: Tracer, a: Any, b: Any) -> int:
+def _equal(tracer: Tracer, a: Any, b: Any, is_hashed: bool) -> int:
     if a is b:
         return TRUE  # even for a NaN
-    if not (isinstance(a, tuple) or isinstance(b, tuple)):
-        return lift(tracer, tracer.call(bool, a == b)).ref
-    if not (isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b)):
-        return FALSE
-    parts = (_equal(tracer, *pair) for pair in zip(a, b, strict=True))
-    return functools.reduce(tracer.graph.both, parts, TRUE)
+    if isinstance(a, tuple) or isinstance(b, tuple):
+        if not (isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b)):
+            return FALSE
+        parts = (_equal(tracer, x, y, is_hashed) for x, y in zip(a, b, strict=True))
+        return functools.reduce(tracer.graph.both, parts, TRUE)
+    if all(merging.is_number_or_array(x) and not np.ndim(x) for x in (a, b)):
+        if is_hashed:  # a hash goes by the exact value, as Python's own numbers compare
+            a, b = (tracer.call(symbolic.item, x) if _is_numpys(x) else x for x in (a, b))
+        are_nans = (lift(tracer, x != x).ref for x in (a, b))
+        tracer.require(tracer.graph.negate(tracer.graph.both(*are_nans)))  # they may be one object
+    return lift(tracer, tracer.call(bool, a == b)).ref
+
+
+def _is_numpys(number: Any) -> bool:
+    return isinstance(number, symbolic.Symbolic | np.generic)
 
 
 def _any(tracer: Tracer, conditions: Iterable[int]) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 
 from canopy.ir.graph import FALSE, TRUE
 from canopy.ir.operations import BOOL, DType
-from canopy.tracing.tracer import ALIASES, IDENTITIES, Tracer
+from canopy.tracing.tracer import ALIASES, IDENTITIES, NUMBERS, Tracer
 from canopy.tracing.values.lifting import cast, lift, select
 from canopy.tracing.values.mixed import Mixed, cases_of
 from canopy.tracing.values.strides import lie_alike
@@ -31,6 +31,8 @@ def merged(
         return yes
     if yes is ABSENT:
         return no
+    if isinstance(yes, tuple) and IDENTITIES in tracer.forked:
+        return NotImplemented
     if isinstance(yes, tuple) and type(yes) is type(no) and len(yes) == len(no):
         parts = [merged(tracer, condition, *pair, branch) for pair in zip(yes, no, strict=True)]
         failed = any(part is NotImplemented for part in parts)
@@ -42,7 +44,8 @@ def merged(
         return NotImplemented
     sides = [{type_of(x): (holds, x) for holds, x in cases_of(side, TRUE)} for side in (yes, no)]
     types = sides[0] | sides[1]
-    if not are_new and tracer.is_forked(branch) and any(x.is_array for _, x in types.values()):
+    parting = {NUMBERS, *((branch, IDENTITIES) if yes.may_be_array or no.may_be_array else ())}
+    if not are_new and parting & tracer.forked:
         return NotImplemented
     cases = []
     for key, (_, value) in types.items():
@@ -78,7 +81,7 @@ def merged_options(
 
 def pick(tracer: Tracer, condition: Any, yes: Any, no: Any) -> Any:
     """`yes if condition else no` for two scalars."""
-    if isinstance(condition, Traced) and not condition.shape and IDENTITIES not in tracer.forked:
+    if isinstance(condition, Traced) and not condition.shape:
         return first(tracer, [(condition.ref, yes), (TRUE, no)], ALIASES)
     return yes if condition else no
 
@@ -96,11 +99,12 @@ def is_number_or_array(value: Any) -> bool:
 def _selected(condition: int, yes: Traced, no: Traced, branch: Hashable, are_new: bool) -> Traced:
     if yes is no or not yes.is_array:
         return yes.alone() if yes is no else select(condition, yes, no)
-    result = select(condition, yes, no).copied_like(yes.refs)
+    result, are_alike = select(condition, yes, no), lie_alike(yes.refs, no.refs)
+    result = result.copied_like(yes.refs if are_alike else result.refs)
     for array in () if are_new else (yes, no, result):
         array.entangle(branch)
     doubts = [x.order_depends_on for x in (yes, no) if x.order_depends_on is not None]
-    if doubts or not lie_alike(yes.refs, no.refs):
+    if doubts or not are_alike:
         result.let_order_depend_on(doubts[0] if doubts else branch)
     return result
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from canopy.ir.graph import FALSE, TRUE
 from canopy.ir.operations import BOOL, I64, Counter, DType, Outcome, Retry
 from canopy.tracing.control import merging
@@ -117,13 +119,14 @@ class _Keeper:
 
     def _tied(self, result: Traced, originals: list[Traced]) -> Traced:
         """The result is a copy, which will not do if anything else holds the original's memory."""
-        if any(
-            not x.is_own or self._before.holds(x.memory) or len(self._arrays[id(x.memory)]) > 1
-            for x in originals
-        ):
+        if any(map(self._is_shared, originals)):
             for array in (*originals, *(x for _, x in cases_of(result, TRUE))):
                 array.entangle(ALIASES)
         return result
+
+    def _is_shared(self, array: Traced) -> bool:
+        overlaps = sum(np.shares_memory(array.refs, x.refs) for x in self._arrays[id(array.memory)])
+        return overlaps > 1 or not array.is_own or self._before.holds(array.memory)
 
 
 def _unlike() -> Untraceable:

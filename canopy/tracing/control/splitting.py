@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from canopy.ir.graph import FALSE, TRUE
+from canopy.ir.operations import DType
 from canopy.tracing.control import merging
 from canopy.tracing.rules import dispatch
 from canopy.tracing.tracer import TYPES, Arm, Tracer
@@ -78,12 +79,21 @@ def _promoted(tracer: Tracer, items: Any) -> Any:
     if not mixed or not all(isinstance(x, merging.NUMERIC) for x in leaves(items)):
         return items
     cases = [case for x in leaves(items) for case in cases_of(lift(tracer, x), TRUE)]
-    dtype, graph = np.result_type(*(x.dtype for _, x in cases)), tracer.graph
-    is_there = functools.reduce(graph.either, (c for c, x in cases if x.dtype == dtype), FALSE)
-    if is_there == FALSE:
-        return items
-    if all(x.dtype == dtype for _, x in cases) or tracer.decide(is_there):
-        return _replaced(items, {id(x): cast(x, dtype) for x in mixed})
-    rests = {id(x): [case for case in x.cases if case[1].dtype != dtype] for x in mixed}
-    narrower = {key: merging.first(tracer, rest, TYPES) for key, rest in rests.items() if rest}
-    return _promoted(tracer, _replaced(items, narrower)) if len(narrower) == len(mixed) else items
+    dtypes = sorted({x.dtype for _, x in cases}, key=lambda x: ("cfiub".index(x.kind), -x.itemsize))
+    common = None
+    for dtype in dtypes:
+        if common is None or not np.can_cast(dtype, common):
+            holds = (condition for condition, x in cases if x.dtype == dtype)
+            is_only = common is None and dtype == dtypes[-1]
+            if is_only or tracer.decide(functools.reduce(tracer.graph.either, holds)):
+                common = dtype if common is None else np.promote_types(common, dtype)
+    assert common is not None
+    return _replaced(items, {id(x): _widened(x, common) for x in mixed})
+
+
+def _widened(number: Mixed, dtype: DType) -> Any:
+    """On a path on which none of its wider cases holds."""
+    if number.dtype == dtype:
+        return cast(number, dtype)
+    fitting = [(c, cast(x, dtype)) for c, x in number.cases if np.can_cast(x.dtype, dtype)]
+    return merging.first(number.tracer, fitting or number.cases[:1], TYPES, are_new=True)

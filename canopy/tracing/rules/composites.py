@@ -82,8 +82,12 @@ def _select(tracer: Tracer, condlist: Any, choicelist: Any, default: Any = 0) ->
 
 
 def _search_sorted(tracer: Tracer, a: Any, v: Any, side: str = "left") -> Any:
-    passes = {"left": np.less_equal, "right": np.less}[side]
-    return np.sum(~tracer.call(passes.outer, v, a), axis=-1)  # NaN sorts last
+    a, v = lift(tracer, a), lift(tracer, v).reshape(*np.shape(v), 1)
+    in_order = (a[:-1] <= a[1:]) | np.isnan(a[1:])  # NaN sorts last
+    tracer.require(lift(tracer, np.all(in_order)).ref)  # or else it depends on how NumPy searches
+    if {"left": True, "right": False}[side]:
+        return np.sum((a < v) | (np.isnan(v) & ~np.isnan(a)), axis=-1)
+    return np.sum((a <= v) | np.isnan(v), axis=-1)
 
 
 def _average(tracer: Tracer, a: Any, *, weights: Any = None) -> Any:

@@ -50,16 +50,16 @@ def _sample(value: Symbolic) -> Any:
     if isinstance(value, Uniform):
         return value.value
     assert isinstance(value, Traced)
-    if (constant := value.constant()) is not None:
-        return constant
-    number = int(value.dtype.kind in "fc")  # 0 is an index of any axis
-    if not value.shape and value.is_index:
-        number = value.tracer.indices.get(value.ref, 0)
-    if not value.is_array:
-        return value.kind(number)
-    array = laid_out_like(value.refs, number, value.dtype)
-    array.flags.writeable = False
-    return array
+    sample = value.constant()
+    if sample is None:
+        number = int(value.dtype.kind in "fc")  # 0 is an index of any axis
+        if value.is_index:
+            number = value.tracer.indices.get(value.ref, 0)
+        is_array = value.is_array
+        sample = laid_out_like(value.refs, number, value.dtype) if is_array else value.kind(number)
+    if value.is_array:
+        sample.flags.writeable = value.refs.flags.writeable
+    return sample
 
 
 def _like(model: Any, result: Any, arrays: list[tuple[Symbolic, Any]], name: str) -> Any:
@@ -82,11 +82,10 @@ def _like(model: Any, result: Any, arrays: list[tuple[Symbolic, Any]], name: str
     if any(isinstance(x, Traced) and x.memory is result.memory for x in viewed):
         return Traced.array(result.tracer, result.refs, result.dtype)
     result = result.copied_like(model)
-    changeable = [x for x in viewed if isinstance(x, Traced) and x.refs.flags.writeable]
-    result.refs.flags.writeable = bool(changeable) or model.flags.writeable
+    changeable = [x for x in viewed if isinstance(x, Traced) and x.may_change]
     for array in (result, *changeable) if changeable else ():
         array.entangle(ALIASES)
-    return result
+    return result if changeable or model.flags.writeable else result.frozen()
 
 
 def _pass_on_doubt(operand: Traced, result: Any, is_by_order: bool, reads_order: bool) -> None:

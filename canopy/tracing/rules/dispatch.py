@@ -138,8 +138,7 @@ def _as_constants(tracer: Tracer, result: Any) -> Any:
     if type(result) is not np.ndarray:
         raise Untraceable(f"makes a {type(result).__name__}", "Use a plain array.")
     array = lift(tracer, result)
-    array.refs.flags.writeable = result.flags.writeable
-    return array
+    return array if result.flags.writeable else array.frozen()
 
 
 def _on_host(tracer: Tracer, function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -170,6 +169,10 @@ def _on_host(tracer: Tracer, function: Function, args: Any, kwargs: dict[str, An
     except Exception:
         plain(held)  # the task may catch this, and other values may not raise
         raise
+    for uniform in held:
+        if uniform.is_array and result is uniform.value:
+            tracer.guards.check(f"{expression} is {uniform.name}")
+            return uniform
     is_array = type(result) is np.ndarray and values.is_numeric(result.dtype)
     if not is_array and not isinstance(result, int | float | complex | np.number | np.bool_):
         return _call(tracer, function, plain(args), plain(kwargs))
@@ -201,6 +204,8 @@ def _into(tracer: Tracer, function: Function, args: Any, kwargs: dict[str, Any])
     (out,) = out if isinstance(out, tuple) else (out,)
     mask = kwargs.pop("where", True) if isinstance(function, np.ufunc) else True
     result = lift(tracer, call(tracer, function, args, kwargs))
+    if result.dtype != out.dtype and not isinstance(function, np.ufunc):
+        raise Untraceable(f"gives {_name(function)} an `out` of another type", "Assign the result.")
     if not np.can_cast(result.dtype, out.dtype, "same_kind"):
         raise TypeError(f"Cannot cast the output from {result.dtype} to {out.dtype}")
     if np.broadcast_shapes(result.shape, out.shape) != out.shape:
@@ -268,7 +273,8 @@ def _operator(function: Function, tracer: Tracer, *args: Any) -> Traced:
     if function is operator.pow and isinstance(args[1], Uniform) and args[1].kind is int:
         is_short = bool(abs(args[1]) <= indexing.SHORT_AXIS)
         args = args[0], args[1].pin() if is_short else args[1]
-    return python_numbers.apply_operator(function, *(lift(tracer, arg) for arg in args))
+    operands = python_numbers.without_subclasses(args)
+    return python_numbers.apply_operator(function, *(lift(tracer, x) for x in operands))
 
 
 def _ufunc(ufunc: np.ufunc, tracer: Tracer, *args: Any, dtype: Any = None) -> Any:

@@ -43,7 +43,7 @@ def get_item(tracer: Tracer, array: Any, index: Any) -> Traced:
     indices = [part for part in parts if isinstance(part, Traced)]
     shape = np.broadcast_shapes(*(part.shape for part in indices))
     is_view = isinstance(array, Traced) and not shape and _gives_an_array(array, parts)
-    if is_view and ALIASES in tracer.forked and array.refs.flags.writeable:
+    if is_view and ALIASES in tracer.forked and array.may_change:
         return _at(array, plain(parts))
     if shape and not all(isinstance(part, Traced) for part in parts[: len(indices)]):
         raise Untraceable(
@@ -100,7 +100,7 @@ def _gives_an_array(array: Traced, parts: tuple[Any, ...]) -> bool:
 
 def _is_table(array: Traced, parts: tuple[Any, ...]) -> bool:
     """Whether a copy in memory can serve: not for a view of an array that may yet change."""
-    if array.refs.flags.writeable and _gives_an_array(array, parts):
+    if array.may_change and _gives_an_array(array, parts):
         return False
     return array.size > SHORT_AXIS and array.is_constant()
 

@@ -141,6 +141,11 @@ def _hypot(tracer: Tracer, *sides: Any) -> Any:
     return elementwise.refined(careful, lift(tracer, textbook))
 
 
+def _distance(tracer: Tracer, p: Any, q: Any) -> Any:
+    pairs = zip(*([tracer.call(float, x) for x in point] for point in (p, q)), strict=True)
+    return _hypot(tracer, *(a - b for a, b in pairs))
+
+
 def _is_close(tracer: Tracer, a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
     a, b = (cast(_number(F64, tracer, x), F64) for x in (a, b))
     tracer.require(tracer.graph.negate(lift(tracer, (rel_tol < 0) | (abs_tol < 0)).ref))
@@ -189,7 +194,7 @@ RULES: dict[Any, Rule] = {
     math.trunc: functools.partial(_to_whole, math.trunc, np.trunc),
     math.log: _log,
     math.hypot: _hypot,
-    math.dist: lambda t, p, q: _hypot(t, *(a - b for a, b in zip(p, q, strict=True))),
+    math.dist: _distance,
     math.pow: _power,
     math.isclose: _is_close,
     cmath.phase: _phase,

@@ -1,5 +1,6 @@
 """Python's operators on traced values. Between Python's own numbers they keep Python's rules."""
 
+import enum
 import functools
 import operator
 from collections.abc import Callable
@@ -11,9 +12,9 @@ from canopy.ir.graph import TRUE
 from canopy.ir.operations import BOOL, F64, I64, U64
 from canopy.ir.primitives import int_range
 from canopy.tracing.rules import operators
-from canopy.tracing.rules.elementwise import COMPARISONS, apply, weak
+from canopy.tracing.rules.elementwise import COMPARISONS, apply, refined, weak
 from canopy.tracing.values.lifting import cast, lift, require_within, select, too_wide
-from canopy.tracing.values.symbolic import OPERATORS
+from canopy.tracing.values.symbolic import OPERATORS, Symbolic
 from canopy.tracing.values.traced import Traced
 
 _BITWISE = {np.bitwise_and, np.bitwise_or, np.bitwise_xor}
@@ -27,7 +28,14 @@ _GROWING: dict[np.ufunc, Callable[..., Any]] = {
     np.left_shift: lambda a, b: a * np.exp2(b),
 }
 _SAFE_INT = 1 << 62
-_EXACT_IN_A_FLOAT = 1 << 53
+EXACT_IN_A_FLOAT = 1 << 53
+
+
+def without_subclasses(operands: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Beside one of Python's numbers, a member of an `IntEnum` is a plain int. NumPy differs."""
+    if any(isinstance(x, Symbolic) and not x.weak for x in operands):
+        return operands
+    return tuple(x.value if isinstance(x, enum.Enum) else x for x in operands)
 
 
 def apply_operator(function: Callable[..., Any], *operands: Traced) -> Traced:
@@ -48,7 +56,9 @@ def apply_operator(function: Callable[..., Any], *operands: Traced) -> Traced:
     if ufunc in (np.left_shift, np.right_shift):
         require_within(operands[1].tracer, operands[1].ref, 0, _SAFE_INT)
     result = apply(ufunc, *operands, rule=operators.rule_for(ufunc, *operands))
-    if result.dtype == I64:
+    if ufunc is np.divide and all(x.dtype == I64 for x in operands):
+        result = _whole_where_it_is(result, *operands)
+    elif result.dtype == I64:
         _require_no_overflow(ufunc, result, *operands)
     elif function is operator.pow and result.dtype.kind == "c":
         result.tracer.require(apply(np.isfinite, result).ref)
@@ -84,8 +94,8 @@ def _compared(ufunc: np.ufunc, a: Traced, b: Traced) -> Traced:
     if whole.dtype.kind not in "iu" or other.dtype.kind not in "fc":
         return rounded
     graph, real = whole.graph, other.parts()[0]
-    sizes = graph.bounds(whole.ref, whole.dtype), [graph.value(real)]
-    if any(None not in xs and max(map(abs, xs)) < _EXACT_IN_A_FLOAT for xs in sizes):
+    fixed = graph.value(real)
+    if fits_a_float(whole) or (fixed is not None and abs(fixed) < EXACT_IN_A_FLOAT):
         return rounded
     # Only a tie is in doubt, and there the float is whole. It may be just past the last int.
     is_past = graph.apply("eq", F64, real, graph.const(int_range(whole.dtype)[1] + 1, F64))
@@ -93,6 +103,20 @@ def _compared(ufunc: np.ufunc, a: Traced, b: Traced) -> Traced:
     exact = apply(ufunc, *((whole, as_int) if whole is a else (as_int, whole)))
     below = lift(whole.tracer, ufunc(*((0, 1) if whole is a else (1, 0))))
     return select(apply(np.equal, a, b).ref, select(is_past, below, exact), rounded)
+
+
+def _whole_where_it_is(quotient: Traced, a: Traced, b: Traced) -> Traced:
+    """Python divides ints before it rounds them."""
+    is_scaling = b.is_constant() and abs(b.constant()).bit_count() == 1
+    if is_scaling or fits_a_float(a):
+        return quotient
+    divides = a.graph.negate(cast(apply(np.remainder, a, b), BOOL).ref)
+    whole = cast(apply(np.floor_divide, a, b), F64)
+    return refined(select(divides, apply(np.copysign, whole, quotient), quotient), quotient)
+
+
+def fits_a_float(whole: Traced) -> bool:
+    return max(map(abs, whole.graph.bounds(whole.ref, whole.dtype))) <= EXACT_IN_A_FLOAT
 
 
 def _require_nonzero(divisor: Traced) -> None:

@@ -111,6 +111,8 @@ def _append(tracer: Tracer, array: Any, values: Any, axis: Any = None) -> Traced
 
 
 def _fill_diagonal(tracer: Tracer, array: Any, value: Any) -> None:
+    if isinstance(value, Traced) and value.memory is lift(tracer, array).memory:
+        raise Untraceable("fills a diagonal from its own matrix", "Fill it from a .copy().")
     indexing.set_item(tracer, array, np.diag_indices(min(array.shape), array.ndim), value)
 
 

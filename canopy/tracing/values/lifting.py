@@ -197,8 +197,7 @@ def _parameter(uniform: Uniform) -> Traced:
     if isinstance(uniform.value, np.ndarray):
         _check(uniform.value)
         positions = [tracer.graph.const(position, I64) for position in range(uniform.size)]
-        array = look_up(uniform, positions, uniform.shape).copied_like(uniform.value)
-        array.refs.flags.writeable = False
+        array = look_up(uniform, positions, uniform.shape).copied_like(uniform.value).frozen()
         for ref, index in zip(array.elements(), np.ndindex(array.shape), strict=True):
             tracer.origins[ref] = uniform, index
         return array

@@ -3,13 +3,22 @@
 import enum
 import functools
 import inspect
+import operator
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from canopy.tracing.signals import Untraceable, user_frame
 from canopy.tracing.values.source import Follower, Source
-from canopy.tracing.values.stand_ins import OPERATOR_METHODS, SPECIAL_METHODS, changes_outside
+from canopy.tracing.values.stand_ins import (
+    OPERATOR_METHODS,
+    REFLECTED_METHODS,
+    SPECIAL_METHODS,
+    changes_outside,
+)
+from canopy.tracing.values.symbolic import Symbolic, item
 
 
 class Proxy:
@@ -158,18 +167,6 @@ class Super:
         raise Untraceable(f"uses super().{name}, which cannot be traced")
 
 
-class RecordMember:
-    """A method or constant of a named tuple's class, mirrored when it is used."""
-
-    def __init__(self, owner: ClassProxy, name: str) -> None:
-        self._owner, self._name = owner, name
-
-    def __get__(self, instance: Any, kind: type) -> Any:
-        if instance is None:
-            return getattr(self._owner, self._name)
-        return self._owner._member_(self._name, instance)
-
-
 def _is_made_plainly(kind: Any) -> bool:
     if type(kind).__call__ is not type.__call__:
         return False
@@ -181,12 +178,36 @@ def _runs_code(member: Any) -> bool:
     return inspect.isfunction(inspect.getattr_static(type(member), "__get__", None))
 
 
+def _operand(kind: Any, name: str, other: Any) -> Any:
+    """What a user's operator gets. Neither a subclass nor NumPy simply leaves it to that."""
+    if isinstance(other, Instance) and issubclass(derived := other._type_._real_, kind):
+        own = (vars(base) for base in derived.__mro__ if base not in kind.__mro__)
+        if any(method in members for members in own for method in REFLECTED_METHODS):
+            raise Untraceable("applies an operator that a subclass reflects", "Call a method.")
+        return other
+    defers = getattr(kind, "__array_ufunc__", True) is None or hasattr(kind, "__array_priority__")
+    if name not in REFLECTED_METHODS or defers or not isinstance(other, Symbolic | np.generic):
+        return other
+    if isinstance(other, Symbolic) and other.weak:
+        return other
+    if np.ndim(other) or hasattr(kind, "__len__") or hasattr(kind, "__array__"):
+        raise Untraceable(
+            f"leaves an operator on a {kind.__name__} to NumPy",
+            "Set `__array_ufunc__ = None` in that class.",
+        )
+    return other.tracer.call(item, other) if isinstance(other, Symbolic) else other.item()
+
+
 def _forward(name: str) -> Callable[..., Any]:
     def method(self: Instance, *args: Any, **kwargs: Any) -> Any:
         kind = self._type_._real_
         member = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
         if inspect.isfunction(member):
+            if name in OPERATOR_METHODS and args:
+                args = (_operand(kind, name, args[0]), *args[1:])
             return self._type_._member_(name, self)(*args, **kwargs)
+        if name == "__index__" and issubclass(kind, enum.IntEnum):
+            return operator.index(self._value_)
         is_default = member is vars(object).get(name)
         if is_default and name == "__bool__":
             return not hasattr(kind, "__len__") or bool(len(self))

@@ -17,11 +17,13 @@ from canopy.tracing.values.symbolic import OPERATORS
 
 _SIDES = ("", "r", "i")
 OPERATOR_METHODS = [f"__{s}{f.__name__.rstrip('_')}__" for f in OPERATORS for s in _SIDES]
+REFLECTED_METHODS = OPERATOR_METHODS[_SIDES.index("r") :: len(_SIDES)]
 SPECIAL_METHODS = [
     *OPERATOR_METHODS,
     *(f"__{name}__" for name in ("call", "getitem", "setitem", "delitem", "len", "iter", "next")),
     *(f"__{name}__" for name in ("bool", "contains", "enter", "exit", "float", "index", "hash")),
-    *(f"__{name}__" for name in ("repr", "str", "format")),
+    *(f"__{name}__" for name in ("repr", "str", "format", "reversed")),
+    *(f"__{name}__" for name in ("int", "complex", "round", "floor", "ceil", "trunc")),
 ]
 
 
@@ -30,6 +32,16 @@ def changes_outside(what: str) -> Untraceable:
         f"changes {what}, which outlives the site",
         "Keep state in fields, and give results with return.",
     )
+
+
+class Wrapper:
+    """The base of the stand-ins for a library's functions and types, each for its `real` one."""
+
+    real: Any
+
+
+def original_of(value: Any) -> Any:
+    return value.real if isinstance(value, Wrapper) else value
 
 
 class Frozen:

@@ -23,6 +23,13 @@ _NUMPYS_ONLY = frozenset(
 )
 
 
+def _part(function: Callable[..., Any]) -> Any:
+    def get(self: "Symbolic") -> Any:
+        return self.tracer.call(function, self)
+
+    return property(get, lambda self, value: get(self).__setitem__(..., value))
+
+
 class Symbolic:
     """Acts like a NumPy array, a NumPy scalar or, if `weak`, a Python number."""
 
@@ -108,8 +115,8 @@ class Symbolic:
             )
         raise AttributeError(f"{self.kind.__name__!r} object has no attribute {name!r}")
 
-    real = property(lambda self: self.tracer.call(np.real, self), lambda self, x: self.real.fill(x))
-    imag = property(lambda self: self.tracer.call(np.imag, self), lambda self, x: self.imag.fill(x))
+    real = _part(np.real)
+    imag = _part(np.imag)
     T = property(lambda self: self.tracer.call(np.transpose, self))
     mT = property(lambda self: self.tracer.call(np.matrix_transpose, self))
 
@@ -135,6 +142,8 @@ class Symbolic:
         self[...] = self.tracer.call(np.sort, self, axis)
 
     def fill(self, value: Any) -> None:
+        if np.ndim(value):
+            raise TypeError("fill takes one number")
         self[...] = value
 
     def item(self) -> Any:

@@ -72,6 +72,16 @@ class Traced(Symbolic):
         return self.refs.flags.writeable and id(self.memory) not in self.tracer.entangled
 
     @property
+    def may_change(self) -> bool:
+        """Even a read-only view does, with the array behind it."""
+        return bool(self.memory.flags.writeable)
+
+    def frozen(self) -> "Traced":
+        """This array, which from now on nothing can change."""
+        self.refs.flags.writeable = self.memory.flags.writeable = False
+        return self
+
+    @property
     def order_depends_on(self) -> Hashable:
         """The branch that decides how this array lies in memory, or None."""
         return self.tracer.unordered.get(id(self.memory), (None, None))[1]

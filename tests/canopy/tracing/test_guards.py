@@ -1,5 +1,6 @@
 """A trace holds for as long as what it read stays the same, and for no longer."""
 
+import collections
 import contextvars
 import enum
 import functools
@@ -33,7 +34,8 @@ class Thing(Base):
 class Choice(enum.Enum):
     ONE = [1.0]
 Phase = enum.Enum("Phase", "WATER ICE")
-Phase.WATER.density = 1.0
+Sunder, Cell = enum.Enum("Sunder", "ONE"), collections.namedtuple("Cell", "w", defaults=[array])
+Phase.WATER.density = Sunder.ONE._rho_ = 1.0
 keyed, unused, square = {1: 0}, {1.0: 0}, np.array([[1.0, 2], [3, 4]])
 thing, other = Thing(), Thing()
 def helper(x=1.0, *, y=1.0): return x * y
@@ -68,7 +70,7 @@ def kernels(monkeypatch):
 
 
 def world(expression):
-    modules = (types, contextvars, enum, functools)
+    modules = (types, collections, contextvars, enum, functools)
     scope = {"np": np, "__name__": "world", **{module.__name__: module for module in modules}}
     exec(f"{WORLD}\nasync def task(site, x): return ({expression}) * await site.read(x)", scope)
     return scope
@@ -102,6 +104,11 @@ def world(expression):
         ("Choice.ONE.value[0]", "Choice.ONE.value[0] += 1"),
         ("Phase.WATER.density", "Phase.WATER.density += 1"),
         ("getattr(Phase.ICE, 'new', 0)", "Phase.ICE.new = getattr(Phase.ICE, 'new', 0) + 1"),
+        ("Sunder.ONE._rho_", "Sunder.ONE._rho_ += 1"),
+        ("Cell().w[0]", "array += 1"),
+        ("Cell().w[0]", "Cell.__new__.__defaults__ = (Cell().w + 1,)"),
+        ("Cell(1).w", "Cell.w = property(lambda self, k=Cell(1).w: k + 1)"),
+        ("len(helper.__qualname__)", "helper.__qualname__ += 's'"),
         ("1 + bool(thing)", "Base.__bool__ = lambda self, k=bool(thing): not k"),
         ("next(iter(keyed)) * np.int8(100) * 2", "keyed, unused = unused, keyed"),
         ("square.flatten('A')[1]", "square = np.array(square, order='CF'[square.flags.carray])"),
@@ -131,6 +138,22 @@ def test_a_change_between_sweeps_is_seen(expression, change, unchecked):
         assert result != last
         exec(change, scope)
         last = result
+
+
+def test_a_cache_whose_default_changes_keeps_its_old_values():
+    scale = [1.0]
+
+    @functools.cache
+    def scaled(x, scale=scale):
+        return x * scale[0]
+
+    async def task(site, x):
+        return scaled(await site.read(x))
+
+    run = Run("auto", sample())
+    first = run.sweep(task)
+    scale[0] = 5.0
+    assert run.sweep(task) == first
 
 
 def test_arguments_that_come_to_share_a_field(unchecked):

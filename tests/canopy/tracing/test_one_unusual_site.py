@@ -1,8 +1,13 @@
 """Types, views and order in memory, where they matter at one site that no spot check sees."""
 
+import collections.abc
+import dataclasses
+import enum
+import functools
 import math
 import numbers
 import operator
+from math import exp
 
 import numpy as np
 import pytest
@@ -15,6 +20,46 @@ from tests.canopy.tracing.harness import Cases, Run, without_source
 FORTRAN = np.asfortranarray([[1.0, 2], [3, 4]])
 TWICE = [FORTRAN, FORTRAN]
 LEAST = -(2**63)
+Kind = enum.IntEnum("Kind", {"EMPTY": 0, "PAIR": 2})
+_, SECOND = RECORDS = [*map(collections.namedtuple("Record", "x"), (1.0, 2.0))]
+
+
+class Probe:
+    def __rmul__(self, other):
+        return 7 * (type(other) is float)
+
+    def __add__(self, other):
+        return 1
+
+    def __float__(self):
+        return 0.0
+
+    def __complex__(self):
+        return 2j
+
+
+class SubProbe(Probe):
+    def __radd__(self, other):
+        return 9
+
+
+class Listed(collections.abc.Sequence):
+    def __len__(self):
+        return 1
+
+    def __getitem__(self, position):
+        return [9][position]
+
+
+@dataclasses.dataclass
+class State:
+    level: float
+    notes: list = dataclasses.field(default_factory=list)
+
+
+@functools.cache
+def boltzmann(energy):
+    return exp(-energy)
 
 
 @pytest.fixture(autouse=True)
@@ -47,6 +92,14 @@ def at_one_site(function, unusual, usual, engine="compiled"):
         ("complex(a) != int(a)", 2**53 + 1, 1),
         ("a == 2.0**53", 2**53 + 1, 1),
         ("((1j * a) * np.float32(0.1)).imag", 3.0, np.float32(3) * np.float32(0.1)),
+        ("int(int(a) / 3) % 10", 2**53 + 1, 1),
+        ("np.float32(a) in {0.1: 1}", 0.1, 0),
+        ("a in {2.0**53}", 2**53 + 1, 0),
+        ("[0, 0.5, *range(2, 99)][int(a)] + np.int8(100)", 50.0, -106),
+        ("math.dist([np.uint8(a)], [np.uint8(3)])", 1, 2),
+        ("np.searchsorted(np.sort([a, 1, 3]), 2)", np.nan, 1),
+        ("np.array([max(np.float32(a) - k, 0) for k in range(12)]).itemsize", 20.0, 4),
+        ("np.array([max(np.float32(a) - k, 0) for k in range(12)]).itemsize", 5.0, 8),
         ("math.floor(a) % 2", 2**53 + 1, math.floor(np.int64(2**53 + 1)) % 2),
     ],
 )
@@ -78,6 +131,13 @@ def test_python_raises_where_it_would(text, unusual, error):
 @pytest.mark.parametrize("text", ["-int(a)", "abs(int(a))", "int(a) // -1"])
 def test_the_least_int_has_a_negative(text):
     assert at_one_site(function_of(f"{text} / 4"), LEAST, 1, "auto") == 2.0**61
+
+
+def test_a_result_keeps_the_digits_of_an_int_beside_an_unused_float():
+    async def task(site, n):
+        return int(await site.read(n)) if await site.read(n) > 0 else 0.0
+
+    assert Run("auto", np.array([1, 2**53 + 1]), grid=(2,)).sweep(task, reduce="max") == 2**53 + 1
 
 
 nines = Cases()  # each gives 9 where `v` is [1, -1]
@@ -140,6 +200,83 @@ def first_power_is_the_matrix(v, site):
 
 
 @nines
+def row_of_a_read_only_view(v, site):
+    row = np.broadcast_to(v, (2, 2))[site.coords[0] % 2]
+    if v[1] < 0:
+        v[0] = 9
+    return row[0]
+
+
+@nines
+def view_of_a_view_of_constants(v, site):
+    a = np.zeros(2)
+    view = np.atleast_3d(np.broadcast_to(a, (2, 2)))
+    if v[1] < 0:
+        np.require(a, requirements="W")[0] = 9
+    return view[0, 0, 0]
+
+
+@nines
+def broadcast_in_one_arm(v, site):
+    return (np.broadcast_to(v[0], 2) if v[1] > 0 else np.array([9.0, 1]))[0]
+
+
+@nines
+def diagonal_from_its_own_matrix(v, site):
+    m = np.array([[9 * v[0], 2], [3, 4]])
+    expected = np.array([[9.0, 2], [3, 4]])
+    np.fill_diagonal(expected, expected[0, ::-1])
+    np.fill_diagonal(m, m[0, ::-1])
+    return 9 * np.array_equal(m, expected)
+
+
+@nines
+def sum_into_a_double(v, site):
+    total = np.zeros(())
+    np.sum(np.float32([2**24, v[0] * 9]), out=total)
+    return total - 2**24
+
+
+@nines
+def member_beside_pythons_int(v, site):
+    return 7 + ((int(v[1]) < Kind.PAIR) + (int(v[1]) < Kind.EMPTY))
+
+
+@nines
+def record_from_a_list(v, site):
+    return 9 * (RECORDS[int(v[1] < 0)] is SECOND)
+
+
+@nines
+def same_class(v, site):
+    return 9 * (v.dtype.type is np.float64 and type(Kind.PAIR) is Kind) if v[1] < 0 else 0
+
+
+@nines
+def same_number(v, site):
+    a, b = v
+    return 9 * (min(a, b) is b and min(a * np.nan, b) not in [0.0])
+
+
+@nines
+def numpy_hands_over_a_python_float(v, site):
+    return v[0].astype(np.float32) * Probe() + complex(Probe()).imag if v[1] < 0 else 0
+
+
+@nines
+def reflected_by_a_subclass(v, site):
+    return Probe() + SubProbe() if v[1] < 0 else 0
+
+
+@nines
+def matched_as_a_sequence(v, site):
+    match Listed() if v[1] < 0 else None:
+        case [only]:
+            return only
+    return 0
+
+
+@nines
 def same_array(v, site):
     return 9 * ((v if v[1] < 0 else v.copy()) is v)
 
@@ -174,6 +311,31 @@ def test_views_copies_and_order_are_numpys(function, prepare):
 @pytest.mark.parametrize("function", [view_without_axes, array_through_retry, order_of_a_sum])
 def test_what_can_be_modelled_compiles(function):
     assert at_one_site(function, [1.0, -1.0], [1.0, 1.0]) == 9
+
+
+def many_choices_beside_a_dataclass(x, site):
+    return sum(max(State(x).level - k, 0) for k in range(12)) * (State(0) == State(0))
+
+
+def halves_from_a_trial(x, site):
+    def trial():
+        both = np.full(2, x)
+        return site.random() < 0.5, (both[:1], both[1:])
+
+    a, b = site.retry(trial)
+    a /= 2
+    return a[0] + b[0]
+
+
+def through_a_cache(x, site):
+    return 3 * boltzmann(x - 2)
+
+
+@pytest.mark.parametrize(
+    "function", [many_choices_beside_a_dataclass, halves_from_a_trial, through_a_cache]
+)
+def test_caution_refuses_nothing_that_is_safe(function):
+    assert at_one_site(function, 2.0, 1.0) == 3
 
 
 def test_what_cannot_be_modelled_is_refused_with_a_way_out():
