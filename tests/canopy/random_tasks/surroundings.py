@@ -4,8 +4,8 @@ import random
 
 import numpy as np
 
-from tests.canopy.generated.grammar import listed
-from tests.canopy.generated.trial import SITES, Trial, indented, with_one_unusual
+from tests.canopy.random_tasks.grammar import listed
+from tests.canopy.random_tasks.trial import SITES, Trial, indented, with_one_unusual
 
 HEAD = """
 import abc, builtins, collections, contextvars, dataclasses, enum, functools, types

@@ -5,8 +5,8 @@ import warnings
 
 import numpy as np
 
-from tests.canopy.generated.grammar import Grammar, listed
-from tests.canopy.generated.trial import SITES, Trial, indented, loaded, with_one_unusual
+from tests.canopy.random_tasks.grammar import Grammar, listed
+from tests.canopy.random_tasks.trial import SITES, Trial, indented, loaded, with_one_unusual
 
 ARRAYS = """
 {array}.T; {array}[::-1]; {array}[..., ::2]; {array}[0]; {array}[..., 1]; {array}[0, ...]

@@ -4,8 +4,8 @@ import random
 
 import numpy as np
 
-from tests.canopy.generated.grammar import listed
-from tests.canopy.generated.trial import SITES, Trial, indented, with_one_unusual
+from tests.canopy.random_tasks.grammar import listed
+from tests.canopy.random_tasks.trial import SITES, Trial, indented, with_one_unusual
 
 HALF, READS = SITES // 2, 5
 # Each leads to the other node, and needs the replies that it names.

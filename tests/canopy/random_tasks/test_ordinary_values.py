@@ -10,7 +10,7 @@ import pytest
 
 import canopy
 from canopy.lattice.handles import domain_of
-from tests.canopy.generated.grammar import Grammar
+from tests.canopy.random_tasks.grammar import Grammar
 from tests.canopy.tracing.harness import Pair, sample
 
 REALS, INTEGERS, VECTORS = ["a", "b", "c"], ["i", "j"], ["u", "w"]

@@ -9,7 +9,7 @@ import numpy as np
 
 from canopy.tracing.rules.complex_ufuncs import COMPLEX
 from canopy.tracing.rules.real_ufuncs import REAL
-from tests.canopy.generated.trial import SITES, Trial, with_one_unusual
+from tests.canopy.random_tasks.trial import SITES, Trial, with_one_unusual
 from tests.canopy.tracing import edges, test_edges
 from tests.canopy.tracing.test_numpy import expressions
 

@@ -1,4 +1,4 @@
-"""Try many generated tasks: `python -m tests.canopy.generated COUNT [FIRST_SEED]`."""
+"""Try many generated tasks: `python -m tests.canopy.random_tasks COUNT [FIRST_SEED]`."""
 
 import collections
 import gc
@@ -8,7 +8,7 @@ import sys
 import tempfile
 import traceback
 
-from tests.canopy.generated.kinds import try_one
+from tests.canopy.random_tasks.kinds import try_one
 
 BATCH = 1000  # seeds for each new process, since LLVM keeps some memory for every kernel
 

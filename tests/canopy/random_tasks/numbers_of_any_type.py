@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from tests.canopy.generated.grammar import Grammar, listed
-from tests.canopy.generated.trial import SITES, Trial, indented, with_one_unusual
+from tests.canopy.random_tasks.grammar import Grammar, listed
+from tests.canopy.random_tasks.trial import SITES, Trial, indented, with_one_unusual
 
 NUMBERS = """
 ({number} + {number}); ({number} - {number}); (-{number}); (+{number}); abs({number})

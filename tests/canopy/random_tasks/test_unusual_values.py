@@ -1,0 +1,18 @@
+"""Generated tasks with an unusual value at one site give the same on both engines."""
+
+import pytest
+
+from tests.canopy.random_tasks import predictions
+from tests.canopy.random_tasks.kinds import SHARES, try_one
+
+TASKS = [kind for kind in SHARES if kind is not predictions]
+
+
+@pytest.mark.parametrize("kind", TASKS, ids=lambda kind: kind.__name__.rpartition(".")[2])
+def test_the_engines_agree_and_most_tasks_compile(kind):
+    ways = [try_one(seed, kind)[1] for seed in range(20 + 2 * SHARES[kind])]
+    assert ways.count("compiled") > len(ways) / 2
+
+
+def test_a_prediction_refuses_or_counts_right():
+    assert {try_one(seed, predictions)[1] for seed in range(40)} == {"refused", "predicted"}
