@@ -10,6 +10,7 @@ from canopy.task.site import Site
 from canopy.tracing.capture import bytecode, purity
 from canopy.tracing.guards import Guards
 from canopy.tracing.signals import Untraceable
+from canopy.tracing.values.stand_ins import changes_outside
 
 _HANDLES = {kind: dict(vars(kind)) for kind in (Site, Field, Grid, Map, SiteSet)}
 _MISSING = object()
@@ -29,13 +30,30 @@ def guard_members(guards: Guards, kind: type) -> None:
             guards.equal(f"(*{guards.constant(base)}.__dict__,)", tuple(vars(base)))
 
 
-def guard_enum(guards: Guards, member: enum.Enum) -> None:
-    """The task gets a plain member itself, and with it can reach the others."""
-    guard_members(guards, type(member))
-    for one in type(member).__members__.values():
-        attributes = guards.constant(vars(one))
-        guards.check(f"len({attributes}) == {len(vars(one))}")
-        guards.same_object(f"{attributes}['_value_']", one.value)
+class Members:
+    """The plain enum members that a task gets as they are. It leaves them as it found them."""
+
+    def __init__(self, guards: Guards) -> None:
+        self._guards = guards
+        self._lent: dict[int, enum.Enum] = {}
+
+    def lend(self, member: enum.Enum) -> None:
+        """With one member the task can reach the others."""
+        guards, stock = self._guards, self._guards.constant(purity.MEMBER_STOCK)
+        guard_members(guards, type(member))
+        for one in (member, *type(member).__members__.values()):
+            self._lent[id(one)], attributes = one, guards.constant(vars(one))
+            guards.check(f"{stock}.issuperset({attributes})")
+            guards.same_object(f"{attributes}['_value_']", one.value)
+
+    def check_unchanged(self) -> None:
+        if not all(purity.MEMBER_STOCK.issuperset(vars(one)) for one in self._lent.values()):
+            raise changes_outside("an enum's member")
+
+    def restore(self) -> None:
+        for one in self._lent.values():
+            for name in vars(one).keys() - purity.MEMBER_STOCK:
+                del vars(one)[name]
 
 
 def check_stored(owner: Any, name: str) -> None:

@@ -244,6 +244,7 @@ def _real(value: Any) -> Any:
         return tuple(map(_real, value))
     if isinstance(value, Refused):
         Refused.refuse_use(value)
+    identity.check_class(value)
     return value._real_ if isinstance(value, ClassProxy) else original_of(value)
 
 

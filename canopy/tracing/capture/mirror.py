@@ -3,6 +3,7 @@
 import collections
 import contextvars
 import functools
+import keyword
 import types
 import weakref
 from collections.abc import Hashable
@@ -34,6 +35,7 @@ from canopy.tracing.values.stand_ins import (
     changes_outside,
     refuse,
 )
+from canopy.tracing.values.symbolic import Symbolic
 from canopy.tracing.values.uniform import Uniform
 
 MAX_ITEMS = 4096
@@ -65,6 +67,7 @@ class Mirror(Follower):
         self._tests_identity = False
         self._patterns: set[str] = set()  # the kinds that the task's `match` statements use
         self._misled: set[str] = set()  # those that some stand-in would mislead
+        self._members = classes.Members(self.guards)
         self._watched: list[tuple[Any, list[Any]]] = []
 
     def follow(self, value: Any, parent: Source, step: str) -> Any:
@@ -73,13 +76,14 @@ class Mirror(Follower):
         return self.of(value, Source(name, parent.label + step, is_argument))
 
     def attribute(self, owner: Any, source: Source, name: str) -> Any:
-        if not name.isidentifier():
-            raise Untraceable(f"reads the attribute {name!r}", "Use a dict.")
         if isinstance(owner, type | types.ModuleType):
             classes.check_stored(owner, name)
         if not hasattr(owner, name):
             self.guards.check(f"not hasattr({source.name}, {name!r})")
-        return self.follow(getattr(owner, name), source, f".{name}")
+        value = getattr(owner, name)
+        is_plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+        reach = f"{source.name}.{name}" if is_plain else f"getattr({source.name}, {name!r})"
+        return self.of(value, Source(self.guards.let(reach), f"{source.label}.{name}"))
 
     def assign(self, source: Source, name: str, value: Any) -> None:
         raise changes_outside(f"the attribute {name}")
@@ -96,6 +100,7 @@ class Mirror(Follower):
         """Refuse what a path may have done, and what no stand-in could see it do."""
         if self._patterns & self._misled:
             raise Untraceable("has a `match` on a type that it cannot tell", "Use isinstance.")
+        self._members.check_unchanged()
         for copy, items in self._watched:
             if list(map(id, _items(copy))) != list(map(id, items)):
                 raise changes_outside("a list, a dict or a function's attribute")
@@ -104,14 +109,15 @@ class Mirror(Follower):
         """Add the last guards, and return the fields' names."""
         names, alike = list(self.storages.values()), collections.defaultdict(list)
         for value, name, copy in self._by_identity.values():
-            if self._tests_identity or not isinstance(copy, Frozen):  # `==` tells the others
+            if self._tests_identity or not isinstance(copy, Frozen | Symbolic):  # `==` tells those
                 alike[_likeness(value)].append(name)
         for group in (names, *alike.values()):
             self.guards.all_different(group)
         return names
 
     def release(self) -> None:
-        """Let go of the fields' memory. The mirror is full of cycles, and so it lingers."""
+        """Leave all as it was, and let go of the fields: the mirror's cycles make it linger."""
+        self._members.restore()
         self.storages.clear()
         self._by_identity.clear()
         self.tracer.signals.clear()
@@ -139,7 +145,7 @@ class Mirror(Follower):
             return value
         if purity.is_plain_enum(value):
             guards.same_object(source.name, value)
-            classes.guard_enum(guards, value)
+            self._members.lend(value)
             return value
         known = self.library.find(value)
         if known is not None:
@@ -153,8 +159,9 @@ class Mirror(Follower):
         if kind is types.MethodType and not purity.is_library_method(value):
             parts = (self.attribute(value, source, part) for part in ("__func__", "__self__"))
             return types.MethodType(*parts)
-        if isinstance(value, tuple | np.ndarray) and IDENTITIES not in self.tracer.forked:
-            return self._object(value, source)  # a constant here, and a parameter as an argument
+        is_apart = kind is np.ndarray and source.is_argument  # the task gets a view of it
+        if is_apart or (isinstance(value, tuple) and IDENTITIES not in self.tracer.forked):
+            return self._object(value, source)  # a parameter here may be a constant elsewhere
         if id(value) in self._by_identity:
             _, name, copy = self._by_identity[id(value)]
             guards.check(f"{source.name} is {name}")

@@ -24,7 +24,7 @@ PATTERNS = ("MATCH_CLASS", "MATCH_SEQUENCE", "MATCH_MAPPING")  # as instructions
 _PACKAGES = ("numpy", "scipy", "numba", "trio")
 _RUNTIME_FOLDERS = tuple(f"{ROOT / name}{os.sep}" for name in ("canopy", "machine"))
 _HEAP_TYPE = 1 << 9
-_MEMBER_STOCK = {"_name_", "_value_", "_sort_order_", "_inverted_", "__objclass__"}
+MEMBER_STOCK = {"_name_", "_value_", "_sort_order_", "_inverted_", "__objclass__"}
 
 _task_modules: set[str] = set()
 
@@ -78,7 +78,7 @@ def is_plain_enum(value: Any) -> bool:
         if is_users_code(member) or not (name in members or _is_reserved(name))
     )
     return next(added, members) is members and all(
-        is_literal(one._value_) and vars(one).keys() <= _MEMBER_STOCK
+        is_literal(one._value_) and vars(one).keys() <= MEMBER_STOCK
         for one in (value, *members.values())
     )
 

@@ -3,7 +3,7 @@
 import types
 from typing import Any
 
-from canopy.tracing.capture.purity import is_library_code, is_users_code
+from canopy.tracing.capture.purity import is_library_code, is_record, is_users_code
 from canopy.tracing.values.proxies import ClassProxy
 from canopy.tracing.values.source import Follower, Source
 
@@ -23,7 +23,8 @@ def copy_of_class(mirror: Follower, kind: Any, proxy: ClassProxy, source: Source
     defaults = mirror.follow(real.__defaults__, source, ".__new__.__defaults__")
     new = types.FunctionType(real.__code__, real.__globals__, None, defaults)
     own = {"__new__": new, "__qualname__": kind.__qualname__, "__slots__": ()}
-    return type(kind.__name__, (kind,), members | own)
+    bases = [mirror.fixed(x, x.__qualname__) for x in kind.__bases__ if is_record(x)]
+    return type(kind.__name__, (kind, *bases), members | own)
 
 
 class _Member:

@@ -113,7 +113,8 @@ class Cached:
         body(*args, **kwargs)  # this refuses side effects before they happen
         real = [_original(mirror, value) for value in (*args, *kwargs.values())]
         values, names = [value for value, _ in real], [name for _, name in real]
-        keywords = (f"{key}={name}" for key, name in zip(kwargs, names[len(args) :], strict=True))
+        named = zip(kwargs, names[len(args) :], strict=True)
+        keywords = (f"**{{{key!r}: {name}}}" for key, name in named)
         result = self._real(
             *values[: len(args)], **dict(zip(kwargs, values[len(args) :], strict=True))
         )

@@ -17,8 +17,8 @@ def same(tracer: Tracer, a: Any, b: Any) -> Any:
         return True
     if isinstance(a, tuple) and isinstance(b, tuple):
         tracer.insist_on_paths(IDENTITIES)  # either may be the merger of the other with a third
-    if any(isinstance(x, type) and issubclass(x, Symbolic) for x in (a, b)):
-        raise _about_classes()
+    check_class(a)
+    check_class(b)
     if not any(isinstance(x, Symbolic) for x in (a, b)):
         return original_of(a) is original_of(b)
     if not (isinstance(a, NUMERIC) and isinstance(b, NUMERIC)):
@@ -53,5 +53,11 @@ def keep_apart(tracer: Tracer, tested: frozenset[str]) -> None:
             tracer.insist_on_paths(branch)
 
 
+def check_class(value: Any) -> None:
+    """`x.__class__` gives a stand-in's class, and not the real value's."""
+    if isinstance(value, type) and issubclass(value, Symbolic):
+        raise _about_classes()
+
+
 def _about_classes() -> Untraceable:
-    return Untraceable("compares a value's class with `is`", "Use isinstance, or .dtype ==.")
+    return Untraceable("compares a value's class", "Use isinstance, or .dtype ==.")

@@ -3,6 +3,7 @@
 import functools
 import random
 import sys
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ from canopy.tracing.counting.sketcher import Shapeless, Sketcher
 from canopy.tracing.values.traced import Traced
 
 _PURE_MODULES = ("scipy.fft", "scipy.linalg", "scipy.special")
+_METHODS = (types.MethodType, types.BuiltinMethodType)
 _GENERATORS: dict[type, Callable[[int], Any]] = {
     np.random.Generator: np.random.default_rng,
     np.random.RandomState: np.random.RandomState,
@@ -25,7 +27,7 @@ def stand_in(tracer: Sketcher, value: Any) -> Any:
     """For something that an ordinary trace may not use."""
     if type(value) in _GENERATORS:
         return _Generator(tracer, type(value))
-    if type(owner := getattr(value, "__self__", None)) in _GENERATORS:
+    if type(owner := value.__self__ if type(value) in _METHODS else None) in _GENERATORS:
         return getattr(_Generator(tracer, type(owner)), value.__name__)
     if value is np.random.default_rng:
         return lambda *_, **__: _Generator(tracer, np.random.Generator)
@@ -62,8 +64,12 @@ class _Generator(Shapeless):
         self._kind = kind
 
     def __getattr__(self, name: str) -> Any:
-        method = getattr(_GENERATORS[self._kind](0), name)
-        return lambda *args, **kwargs: self._tracer_.on_samples(method, args, kwargs, is_free=True)
+        def draw(*args: Any, **kwargs: Any) -> Any:
+            method = getattr(_GENERATORS[self._kind](self._tracer_.seed()), name)
+            return self._tracer_.on_samples(method, args, kwargs, is_free=True)
+
+        getattr(self._kind, name)  # raises if there is none
+        return draw
 
 
 def _is_scipys(value: Any) -> bool:

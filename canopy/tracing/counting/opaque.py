@@ -86,7 +86,7 @@ class Opaque(Shapeless):
         return self
 
     def __next__(self) -> Any:
-        return self
+        return Opaque(self._tracer_)
 
     __hash__ = object.__hash__
     __array_priority__ = 100  # NumPy's numbers leave their operators to this class

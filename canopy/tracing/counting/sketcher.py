@@ -43,6 +43,10 @@ class Sketcher(Tracer):
             if isinstance(leaf, Traced):
                 self.path.escaped += leaf.parts()
 
+    def seed(self) -> int:
+        """A new one each time, and the same on paths that begin alike."""
+        return next(self._slots) - _FIRST_SLOT
+
     def made_up(self, sample: Any) -> Any:
         """A value of the same form, whose floats may be anything."""
         if isinstance(sample, tuple | list):
@@ -61,8 +65,11 @@ class Sketcher(Tracer):
         self, function: Callable[..., Any], args: Any, kwargs: Any, is_free: bool = False
     ) -> Any:
         """What a pure function gives, in form only."""
+        self.tick()
         self.keep((args, kwargs))
         args, kwargs = map_leaves(_sample, (args, kwargs))
+        if function is np.arange:  # a sample could make it any length
+            args, kwargs = [1.0], {}
         with np.errstate(all="ignore"):
             result = function(*args, **kwargs)
         if not (is_free or result is None or "out" in kwargs):  # those two only store

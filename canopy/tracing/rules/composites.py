@@ -9,7 +9,7 @@ import numpy as np
 from canopy.tracing.rules import elementwise, reductions
 from canopy.tracing.rules.reductions import floating, where
 from canopy.tracing.tracer import Tracer
-from canopy.tracing.values.lifting import cast, lift, plain
+from canopy.tracing.values.lifting import cast, leaves, lift, plain
 from canopy.tracing.values.traced import Traced
 
 
@@ -82,12 +82,22 @@ def _select(tracer: Tracer, condlist: Any, choicelist: Any, default: Any = 0) ->
 
 
 def _search_sorted(tracer: Tracer, a: Any, v: Any, side: str = "left") -> Any:
-    a, v = lift(tracer, a), lift(tracer, v).reshape(*np.shape(v), 1)
-    in_order = (a[:-1] <= a[1:]) | np.isnan(a[1:])  # NaN sorts last
-    tracer.require(lift(tracer, np.all(in_order)).ref)  # or else it depends on how NumPy searches
-    if {"left": True, "right": False}[side]:
-        return np.sum((a < v) | (np.isnan(v) & ~np.isnan(a)), axis=-1)
-    return np.sum((a <= v) | np.isnan(v), axis=-1)
+    is_known = not any(isinstance(x, Traced) and not x.is_constant() for x in leaves(a))
+    table, v = lift(tracer, a), lift(tracer, v)
+    is_sorted, numbers = (tracer.call(f, a) if is_known else f(table) for f in (_is_sorted, _count))
+    tracer.require(lift(tracer, is_sorted).ref)  # or else it depends on how NumPy searches
+    passes, last = {"left": (np.greater, numbers), "right": (np.greater_equal, table.size)}[side]
+    found = np.sum(tracer.call(passes.outer, v, table), axis=-1)
+    return where(tracer, np.isnan(v), last, found)  # NaN sorts last
+
+
+def _is_sorted(table: Any) -> Any:
+    table = table if isinstance(table, Traced) else np.asarray(table)
+    return np.all((table[:-1] <= table[1:]) | np.isnan(table[1:]))
+
+
+def _count(table: Any) -> Any:
+    return np.sum(~np.isnan(table))
 
 
 def _average(tracer: Tracer, a: Any, *, weights: Any = None) -> Any:

@@ -3,6 +3,7 @@
 import enum
 import functools
 import inspect
+import math
 import operator
 import types
 from collections.abc import Callable, Iterator
@@ -19,6 +20,15 @@ from canopy.tracing.values.stand_ins import (
     changes_outside,
 )
 from canopy.tracing.values.symbolic import Symbolic, item
+
+# What Python does with an object that lacks one of these methods.
+_FALLBACKS: dict[str, Callable[[Any], Any]] = {
+    "__int__": operator.index,
+    "__complex__": lambda x: complex(float(x)),
+    "__floor__": lambda x: math.floor(float(x)),
+    "__ceil__": lambda x: math.ceil(float(x)),
+    "__reversed__": lambda x: (x[n] for n in reversed(range(len(x)))),
+}
 
 
 class Proxy:
@@ -60,6 +70,8 @@ class ClassProxy(Proxy):
             raise Untraceable(f"makes a {kind.__name__}", "Make it before the sweep.")
         elif inspect.isfunction(inspect.getattr_static(kind, "__init__")):
             self._member_("__init__", instance)(*args, **kwargs)
+        elif args or kwargs:
+            raise TypeError(f"{kind.__name__}() takes no arguments")
         return instance
 
     def __iter__(self) -> Iterator[Any]:
@@ -141,6 +153,8 @@ class Local(Instance):
         member = inspect.getattr_static(kind, name, None)
         if inspect.isfunction(kind.__setattr__) or isinstance(member, property):
             raise Untraceable(f"sets .{name} in a way that cannot be traced")
+        if not (kind.__dictoffset__ or isinstance(member, types.MemberDescriptorType)):
+            raise AttributeError(f"{kind.__name__} has no slot {name}")
         object.__setattr__(self, name, value)
 
 
@@ -161,6 +175,10 @@ class Super:
         later = bases[[real for real, _ in bases].index(after._real_) + 1 :]
         owner = next((proxy for real, proxy in later if name in vars(real)), None)
         if isinstance(owner, ClassProxy):
+            member = vars(owner._real_)[name]
+            if isinstance(member, classmethod):
+                function = getattr(owner, name).__func__
+                return types.MethodType(function, instance._type_)
             return owner._member_(name, instance)
         if owner is object and name == "__init__":
             return lambda: None
@@ -182,15 +200,16 @@ def _operand(kind: Any, name: str, other: Any) -> Any:
     """What a user's operator gets. Neither a subclass nor NumPy simply leaves it to that."""
     if isinstance(other, Instance) and issubclass(derived := other._type_._real_, kind):
         own = (vars(base) for base in derived.__mro__ if base not in kind.__mro__)
-        if any(method in members for members in own for method in REFLECTED_METHODS):
+        if any(f"__r{name.lstrip('_')}" in members for members in own):
             raise Untraceable("applies an operator that a subclass reflects", "Call a method.")
         return other
     defers = getattr(kind, "__array_ufunc__", True) is None or hasattr(kind, "__array_priority__")
     if name not in REFLECTED_METHODS or defers or not isinstance(other, Symbolic | np.generic):
         return other
-    if isinstance(other, Symbolic) and other.weak:
-        return other
-    if np.ndim(other) or hasattr(kind, "__len__") or hasattr(kind, "__array__"):
+    caller = user_frame()
+    if (isinstance(other, Symbolic) and other.weak) or (caller and name in caller.f_code.co_names):
+        return other  # NumPy has no part in it
+    if np.ndim(other) or hasattr(kind, "__getitem__") or hasattr(kind, "__array__"):
         raise Untraceable(
             f"leaves an operator on a {kind.__name__} to NumPy",
             "Set `__array_ufunc__ = None` in that class.",
@@ -211,6 +230,8 @@ def _forward(name: str) -> Callable[..., Any]:
         is_default = member is vars(object).get(name)
         if is_default and name == "__bool__":
             return not hasattr(kind, "__len__") or bool(len(self))
+        if is_default and name in _FALLBACKS:
+            return _FALLBACKS[name](self)
         if is_default and name == "__hash__":
             return id(self)
         if is_default and name == "__ne__":

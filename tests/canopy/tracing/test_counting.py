@@ -1,6 +1,7 @@
 """A task that does not compile keeps its flops and its time, and its effects happen once."""
 
 import collections
+import enum
 import functools
 import itertools
 import logging
@@ -310,3 +311,39 @@ def test_a_loop_that_only_an_effect_ends_does_not_hold_up_the_count(monkeypatch)
             pending.pop()
 
     assert run(drains)[0].flops_estimated and not pending
+
+
+def test_loops_that_a_draw_or_an_iterator_ends_do_not_hold_it_up(monkeypatch):
+    monkeypatch.setattr(budget, "STEPS", 5000)
+    rng, pending = np.random.default_rng(0), iter(range(3))
+
+    async def redraws(site, u, out):
+        first = rng.integers(4)
+        while rng.integers(4) == first:
+            pass
+        site.write(out, await site.read(u) @ await site.read(u, (1,)))
+
+    async def drains(site, u, out):
+        while next(pending, None) is not None:
+            pass
+
+    assert run(redraws)[0].flops == SITES * PRODUCT
+    assert run(drains)[0].flops_estimated and not list(pending)
+
+
+def test_a_made_up_value_sizes_no_array():
+    async def steps(site, u, out):
+        np.arange(0, 1e-17 * abs((await site.read(u))[0, 0]), 1e-18)
+        site.write(out, await site.read(u) @ await site.read(u, (1,)))
+
+    assert run(steps)[0].flops >= SITES * PRODUCT
+
+
+def test_a_count_on_an_enum_member_happens_once_a_site():
+    (member,) = enum.Enum("Move", "FLIP")
+
+    async def counts(site, u, out):
+        member.tried = getattr(member, "tried", 0) + 1
+
+    run(counts)
+    assert member.tried == SITES

@@ -7,6 +7,7 @@ import functools
 import math
 import numbers
 import operator
+import types
 from math import exp
 
 import numpy as np
@@ -19,12 +20,26 @@ from tests.canopy.tracing.harness import Cases, Run, without_source
 
 FORTRAN = np.asfortranarray([[1.0, 2], [3, 4]])
 TWICE = [FORTRAN, FORTRAN]
+EDGES = np.arange(5000.0)
 LEAST = -(2**63)
 Kind = enum.IntEnum("Kind", {"EMPTY": 0, "PAIR": 2})
-_, SECOND = RECORDS = [*map(collections.namedtuple("Record", "x"), (1.0, 2.0))]
+Wall = enum.IntFlag("Wall", "LEFT RIGHT")
+Record = collections.namedtuple("Record", "x")
+_, SECOND = RECORDS = [Record(1.0), Record(2.0)]
+COUPLINGS = types.SimpleNamespace(**{"lambda": 9})
+
+
+class SubRecord(Record):
+    pass
 
 
 class Probe:
+    factor = 1
+
+    @classmethod
+    def its_factor(cls):
+        return cls.factor
+
     def __rmul__(self, other):
         return 7 * (type(other) is float)
 
@@ -39,6 +54,11 @@ class Probe:
 
 
 class SubProbe(Probe):
+    factor = 9
+
+    def own_factor(self):
+        return super().its_factor()
+
     def __radd__(self, other):
         return 9
 
@@ -277,6 +297,31 @@ def matched_as_a_sequence(v, site):
 
 
 @nines
+def class_method_through_super(v, site):
+    return SubProbe().own_factor() if v[1] < 0 else 0
+
+
+@nines
+def record_of_a_subclass(v, site):
+    return 9 * isinstance(SubRecord(v[0]), Record) if v[1] < 0 else 0
+
+
+@nines
+def attribute_named_by_a_keyword(v, site):
+    return getattr(COUPLINGS, "lambda") * v[0]
+
+
+@nines
+def reflected_method_called_by_name(v, site):
+    return 9 - Probe().__rmul__(v[0])
+
+
+@nines
+def class_compared_by_value(v, site):
+    return 9 * (v[0].__class__ == np.float64) if v[1] < 0 else 0
+
+
+@nines
 def same_array(v, site):
     return 9 * ((v if v[1] < 0 else v.copy()) is v)
 
@@ -327,12 +372,32 @@ def halves_from_a_trial(x, site):
     return a[0] + b[0]
 
 
+def in_a_long_table(x, site):
+    return np.searchsorted(EDGES, x + 0.5)
+
+
+def rounded_by_its_float(x, site):
+    return 1 + x + math.floor(Probe())
+
+
+def with_an_inverted_flag(x, site):
+    return 1 + (int(x) & ~Wall.LEFT)
+
+
 def through_a_cache(x, site):
     return 3 * boltzmann(x - 2)
 
 
 @pytest.mark.parametrize(
-    "function", [many_choices_beside_a_dataclass, halves_from_a_trial, through_a_cache]
+    "function",
+    [
+        many_choices_beside_a_dataclass,
+        halves_from_a_trial,
+        in_a_long_table,
+        rounded_by_its_float,
+        with_an_inverted_flag,
+        through_a_cache,
+    ],
 )
 def test_caution_refuses_nothing_that_is_safe(function):
     assert at_one_site(function, 2.0, 1.0) == 3
