@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from canopy.tracing.signals import place
 
 _GLOBAL_STORES, _CELL_STORES = ("STORE_GLOBAL", "DELETE_GLOBAL"), ("STORE_DEREF", "DELETE_DEREF")
+_IN_EQUALITY = ("__class__", ("self", "other"))  # what the `__eq__` of a dataclass compares
 
 
 def stores_outside(code: types.CodeType, outer: set[str]) -> Iterator[tuple[str, str]]:
@@ -55,7 +56,7 @@ def _last_operand(steps: list[dis.Instruction], outer: tuple[str, ...]) -> str |
         return "truth" if isinstance(last.argval, bool) else "constant"
     root = next(step for step in reversed(steps) if step.opname != "LOAD_ATTR")
     is_outer = root.opname == "LOAD_DEREF" and root.argval in outer
-    is_named = is_outer or root.opname == "LOAD_GLOBAL" or last.argval == "__class__"
+    is_named = is_outer or root.opname == "LOAD_GLOBAL" or last.argval in _IN_EQUALITY
     return "name" if is_named else "value"
 
 

@@ -14,11 +14,11 @@ from canopy.tracing.tracer import BOOLS, Tracer
 
 _PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 _METHODS = frozenset(
-    "all any argmax argmin clip conjugate cumprod cumsum diagonal dot max mean min "  # noqa: SIM905
+    "all any argmax argmin conjugate cumprod cumsum diagonal dot max mean min "  # noqa: SIM905
     "prod ravel repeat round squeeze std sum swapaxes take trace var".split()
 )
 _NUMPYS_ONLY = frozenset(
-    "ndim size itemsize T mT conj copy flatten astype reshape transpose sort fill "  # noqa: SIM905
+    "ndim size itemsize T mT clip conj copy flatten astype reshape transpose sort fill "  # noqa: SIM905
     "item tolist".split()
 )
 
@@ -122,6 +122,9 @@ class Symbolic:
 
     def conj(self) -> Any:
         return self.tracer.call(conjugate, self)
+
+    def clip(self, min: Any = None, max: Any = None, **options: Any) -> Any:
+        return self.tracer.call(np.clip, self, min, max, **options)
 
     def copy(self, order: str = "C") -> Any:
         return self.tracer.call(copy, self, order)
