@@ -44,7 +44,7 @@ def circuits(spec, rounds_by_node, paths):
     def node(rank, rounds):
         for each in rounds:
             work = each.flops / spec.node.flop_rate
-            for peer, payload, blocks, _ in each.transfers:
+            for peer, payload, blocks, *_ in each.transfers:
                 scatter = blocks * rules.block_overhead
                 free_at[rank] = max(free_at[rank], env.now) + work + rules.overhead + scatter
                 work = due = 0.0
