@@ -105,7 +105,8 @@ def read_only_arguments(sweep: Sweep) -> Iterator[Arguments]:
             value = value.view()
             value.flags.writeable = False
         elif type(value) is tuple:
-            value = tuple(map(protect, value))
+            parts = tuple(map(protect, value))
+            value = value if all(map(operator.is_, parts, value)) else parts
         else:
             lock(value)
         return value

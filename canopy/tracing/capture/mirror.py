@@ -23,7 +23,7 @@ from canopy.tracing.control.branching import Branches
 from canopy.tracing.rules.indexing import SHORT_AXIS
 from canopy.tracing.signals import Namespace, Untraceable
 from canopy.tracing.tracer import IDENTITIES, Tracer
-from canopy.tracing.values.lifting import lift
+from canopy.tracing.values.lifting import leaves, lift
 from canopy.tracing.values.proxies import ClassProxy, Instance, Proxy
 from canopy.tracing.values.source import Follower, Source
 from canopy.tracing.values.stand_ins import (
@@ -67,6 +67,7 @@ class Mirror(Follower):
         self._tests_identity = False
         self._patterns: set[str] = set()  # the kinds that the task's `match` statements use
         self._misled: set[str] = set()  # those that some stand-in would mislead
+        self._routes: dict[int, Source] = {}
         self._members = classes.Members(self.guards)
         self._watched: list[tuple[Any, list[Any]]] = []
 
@@ -159,14 +160,23 @@ class Mirror(Follower):
         if kind is types.MethodType and not purity.is_library_method(value):
             parts = (self.attribute(value, source, part) for part in ("__func__", "__self__"))
             return types.MethodType(*parts)
-        is_apart = kind is np.ndarray and source.is_argument  # the task gets a view of it
-        if is_apart or (isinstance(value, tuple) and IDENTITIES not in self.tracer.forked):
-            return self._object(value, source)  # a parameter here may be a constant elsewhere
+        may_be_parameter = isinstance(value, tuple) or (kind is np.ndarray and source.is_argument)
+        if may_be_parameter and IDENTITIES not in self.tracer.forked:
+            return self._object(value, source)  # and a constant where it is reached otherwise
+        if IDENTITIES in self.tracer.forked and kind in (tuple, np.ndarray):
+            self._check_one_route(value, source)
         if id(value) in self._by_identity:
             _, name, copy = self._by_identity[id(value)]
             guards.check(f"{source.name} is {name}")
             return copy
         return self._remember(value, source, self._object(value, source))
+
+    def _check_one_route(self, value: Any, source: Source) -> None:
+        """In place of an array among the arguments, the real task may get a view of it."""
+        if any(isinstance(leaf, np.ndarray) for leaf in leaves(value)):
+            first = self._routes.setdefault(id(value), source)
+            if first is not source and (first.is_argument or source.is_argument):
+                raise Untraceable("uses `is`, and gets one array twice", "Pass it only once.")
 
     def _remember(self, value: Any, source: Source, copy: Any) -> Any:
         self._by_identity[id(value)] = value, source.name, copy

@@ -21,6 +21,7 @@ from tests.canopy.tracing.harness import Cases, Run, without_source
 FORTRAN = np.asfortranarray([[1.0, 2], [3, 4]])
 TWICE = [FORTRAN, FORTRAN]
 EDGES = np.arange(5000.0)
+PAIR = 1, 2
 LEAST = -(2**63)
 Kind = enum.IntEnum("Kind", {"EMPTY": 0, "PAIR": 2})
 Wall = enum.IntFlag("Wall", "LEFT RIGHT")
@@ -356,6 +357,15 @@ def test_views_copies_and_order_are_numpys(function, prepare):
 @pytest.mark.parametrize("function", [view_without_axes, array_through_retry, order_of_a_sum])
 def test_what_can_be_modelled_compiles(function):
     assert at_one_site(function, [1.0, -1.0], [1.0, 1.0]) == 9
+
+
+@pytest.mark.parametrize("prepare", [lambda f: f, without_source], ids=["source", "prompt"])
+@pytest.mark.parametrize("engine", ["auto", "actors"])
+def test_arguments_keep_their_identity_and_an_array_becomes_a_view(engine, prepare):
+    async def task(site, listed, pair, array):
+        return listed[0] is listed[1], pair is PAIR, array is FORTRAN
+
+    assert Run(engine, grid=(1,), nodes=1).sweep(prepare(task), TWICE, PAIR, FORTRAN) == (1, 1, 0)
 
 
 def many_choices_beside_a_dataclass(x, site):
