@@ -10,7 +10,7 @@ from canopy.ir.operations import BOOL, I64, Counter, DType, Outcome, Retry
 from canopy.tracing.control import merging
 from canopy.tracing.control.snapshot import Snapshot
 from canopy.tracing.signals import Untraceable
-from canopy.tracing.tracer import ALIASES, Tracer
+from canopy.tracing.tracer import ALIASES, IDENTITIES, Tracer
 from canopy.tracing.values.lifting import from_elements, lift
 from canopy.tracing.values.mixed import Mixed, cases_of
 from canopy.tracing.values.traced import Traced
@@ -120,6 +120,10 @@ class _Keeper:
     def _tied(self, result: Traced, originals: list[Traced]) -> Traced:
         """The result is a copy, which will not do if anything else holds the original's memory."""
         if any(map(self._is_shared, originals)):
+            if IDENTITIES in self._tracer.forked:
+                raise Untraceable(
+                    "uses `is`, and has a trial that gives a shared array", "Give a .copy() of it."
+                )
             for array in (*originals, *(x for _, x in cases_of(result, TRUE))):
                 array.entangle(ALIASES)
         return result

@@ -323,6 +323,11 @@ def class_compared_by_value(v, site):
 
 
 @nines
+def same_constant_through_retry(v, site):
+    return 9 * (site.retry(lambda: (site.random() < 0.5, FORTRAN)) is FORTRAN)
+
+
+@nines
 def same_array(v, site):
     return 9 * ((v if v[1] < 0 else v.copy()) is v)
 
