@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from canopy.backends.llvm import code_cache
+from canopy.base import disk_cache
 
 _LOCK = threading.Lock()  # LLVM's context is shared
 
@@ -21,7 +21,7 @@ class NativeCode:
         self._text = text
         with _LOCK:
             llvm, machine = _llvm(), _target_machine()
-            code = code_cache.cached(
+            code = disk_cache.cached(
                 _toolchain() + text, lambda: machine.emit_object(_optimized(text, machine))
             )
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)

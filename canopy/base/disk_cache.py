@@ -1,4 +1,4 @@
-"""Machine code on disk, named by a digest of all that it was made from.
+"""What took long to make, kept on disk under a digest of all that it was made from.
 
 Any fault is a miss: a cache must never be the reason that a run fails.
 """
@@ -18,21 +18,35 @@ _CHECK_EVERY = 64  # files written, on average; counting them takes a while
 
 def cached(source: str, build: Callable[[], bytes]) -> bytes:
     """What `build` gives, or gave for the same `source` before."""
-    folder, key = _folder(), hashlib.sha256(source.encode()).digest()
-    if folder is None:
-        return build()
-    path = folder / f"{key.hex()}.o"
-    with contextlib.suppress(OSError):
-        stored = path.read_bytes()
-        code = stored[_DIGEST_BYTES:]
-        if stored[:_DIGEST_BYTES] == _seal(key, code):
-            return code
-    code = build()
-    with contextlib.suppress(OSError):
-        _store(path, _seal(key, code) + code)
-        if key[0] % _CHECK_EVERY == 0:
-            _drop_the_oldest(folder)
-    return code
+    data = load(source)
+    if data is None:
+        store(source, data := build())
+    return data
+
+
+def load(source: str) -> bytes | None:
+    """What was last stored for `source`, if it is still whole."""
+    folder, key = _folder(), _key(source)
+    if folder is not None:
+        with contextlib.suppress(OSError):
+            stored = (folder / f"{key.hex()}.o").read_bytes()
+            data = stored[_DIGEST_BYTES:]
+            if stored[:_DIGEST_BYTES] == _seal(key, data):
+                return data
+    return None
+
+
+def store(source: str, data: bytes) -> None:
+    folder, key = _folder(), _key(source)
+    if folder is not None:
+        with contextlib.suppress(OSError):
+            _write(folder / f"{key.hex()}.o", _seal(key, data) + data)
+            if key[0] % _CHECK_EVERY == 0:
+                _drop_the_oldest(folder)
+
+
+def _key(source: str) -> bytes:
+    return hashlib.sha256(source.encode()).digest()
 
 
 def _folder() -> Path | None:
@@ -47,11 +61,11 @@ def _folder() -> Path | None:
     return folder if status.st_uid == os.geteuid() and not status.st_mode & 0o022 else None
 
 
-def _seal(key: bytes, code: bytes) -> bytes:
-    return hashlib.sha256(key + code).digest()
+def _seal(key: bytes, data: bytes) -> bytes:
+    return hashlib.sha256(key + data).digest()
 
 
-def _store(path: Path, data: bytes) -> None:
+def _write(path: Path, data: bytes) -> None:
     """Whole, but with no wait for the disk: the seal shows any damage."""
     descriptor, draft = tempfile.mkstemp(".o", dir=path.parent)
     try:

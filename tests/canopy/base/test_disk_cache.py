@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import canopy
-from canopy.backends.llvm import code_cache, native
+from canopy.backends.llvm import native
+from canopy.base import disk_cache
 
 
 @pytest.fixture
@@ -31,48 +32,48 @@ def test_a_later_process_runs_the_stored_code(folder, monkeypatch):
 
 @pytest.mark.parametrize("damage", [lambda x: x[:-1], lambda x: b"", lambda x: x[:-1] + b"?"])
 def test_a_damaged_file_is_made_again(folder, damage):
-    code_cache.cached("source", lambda: b"old")
+    disk_cache.cached("source", lambda: b"old")
     (path,) = folder.iterdir()
     path.write_bytes(damage(path.read_bytes()))
-    assert code_cache.cached("source", lambda: b"new") == b"new"
-    assert code_cache.cached("source", lambda: b"newer") == b"new"
-    assert code_cache.cached("other", lambda: b"other") == b"other"
+    assert disk_cache.cached("source", lambda: b"new") == b"new"
+    assert disk_cache.cached("source", lambda: b"newer") == b"new"
+    assert disk_cache.cached("other", lambda: b"other") == b"other"
 
 
 def test_a_changed_bit_anywhere_is_a_miss(folder):
-    code_cache.cached("source", lambda: b"old")
+    disk_cache.cached("source", lambda: b"old")
     (path,) = folder.iterdir()
     whole = path.read_bytes()
     for place in range(len(whole)):
         path.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
-        assert code_cache.cached("source", lambda: b"new") == b"new"
+        assert disk_cache.cached("source", lambda: b"new") == b"new"
 
 
 def test_a_file_that_cannot_be_stored_leaves_no_draft(folder):
-    code_cache.cached("source", lambda: b"old")
+    disk_cache.cached("source", lambda: b"old")
     (path,) = folder.iterdir()
     path.unlink()
     path.mkdir()
-    assert code_cache.cached("source", lambda: b"new") == b"new"
+    assert disk_cache.cached("source", lambda: b"new") == b"new"
     assert list(folder.iterdir()) == [path]
 
 
 def test_a_folder_that_others_may_write_to_is_not_used(folder):
-    code_cache.cached("source", lambda: b"planted")
+    disk_cache.cached("source", lambda: b"planted")
     folder.chmod(0o777)
-    assert code_cache.cached("source", lambda: b"own") == b"own"
+    assert disk_cache.cached("source", lambda: b"own") == b"own"
 
 
 def test_a_cache_that_cannot_be_made_does_no_harm(folder):
     folder.write_text("a file in the way")
-    assert code_cache.cached("source", lambda: b"code") == b"code"
+    assert disk_cache.cached("source", lambda: b"code") == b"code"
 
 
 def test_the_oldest_files_make_room(folder, monkeypatch):
-    monkeypatch.setattr(code_cache, "MOST_FILES", 3)
-    monkeypatch.setattr(code_cache, "_CHECK_EVERY", 1)
-    code_cache.cached("first", lambda: b"first")
+    monkeypatch.setattr(disk_cache, "MOST_FILES", 3)
+    monkeypatch.setattr(disk_cache, "_CHECK_EVERY", 1)
+    disk_cache.cached("first", lambda: b"first")
     os.utime(next(folder.iterdir()), (0, 0))
     for source in "abc":
-        code_cache.cached(source, lambda: b"code")
+        disk_cache.cached(source, lambda: b"code")
     assert sorted(path.read_bytes()[-4:] for path in folder.iterdir()) == [b"code"] * 3
