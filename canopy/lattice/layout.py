@@ -5,6 +5,9 @@ the sites at the same place in every sub-box, so the neighbours of a block are a
 with its lanes permuted at the sub-boxes' edges. A site's *slot* is `block * lanes + lane`. Even
 blocks are stored before odd ones, so a sweep over one parity streams through half of a field.
 
+Doubles fill a vector with half of a block. The sub-boxes take turns between the halves, so that the
+neighbours of a half also lie in one vector.
+
 A long line is first cut into *tiles*, and each tile into sub-boxes. Its reads are often irregular
 but near, as in a banded matrix, and the lanes of a block then share what they read in the cache.
 """
@@ -36,6 +39,8 @@ class Layout:
             self._outer = (-(-self._outer[0] // _TILE_BLOCKS) * _TILE_BLOCKS,)
         self.blocks = math.prod(self._outer) if box.size else 0
         self.slots = self.blocks * self.lanes
+        self._sub_box_in = np.arange(self.lanes).reshape(-1, 2).T.ravel()  # each lane
+        self._lane_of = np.argsort(self._sub_box_in)
         self._parities_apart = self._outer[-1] % 2 == 0
 
     def slots_at(self, coords: Coordinates) -> NDArray[np.int64]:
@@ -50,7 +55,7 @@ class Layout:
                 tile, sub_box = np.divmod(sub_box, split)
                 inner += tile * length
             place, parity, lane = place * outer + inner, parity + inner, lane * split + sub_box
-        return self._block(place, parity) * self.lanes + lane
+        return self._block(place, parity) * self.lanes + self._lane_of[lane]
 
     def visiting_order(self, stretch: int) -> tuple[NDArray[np.int64], Coordinates]:
         """Every block, and how far each one's sites are from the lanes' origins.
@@ -79,7 +84,7 @@ class Layout:
 
     def lane_origins(self) -> Coordinates:
         """The coordinates of the first site in each lane's sub-box."""
-        sub_boxes = np.unravel_index(np.arange(self.lanes), self._split)
+        sub_boxes = np.unravel_index(self._sub_box_in, self._split)
         corners = zip(self.box.start, self._sub_box, sub_boxes, strict=True)
         return tuple(start + outer * sub_box for start, outer, sub_box in corners)
 
