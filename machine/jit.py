@@ -1,9 +1,11 @@
-"""Compile a function with numba on its first call, so that importing it stays cheap."""
+"""Compile a function with numba when it is needed, so that a small job does not wait for that."""
 
 import functools
 import types
 from collections.abc import Callable
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar, cast
+
+import numpy as np
 
 from .jit_cache import enable_cache
 
@@ -21,14 +23,50 @@ def bare_jit(function: Callable[P, R]) -> Callable[P, R]:
     return _Jitted(function, nogil=True, _nrt=False)
 
 
+def plain_if_short(
+    microseconds: Callable[..., float],
+) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Let a `jit` function run as plain Python, for as long as that is quicker than loading numba.
+
+    `microseconds` takes the call's arguments, and says roughly how long Python would need at most.
+    The function must give the same bits either way: mind that numba widens integers to 64 bits.
+    """
+
+    def allow(function: Callable[P, R]) -> Callable[P, R]:
+        cast("_Jitted[P, R]", function).microseconds = microseconds
+        return function
+
+    return allow
+
+
+class Allowance:
+    """The time that a process may still spend on plain Python, in all of its `jit` functions."""
+
+    microseconds = 300_000.0  # about what it takes to import numba and to load cached code
+
+    @classmethod
+    def grants(cls, microseconds: float) -> bool:
+        if microseconds >= cls.microseconds:
+            return False
+        cls.microseconds -= microseconds
+        return True
+
+
 class _Jitted(Generic[P, R]):
-    """A function that numba compiles, or loads from its cache, when it is first called."""
+    """A function that numba compiles, or loads from its cache, at the first call that needs it."""
 
     def __init__(self, function: Callable[P, R], **options: bool) -> None:
         functools.update_wrapper(self, function)
         self._function, self._options = function, options
+        self.microseconds: Callable[..., float] | None = None
+        self._is_loaded = False
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        estimate = None if self._is_loaded else self.microseconds
+        if estimate is not None and Allowance.grants(estimate(*args, **kwargs)):
+            with np.errstate(all="ignore"):  # as in compiled code
+                return self.plain(*args, **kwargs)
+        self._is_loaded = True
         try:
             result: R = self.compiled(*args, **kwargs)
         except Exception as error:
@@ -36,6 +74,10 @@ class _Jitted(Generic[P, R]):
                 raise cause from None
             raise
         return result
+
+    @functools.cached_property
+    def plain(self) -> Callable[P, R]:
+        return self._linked({name: callee.plain for name, callee in self._callees().items()})
 
     @functools.cached_property
     def compiled(self) -> Any:
@@ -60,10 +102,13 @@ class _Jitted(Generic[P, R]):
     def _dispatcher(self, **extra: bool) -> Any:
         import numba
 
-        function = self._function
-        scope = function.__globals__ | {x: y.inlined for x, y in self._callees().items()}
-        linked = types.FunctionType(function.__code__, scope, None, function.__defaults__)
+        linked = self._linked({name: callee.inlined for name, callee in self._callees().items()})
         return numba.njit(no_cfunc_wrapper=True, **self._options, **extra)(linked)
+
+    def _linked(self, callees: dict[str, Any]) -> Callable[P, R]:
+        function = self._function
+        scope = function.__globals__ | callees
+        return types.FunctionType(function.__code__, scope, None, function.__defaults__)
 
 
 def _from_a_signal(error: BaseException) -> BaseException | None:

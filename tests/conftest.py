@@ -18,8 +18,11 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     """The run's processes share a cache of compiled tasks, which starts empty."""
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # every core has a process already
     gc.set_threshold(20_000)  # the heap gets large, and collecting it often takes minutes
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # every core has a process already
+    from machine.jit import Allowance  # after that, as it loads NumPy
+
+    Allowance.microseconds = 0  # or only the largest tests would run what numba compiles
     if not hasattr(config, "workerinput"):
         folder = tempfile.TemporaryDirectory(prefix="canopy-tests-")
         config.add_cleanup(folder.cleanup)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.base.hardware import jit
+from canopy.base.hardware import jit, plain_if_short
 from canopy.lattice.box import Ints
 
 
@@ -46,6 +46,14 @@ class Log(NamedTuple):
     accesses: Ints  # its owner, its number among the patterns' accesses, its site's place
 
 
+def _microseconds(
+    nodes: Ints, boxes: Ints, walk: Walk, owners: Owners, patterns: Patterns, *_: object
+) -> float:
+    sites = (boxes[:, 1] - boxes[:, 0]).prod(axis=1, dtype=float).sum()
+    return float(sites * (2 + len(walk.shape)) * (2 + len(patterns.addresses) / 2))
+
+
+@plain_if_short(_microseconds)
 @jit
 def play(
     nodes: Ints, boxes: Ints, walk: Walk, owners: Owners, patterns: Patterns, limit: int, log: Log

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.base.hardware import Schedule, jit
+from canopy.base.hardware import Schedule, jit, plain_if_short
 from canopy.lattice.box import Ints
 from canopy.schedule.accesses import Accesses, Rounds
 from canopy.task.demands import Pattern
@@ -40,6 +40,11 @@ class Needs:
         return wave
 
 
+@plain_if_short(
+    lambda wave, kind, row, transfer, position, first, after, passed, *_: (
+        2 * len(kind) + len(passed) * (len(position) + len(after))
+    )
+)
 @jit
 def _fill(
     wave: NDArray[np.int32],

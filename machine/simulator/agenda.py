@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..jit import bare_jit
-from .records import Record, Records
+from .records import Record, Records, record
 
 NEVER = -1.0
 NOBODY = -1
@@ -26,13 +26,12 @@ HORIZON = 8  # the wheel spans about this many mean waits
 LONGEST_WALK = 4  # along a bucket; a chain that lies deeper goes to the heap
 
 # `woken`, a chain's first event, is a rank, or the number of nodes plus a flight's slot.
-IN_HEAP = np.dtype([("time", "f8"), ("order", "i8"), ("woken", "i8")])
-ON_WHEEL = np.dtype([("time", "f8"), ("order", "i8"), ("later", "i8")])
-CHAIN_END = np.dtype([("time", "f8"), ("woken", "i8")])
+IN_HEAP = record("time", "", ("order", "i8"), ("woken", "i8"))
+ON_WHEEL = record("time", "", ("order", "i8"), ("later", "i8"))
+CHAIN_END = record("time", "", ("woken", "i8"))
 # A time t has the bucket t × `pace`, round the wheel. `waits` sums the latest chains' time to go.
-QUEUE = np.dtype(
-    [(name, "f8") for name in ("now", "pace", "waits")]
-    + [(name, "i8") for name in ("next", "pushed", "in_heap", "on_wheel")]
+QUEUE = record(
+    "now pace waits", "", *((name, "i8") for name in ("next", "pushed", "in_heap", "on_wheel"))
 )
 
 

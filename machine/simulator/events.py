@@ -7,7 +7,7 @@ ordered by time and then by a counter, so a run repeats exactly.
 import numpy as np
 from numpy.typing import NDArray
 
-from ..jit import bare_jit
+from ..jit import bare_jit, plain_if_short
 from .agenda import NEVER, NOBODY, Agenda, has_events, pop, push
 from .records import Protocol, Record, Records, Workload
 
@@ -17,6 +17,21 @@ COMPUTE, SWITCHING, COMMUNICATION, WAITING, TRANSFER = range(5)
 CLAIMING, OPEN, REQUESTING, SERVING, CARRYING, DONE = range(6)
 
 
+def _microseconds(
+    protocol: Protocol,
+    work: Workload,
+    routes: Records,
+    hops: Hops,
+    resources: Records,
+    nodes: Records,
+    *_: object,
+) -> float:
+    return 15 * (
+        len(nodes) + len(work.compute) + len(work.peer) * (3 + 2 * len(hops) / (len(routes) or 1))
+    )
+
+
+@plain_if_short(_microseconds)
 @bare_jit
 def run(
     protocol: Protocol,

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from ..jit import jit
+from ..jit import jit, plain_if_short
 from ..schedule import Schedule
 from ..spec.tables import Crossbar, Dragonfly, FatTree, Topology, Torus
 from ..topology.crossbar import CrossbarNetwork
@@ -84,6 +84,7 @@ def find_routes(
     return work_out(allocation, layout, pairs.tobytes(), circuit), pair_of_transfer
 
 
+@plain_if_short(lambda first_of_node, peer: len(first_of_node) + len(peer))
 @jit
 def _number_pairs(
     first_of_node: Indices, peer: NDArray[np.int32]

@@ -40,10 +40,29 @@ def test_an_unknown_name_is_an_attribute_error(package):
         _ = package.Jog
 
 
-def test_a_small_run_with_cached_code_imports_no_more_than_it_needs():
-    words = "-m", "canopy", "run", "su3", "--products", "16"
+@pytest.mark.parametrize(
+    "line", ["cg --lattice 4x4x4x4 --nodes 16", "histogram --size 500 --table 50 --nodes 4"]
+)
+def test_a_small_run_imports_no_more_than_it_needs(line):
+    imported = imported_by("-m", "canopy", "run", *line.split())
+    assert not imported & {"scipy", "numba", "matplotlib", "trio"}
+
+
+def test_cached_code_is_loaded_without_all_that_numba_needs_to_compile():
+    words = (
+        "-m",
+        "canopy",
+        "run",
+        "index-gather",
+        "--size",
+        "20000",
+        "--nodes",
+        "4",
+        "--no-multithreading",
+    )
     imported_by(*words)
-    assert not imported_by(*words) & {"scipy.linalg", "numba.np.arraymath", "matplotlib", "trio"}
+    imported = imported_by(*words)
+    assert "numba" in imported and not imported & {"scipy.linalg", "numba.np.arraymath"}
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 from numba.core import caching
 
+from machine.jit import Allowance, plain_if_short
+
 SOURCE = """
 from machine.jit import jit
 
@@ -102,3 +104,19 @@ def test_what_a_signal_raises_as_numba_returns_an_array_stays_itself(fresh, rais
         finally:
             sys.setprofile(None)
     assert double(values).tolist() == [2, 2]
+
+
+def test_only_short_calls_are_plain_python_and_only_for_a_while(fresh, monkeypatch):
+    monkeypatch.setattr(Allowance, "microseconds", 100)
+    often, once = (plain_if_short(lambda x: x)(fresh()) for _ in range(2))
+    assert (once(1000), once(1)) == (2000, 2)
+    assert once.compiled.signatures and Allowance.microseconds == 100
+    assert [often(30) for _ in range(3)] == [60] * 3 and not often.compiled.signatures
+    assert often(30) == 60 and often.compiled.signatures
+
+
+def test_plain_python_is_as_silent_as_compiled_code(fresh, monkeypatch):
+    monkeypatch.setattr(Allowance, "microseconds", 100)
+    double = plain_if_short(lambda x: 1)(fresh())
+    with np.errstate(all="raise"):
+        assert double(np.int64(2**62)) == -(2**63) and not double.compiled.signatures

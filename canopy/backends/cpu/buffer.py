@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canopy.base.errors import CanopyError
-from canopy.base.hardware import bare_jit, jit
+from canopy.base.hardware import bare_jit, jit, plain_if_short
 from canopy.lattice import memory
 from canopy.lattice.buffer import ABREAST, Buffer, Device, Places
 
@@ -70,6 +70,7 @@ def _host_vector_bytes() -> int:
     return 64 if features.get("avx512f") else 32 if features.get("avx2") else 16
 
 
+@plain_if_short(lambda target, to, *_: 1 + len(to) / 2)
 @jit
 def _scatter(target: NDArray[Any], to: Places, source: NDArray[Any], of: Places, add: bool) -> None:
     for n in range(len(to)):

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.base.hardware import jit
+from canopy.base.hardware import jit, plain_if_short
 from canopy.lattice.ghosts import Ghosts
 from canopy.lattice.layout import Layout
 from canopy.lattice.sets import Sites, Where, follow, target_of
@@ -149,6 +149,7 @@ def coordinate_tables(layout: Layout, shape: tuple[int, ...]) -> dict[str, NDArr
     return {name: np.ascontiguousarray(table, np.int64) for name, table in tables.items()}
 
 
+@plain_if_short(lambda vectors, active, sources, *_: active.size + 2 * sources.size)
 @jit
 def _find_runs(
     vectors: NDArray[np.int64],
@@ -209,6 +210,9 @@ def _find_runs(
     return count, row_count
 
 
+@plain_if_short(
+    lambda runs, numbers, source, _: runs[:, 1].sum() * len(numbers) * source.shape[3] / 3
+)
 @jit
 def copy_written(
     runs: NDArray[np.int32], numbers: NDArray[np.int64], source: NDArray[Any], target: NDArray[Any]

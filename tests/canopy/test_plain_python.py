@@ -1,0 +1,87 @@
+"""Whatever may run as plain Python leaves the same bits as its compiled form."""
+
+import ast
+import copy
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import canopy
+from machine import Machine, jit, simulate
+from tests.machine.builders import random_rounds, schedule_of
+
+ROOT = Path(canopy.__file__).parents[1]
+
+
+def bits(value):
+    if isinstance(value, tuple):
+        return [bits(item) for item in value]
+    value = np.asarray(value)
+    if value.dtype.names:  # not the padding
+        return [bits(value[name]) for name in value.dtype.names]
+    return value.tobytes()
+
+
+@pytest.fixture
+def compared(monkeypatch):
+    """Runs each such call both ways, and notes the function's name."""
+    names, call = set(), jit._Jitted.__call__
+
+    def both_ways(self, *args):
+        if self.microseconds is None:
+            return call(self, *args)
+        assert 0 <= self.microseconds(*args) < math.inf
+        copies = copy.deepcopy(args)
+        with np.errstate(all="ignore"):
+            plain = self.plain(*copies)
+        compiled = call(self, *args)
+        assert bits((plain or 0, copies)) == bits((compiled or 0, args)), self.__name__
+        names.add(self.__name__)
+        return compiled
+
+    monkeypatch.setattr(jit._Jitted, "__call__", both_ways)
+    return names
+
+
+def allowed_to_be_plain():
+    for path in [*ROOT.glob("canopy/**/*.py"), *ROOT.glob("machine/**/*.py")]:
+        if "@plain_if_short" in (source := path.read_text()):
+            for node in ast.parse(source).body:
+                if "plain_if_short" in str(
+                    list(map(ast.unparse, getattr(node, "decorator_list", [])))
+                ):
+                    yield node.name
+
+
+async def diagonal(site, u):
+    site.write(u, await site.read(u, (1, 1)) + await site.read(u, (-1, 0)))
+
+
+async def chase(site, total, links, u):
+    there = await site.read(links, at=await site.read(links))
+    site.add(total, await site.read(u, at=there), at=there)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128, np.int64])
+def test_sweeps(compared, dtype):
+    rng = np.random.default_rng(0)
+    for options in {"multithreading": False}, {"threads": 3}, {"merge_rounds": True}:
+        job = canopy.Job(nodes=4, engine="compiled", **options)
+        grid = job.grid((12, 10))
+        job.sweep(diagonal, grid.field(dtype=dtype), over=grid.even)
+        line = job.grid(90)
+        total, links, u = (line.field(dtype=x) for x in (dtype, np.int64, dtype))
+        links.assign(rng.integers(90, size=90))
+        u.assign((rng.random(90) * 2.0**62).astype(dtype))  # integers overflow as they add up
+        job.sweep(chase, total, links, u)
+    assert compared == set(allowed_to_be_plain())
+
+
+@pytest.mark.parametrize("timeline", [False, True])
+@pytest.mark.parametrize("name", Machine.presets())
+def test_the_simulator(compared, name, timeline):
+    schedule = schedule_of(random_rounds(np.random.default_rng(1), 12))
+    simulate(Machine.load(name), (3, 4), schedule, timeline=timeline)
+    assert "run" in compared
