@@ -40,16 +40,12 @@ def plain_if_short(
 
 
 class Allowance:
-    """The time that a process may still spend on plain Python, in all of its `jit` functions."""
+    """The time that a process may still spend on plain Python, in all of its `jit` functions.
+
+    It ends with the first call of compiled code, after which any other is quick to load.
+    """
 
     microseconds = 300_000.0  # about what it takes to import numba and to load cached code
-
-    @classmethod
-    def grants(cls, microseconds: float) -> bool:
-        if microseconds >= cls.microseconds:
-            return False
-        cls.microseconds -= microseconds
-        return True
 
 
 class _Jitted(Generic[P, R]):
@@ -59,14 +55,14 @@ class _Jitted(Generic[P, R]):
         functools.update_wrapper(self, function)
         self._function, self._options = function, options
         self.microseconds: Callable[..., float] | None = None
-        self._is_loaded = False
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        estimate = None if self._is_loaded else self.microseconds
-        if estimate is not None and Allowance.grants(estimate(*args, **kwargs)):
-            with np.errstate(all="ignore"):  # as in compiled code
-                return self.plain(*args, **kwargs)
-        self._is_loaded = True
+        if Allowance.microseconds and self.microseconds is not None:
+            Allowance.microseconds -= self.microseconds(*args, **kwargs)
+            if Allowance.microseconds > 0:
+                with np.errstate(all="ignore"):  # as in compiled code
+                    return self.plain(*args, **kwargs)
+        Allowance.microseconds = 0
         try:
             result: R = self.compiled(*args, **kwargs)
         except Exception as error:

@@ -106,13 +106,13 @@ def test_what_a_signal_raises_as_numba_returns_an_array_stays_itself(fresh, rais
     assert double(values).tolist() == [2, 2]
 
 
-def test_only_short_calls_are_plain_python_and_only_for_a_while(fresh, monkeypatch):
+@pytest.mark.parametrize(("costs", "plain"), [([30, 30, 30, 30, 1], 3), ([1000, 1], 0)])
+def test_only_short_calls_are_plain_and_only_for_a_while(fresh, monkeypatch, costs, plain):
     monkeypatch.setattr(Allowance, "microseconds", 100)
-    often, once = (plain_if_short(lambda x: x)(fresh()) for _ in range(2))
-    assert (once(1000), once(1)) == (2000, 2)
-    assert once.compiled.signatures and Allowance.microseconds == 100
-    assert [often(30) for _ in range(3)] == [60] * 3 and not often.compiled.signatures
-    assert often(30) == 60 and often.compiled.signatures
+    for number, cost in enumerate(costs):
+        double = plain_if_short(lambda x: x)(fresh())
+        assert double(cost) == 2 * cost
+        assert bool(double.compiled.signatures) == (number >= plain)
 
 
 def test_plain_python_is_as_silent_as_compiled_code(fresh, monkeypatch):
