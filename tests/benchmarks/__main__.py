@@ -1,4 +1,7 @@
-"""`python -m tests.benchmarks [NAME ... | all]` prints the table, and fails on a missed target."""
+"""`python -m tests.benchmarks [NAME ... | all]` prints the table, and fails on a missed target.
+
+`NAME:8` or `NAME:1024:16` gives whole numbers, such as a size, to the function of that name.
+"""
 
 import importlib
 import os
@@ -8,6 +11,7 @@ import sys
 USUAL = {  # each benchmark's module
     "hopping": "qcd",
     "cg": "qcd",
+    "solves": "qcd",
     "su3": "qcd",
     "heat_bath": "qcd",
     "jacobi": "stencils",
@@ -18,6 +22,10 @@ USUAL = {  # each benchmark's module
     "simulator": "simulator",
     "actors": "overheads",
     "small_sweep": "overheads",
+    "first_sweep": "planning",
+    "fft": "planning",
+    "offsets": "planning",
+    "transfers": "planning",
     "start_up": "whole_runs",
     "solve_memory": "whole_runs",
     "growth": "growth",
@@ -42,7 +50,7 @@ def main(words):
     if words[:1] == ["--rows"]:
         return print_rows(words[1])
     names = list(ALL) if "all" in words else words or list(USUAL)
-    if unknown := set(names) - set(ALL):
+    if unknown := {name.partition(":")[0] for name in names} - set(ALL):
         sys.exit(f"No benchmark is called {unknown.pop()}. There are: {', '.join(ALL)}, all.")
     print("| Benchmark | Measured | Peer | Target |\n|---|---|---|---|", flush=True)
     if len(names) == 1:  # in this process, where a profiler sees it
@@ -53,14 +61,17 @@ def main(words):
     return f"Missed or failed: {', '.join(failed)}." if failed else 0
 
 
-def print_rows(name):
+def print_rows(word):
+    name, *numbers = word.split(":")
     os.environ.update(ONE_CORE)  # before NumPy is imported
+    if name in USUAL and name != "two_workers" and sys.platform == "linux":
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # the peers' processes inherit it
     try:
         module = importlib.import_module(f"tests.benchmarks.{ALL[name]}")
     except ModuleNotFoundError as error:
         return f"{name} needs {error.name}, which `make bench ROWS={name}` installs."
     missed = False
-    for row in getattr(module, name)():
+    for row in getattr(module, name)(*map(int, numbers)):
         missed |= row.met is False
         print(row, flush=True)
     return int(missed)

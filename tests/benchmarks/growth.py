@@ -7,7 +7,7 @@ import sys
 import canopy
 from programs import jacobi
 from programs.qcd import links, wilson
-from tests.benchmarks.measuring import Row, at_most, best_of, in_turns, peak_bytes, timer
+from tests.benchmarks.measuring import Row, at_most, best_of, in_turns, peak_bytes, settled, timer
 from tests.benchmarks.overheads import checked_relaxation
 
 FACTORS = 1, 3, 10
@@ -27,7 +27,7 @@ def _growing(name, prepare, usual):
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as fresh:
         memory = fresh.starmap(_added_peak, [(prepare, x) for x in shapes], chunksize=1)
     yield _in_step(f"{name}, peak memory", memory, 2**20, "MiB", 1.1)
-    times = in_turns(*(best_of(2, prepare(_job(), x)) for x in shapes), rounds=4)
+    times = in_turns(*(best_of(2, settled(prepare(_job(), x))) for x in shapes), rounds=4)
     yield _in_step(f"{name}, time", times, 1e-3, "ms", 1.25)
 
 

@@ -7,7 +7,7 @@ import canopy
 from programs import histogram, index_gather
 from programs.sparse import ordering, poisson
 from programs.sparse.matrix import Matrix
-from tests.benchmarks.measuring import Row, at_least, best_of, in_turns, timer
+from tests.benchmarks.measuring import Row, at_least, best_of, in_turns, settled, timer
 
 
 def mesh_matrix(rows):
@@ -35,7 +35,8 @@ def _beside_scipy(name, a):
     x, y = stored.from_numpy(vector), stored.vector()
     stored.apply(y, x)
     np.testing.assert_allclose(stored.to_numpy(y), a @ vector, atol=1e-12)
-    times = in_turns(best_of(5, timer(stored.apply, y, x)), best_of(5, timer(a.dot, vector)))
+    own = settled(timer(stored.apply, y, x))
+    times = in_turns(best_of(5, own), best_of(5, timer(a.dot, vector)))
     ours, theirs = (2 * a.nnz / best / 1e9 for best in times)
     what, ratio = f"Sparse product, {name}, Gflop/s ÷ SciPy's CSR", ours / theirs
     return Row(what, f"{ratio:.2f} ({ours:.2f})", f"SciPy {theirs:.2f}", *at_least(ratio, 1))

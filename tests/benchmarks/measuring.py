@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 TRIAD_LENGTH = 1 << 24
+SETTLING_SECONDS = float(os.environ.get("SETTLE") or 3)
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
@@ -36,6 +37,22 @@ def at_least(value, bound, unit=""):
 
 def at_most(value, bound, unit=""):
     return f"≤ {bound:g}{unit}", bool(value <= bound)
+
+
+def speed_ratio(what, ours, peer, theirs, target, show):
+    """The row of our speed ÷ a peer's, from the seconds of each. `show` words a time."""
+    ratio = theirs / ours
+    measured = f"{ratio:.2f} ({show(ours)})"
+    return Row(what, measured, f"{peer} {show(theirs)}", *at_least(ratio, target))
+
+
+def not_given(what, variable, own, target):
+    """The row of a peer that the user did not name. It neither meets its target nor misses it."""
+    return Row(what, f"({own})", f"`{variable}` was not given", f"≥ {target:g}")
+
+
+def milliseconds(time):
+    return f"{1e3 * time:.{1 if time > 0.01 else 2}f} ms"
 
 
 def check_same(found, expected, tolerance, what):
@@ -61,6 +78,15 @@ def timer(action, *args, calls=1):
     return lambda: seconds(in_a_row) / calls
 
 
+def settled(timed):
+    """The timer, once it has run long enough for Canopy to have made its timed choices."""
+    timed()  # compiling does not count
+    end = time.perf_counter() + SETTLING_SECONDS
+    while time.perf_counter() < end:
+        timed()
+    return timed
+
+
 def best_of(repeats, timed):
     return lambda: min(timed() for _ in range(repeats))
 
@@ -68,6 +94,11 @@ def best_of(repeats, timed):
 def in_turns(*timers, rounds=7):
     """The best time of each. They take turns, so that all meet the same noise."""
     return np.min([[timed() for timed in timers] for _ in range(rounds)], axis=0).tolist()
+
+
+def fastest(timers):
+    """Of a peer's forms, the one that takes part."""
+    return timers[np.argmin(in_turns(*timers, rounds=2))]
 
 
 def beside_triad(*timers, rounds=7):

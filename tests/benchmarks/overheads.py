@@ -5,7 +5,16 @@ import trio
 
 import canopy
 from programs.qcd import links, wilson
-from tests.benchmarks.measuring import Row, at_least, at_most, best_of, check_same, in_turns, timer
+from tests.benchmarks.measuring import (
+    Row,
+    at_least,
+    at_most,
+    best_of,
+    check_same,
+    in_turns,
+    settled,
+    timer,
+)
 from tests.benchmarks.qcd import random_spinors
 
 
@@ -34,7 +43,7 @@ def two_workers():
         job = canopy.Job(engine="compiled", workers=workers)
         u = links.hot(job, (8,) * 4, "double")
         psi, out = u.grid.from_numpy(random_spinors(u)), u.grid.field((4, 3), u.dtype)
-        timers.append(best_of(5, timer(job.sweep, wilson.hop, u, psi, out, calls=20)))
+        timers.append(best_of(5, settled(timer(job.sweep, wilson.hop, u, psi, out, calls=20))))
         results.append(out)
     one, two = in_turns(*timers)
     check_same(results[1].to_numpy(), results[0].to_numpy(), 0, "Two workers' result")

@@ -11,7 +11,7 @@ from scipy.sparse import linalg
 import canopy
 from programs.multigrid.cycle import VCycle
 from programs.multigrid.solver import Solver
-from tests.benchmarks.measuring import Row, at_least, best_of, check_same, in_turns, timer
+from tests.benchmarks.measuring import Row, at_least, best_of, check_same, in_turns, settled, timer
 
 SIDE, TOLERANCE = 64, 1e-8
 
@@ -40,7 +40,7 @@ def poisson():
         check_same(checked(name, solve()), ours, 1e-6, f"The solution of {name}")
         timers.setdefault(name, []).append(timer(solve))
     peers = [x[np.argmin(in_turns(*x, rounds=1))] for x in timers.values()]
-    own, *theirs = in_turns(best_of(3, timer(multigrid)), *peers, rounds=3)
+    own, *theirs = in_turns(best_of(3, settled(timer(multigrid))), *peers, rounds=3)
     ratio = min(theirs) / own
     what = f"Poisson, {SIDE}³, to 1e-8, speed ÷ the better peer's"
     peer = ", ".join(f"{name} {best:.2f} s" for name, best in zip(timers, theirs, strict=True))

@@ -11,9 +11,9 @@ import pystencils as ps
 
 import canopy
 from programs.multigrid import operators
-from tests.benchmarks.measuring import Row, at_least, check_same, in_turns, seconds, timer
+from tests.benchmarks.measuring import Row, at_least, check_same, fastest, in_turns, settled, timer
 
-STEPS = 10  # in one timing; even, so that the result is in the first of two buffers
+STEPS = 32  # in one timing; even, so that the result is in the first of two buffers
 H = 1 / 128
 
 
@@ -22,39 +22,60 @@ async def average(site, u, f):
     site.write(u, 0.25 * (around.sum() - await site.read(f)))
 
 
-def jacobi():
+def jacobi(side=2048):
     def formula(old, around, f):
         return 0.25 * (around - f)
 
-    yield _beside_peers("Jacobi, 2048²", (2048,) * 2, formula, average)
+    yield from _beside_peers(f"Jacobi, {side}²", (side,) * 2, (1, 2), formula, average)
 
 
 def damped_jacobi():
     def formula(old, around, f):
         return (1 - operators.DAMPING) * old + operators.DAMPING / 6 * (around - H**2 * f)
 
-    yield _beside_peers("Damped Jacobi, 128³", (128,) * 3, formula, operators.jacobi, H)
+    yield from _beside_peers("Damped Jacobi, 128³", (128,) * 3, (1,), formula, operators.jacobi, H)
 
 
-def _beside_peers(name, shape, formula, task, *args):
+def _beside_peers(name, shape, targets, formula, task, *args):
+    """`targets` has one for sweep after sweep, and then perhaps one for a wavefront."""
     start, source = np.random.default_rng(0).random((2, *shape))
     job = canopy.Job(machine="ideal", engine="compiled", workers=1)
     grid = job.grid(shape, "open")
     u, f = grid.from_numpy(start), grid.from_numpy(source)
-    own = timer(job.sweep, task, u, f, *args, calls=STEPS)
-    own()
-    expected, peers = u.to_numpy(), []
-    for forms in (_devito, _pystencils):
-        timers = []
-        for timed, result in forms(formula, start, source):
-            timed()
-            check_same(result, expected, 1e-13, f"The result of {forms.__name__[1:]}")
-            timers.append(timed)
-        peers.append(timers[np.argmin(in_turns(*timers, rounds=2))])
-    ours, *theirs = (start.size / best / 1e6 for best in in_turns(own, *peers))
-    ratio, peer = ours / max(theirs), "Devito {:.0f}, pystencils {:.0f}".format(*theirs)
-    what = f"{name}, M sites/s ÷ the better peer's"
-    return Row(what, f"{ratio:.2f} ({ours:.0f})", peer, *at_least(ratio, 1))
+
+    def separately():
+        for _ in range(STEPS):
+            job.sweep(task, u, f, *args)
+
+    def as_a_wavefront():
+        with job.wavefront():
+            separately()
+
+    ways = {"sweep after sweep": separately, "as a wavefront": as_a_wavefront}
+    ways = dict(itertools.islice(ways.items(), len(targets)))
+    own, results = [], []
+    for steps in ways.values():
+        own.append(settled(timer(steps)))
+        u.assign(start)
+        steps()
+        results.append(u.to_numpy())
+    check_same(results[-1], results[0], 0, "The wavefront's result")
+    peers = [_fastest_form(x, formula, start, source, results[0]) for x in (_devito, _pystencils)]
+    rates = [STEPS * start.size / best / 1e6 for best in in_turns(*peers, *own)]
+    peer = "Devito {:.0f}, pystencils {:.0f}".format(*rates)
+    for way, ours, target in zip(ways, rates[2:], targets, strict=True):
+        what = f"{name}, {STEPS} iterations {way}, M sites/s ÷ the better peer's"
+        ratio = ours / max(rates[:2])
+        yield Row(what, f"{ratio:.2f} ({ours:.0f})", peer, *at_least(ratio, target))
+
+
+def _fastest_form(forms, formula, start, source, expected):
+    timers = []
+    for timed, result in forms(formula, start, source):
+        timed()
+        check_same(result, expected, 1e-13, f"The result of {forms.__name__[1:]}")
+        timers.append(timed)
+    return fastest(timers)
 
 
 def _devito(formula, start, source):
@@ -72,7 +93,7 @@ def _devito(formula, start, source):
 
         def timed(sizes=sizes):
             sections = operator.apply(time_M=STEPS - 1, **sizes)
-            return sum(section.time for section in sections.values()) / STEPS
+            return sum(section.time for section in sections.values())
 
         u.data[0] = start
         yield timed, np.asarray(u.data[0])
@@ -103,4 +124,4 @@ def _pystencils(formula, start, source):
                 kernel(u=b, new=a, f=c)
 
         a[inside] = start
-        yield (lambda steps=steps: seconds(steps) / STEPS), a[inside]
+        yield timer(steps), a[inside]

@@ -1,9 +1,11 @@
 """The command line, from its start to its end. Nothing heavy is imported here, because a child's
 peak memory counts its parent's."""
 
+import subprocess
+import sys
 import tempfile
 
-from tests.benchmarks.measuring import Row, at_most, command
+from tests.benchmarks.measuring import Row, at_most, best_of, command, in_turns, timer
 
 SMALL_RUNS = "run jacobi --size 32 --iterations 10 --nodes 4", "run cg --lattice 4x4x4x4 --nodes 16"
 
@@ -12,12 +14,23 @@ def start_up():
     best = min(command("--help")[0] for _ in range(5))
     yield Row("`canopy --help`", f"{best:.2f} s", "", *at_most(best, 0.5, " s"))
     for line in SMALL_RUNS:
-        with tempfile.TemporaryDirectory() as empty:
-            caches = {"NUMBA_CACHE_DIR": empty, "XDG_CACHE_HOME": empty}
-            first, *later = (command(*line.split(), **caches)[0] for _ in range(4))
-        warm = min(later)
-        yield Row(f"`canopy {line}`, warm", f"{warm:.1f} s", "", *at_most(warm, 2.5, " s"))
-        yield Row("The same, with empty caches", f"{first:.1f} s", "", *at_most(first, 20, " s"))
+        yield from _beside_importing_numpy(line)
+
+
+def _beside_importing_numpy(line):
+    importing = best_of(3, timer(subprocess.check_call, [sys.executable, "-c", "import numpy"]))
+
+    def run(caches):
+        return command(*line.split(), NUMBA_CACHE_DIR=caches, XDG_CACHE_HOME=caches)[0]
+
+    with tempfile.TemporaryDirectory() as folder:
+        cold = in_turns(lambda: run(tempfile.mkdtemp(dir=folder)), importing, rounds=2)
+        run(folder)
+        warm = in_turns(lambda: run(folder), importing)
+    cases = (f"`canopy {line}`, warm", warm, 7), ("The same, with empty caches", cold, 50)
+    for what, (ours, theirs), target in cases:
+        measured, peer = f"{ours / theirs:.1f} ({ours:.2f} s)", f"`import numpy` {theirs:.3f} s"
+        yield Row(f"{what}, time ÷ the peer's", measured, peer, *at_most(ours / theirs, target))
 
 
 def solve_memory():
@@ -26,7 +39,7 @@ def solve_memory():
     )
     ratio = peak / (32**4 * 16 * (4 * 9 + 6 * 12))  # the links and six spinors
     measured = f"{ratio:.2f} ({peak / 2**30:.2f} GiB)"
-    yield Row("CG at 32⁴, peak memory ÷ its fields", measured, "", *at_most(ratio, 2))
+    yield Row("CG at 32⁴, peak memory ÷ its fields", measured, "", *at_most(ratio, 1.2))
 
 
 def reproduction():
