@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Collection, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
@@ -12,7 +12,7 @@ from canopy.ir.operations import I64
 from canopy.ir.primitives import identity
 from canopy.ir.program import Program, Total
 from canopy.lattice.box import Ints
-from canopy.lattice.buffer import Device
+from canopy.lattice.buffer import Buffer, Device
 from canopy.lattice.domain import Domain
 from canopy.lattice.ghosts import Ghosts
 from canopy.lattice.sets import Sites, Where
@@ -43,6 +43,11 @@ class Launch(abc.ABC):
     """A kernel with all that leads it through one set of sites. It keeps no field or map alive."""
 
     is_empty: bool  # whether this process holds none of the sites
+    is_tuned: bool  # whether `tune` has no more to do
+
+    @abc.abstractmethod
+    def tune(self) -> None:
+        """Get ready to try another way in the next run. It may take long, and be interrupted."""
 
     @abc.abstractmethod
     def run(
@@ -70,6 +75,25 @@ class Launch(abc.ABC):
     @abc.abstractmethod
     def sample(self, count: int) -> list[int]:
         """The slots of at most so many sites, spread over the sweep."""
+
+
+class Step(NamedTuple):
+    """One run of a launch, with the buffers in which it reads and writes each slot's field."""
+
+    launch: Launch
+    inputs: Inputs
+    sources: list[Buffer]
+    targets: list[Buffer]
+    seed: int
+    epoch: int
+
+
+class Pass(abc.ABC):
+    """A way to do several steps, that gives the same bits as doing one after the other."""
+
+    @abc.abstractmethod
+    def run(self, steps: Sequence[Step]) -> list[Totals]:
+        """The steps are those that it was got for. Ctrl-C must be held back."""
 
 
 class Kernel(abc.ABC):
@@ -102,4 +126,11 @@ class Backend(Device):
 
         The kernel serves any fields that are laid out as these are. Those in further slots lie on
         the `swept` grid. With `jitter` it exaggerates its rounding errors, to show their effect.
+        """
+
+    @abc.abstractmethod
+    def wavefront(self, steps: Sequence[Step]) -> Pass:
+        """For one run of steps on one grid, all of whose addresses are offsets.
+
+        It changes no field, and may be interrupted.
         """

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from canopy.base.interrupts import uninterrupted
@@ -14,13 +14,19 @@ _HEAD_START_SECONDS = 0.001
 
 
 class Turns:
-    """A lock that a thread may take again, and that a busy thread cannot keep from the others."""
+    """A lock that a thread may take again, and that a busy thread cannot keep from the others.
 
-    __slots__ = ("_lock", "_readers", "_waiting")
+    The first thread to use it may put work off, as long as it is the only one. Whoever takes a turn
+    then finds that work done.
+    """
+
+    __slots__ = ("_lock", "_readers", "_threads", "_waiting", "put_off")
 
     def __init__(self) -> None:
         self._lock, self._waiting = threading.RLock(), 0
         self._readers: list[_Reader] = []
+        self._threads: set[int] = set()
+        self.put_off: Callable[[], None] | None = None  # does the work, and resets this
 
     def take(self) -> "threading.RLock":
         """For a `with`. It is the bare lock, as Ctrl-C can stop an `__exit__` that is Python's."""
@@ -29,9 +35,21 @@ class Turns:
         try:
             self._waiting += 1
             with self._lock:
+                if len(self._threads) < 2:
+                    self._threads.add(threading.get_ident())
+                if self.put_off is not None:
+                    self.put_off()
                 return self._lock
         finally:
             self._waiting -= 1
+
+    def take_to_put_off(self) -> "threading.RLock":
+        """As `take`, but what has been put off stays so. Ask `is_alone` within it."""
+        return self._lock
+
+    def is_alone(self) -> bool:
+        """Another thread might be between `take` and its `with`, and so miss new work."""
+        return self._threads == {threading.get_ident()}
 
     def in_one_turn(self, items: Iterator[T]) -> Iterator[T]:
         """The `items` as if no other thread had a turn between them, though none has to wait."""

@@ -32,6 +32,10 @@ class Executable(abc.ABC):
     schedule: Schedule
     is_repeatable = False  # whether it serves any later sweep of its trace over the same sites
     seconds_spent = 0.0  # on the sweep's own work, while it was being prepared
+    is_tuned = True  # whether `tune` has no more to do
+
+    def tune(self) -> None:  # noqa: B027
+        """Get ready to try another way in the next run. It may take long, and be interrupted."""
 
     @abc.abstractmethod
     def run(self, inputs: Inputs, seed: int, epoch: int) -> tuple[Any, bool | None]:

@@ -53,7 +53,7 @@ class Job:
     needs. In an MPI launch each rank is one node, unless the job predicts.
     """
 
-    __slots__ = ("__weakref__", "_machine", "_mode", "_runner", "_scope", "_turn")
+    __slots__ = ("__weakref__", "_machine", "_mode", "_runner", "_scope", "_turn", "_wavefront")
 
     def __init__(
         self,
@@ -97,6 +97,7 @@ class Job:
         posts_ahead = self._machine.spec.transfers.posting == "ahead"
         settings = Settings(self._scope, engine, policy, backend, posts_ahead)
         self._runner = Runner(settings, Ledger(self._machine, self._mode), seed)
+        self._wavefront = self._runner.wavefront
         self._turn: trio.Lock | None = None
 
     @property
@@ -196,7 +197,8 @@ class Job:
             raise _nested()
         try:  # as `_alone`, whose call a small sweep would notice
             scope.sweeping = True
-            return self._runner.run(task, args, kwargs, over, reduce)
+            value, wavefront = self._runner.run(task, args, kwargs, over, reduce), self._wavefront
+            return wavefront.outcome(value) if wavefront.blocks else value
         finally:
             scope.sweeping = False
 
@@ -231,10 +233,23 @@ class Job:
                 scope.sweeping = True
                 _enclosing.set((*enclosing, scope))
                 sweep = self._runner.describe(task, args, kwargs, over, reduce)
-                return await self._runner.run_async(sweep)
+                return self._wavefront.outcome(await self._runner.run_async(sweep))
             finally:
                 scope.sweeping = False
                 _enclosing.set(enclosing)
+
+    @contextlib.contextmanager
+    def wavefront(self) -> Iterator[None]:
+        """Run the sweeps of a `with` block as one pass through memory, where they allow it.
+
+        Values, counts and emulated times are those of the separate sweeps. In the block a sweep
+        gives an object whose `value` is its result; ask for that after the block. Blocks may nest.
+        """
+        try:
+            self._wavefront.enter()
+            yield
+        finally:
+            self._wavefront.leave()
 
     def report(self) -> Report:
         """Totals since the start, or since `reset_report`."""

@@ -6,11 +6,13 @@ from typing import Any
 
 from canopy.base.interrupts import uninterrupted
 from canopy.base.unknown import without_nans
+from canopy.engines.compiled.executable import CompiledSweep
 from canopy.engines.interface import Declined, Executable
 from canopy.ir.inputs import Inputs
 from canopy.job.engines import Engines, Settings
 from canopy.job.ledger import Charge, Label, Ledger, how_estimated
 from canopy.job.repeats import Entry
+from canopy.job.wavefront import Wavefront
 from canopy.lattice.handles import Grid, sites_of
 from canopy.task import random, results
 from canopy.task.sweep import Sweep, Task, fields_in, may_return_value, name_of, swept
@@ -23,6 +25,7 @@ class Runner:
     def __init__(self, settings: Settings, ledger: Ledger, seed: int) -> None:
         self.scope, self.ledger, self.engines = settings.scope, ledger, Engines(settings)
         self.seed, self.epoch, self.knows_epoch = seed, 0, True
+        self.wavefront = Wavefront(settings.backend, self.scope.turns, ledger)
         self._entries: weakref.WeakKeyDictionary[Executable, Entry] = weakref.WeakKeyDictionary()
 
     def forget(self) -> None:
@@ -117,15 +120,43 @@ class Runner:
         setup_seconds: float = 0.0,
     ) -> Any:
         (charge, no_value), turns = entry, self.scope.turns
+        if self.wavefront.blocks and isinstance(executable, CompiledSweep):
+            with turns.take_to_put_off():
+                if self.wavefront.takes(executable, inputs):
+                    return self._put_off(name, executable, inputs, entry, began, setup_seconds)
+        if not executable.is_tuned:
+            setup_seconds -= time.perf_counter()
+            executable.tune()
+            setup_seconds += time.perf_counter()
         with turns.take(), uninterrupted():
             turns.before_change()
             value, drew = executable.run(inputs, self.seed, self.epoch)
             executable.commit(inputs)
             if drew is not False:
-                self.epoch = (self.epoch + 1) & random.MAX_EPOCH
-                self.knows_epoch &= drew is not None
+                self._next_epoch(drew is not None)
             summed_bytes = 0 if value is None else results.payload(value)
             self.ledger.charge(
                 name, charge, summed_bytes, time.perf_counter() - began, setup_seconds
             )
         return no_value if value is None else value
+
+    def _put_off(
+        self,
+        name: str,
+        sweep: CompiledSweep,
+        inputs: Inputs,
+        entry: Entry,
+        began: float,
+        setup: float,
+    ) -> Any:
+        with uninterrupted():
+            step, draws = sweep.put_off(inputs, self.seed, self.epoch)
+            sweep.commit(inputs)
+            if draws:
+                self._next_epoch(True)
+            seconds = time.perf_counter() - began
+            return self.wavefront.add(step, sweep.value_of, name, entry, seconds, setup)
+
+    def _next_epoch(self, is_sure: bool) -> None:
+        self.epoch = (self.epoch + 1) & random.MAX_EPOCH
+        self.knows_epoch &= is_sure

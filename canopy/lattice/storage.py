@@ -9,21 +9,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canopy.lattice import memory
+from canopy.lattice.arrangement import Arrangement
 from canopy.lattice.buffer import Buffer, Places
 from canopy.lattice.domain import Domain, Scope
-from canopy.lattice.layout import lanes_for
 
 _stamps = itertools.count()
 
 
 class Storage:
-    """A field's numbers in a buffer, arranged as an array `[group, component, part, lane]`.
+    """A field's numbers in a buffer, in the order that its `arrangement` says.
 
     A *component* is one element of a site's value, and a *part* is its real or imaginary half.
     """
 
     __slots__ = (
         "__weakref__",
+        "arrangement",
         "buffer",
         "components",
         "domain",
@@ -34,6 +35,7 @@ class Storage:
         "part_dtype",
         "parts",
         "serial",
+        "shape",
         "site_bytes",
         "spare",
         "stamp",
@@ -50,11 +52,12 @@ class Storage:
         self.dtype, self.part_dtype = outside.dtype, outside.real.dtype
         self.outside, self.components = outside.ravel(), outside.size
         self.parts = 2 if self.dtype.kind == "c" else 1
-        self.lanes = lanes_for(self.part_dtype.itemsize, layout.lanes)
+        self.shape, self.arrangement = outside.shape, Arrangement.of(outside, layout)
+        self.lanes = self.arrangement.lanes
         self.site_bytes = self.components * self.dtype.itemsize
-        self.nbytes = layout.slots * self.site_bytes  # of the sites that this process holds
+        self.nbytes = self._bytes_for(layout.slots)  # of the sites that this process holds
         # With room for ghosts from the start, `reserve` seldom has to copy.
-        room = 0 if domain.holds_all else (layout.blocks // 2 + 1) * layout.lanes * self.site_bytes
+        room = 0 if domain.holds_all else self._bytes_for((layout.blocks // 2 + 1) * layout.lanes)
         self.adopt(domain.scope.device.allocate(self.nbytes if has_values else 0, room))
 
     @property
@@ -64,10 +67,14 @@ class Storage:
 
     def reserve(self, slots: int) -> None:
         """Make room past the held sites' slots, for copies of other ranks' sites."""
-        if slots * self.site_bytes > self.buffer.nbytes:
-            larger = self.domain.scope.device.allocate(slots * self.site_bytes)
+        if (nbytes := self._bytes_for(slots)) > self.buffer.nbytes:
+            larger = self.domain.scope.device.allocate(nbytes)
             larger.copy_from(self.buffer, self.nbytes)
             self.buffer = larger
+
+    def blank(self) -> "Storage":
+        """Another of the same kind, filled with zeros."""
+        return Storage(self.domain, self.outside.reshape(self.shape))
 
     def adopt(self, buffer: Buffer) -> None:
         self.buffer, self.stamp = buffer, next(_stamps)
@@ -98,9 +105,11 @@ class Storage:
 
     def places(self, slots: Places, components: Places) -> Places:
         """Where in the buffer the real parts lie. The imaginary ones are `lanes` further on."""
-        group, lane = np.divmod(slots, self.lanes)
-        first = group * (self.components * self.parts * self.lanes) + lane
-        return np.asarray(first + components * (self.parts * self.lanes))
+        arrangement = self.arrangement
+        return np.asarray(arrangement.starts(slots) + arrangement.steps(components * self.parts))
+
+    def _bytes_for(self, slots: int) -> int:
+        return self.arrangement.room(slots) * self.site_bytes
 
 
 _fields: weakref.WeakKeyDictionary[Scope, weakref.WeakValueDictionary[int, Storage]] = (

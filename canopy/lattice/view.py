@@ -41,7 +41,7 @@ class View:
         self.nbytes = components.size * storage.dtype.itemsize  # of one site's value
         self.scalar = None if components.ndim else int(components)  # quicker to index with
         # Two views with one signature can stand in for each other in compiled code.
-        outside = storage.outside.tobytes()
+        outside = storage.outside.tobytes(), storage.arrangement.planes
         self.signature = self.domain, self.dtype, outside, self.shape, components.tobytes()
 
     def part(self, components: NDArray[np.int64]) -> "View":
@@ -103,7 +103,7 @@ class View:
         storage, staged = self.storage, None
         with self.domain.world.together("field.assign()"):
             if callable(source):  # it may fail halfway, or look at the old values
-                staged = Storage(self.domain, storage.outside)
+                staged = storage.blank()
                 if np.unique(self.components).size < storage.components:
                     staged.buffer.copy_from(storage.buffer, storage.nbytes)
                 View(staged, self.components).copy_in(source)

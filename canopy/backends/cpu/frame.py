@@ -3,7 +3,7 @@
 import functools
 import operator
 import struct
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,12 @@ from numpy.typing import NDArray
 from canopy.ir.analysis import Analysis
 from canopy.ir.inputs import Inputs
 from canopy.ir.operations import F64, Lookup, Parameter
+from canopy.lattice.buffer import Buffer
+from canopy.lattice.geometry import MAX_AXES
+
+_TERMS = "index", *(f"axis{axis}" for axis in range(MAX_AXES))
+_COORDINATES = [f"{term}.{kind}" for term in _TERMS for kind in ("blocks", "lanes")]
+_ARRAYS = "runs", "shuffles", "chunks", "totals", *_COORDINATES
 
 _address = operator.attrgetter("buffer.address")
 
@@ -34,11 +40,9 @@ class Signature:
         self.changing = struct.Struct(
             "Q" + "q" * (len(self.words) - self.scalars - 1) + "".join(codes)
         )
+        self.words += [(name, 0) for name in _ARRAYS]
 
     def position(self, name: str, slot: int = 0) -> int:
-        """An array gets its word when the code first asks for it."""
-        if (name, slot) not in self.words:
-            self.words.append((name, slot))
         return self.words.index((name, slot))
 
 
@@ -52,10 +56,17 @@ class Frame:
         self._pack = functools.partial(signature.changing.pack_into, words.data, 0)
 
     def fill(self, inputs: Inputs, seed: int, epoch: int, spared: Collection[int]) -> None:
-        storages, _, scalars, tables = inputs
+        storages = inputs.storages
         words = [*map(_address, storages)] * 2  # the sources, and the targets
         for slot in spared:
             words[len(storages) + slot] = storages[slot].spare.address  # type: ignore[union-attr]
+        self._fill(words, inputs, seed, epoch)
+
+    def fill_with(self, buffers: Iterable[Buffer], inputs: Inputs, seed: int, epoch: int) -> None:
+        """`buffers` are the sources and then the targets, in place of the fields' own."""
+        self._fill([buffer.address for buffer in buffers], inputs, seed, epoch)
+
+    def _fill(self, words: list[int], inputs: Inputs, seed: int, epoch: int) -> None:
         for slot in self._tables:
-            words.append(tables[slot].ctypes.data)
-        self._pack(seed, epoch, *words, *scalars[: self._scalars])
+            words.append(inputs.tables[slot].ctypes.data)
+        self._pack(seed, epoch, *words, *inputs.scalars[: self._scalars])

@@ -1,7 +1,6 @@
 """The CPU back end, and its kernels."""
 
 import copy
-import itertools
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -9,23 +8,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from canopy.backends.cpu.addressing import FieldLayout
 from canopy.backends.cpu.buffer import Host, HostBuffer
-from canopy.backends.cpu.launch import Code, CpuLaunch
-from canopy.backends.cpu.loops import Loops
-from canopy.backends.cpu.staging import FieldLayout
+from canopy.backends.cpu.code import Code
+from canopy.backends.cpu.launch import CpuLaunch
+from canopy.backends.cpu.loops import Setting
+from canopy.backends.cpu.reads import Edges
 from canopy.backends.cpu.tables import make_tables
-from canopy.backends.interface import Backend, Kernel, Totals
-from canopy.backends.llvm import native
+from canopy.backends.cpu.tactics import Tactics
+from canopy.backends.cpu.wavefront import Wavefronts
+from canopy.backends.interface import Backend, Kernel, Pass, Step, Totals
 from canopy.ir.analysis import Analysis
 from canopy.ir.inputs import Inputs
+from canopy.lattice import memory
+from canopy.lattice.arrangement import Arrangement
 from canopy.lattice.domain import Domain
 from canopy.lattice.ghosts import Ghosts
-from canopy.lattice.layout import lanes_for
 from canopy.lattice.sets import SiteCache, Sites, Where
 from canopy.lattice.storage import Storage
 from canopy.task.sweep import Sweep
-
-_CHUNK_OPERATIONS = 1 << 15  # enough to hide the cost of starting a chunk
 
 
 class Cpu(Host, Backend):
@@ -33,23 +34,23 @@ class Cpu(Host, Backend):
 
     def __init__(self, workers: int) -> None:
         self._workers, self._tables = workers, SiteCache()
+        self._wavefronts = Wavefronts()
 
     def compile(
         self, analysis: Analysis, swept: Domain, fields: Sequence[Storage], jitter: float = 0
     ) -> Kernel:
-        domains = itertools.chain((storage.domain for storage in fields), itertools.repeat(swept))
-        layouts = [
-            FieldLayout(x.dtype, x.outside, lanes_for(x.dtype.itemsize, domain.layout.lanes))
-            for x, domain in zip(analysis.program.fields, domains, strict=False)
+        types = analysis.program.fields
+        orders = [storage.arrangement for storage in fields] + [
+            Arrangement.of(np.array(x.outside, x.dtype), swept.layout) for x in types[len(fields) :]
         ]
-        loops = Loops(analysis, layouts, swept.layout.lanes, jitter)
-        operations = len(analysis.ops) + len(analysis.program.stores) + 1
-        chunk = max(4, _CHUNK_OPERATIONS // operations)
-        compiled = native.compile_ir(str(loops.code.module))
-        code = Code(
-            analysis, compiled, loops.signature, loops.varying, loops.lanes, operations, chunk
-        )
-        return CpuKernel(code, self._workers, self._tables)
+        layouts = [
+            FieldLayout(x.dtype, x.outside, order) for x, order in zip(types, orders, strict=False)
+        ]
+        setting = Setting(layouts, swept.layout.lanes, Edges.of(swept), jitter)
+        return CpuKernel(Code(analysis, setting), self._workers, self._tables)
+
+    def wavefront(self, steps: Sequence[Step]) -> Pass:
+        return self._wavefronts.get(steps)
 
 
 class CpuKernel(Kernel):
@@ -61,6 +62,7 @@ class CpuKernel(Kernel):
     def __init__(self, code: Code, workers: int, tables: SiteCache) -> None:
         self.analysis = code.analysis
         self._code, self._workers, self._tables = code, workers, tables
+        self._tactics = Tactics(0)  # those of the last launch, whose code is at hand
 
     def launch(self, sites: Sites, wheres: Sequence[Where], ghosts: Ghosts) -> CpuLaunch:
         followed = [wheres[address] for address in self.analysis.followed]
@@ -71,7 +73,9 @@ class CpuKernel(Kernel):
             (*walk, weakref.ref(ghosts)),
             lambda: make_tables(sites, followed, *walk, ghosts),
         )
-        return CpuLaunch(self._code, tables, sites.domain, self._workers)
+        launch = CpuLaunch(self._code, tables, sites.domain, self._workers)
+        self._tactics = launch.tactics
+        return launch
 
     def try_site(
         self, slot: int, sweep: Sweep, inputs: Inputs, wheres: Sequence[Where], ghosts: Ghosts
@@ -81,20 +85,22 @@ class CpuKernel(Kernel):
         storages, stored = list(map(copy.copy, inputs.storages)), self.analysis.stores
         for storage in map(storages.__getitem__, stored):
             assert isinstance(storage.buffer, HostBuffer)
-            group = storage.buffer.raw.reshape(-1, storage.lanes * storage.site_bytes)
-            storage.spare = HostBuffer(group[slot // storage.lanes].copy())
-            # Aim each store so that this one group of sites lands in the small spare.
-            storage.spare.address -= slot // storage.lanes * storage.spare.nbytes
-        launch = CpuLaunch(code, tables, sweep.sites.domain, workers=1)
+            sites = storage.arrangement.room(1)
+            stretches = storage.buffer.raw.reshape(-1, sites * storage.site_bytes)
+            storage.spare = HostBuffer(memory.allocate(stretches.shape[1]))
+            storage.spare.raw[:] = stretches[slot // sites]
+            # Aim each store so that this one stretch of sites lands in the small spare.
+            storage.spare.address -= slot // sites * storage.spare.nbytes
+        launch = CpuLaunch(code, tables, sweep.sites.domain, 1, self._tactics)
         totals = launch.run(
             inputs._replace(storages=tuple(storages)), sweep.seed, sweep.epoch, stored
         )
         values = {
-            n: x.get(np.array(slot % x.lanes), np.arange(x.components), x.spare)
+            n: x.get(np.array(slot % x.arrangement.room(1)), np.arange(x.components), x.spare)
             for n, x in enumerate(storages)
             if n in stored
         }
         return totals, values
 
     def assembly(self) -> str:
-        return self._code.native.assembly()
+        return self._code.variant(self._tactics).assembly()

@@ -3,18 +3,19 @@
 import functools
 import operator
 import struct
+import time
 from collections.abc import Callable, Collection
-from typing import Any, NamedTuple, cast
+from typing import Any
 
 import numpy as np
 
-from canopy.backends.cpu import pool
-from canopy.backends.cpu.buffer import HostBuffer
-from canopy.backends.cpu.frame import Frame, Signature
-from canopy.backends.cpu.tables import Tables, coordinate_tables, copy_written
+from canopy.backends.cpu import copying, pool, tactics
+from canopy.backends.cpu.code import Code
+from canopy.backends.cpu.frame import Frame
+from canopy.backends.cpu.tables import Tables, coordinate_tables
+from canopy.backends.cpu.tactics import Tactics
+from canopy.backends.cpu.tuning import Tuner
 from canopy.backends.interface import NO_FAILURE, Arrival, Launch, Totals, kinds_of_totals
-from canopy.backends.llvm.native import NativeCode
-from canopy.ir.analysis import Analysis
 from canopy.ir.inputs import Inputs
 from canopy.lattice.box import Ints
 from canopy.lattice.domain import Domain
@@ -26,33 +27,12 @@ _OPERATIONS_PER_POLL = 1 << 18  # MPI moves a long message only while it is bein
 _STRUCT_CODES = {"f": "d", "i": "q", "u": "Q"}
 
 
-class Code(NamedTuple):
-    """A program's machine code, and how it is to be called."""
+class Call:
+    """One frame for some code on its tables, and the totals that the chunks leave."""
 
-    analysis: Analysis
-    native: NativeCode
-    signature: Signature
-    varying: list[int]  # the totals that each chunk works out
-    lanes: int
-    operations: int  # for one vector
-    chunk: int  # vectors
-
-
-class CpuLaunch(Launch):
-    """Machine code with the tables for one set of sites.
-
-    It has one frame, so it runs one sweep at a time, on at most `workers` threads.
-    """
-
-    def __init__(self, code: Code, tables: Tables, domain: Domain, workers: int) -> None:
+    def __init__(self, code: Code, tables: Tables, domain: Domain) -> None:
         program = code.analysis.program
-        self._code, self._tables, self._chunks = code, tables, len(tables.chunks) - 1
-        self.is_empty = not self._chunks
-        useful = tables.vectors * code.operations // _OPERATIONS_PER_WORKER
-        self._workers = min(workers, self._chunks, useful) or 1
-        self._between_polls = workers * max(
-            1, _OPERATIONS_PER_POLL // code.operations // code.chunk
-        )
+        self._chunks = len(tables.chunks) - 1
         self._constants = (*(program.graph.value(x.ref) for x in program.totals), NO_FAILURE)
         # From the totals that vary, followed by all constants, to all totals.
         order = {position: column for column, position in enumerate(code.varying)}
@@ -68,7 +48,56 @@ class CpuLaunch(Launch):
         arrays |= {"chunks": tables.chunks, "totals": self._totals}
         if code.analysis.needs_coordinates:
             arrays |= coordinate_tables(domain.layout, domain.shape)
-        self._frame = Frame(code.signature, arrays)
+        self.frame = Frame(code.signature, arrays)
+
+    def totals(self) -> Totals:
+        """Once every chunk has run, in any order."""
+        if not (self._chunks and self._kinds):
+            return self._constants
+        return self._arrange(
+            (self._unpack() if self._chunks == 1 else self._combined()) + self._constants
+        )
+
+    def _combined(self) -> Totals:
+        with np.errstate(all="ignore"):  # fields may have changed already, so nothing may raise
+            return tuple(
+                results.UFUNCS[kind.how].reduce(column.view(kind.dtype))
+                for column, kind in zip(self._totals.T, self._kinds, strict=True)
+            )
+
+
+class CpuLaunch(Launch):
+    """Machine code with the tables for one set of sites.
+
+    It has one frame, so it runs one sweep at a time, on at most `workers` threads.
+    """
+
+    def __init__(
+        self, code: Code, tables: Tables, domain: Domain, workers: int, only: Tactics | None = None
+    ) -> None:
+        """It finds the best tactics by itself, unless it is given the `only` ones."""
+        self.code, self.tables, self.domain = code, tables, domain
+        self._call, self._chunks = Call(code, tables, domain), len(tables.chunks) - 1
+        self.is_empty, self.nbytes = not self._chunks, tables.vectors * code.nbytes
+        useful = tables.vectors * code.operations // _OPERATIONS_PER_WORKER
+        self.workers = min(workers, self._chunks, useful) or 1
+        self._between_polls = workers * max(
+            1, _OPERATIONS_PER_POLL // code.operations // code.chunk
+        )
+        choices = [only] if only else tactics.candidates(self.nbytes, code.may_stream)
+        self._tuner = Tuner(self.name, choices, code.seconds_to_compile)
+        self.tune()
+
+    @property
+    def name(self) -> str:
+        """Equal, in any process, for those that the same tactics suit."""
+        return repr((self.code.name, self.domain.held.shape, self.tables.vectors, self.workers))
+
+    def tune(self) -> None:
+        self.tactics = self._tuner.choice
+        self._native = self.code.variant(self.tactics)
+        self.is_tuned = self._tuner.is_settled
+        self._is_on_trial = not self.is_tuned
 
     def run(
         self,
@@ -78,33 +107,28 @@ class CpuLaunch(Launch):
         spared: Collection[int] = (),
         arrival: Arrival | None = None,
     ) -> Totals:
-        self._frame.fill(inputs, seed, epoch, spared)
+        self._call.frame.fill(inputs, seed, epoch, spared)
         done = 0
         if arrival is not None:
-            interior = self._tables.interior_chunks
+            interior = self.tables.interior_chunks
             while done < interior and not arrival.advance():
                 self._run_chunks(done, done := min(done + self._between_polls, interior))
             arrival.finish()  # while the messages are in the cache
+        began = time.perf_counter()
         self._run_chunks(done, self._chunks)
-        if not (self._chunks and self._kinds):
-            return self._constants
-        return self._arrange(
-            (self._unpack() if self._chunks == 1 else self._combined()) + self._constants
-        )
+        if self._is_on_trial and 2 * done < self._chunks:
+            self._is_on_trial = False
+            self._tuner.note((time.perf_counter() - began) * self._chunks / (self._chunks - done))
+        return self._call.totals()
 
     def copy_back(self, storage: Storage, numbers: Ints) -> None:
-        lanes, size = self._code.lanes, storage.part_dtype.itemsize
-        word = min(8, lanes * size)
-        shape = -1, storage.components * storage.parts, storage.lanes // lanes, lanes * size // word
-        buffers = cast("list[HostBuffer]", [storage.spare, storage.buffer])
-        source, target = (buffer.raw.view(f"u{word}").reshape(shape) for buffer in buffers)
-        copy_written(self._tables.runs, numbers, source, target)
+        copying.copy_back(storage, numbers, self.tables, self.code.lanes)
 
     def reaches_sweep(self, address: int) -> bool:
-        return self._tables.reaches_set[self._code.analysis.followed.index(address)]
+        return self.tables.reaches_set[self.code.analysis.followed.index(address)]
 
     def sample(self, count: int) -> list[int]:
-        slots, runs, lanes = set(), self._tables.runs, self._code.lanes
+        slots, runs, lanes = set(), self.tables.runs, self.code.lanes
         for fraction in np.linspace(0, 1, count if len(runs) else 0):
             first, length, mask = runs[round(fraction * (len(runs) - 1)), :3].tolist()
             active = [lane for lane in range(lanes) if mask >> lane & 1]
@@ -113,14 +137,7 @@ class CpuLaunch(Launch):
         return sorted(slots)
 
     def _run_chunks(self, first: int, end: int) -> None:
-        if self._workers == 1:
-            self._code.native.run(self._frame.address, first, end)
+        if self.workers == 1:
+            self._native.run(self._call.frame.address, first, end)
         else:
-            pool.share(self._code.native, self._frame.address, range(first, end), self._workers)
-
-    def _combined(self) -> Totals:
-        with np.errstate(all="ignore"):  # fields may have changed already, so nothing may raise
-            return tuple(
-                results.UFUNCS[kind.how].reduce(column.view(kind.dtype))
-                for column, kind in zip(self._totals.T, self._kinds, strict=True)
-            )
+            pool.share(self._native, self._call.frame.address, range(first, end), self.workers)

@@ -1,54 +1,87 @@
 """Emit a kernel: the loops over the tables' chunks, runs and vectors, around a program's body."""
 
-import functools
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from canopy.backends.cpu import staging, tables
+from canopy.backends.cpu import tables
+from canopy.backends.cpu.addressing import FieldLayout, vector_address
 from canopy.backends.cpu.frame import Signature
-from canopy.backends.cpu.prefetching import BYTES_AHEAD, Prefetcher, leading, prefetch
-from canopy.backends.cpu.staging import FieldLayout
+from canopy.backends.cpu.prefetching import TABLE_BYTES_AHEAD, Prefetcher, leading, prefetch
+from canopy.backends.cpu.reads import Edges, Reads
+from canopy.backends.cpu.tactics import Tactics
 from canopy.backends.interface import kinds_of_totals
 from canopy.backends.llvm import arithmetic
-from canopy.backends.llvm.body import Body, Surroundings, from_memory
+from canopy.backends.llvm.body import Body, Surroundings
 from canopy.backends.llvm.builder import Function, Module, Variable, scalar_type, stored_type
 from canopy.ir import passes
 from canopy.ir.analysis import Analysis
 from canopy.ir.operations import BOOL, I64, Load
 from canopy.ir.primitives import identity
 from canopy.ir.program import Shift, Total
+from canopy.ir.remote import remote_parts
 from canopy.lattice.layout import lanes_for
 from canopy.lattice.memory import CACHE_LINE
+
+
+class Setting(NamedTuple):
+    """All but the program and the tactics that a kernel's code depends on."""
+
+    fields: Sequence[FieldLayout]
+    block_lanes: int
+    edges: Edges
+    jitter: float
+
+    def lanes(self, analysis: Analysis) -> int:
+        """The sites in one of the kernel's vectors."""
+        used = {*analysis.stores, *(slot for slot, _ in analysis.loads)}
+        widest = lanes_for(8 if analysis.doubles > analysis.singles else 4, self.block_lanes)
+        return min([widest, *(self.fields[slot].order.lanes for slot in used)])
+
+
+def varying(analysis: Analysis) -> list[int]:
+    """The positions among the `Totals` that each chunk works out."""
+    program = analysis.program
+    return analysis.varying_totals + [len(program.totals)] * bool(program.fails)
+
+
+def streamed(analysis: Analysis, setting: Setting) -> list[int]:
+    """The slots of the fields whose cache lines a kernel fills whole, and need not read first."""
+    lanes, slots = setting.lanes(analysis), []
+    for slot, numbers in analysis.stores.items():
+        dtype, _, order = setting.fields[slot]
+        is_whole = len(numbers) == order.numbers or lanes * dtype.itemsize == CACHE_LINE
+        is_in_place = [address for x, address in analysis.loads if x == slot] == [None]
+        if is_whole and not is_in_place and order.lanes == lanes and dtype.itemsize >= 4:
+            slots.append(slot)
+    return slots
 
 
 class Loops(Surroundings):
     """Writes a whole kernel as LLVM's text.
 
-    `code` is `kernel(frame, first_chunk, end_chunk)`, for vectors of `lanes` sites.
-
-    `signature` says what the frame holds.
+    `code` is `kernel(frame, first_chunk, end_chunk)`, and `signature` says what the frame holds.
     """
 
-    def __init__(
-        self, analysis: Analysis, fields: list[FieldLayout], block_lanes: int, jitter: float
-    ) -> None:
-        program = analysis.program
-        self._analysis, self._program, self._block_lanes = analysis, program, block_lanes
-        self._fields = fields
-        used = {*analysis.stores, *(slot for slot, _ in analysis.loads)}
-        widest = lanes_for(8 if analysis.doubles > analysis.singles else 4, block_lanes)
-        self.lanes = min([widest, *(self._fields[slot].lanes for slot in used)])
+    def __init__(self, analysis: Analysis, setting: Setting, tactics: Tactics) -> None:
+        program = analysis.program if setting.jitter else passes.tuned(analysis.program)
+        self._analysis, self._program, self._tactics = analysis, program, tactics
+        self._fields, self._block_lanes, self._edges, jitter = setting
+        self._streamed = streamed(analysis, setting) if tactics.streams else []
         header = "void @kernel(ptr noalias %frame, i64 %first, i64 %end)"
-        self.code = code = Function(Module(self.lanes), "kernel", header)
+        self.code = code = Function(Module(setting.lanes(analysis)), "kernel", header)
         self.signature = Signature(analysis)
-        self._sources: dict[tuple[int, int | None], str] = {}
-        self._body = Body(code, program if jitter else passes.tuned(program), self, jitter)
+        offsets = {n for n, address in enumerate(program.addresses) if isinstance(address, Shift)}
+        remote = remote_parts(program, offsets)
+        self._body = Body(code, program, self, remote, jitter)
         self._body.emit_invariants()
+        self._outside: dict[int, str] = {}  # what the remote parts give past an open edge
+        for part in remote.values() if self._edges.are_open else ():
+            self._outside |= self._body.results_from(part, self._past_the_edge)
         self._bases = {slot: self.word("source", "ptr", slot) for slot, _ in analysis.loads}
-        # The positions among the `Totals` that each chunk works out.
-        self.varying = analysis.varying_totals + [len(program.totals)] * bool(program.fails)
         kinds = kinds_of_totals(program)
-        totals = [kinds[position] for position in self.varying]
+        totals = [kinds[position] for position in varying(analysis)]
         with code.count("%first", "%end") as chunk:
             start = (code.constant(identity(x.dtype, x.how), x.dtype) for x in totals)
             sums = [
@@ -59,6 +92,8 @@ class Loops(Surroundings):
             with code.count(code.load_index(limits, 0), code.load_index(limits, 1)) as run:
                 self._run(run, totals, sums)
             self._store_totals(chunk, totals, sums)
+        if self._streamed:
+            code.do("fence seq_cst")  # other threads would else see such stores late
         code.finish()
 
     def word(self, name: str, kind: str, slot: int = 0) -> str:
@@ -66,13 +101,13 @@ class Loops(Surroundings):
         return self.code.load(kind, self.code.offset("%frame", position, "i64"))
 
     def load(self, op: Load) -> str:
-        code, slot, number, address = self.code, op.slot, op.number, op.address
-        field = self._fields[slot]
-        pointer = code.offset(
-            self._sources[slot, address], number * field.lanes * field.dtype.itemsize
-        )
         self._prefetcher.before_load()
-        return from_memory(code, code.load(code.vector(stored_type(op.dtype)), pointer), op.dtype)
+        return self._reads.load(op)
+
+    def align(self, address: int, values: dict[int, str]) -> dict[int, str]:
+        ops = self._program.graph.ops
+        typed = [(ops[ref].dtype, value, self._outside.get(ref)) for ref, value in values.items()]
+        return dict(zip(values, self._reads.align(address, typed), strict=True))
 
     def coordinate(self, axis: int | None) -> str:
         code, halves = self.code, self._block_lanes // self.code.lanes
@@ -84,21 +119,21 @@ class Loops(Surroundings):
         steps = code.load(wide, code.offset(self.word(f"{name}.lanes", "ptr"), half, wide))
         return code.let(f"add {wide} {code.splat('i64', inner)}, {steps}")
 
+    def _past_the_edge(self, op: Load) -> str:
+        return self.code.constant(self._fields[op.slot].outside[op.number], op.dtype)
+
     def _run(self, run: str, totals: list[Total], sums: list[Variable]) -> None:
         code, analysis = self.code, self._analysis
         width = tables.run_width(len(analysis.followed))
         row = code.offset(self.word("runs", "ptr"), code.let(f"mul i64 {run}, {width}"), "i32")
         for line in range(0, 4 * width, CACHE_LINE):
-            prefetch(code, row, BYTES_AHEAD + line)
-        first, count, mask = (
-            code.load_index(row, column) for column in range(tables.FIRST_ADDRESS)
-        )
+            prefetch(code, row, TABLE_BYTES_AHEAD + line)
+        count, mask = (code.load_index(row, column) for column in (1, 2))
         active, all_lanes = code.mask(mask), (1 << code.lanes) - 1
         with code.count("0", count) as step:
-            self._vector = code.let(f"add i64 {first}, {step}")
-            self._vectors: dict[int | None, str] = {None: self._vector}  # by address
-            for slot, address in analysis.loads:
-                self._sources[slot, address] = self._source(slot, address, row, step)
+            where = self._bases, self.word("shuffles", "ptr"), row, step
+            self._reads = Reads(code, analysis, self._fields, self._edges, *where)
+            self._vector = self._reads.vectors[None]
             self._prefetcher = self._plan_prefetches()
             self._body.emit(active)
             for total, so_far in zip(totals, sums, strict=True):
@@ -107,38 +142,17 @@ class Loops(Surroundings):
                 )
             self._store_fields(active, code.let(f"icmp ne i64 {mask}, {all_lanes}"))
 
-    def _source(self, slot: int, address: int | None, row: str, step: str) -> str:
-        code, field, base = self.code, self._fields[slot], self._bases[slot]
-        if address is None:
-            return staging.vector_address(code, field, base, self._vector)
-        column = tables.run_width(self._analysis.followed.index(address))
-        vector = code.let(f"add i64 {code.load_index(row, column)}, {step}")
-        self._vectors[address] = vector
-        shuffle = code.load_index(row, column + 1)
-        source = code.variable("ptr", staging.vector_address(code, field, base, vector))
-        with code.when(
-            code.let(f"icmp ne i64 {shuffle}, 0"),
-            rarely=isinstance(self._program.addresses[address], Shift),
-        ):
-            position = code.call("llvm.abs.i64", "i64", ("i64", shuffle), ("i1", "0"))
-            lanes = code.offset(self.word("shuffles", "ptr"), position, f"[{code.lanes + 1} x i32]")
-            if not isinstance(self._program.addresses[address], Shift):
-                prefetch(code, lanes)  # irregular reads have a shuffle each, one after the other
-            if len(field.outside) == 1:
-                source.set(staging.stage_scalars(code, field, source.get(), shuffle, lanes))
-            else:
-                numbers = sorted(self._analysis.loads[slot, address])
-                source.set(staging.stage(code, field, numbers, base, vector, shuffle, lanes))
-        return source.get()
-
     def _plan_prefetches(self) -> Prefetcher:
         loads, fields = self._analysis.loads, self._fields
-        prefetcher = Prefetcher(self.code, sum(map(len, loads.values())))
+        prefetcher = Prefetcher(self.code, sum(map(len, loads.values())), self._tactics)
         addresses = {slot: [address for x, address in loads if x == slot] for slot, _ in loads}
         for (slot, address), numbers in leading(self._program, loads).items():
-            prefetcher.follow(fields[slot], self._bases[slot], self._vectors[address], numbers)
+            prefetcher.follow(
+                fields[slot], self._bases[slot], self._reads.vectors[address], numbers
+            )
         for slot, numbers in self._analysis.stores.items():
-            if addresses.get(slot) != [None]:  # that one is written where it was just read
+            is_just_read = addresses.get(slot) == [None]
+            if not is_just_read and slot not in self._streamed:
                 target = self.word("target", "ptr", slot)
                 prefetcher.follow(fields[slot], target, self._vector, numbers)
         return prefetcher
@@ -172,7 +186,6 @@ class Loops(Surroundings):
     def _store_fields(self, active: str, is_partial: str) -> None:
         """After every load, so that a site may overwrite what it has read."""
         code, program = self.code, self._program
-        locate = functools.partial(staging.vector_address, code)
         values = {}
         for (slot, number), ref in program.stores.items():
             dtype = self._fields[slot].dtype
@@ -181,17 +194,17 @@ class Loops(Surroundings):
             values[slot, number] = code.variable(code.vector(stored_type(dtype)), value)
         for slot, numbers in self._analysis.stores.items():
             field = self._fields[slot]
-            stride = field.lanes * field.dtype.itemsize
+            store = code.stream if slot in self._streamed else code.store
             with code.when(is_partial, rarely=True):
-                old = locate(field, self.word("source", "ptr", slot), self._vector)
+                old = vector_address(code, field, self.word("source", "ptr", slot), self._vector)
                 for number in numbers:
                     new = values[slot, number]
-                    kept = code.load(new.kind, code.offset(old, number * stride))
+                    kept = code.load(new.kind, code.offset(old, field.offset(number)))
                     new.set(code.select(new.kind, active, new.get(), kept))
-            target = locate(field, self.word("target", "ptr", slot), self._vector)
+            target = vector_address(code, field, self.word("target", "ptr", slot), self._vector)
             for number in numbers:
                 new = values[slot, number]
-                code.store(new.kind, new.get(), code.offset(target, number * stride))
+                store(new.kind, new.get(), code.offset(target, field.offset(number)))
 
 
 _COMBINE = {"sum": "add", "max": "max", "min": "min"}

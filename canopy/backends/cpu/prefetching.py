@@ -6,19 +6,18 @@ load. Of the reads of one number, only the first to get to a site needs this; bu
 parity reads its own sites and the others as two streams.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from canopy.backends.cpu import staging
-from canopy.backends.cpu.staging import FieldLayout
+from canopy.backends.cpu.addressing import FieldLayout, vector_address
+from canopy.backends.cpu.tactics import Tactics
 from canopy.backends.llvm.builder import Function
 from canopy.ir.program import Program, Shift
 from canopy.lattice.geometry import MAX_AXES
 from canopy.lattice.memory import CACHE_LINE
 
-BYTES_AHEAD = 2048
-FEWEST_VECTORS_AHEAD = 2
-
+TABLE_BYTES_AHEAD = 2048
 
 Loads = Mapping[tuple[int, int | None], list[int]]  # the numbers, by slot and address
 
@@ -43,25 +42,26 @@ def leading(program: Program, loads: Loads) -> Loads:
 class Prefetcher:
     """Spreads the prefetches of one loop's streams evenly between its loads."""
 
-    def __init__(self, code: Function, loads: int) -> None:
+    def __init__(self, code: Function, loads: int, tactics: Tactics) -> None:
         """The body of the loop makes this many `loads`."""
-        self._code, self._loads, self._done = code, loads, 0
+        self._code, self._loads, self._tactics, self._done = code, loads, tactics, 0
         self._lines: list[tuple[str, int]] = []
 
     def follow(self, field: FieldLayout, base: str, vector: str, numbers: Iterable[int]) -> None:
-        code, size = self._code, field.dtype.itemsize
-        ahead = max(FEWEST_VECTORS_AHEAD, BYTES_AHEAD // (len(field.outside) * code.lanes * size))
-        start = staging.vector_address(code, field, base, code.let(f"add i64 {vector}, {ahead}"))
-        lines = sorted({number * field.lanes * size // CACHE_LINE for number in numbers})
-        self._lines += [(start, line * CACHE_LINE) for line in lines]
+        code, order = self._code, field.order
+        size = order.numbers // order.planes * code.lanes * field.dtype.itemsize
+        ahead = math.ceil(self._tactics.bytes_ahead / size)
+        start = vector_address(code, field, base, code.let(f"add i64 {vector}, {ahead}"))
+        lines = sorted({field.offset(number) // CACHE_LINE for number in numbers})
+        self._lines += [(start, line * CACHE_LINE) for line in lines if self._tactics.level]
 
     def before_load(self) -> None:
         due = slice(*(n * len(self._lines) // self._loads for n in (self._done, self._done + 1)))
         self._done += 1
         for start, offset in self._lines[due]:
-            prefetch(self._code, start, offset)
+            prefetch(self._code, start, offset, self._tactics.level)
 
 
-def prefetch(code: Function, start: str, offset: int = BYTES_AHEAD) -> None:
-    hints = ("i32", "0"), ("i32", "3"), ("i32", "1")  # a read, into the nearest data cache
+def prefetch(code: Function, start: str, offset: int = TABLE_BYTES_AHEAD, level: int = 1) -> None:
+    hints = ("i32", "0"), ("i32", str(4 - level)), ("i32", "1")  # a read, into a data cache
     code.call("llvm.prefetch.p0", "void", ("ptr", code.offset(start, offset)), *hints)

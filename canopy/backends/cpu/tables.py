@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import attrs
 import numpy as np
@@ -208,20 +207,3 @@ def _find_runs(
         else:
             count += 1
     return count, row_count
-
-
-@plain_if_short(
-    lambda runs, numbers, source, _: runs[:, 1].sum() * len(numbers) * source.shape[3] / 3
-)
-@jit
-def copy_written(
-    runs: NDArray[np.int32], numbers: NDArray[np.int64], source: NDArray[Any], target: NDArray[Any]
-) -> None:
-    """Copy some numbers of the runs' vectors between arrays `[group, number, vector, word]`."""
-    side_by_side = source.shape[2]
-    for run in runs:
-        for vector in range(run[0], run[0] + run[1]):
-            group, half = divmod(vector, side_by_side)
-            for number in numbers:
-                for word in range(source.shape[3]):
-                    target[group, number, half, word] = source[group, number, half, word]

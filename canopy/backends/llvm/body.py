@@ -2,7 +2,8 @@
 
 import abc
 import random
-from collections.abc import Iterable
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
 
 from canopy.backends.llvm import arithmetic, libraries, vector_math
 from canopy.backends.llvm.builder import Function, Variable, scalar_type, stored_type
@@ -12,18 +13,25 @@ from canopy.ir.analysis import PER_SITE, scopes, within
 from canopy.ir.graph import FALSE, TRUE
 from canopy.ir.operations import BOOL, I64, DType
 from canopy.ir.program import Program
+from canopy.ir.remote import RemotePart
 
 _BULKY = {"uniform", "hypot", *vector_math.FUNCTIONS}
 _MAX_INLINE = 160  # bulky operations; LLVM takes seconds over more
 _MANY = 16  # bulky operations that take LLVM a noticeable time
 _DILUTED = 32  # operations for each bulky one, among which a call costs only a few percent
+_ALIGNED_AT_ONCE = 6  # values: few enough to stay in registers, and enough to hide a branch
 
 
 class Surroundings(abc.ABC):
     """Where a body's inputs come from."""
 
     @abc.abstractmethod
-    def load(self, op: ir.Load) -> str: ...
+    def load(self, op: ir.Load) -> str:
+        """At an address that has a remote part, the lanes are yet to be aligned."""
+
+    @abc.abstractmethod
+    def align(self, address: int, values: dict[int, str]) -> dict[int, str]:
+        """Put each lane of some results of a remote part, by ref, where its reader is."""
 
     @abc.abstractmethod
     def coordinate(self, axis: int | None) -> str:
@@ -37,16 +45,29 @@ class Surroundings(abc.ABC):
 class Body:
     """Emits each value once, outside every loop in which it does not change.
 
+    The `remote` parts, by address, are worked out in the lanes in which their loads lie.
     With a `jitter`, each rounded result is also off by up to that fraction of itself.
     """
 
     def __init__(
-        self, code: Function, program: Program, outer: Surroundings, jitter: float
+        self,
+        code: Function,
+        program: Program,
+        outer: Surroundings,
+        remote: Mapping[int, RemotePart],
+        jitter: float,
     ) -> None:
         self._jitter, self._noise = jitter, random.Random(0)
         self._code, self._graph, self._outer = code, program.graph, outer
         self._roots = program.roots
-        self._values: dict[int, str] = {}
+        self._values: MutableMapping[int, str] = {}
+        self._unaligned: dict[int, str] = {}
+        self._remote = {ref for part in remote.values() for ref in part.refs}
+        self._batches = {
+            ref: (address, part.results[n - n % _ALIGNED_AT_ONCE :][:_ALIGNED_AT_ONCE])
+            for address, part in remote.items()
+            for n, ref in enumerate(part.results)
+        }
         self._blocks: dict[int, tuple[arithmetic.Word, ...]] = {}
         self._called: dict[ir.Call, list[str]] = {}  # the parts of a result
         self._outcomes: dict[int, list[Variable]] = {}
@@ -71,13 +92,32 @@ class Body:
         if constant is not None:
             return self._code.constant(constant, dtype)
         if abs(ref) not in self._values:  # a load waits for its first use, to spare registers
-            self._values[abs(ref)] = self._emit(abs(ref))
+            if abs(ref) in self._remote:
+                address, batch = self._batches[abs(ref)]
+                unaligned = self._remotely(batch, self._unaligned)
+                self._values.update(self._outer.align(address, unaligned))
+            else:
+                self._values[abs(ref)] = self._emit(abs(ref))
         value = self._values[abs(ref)]
         return value if ref > 0 else self._code.let(f"fneg {self._code.vector(dtype)} {value}")
 
+    def results_from(self, part: RemotePart, load: Callable[[ir.Load], str]) -> dict[int, str]:
+        """What a remote part gives, by ref, if its loads give other values."""
+        ops = {ref: self._graph.ops[ref] for ref in part.refs}
+        loads = {ref: load(op) for ref, op in ops.items() if type(op) is ir.Load}
+        return self._remotely(part.results, loads)
+
+    def _remotely(self, refs: list[int], known: dict[int, str]) -> dict[int, str]:
+        own = self._values, self._remote
+        self._values, self._remote = ChainMap(known, self._values), set()
+        self._emit_all(refs, PER_SITE)
+        found = {ref: self.value(ref, self._graph.ops[ref].dtype) for ref in refs}
+        self._values, self._remote = own
+        return found
+
     def _emit_all(self, roots: Iterable[int], scope: int) -> None:
         for ref in self._graph.live(roots, known=self._values):
-            waits = type(self._graph.ops[ref]) in (ir.Load, ir.Const)
+            waits = type(self._graph.ops[ref]) in (ir.Load, ir.Const) or ref in self._remote
             if not waits and not self._scope[ref] & ~scope and ref not in self._values:
                 self._values[ref] = self._emit(ref)
 
@@ -215,6 +255,7 @@ class Body:
         results[0].set(self.value(loop.start, I64))
         left, top = code.variable("i64", str(min(loop.limit, 1 << 62))), code.label()
         outside = dict(self._values), dict(self._blocks), dict(self._called), self._active
+        unaligned = dict(self._unaligned)
         code.begin(top)
         self._active, self._counters[loop.depth], tries = (
             waiting.get(),
@@ -233,6 +274,7 @@ class Body:
             )
             left.set(code.let(f"sub i64 {tries}, 1"))
         self._values, self._blocks, self._called, self._active = outside
+        self._unaligned = unaligned
         self._outcomes[ref] = results
         return waiting.get()
 

@@ -136,6 +136,10 @@ class Function:
     def store(self, kind: str, value: str, pointer: str) -> None:
         self.do(f"store {kind} {value}, ptr {pointer}, align 1")
 
+    def stream(self, kind: str, value: str, pointer: str) -> None:
+        """Store a whole cache line, or an aligned part of one, without reading it first."""
+        self.do(f"store {kind} {value}, ptr {pointer}, !nontemporal !{{i32 1}}")
+
     def load_index(self, table: str, position: str | int) -> str:
         """An entry of an int32 table, widened."""
         return self.let(f"sext i32 {self.load('i32', self.offset(table, position, 'i32'))} to i64")

@@ -22,7 +22,7 @@ class NativeCode:
         with _LOCK:
             llvm, machine = _llvm(), _target_machine()
             code = disk_cache.cached(
-                _toolchain() + text, lambda: machine.emit_object(_optimized(text, machine))
+                toolchain() + text, lambda: machine.emit_object(_optimized(text, machine))
             )
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
@@ -51,8 +51,13 @@ def provide(name: str, address: int) -> None:
 
 @functools.cache
 def has_fma() -> bool:
-    llvm = _llvm()
-    return not llvm.get_process_triple().startswith("x86") or llvm.get_host_cpu_features()["fma"]
+    return not _llvm().get_process_triple().startswith("x86") or has_feature("fma")
+
+
+@functools.cache
+def has_feature(name: str) -> bool:
+    """Whether the host has what LLVM calls so, such as "avx2"."""
+    return bool(_llvm().get_host_cpu_features().get(name))
 
 
 @functools.cache
@@ -65,7 +70,7 @@ def _llvm() -> Any:
 
 
 @functools.cache
-def _toolchain() -> str:
+def toolchain() -> str:
     """All but the text that decides the code: this file's settings, LLVM and the processor."""
     llvm = _llvm()
     host = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features()

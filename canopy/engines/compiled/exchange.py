@@ -143,7 +143,7 @@ class _Side:
             starts = tile // storage.part_dtype.itemsize + lane
             columns = (x[firsts] for x in (places, starts, abreast))
             rows = np.column_stack([*columns, np.diff(firsts, append=len(places))])
-            self.copies.append((slot, rows, numbers * storage.lanes))
+            self.copies.append((slot, rows, storage.arrangement.steps(numbers)))
 
     def copy(self, storages: Sequence[Storage], buffer: NDArray[np.uint8], out: bool) -> None:
         for slot, rows, numbers in self.copies:

@@ -1,10 +1,11 @@
 """A compiled sweep, from its kernel's run to its commit."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from canopy.backends.interface import NO_FAILURE, Kernel
+from canopy.backends.interface import NO_FAILURE, Kernel, Step
 from canopy.engines.compiled import dry_run, outbox
 from canopy.engines.compiled.planner import Plan
 from canopy.engines.compiled.scatter import Scatter
@@ -15,6 +16,7 @@ from canopy.engines.interface import Declined, Executable
 from canopy.ir.inputs import Inputs
 from canopy.lattice.box import Ints
 from canopy.lattice.ghosts import NO_GHOSTS
+from canopy.lattice.storage import Storage
 from canopy.task.sweep import Sweep
 
 
@@ -38,7 +40,7 @@ class CompiledSweep(Executable):
         self._program = program = analysis.program
         self.schedule, self._spares = plan.schedule, spares
         self._domain, self._is_empty = sites.domain, not sites.size
-        self._value_of, self._drew = reader(program, sweep.reduce), program.drew
+        self.value_of, self._drew = reader(program, sweep.reduce), program.drew
         self._outboxes = outbox.outboxes(sends, sites.domain, inputs.storages)
         reach = Reach(sites, wheres, self.with_outboxes(inputs).storages, plan.take_manifest())
         self.halo = transport.halo(analysis, reach)
@@ -61,6 +63,25 @@ class CompiledSweep(Executable):
                 None if is_whole and sites.size == sites.domain.size else np.array(numbers)
             )
         self.is_repeatable = plan.addresses.are_offsets and not program.fails
+        self.is_tuned = self.launch.is_tuned
+        is_plain = self.is_repeatable and is_known and self.halo is None and not self._is_empty
+        self.may_be_put_off = is_plain and all(x is None for x in self._spared.values())
+
+    def tune(self) -> None:
+        self.launch.tune()
+        self.is_tuned = self.launch.is_tuned
+
+    def put_off(self, inputs: Inputs, seed: int, epoch: int) -> tuple[Step, bool]:
+        """In place of `run`: a step for a wavefront, and whether it draws. `commit` may follow."""
+        storages, program = inputs.storages, self._program
+        self._provide_spares(storages)
+        sources = [storage.buffer for storage in storages]
+        targets = [
+            x.spare if n in self._spared and x.spare else x.buffer for n, x in enumerate(storages)
+        ]
+        inputs = inputs._replace(tables=tuple(map(np.copy, inputs.tables)))  # the user's may change
+        draws = bool(program.graph.value(program.flag(program.drew)))
+        return Step(self.launch, inputs, sources, targets, seed, epoch), draws
 
     def with_outboxes(self, inputs: Inputs) -> Inputs:
         return inputs._replace(storages=inputs.storages + self._outboxes)
@@ -71,10 +92,8 @@ class CompiledSweep(Executable):
             raise self._clash.explain(self._name, self._domain.geometry)
         if halo is not None:  # now, so that the spares get the same size
             halo.reserve(storages)
-        for slot in self._spared:
-            storage = storages[slot]
-            if storage.spare is None or storage.spare.nbytes != storage.buffer.nbytes:
-                self._spares.provide(storage, [storages[x] for x in self._spared])
+        if self._spared:
+            self._provide_spares(storages)
         inputs = self.with_outboxes(inputs) if self._outboxes else inputs
         arrival = None if halo is None else halo.start(storages)
         totals = self.launch.run(inputs, seed, epoch, self._spared, arrival)
@@ -87,7 +106,7 @@ class CompiledSweep(Executable):
             raise self._failure(int(totals[-1]))
         if self._clash is not None:  # a site's own exception comes first
             raise self._clash.explain(self._name, self._domain.geometry)
-        return self._value_of(totals), self._drew is not None and bool(totals[self._drew])
+        return self.value_of(totals), self._drew is not None and bool(totals[self._drew])
 
     def commit(self, inputs: Inputs) -> None:
         storages = inputs.storages
@@ -102,6 +121,12 @@ class CompiledSweep(Executable):
             storages[slot].touch()
         if self._scatter is not None:
             self._scatter.deliver(storages + self._outboxes)
+
+    def _provide_spares(self, storages: Sequence[Storage]) -> None:
+        for slot in self._spared:
+            storage = storages[slot]
+            if storage.spare is None or storage.spare.nbytes != storage.buffer.nbytes:
+                self._spares.provide(storage, [storages[x] for x in self._spared])
 
     def _failure(self, index: int) -> Declined:
         reason = (

@@ -33,7 +33,8 @@ def aim_at(monkeypatch, triple, cpu):
     monkeypatch.setattr(
         native, "_target_machine", lambda: target.create_target_machine(cpu, jit=True)
     )
-    monkeypatch.setattr(native, "_toolchain", lambda: cpu)
+    monkeypatch.setattr(native, "toolchain", lambda: cpu)
+    monkeypatch.setattr(native, "has_feature", lambda x: cpu == "haswell" and x == "avx2")
     monkeypatch.setattr(native, "has_fma", lambda: cpu != "x86-64")
     monkeypatch.setattr(native, "compile_ir", native.NativeCode)
 

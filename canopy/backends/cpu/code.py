@@ -1,0 +1,55 @@
+"""A program's machine code, in each of its variants."""
+
+import functools
+
+from canopy.backends.cpu import loops
+from canopy.backends.cpu.frame import Signature
+from canopy.backends.cpu.loops import Loops, Setting
+from canopy.backends.cpu.prefetching import leading
+from canopy.backends.cpu.tactics import Tactics
+from canopy.backends.llvm import native
+from canopy.backends.llvm.native import NativeCode
+from canopy.ir.analysis import Analysis
+from canopy.ir.digest import digest
+
+_CHUNK_OPERATIONS = 1 << 15  # enough to hide the cost of starting a chunk
+_CHUNK_BYTES = 1 << 16  # a wavefront keeps several of each sweep in the cache
+_FEWEST_VECTORS = 4
+_SECONDS_TO_COMPILE = 0.02, 1e-4  # roughly: for any kernel, and for each operation
+
+
+class Code:
+    """How a program's kernel is to be called, and its machine code for any tactics.
+
+    All variants take the same frame and tables, and give the same bits.
+    """
+
+    def __init__(self, analysis: Analysis, setting: Setting) -> None:
+        self.analysis, self.setting = analysis, setting
+        self.signature = Signature(analysis)
+        self.varying = loops.varying(analysis)  # the totals that each chunk works out
+        self.lanes = setting.lanes(analysis)
+        self.may_stream = bool(loops.streamed(analysis, setting))
+        # These two are for one vector. A number counts once, at however many sites it is read.
+        self.operations = len(analysis.ops) + len(analysis.program.stores) + 1
+        loaded = {(slot, n) for (slot, _), numbers in analysis.loads.items() for n in numbers}
+        sizes = (setting.fields[x].dtype.itemsize for x, _ in (*loaded, *analysis.program.stores))
+        self.nbytes = self.lanes * max(1, sum(sizes))
+        most = min(_CHUNK_OPERATIONS // self.operations, _CHUNK_BYTES // self.nbytes)
+        self.chunk = max(_FEWEST_VECTORS, most)  # vectors
+        self.seconds_to_compile = _SECONDS_TO_COMPILE[0] + _SECONDS_TO_COMPILE[1] * self.operations
+        self._variants: dict[Tactics, NativeCode] = {}
+
+    @functools.cached_property
+    def name(self) -> str:
+        """Equal, in any process, for those whose variants are equal."""
+        program = self.analysis.program
+        prefetched = leading(program, self.analysis.loads)
+        return repr((digest(program), self.setting, prefetched, native.toolchain()))
+
+    def variant(self, tactics: Tactics) -> NativeCode:
+        tactics = tactics._replace(streams=tactics.streams and self.may_stream)
+        if tactics not in self._variants:
+            text = str(Loops(self.analysis, self.setting, tactics).code.module)
+            self._variants[tactics] = native.compile_ir(text)
+        return self._variants[tactics]

@@ -1,0 +1,62 @@
+"""Put the chunks of several sweeps in one order, and run them in it."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from canopy.backends.cpu import dependences, pool
+from canopy.backends.cpu.dependences import Walk
+from canopy.backends.llvm.builder import Function, Module
+from canopy.backends.llvm.native import NativeCode
+from canopy.lattice.box import Ints
+
+
+class Interleaving:
+    """An order in which each chunk comes as near to its place as its dependences allow.
+
+    Each of the `workers` gets a share of the places, and runs the chunks that depend on no other
+    share. What lies between the shares is done afterwards, one sweep after the other.
+    """
+
+    def __init__(self, walks: Sequence[Walk], places: Sequence[Ints], workers: int) -> None:
+        earliest, latest = np.hstack(dependences.spans(walks, places))
+        sweep = np.repeat(np.arange(len(walks)), list(map(len, places)))
+        chunk = np.concatenate([np.arange(len(place)) for place in places])
+        borders = np.sort(np.concatenate(places))[np.arange(1, workers) * len(chunk) // workers]
+        first, last = (np.searchsorted(borders, x, "right") for x in (earliest, latest))
+        batch = np.where(first == last, first, workers + sweep)
+        order = np.lexsort((sweep, latest, batch))
+        self._calls = np.column_stack([sweep, chunk])[order].astype(np.int32)
+        limits = np.searchsorted(batch[order], np.arange(workers + len(walks) + 1))
+        # A job is a worker's whole share, or one of the chunks between the shares.
+        self._jobs = np.r_[limits[:workers], limits[workers] : len(chunk) + 1].astype(np.int32)
+        ends = (limits[workers:] - limits[workers] + workers).tolist()
+        self._phases = [jobs for jobs in map(range, [0, *ends], ends) if jobs]
+        self._workers, self._driver = workers, _driver()
+
+    def run(self, kernels: Sequence[tuple[int, int]]) -> None:
+        """Each sweep has the address of its code and of its frame. Ctrl-C must be held back."""
+        tables = self._jobs, self._calls, np.array(kernels, np.int64)
+        frame = np.array([table.ctypes.data for table in tables], np.int64)
+        for jobs in self._phases:
+            if self._workers == 1:
+                self._driver.run(frame.ctypes.data, jobs.start, jobs.stop)
+            else:
+                pool.share(self._driver, frame.ctypes.data, jobs, self._workers)
+
+
+@functools.cache
+def _driver() -> NativeCode:
+    """A kernel whose chunks are the jobs. A call from Python would cost as much as a chunk."""
+    code = Function(Module(1), "kernel", "void @kernel(ptr %frame, i64 %first, i64 %end)")
+    jobs, calls, kernels = (code.load("ptr", code.offset("%frame", n, "ptr")) for n in range(3))
+    with code.count(code.load_index(jobs, "%first"), code.load_index(jobs, "%end")) as number:
+        call = code.offset(calls, number, "[2 x i32]")
+        sweep, chunk = code.load_index(call, 0), code.load_index(call, 1)
+        pair = code.offset(kernels, sweep, "[2 x ptr]")
+        kernel, frame = (code.load("ptr", code.offset(pair, n, "ptr")) for n in range(2))
+        end = code.let(f"add i64 {chunk}, 1")
+        code.do(f"call void {kernel}(ptr {frame}, i64 {chunk}, i64 {end})")
+    code.finish()
+    return NativeCode(str(code.module))

@@ -1,0 +1,107 @@
+"""Code that reads the fields for one vector of sites, as a run of the tables says."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from canopy.backends.cpu import staging, tables
+from canopy.backends.cpu.addressing import FieldLayout, vector_address
+from canopy.backends.cpu.prefetching import prefetch
+from canopy.backends.llvm.body import from_memory
+from canopy.backends.llvm.builder import Function, scalar_type, stored_type
+from canopy.backends.llvm.permuting import permuted
+from canopy.ir.analysis import Analysis
+from canopy.ir.operations import DType, Load
+from canopy.ir.program import Shift
+from canopy.lattice.domain import Domain
+
+
+class Edges(NamedTuple):
+    """What an offset may meet on a grid, besides a vector whose lanes are permuted."""
+
+    are_open: bool
+    are_ragged: bool  # whether one vector's lanes may come from several
+
+    @classmethod
+    def of(cls, domain: Domain) -> "Edges":
+        is_whole = domain.holds_all and domain.layout.slots == domain.size
+        return cls(not all(domain.geometry.periodic), not is_whole or domain.ndim == 1)
+
+
+class Reads:
+    """The loads of one turn of a kernel's inner loop. Making it emits the code that finds them.
+
+    An offset's vector is loaded as it lies, and `align` permutes what comes of it, in registers.
+    Any other read that is not one whole vector is staged.
+    """
+
+    def __init__(
+        self,
+        code: Function,
+        analysis: Analysis,
+        fields: Sequence[FieldLayout],
+        edges: Edges,
+        bases: dict[int, str],
+        shuffles: str,
+        row: str,
+        step: str,
+    ) -> None:
+        """`bases` are the fields' addresses by slot. The vector is `step` into the run at `row`."""
+        self._code, self._fields, self._edges = code, fields, edges
+        self._bases, self._table, self._row = bases, shuffles, row
+        self._addresses = analysis.program.addresses
+        self._columns = {x: tables.run_width(n) for n, x in enumerate(analysis.followed)}
+        self.vectors: dict[int | None, str] = {  # by address
+            address: code.let(f"add i64 {code.load_index(row, column)}, {step}")
+            for address, column in (*self._columns.items(), (None, 0))
+        }
+        self._sources = {
+            (slot, address, plane): self._source(slot, address, list(numbers))
+            for (slot, address), loaded in analysis.loads.items()
+            for plane, numbers in itertools.groupby(sorted(loaded), fields[slot].order.plane_of)
+        }
+
+    def load(self, op: Load) -> str:
+        code, field = self._code, self._fields[op.slot]
+        source = self._sources[op.slot, op.address, field.order.plane_of(op.number)]
+        pointer = code.offset(source, field.offset(op.number))
+        return from_memory(code, code.load(code.vector(stored_type(op.dtype)), pointer), op.dtype)
+
+    def align(self, address: int, values: Sequence[tuple[DType, str, str | None]]) -> list[str]:
+        """Each of `values` comes with its type, and with what it is past an open edge."""
+        code, shuffle = self._code, self._shuffle(address)
+        aligned = [code.variable(code.vector(dtype), value) for dtype, value, _ in values]
+        with code.when(code.let(f"icmp sgt i64 {shuffle}, 0"), rarely=True):
+            lanes = self._lanes(shuffle)
+            order = code.load(code.vector("i32"), lanes)
+            for variable, (dtype, value, outside) in zip(aligned, values, strict=True):
+                value = permuted(code, scalar_type(dtype), value, order)
+                if outside is not None:
+                    value = code.select(variable.kind, staging.beyond(code, lanes), outside, value)
+                variable.set(value)
+        return [variable.get() for variable in aligned]
+
+    def _source(self, slot: int, address: int | None, numbers: list[int]) -> str:
+        code, field, base = self._code, self._fields[slot], self._bases[slot]
+        vector = self.vectors[address]
+        start = vector_address(code, field, base, vector)
+        is_offset = address is None or isinstance(self._addresses[address], Shift)
+        if address is None or (is_offset and not self._edges.are_ragged):
+            return start
+        shuffle, source = self._shuffle(address), code.variable("ptr", start)
+        test = code.let(f"icmp {'slt' if is_offset else 'ne'} i64 {shuffle}, 0")
+        with code.when(test, rarely=is_offset):
+            lanes = self._lanes(code.call("llvm.abs.i64", "i64", ("i64", shuffle), ("i1", "0")))
+            if not is_offset:
+                prefetch(code, lanes)  # irregular reads have a shuffle each, one after the other
+            if len(field.outside) == 1:
+                source.set(staging.stage_scalars(code, field, start, shuffle, lanes))
+            else:
+                source.set(staging.stage(code, field, numbers, base, vector, shuffle, lanes))
+        return source.get()
+
+    def _shuffle(self, address: int) -> str:
+        return self._code.load_index(self._row, self._columns[address] + 1)
+
+    def _lanes(self, position: str) -> str:
+        return self._code.offset(self._table, position, f"[{self._code.lanes + 1} x i32]")

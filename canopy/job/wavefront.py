@@ -1,0 +1,144 @@
+"""Put off the sweeps of a `with job.wavefront()` block, and then run them in one pass."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn
+
+from canopy.backends.interface import Backend, Step, Totals
+from canopy.base.errors import CanopyError
+from canopy.base.interrupts import uninterrupted
+from canopy.base.turns import Turns
+from canopy.engines.compiled.executable import CompiledSweep
+from canopy.ir.inputs import Inputs
+from canopy.job.ledger import Ledger
+from canopy.job.repeats import Entry
+from canopy.task import results
+
+MOST_SWEEPS = 64  # in one pass; Ctrl-C waits for all of them
+FEWEST_BYTES = 1 << 20  # smaller fields stay in the cache as it is
+
+
+class Outcome:
+    """What `job.sweep` gives inside `job.wavefront()`. The sweep's own result is `value`."""
+
+    __slots__ = ("_turns", "_value")
+
+    def __init__(self, turns: Turns, value: list[Any]) -> None:
+        """The list holds the `value` once the sweep has run."""
+        self._turns, self._value = turns, value
+
+    @property
+    def value(self) -> Any:
+        """Asking for it inside the block ends the pass there, unless the sweep has run already."""
+        if not self._value:
+            with self._turns.take():
+                pass
+        return self._value[0]
+
+    def __repr__(self) -> str:
+        return "<The outcome of a sweep in a wavefront: its result is .value>"
+
+
+def _refuse(*_: object, **__: object) -> NoReturn:
+    raise CanopyError(
+        "Inside job.wavefront(), a sweep gives its result later.\n"
+        "Keep `outcome = job.sweep(...)`, and use `outcome.value`, best after the block."
+    )
+
+
+_ARITHMETIC = "add sub mul truediv floordiv mod pow matmul"
+_USES = "bool float int complex index round abs neg eq ne lt le gt ge getitem iter len array format"
+for _name in _USES.split() + [side + x for x in _ARITHMETIC.split() for side in ("", "r")]:
+    setattr(Outcome, f"__{_name}__", _refuse)
+
+
+class _Waiting(NamedTuple):
+    """A sweep that has been committed, but has not run."""
+
+    step: Step
+    value_of: Callable[[Totals], Any]
+    value: list[Any]
+    name: str
+    entry: Entry
+    phase: str | None
+    seconds: float  # spent on it so far, and how many of them on setting it up
+    setup_seconds: float
+
+
+class Wavefront:
+    """A job's sweeps that have been put off. They run before anyone can see a field or a total."""
+
+    def __init__(self, backend: Backend, turns: Turns, ledger: Ledger) -> None:
+        self._backend, self._turns, self._ledger = backend, turns, ledger
+        self.blocks: Counter[int] = Counter()  # those that are open, by thread
+        self._waiting: list[_Waiting] = []
+
+    def enter(self) -> None:
+        self.blocks[threading.get_ident()] += 1
+
+    def leave(self) -> None:
+        self.blocks -= Counter([threading.get_ident()])
+        if not self.is_open():
+            with self._turns.take():
+                pass
+
+    def is_open(self) -> bool:
+        return threading.get_ident() in self.blocks
+
+    def outcome(self, value: Any) -> Outcome:
+        """In a block every sweep gives an `Outcome`, whether it has been put off or not."""
+        is_plain = type(value) is not Outcome and self.is_open()
+        return Outcome(self._turns, [value]) if is_plain else value
+
+    def takes(self, executable: CompiledSweep, inputs: Inputs) -> bool:
+        """Whether the sweep is to be put off. If their pass is full, those that wait run first."""
+        storages = inputs.storages
+        if not (executable.may_be_put_off and self.is_open() and self._turns.is_alone()):
+            return False
+        if sum(x.nbytes for x in storages) < FEWEST_BYTES:
+            return False
+        if len(self._waiting) == MOST_SWEEPS or any(
+            x.step.inputs.storages[0].domain is not storages[0].domain for x in self._waiting[:1]
+        ):
+            self._run()
+        return True
+
+    def add(
+        self,
+        step: Step,
+        value_of: Callable[[Totals], Any],
+        name: str,
+        entry: Entry,
+        *seconds: float,
+    ) -> Outcome:
+        value: list[Any] = []
+        phase = self._ledger.phase
+        self._waiting.append(_Waiting(step, value_of, value, name, entry, phase, *seconds))
+        self._turns.put_off = self._run
+        return Outcome(self._turns, value)
+
+    def _run(self) -> None:
+        began, waiting, ledger = time.perf_counter(), self._waiting, self._ledger
+        steps = [sweep.step for sweep in waiting]
+        ready = self._backend.wavefront(steps)
+        setup_seconds, phase = time.perf_counter() - began, ledger.phase
+        with uninterrupted():
+            self._waiting, self._turns.put_off = [], None
+            totals = ready.run(steps)
+            seconds = time.perf_counter() - began
+            weights = [1 + sweep.entry.charge.bill.flops for sweep in waiting]
+            whole = sum(weights)
+            for sweep, own, weight in zip(waiting, totals, weights, strict=True):
+                value = sweep.value_of(own)
+                sweep.value.append(sweep.entry.no_value if value is None else value)
+                ledger.phase = sweep.phase
+                ledger.charge(
+                    sweep.name,
+                    sweep.entry.charge,
+                    0 if value is None else results.payload(value),
+                    sweep.seconds + seconds * weight / whole,
+                    sweep.setup_seconds + setup_seconds * weight / whole,
+                )
+            ledger.phase = phase

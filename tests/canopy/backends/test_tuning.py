@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+import canopy
+from canopy.backends.cpu import tactics, tuning
+from canopy.backends.cpu.code import Code
+from canopy.backends.cpu.tuning import Tuner
+from tests.canopy.common import noise
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
+
+def play(tuner, seconds, load=lambda run: 1):
+    """The choices, until it has settled."""
+    choices = []
+    while not tuner.is_settled:
+        choices.append(tuner.choice)
+        tuner.note(seconds[tuner.choice] * load(len(choices)))
+    return choices
+
+
+def test_trials_wait_until_they_can_be_repaid_and_the_winner_is_kept():
+    seconds = {"a": 0.125, "b": 0.0625, "c": 0.25}
+    choices = play(tuner := Tuner("work", "abc", cost=1), seconds)
+    assert choices.index("b") * seconds["a"] >= 2 * tuning.PATIENCE
+    later = Tuner("work", "abc", cost=1)
+    assert tuner.choice == later.choice == "b" and later.is_settled
+    assert not Tuner("other work", "abc", 1).is_settled and not Tuner("work", "ab", 1).is_settled
+
+
+def test_the_rule_stands_against_a_near_tie_and_a_load_that_comes_and_goes():
+    tuner = Tuner("work", "ab", cost=0)
+    play(tuner, {"a": 1.0, "b": 0.99}, load=lambda run: 5 if run in (1, 3, 5) else 1)
+    assert tuner.choice == "a"
+
+
+async def smooth(site, out, u):
+    new = (await site.gather(u, site.grid.neighbors)).sum(axis=0) * 0.3
+    site.write(out, new)
+    return np.vdot(new, new).real
+
+
+@pytest.mark.parametrize("is_fused", [False, True])
+@pytest.mark.parametrize(("shape", "dtype"), [((64, 64), "complex128"), ((45, 67), "float32")])
+def test_every_candidate_gives_the_same_bits(shape, dtype, is_fused, monkeypatch):
+    monkeypatch.setattr(tactics, "NEAR_BYTES", 0)
+    monkeypatch.setattr(tactics, "FAR_BYTES", 0)
+    monkeypatch.setattr(tuning, "PATIENCE", 0)
+    monkeypatch.setattr("canopy.job.wavefront.FEWEST_BYTES", 1)
+    tried, variant = set(), Code.variant
+    monkeypatch.setattr(Code, "variant", lambda self, x: tried.add(x) or variant(self, x))
+    job = canopy.Job(engine="compiled")
+    grid = job.grid(shape)
+    u, out = grid.from_numpy(noise((*shape, 3), dtype)), grid.field(3, dtype)
+    seen = set()
+    for _ in range(12):
+        out.assign(0)
+        if is_fused:
+            with job.wavefront():
+                outcomes = [job.sweep(smooth, out, u, over=x) for x in (grid, grid)]
+        total = outcomes[1].value if is_fused else job.sweep(smooth, out, u)
+        seen.add((total, out.to_numpy().tobytes()))
+    assert len(seen) == 1
+    assert {x.level for x in tried} >= {1, 2} and any(x.streams for x in tried)

@@ -1,0 +1,228 @@
+"""Sweeps in a wavefront, against the same sweeps one after the other."""
+
+import contextlib
+import gc
+import random
+import threading
+import weakref
+
+import numpy as np
+import pytest
+import trio
+
+import canopy
+from canopy.backends.cpu import code, launch
+from canopy.backends.cpu import wavefront as routes
+from canopy.job import wavefront
+from canopy.lattice.handles import view_of
+from tests.canopy.common import copy, model_figures, noise, shifted, value
+
+
+@pytest.fixture(autouse=True)
+def passes(monkeypatch):
+    """Small fields behave as large ones. The list gains the length of each pass."""
+    monkeypatch.setattr(wavefront, "FEWEST_BYTES", 1)
+    monkeypatch.setattr(routes, "WINDOW_BYTES", 1 << 10)
+    monkeypatch.setattr(code, "_CHUNK_BYTES", 1)
+    monkeypatch.setattr(launch, "_OPERATIONS_PER_WORKER", 1)
+    lengths, run = [], routes.Wavefront.run
+    monkeypatch.setattr(
+        routes.Wavefront, "run", lambda self, steps: lengths.append(len(steps)) or run(self, steps)
+    )
+    return lengths
+
+
+async def relax(site, out, u, weight):
+    new = weight * (await site.gather(u, site.grid.neighbors)).sum() + await site.read(out) / 2
+    site.write(out, new)
+    return new
+
+
+async def reach(site, out, u, weight):
+    site.write(out, await site.read(u, 3 * site.grid.axes[0] - site.grid.axes[-1]) - weight)
+
+
+async def stir(site, out, u, weight):
+    site.add(out, weight * site.random() * await site.read(u))
+    return np.array([site.coords[0], await site.read(u)])
+
+
+def story(seed, shape, boundary, workers, is_fused):
+    job = canopy.Job(engine="compiled", nodes=2, workers=workers)
+    grid, rng = job.grid(shape, boundary), random.Random(seed)
+    fields = [grid.from_numpy(noise(shape, seed=n), outside=0.5) for n in range(3)]
+    sets = [grid, grid, grid.subset(lambda x, *_: x % 5 < 2)]
+    sets += [] if any(extent % 2 for extent in shape) else [grid.even, grid.odd]
+    sweeps = [
+        (rng.choice([relax, relax, reach, stir]), rng.choices(fields, k=2), rng.choice(sets))
+        for _ in range(14)
+    ]
+    results = []
+    for _ in range(2):
+        with job.wavefront() if is_fused else contextlib.nullcontext():
+            given = [job.sweep(task, *pair, rng.random() / 9, over=x) for task, pair, x in sweeps]
+        results += [x.value if is_fused else x for x in given]
+    return results, [x.to_numpy() for x in fields], job.random_epoch, model_figures(job)
+
+
+@pytest.mark.parametrize(
+    ("shape", "boundary", "workers"),
+    [
+        ((40, 64), "periodic", 1),
+        ((40, 64), "open", 3),
+        ((37, 21), "periodic", 2),
+        ((12, 10, 32), ("open", "periodic", "periodic"), 1),
+        ((10, 8, 8, 8), "periodic", 3),
+        ((20_000,), "periodic", 2),
+    ],
+)
+def test_sweeps_give_the_bits_counts_and_times_of_separate_ones(shape, boundary, workers, passes):
+    for seed in range(3):
+        np.testing.assert_equal(*(story(seed, shape, boundary, workers, x) for x in (True, False)))
+    assert max(passes) > 3
+
+
+@pytest.fixture
+def scene():
+    """A job that has run `copy` and `value`, and so will put them off."""
+    job = canopy.Job(engine="auto", nodes=2)
+    start = noise((16, 32))
+    u = job.grid(start.shape).from_numpy(start)
+    v = u.grid.field()
+    job.sweep(copy, u, v, (1, 0))
+    job.sweep(value, v)
+    v.assign(0)
+    job.reset_report()
+    return job, u, v, shifted(start, (1, 0))
+
+
+@pytest.mark.parametrize("look", ["to_numpy", "pieces", "value", "report", "new task", "thread"])
+def test_whatever_looks_inside_the_block_sees_the_sweeps_done(look, scene, passes):
+    job, u, v, expected = scene
+
+    async def square(site, field):
+        return await site.read(field) ** 2
+
+    with job.wavefront():
+        job.sweep(copy, u, v, (1, 0))
+        total = job.sweep(value, v)
+        assert not passes
+        if look == "to_numpy":
+            assert np.array_equal(v.to_numpy(), expected)
+        elif look == "pieces":
+            assert all(np.array_equal(x, expected[at]) for at, x in v.local_pieces())
+        elif look == "value":
+            assert total.value == pytest.approx(expected.sum())
+        elif look == "report":
+            assert job.report().sweeps == 2
+        elif look == "new task":
+            assert job.sweep(square, v).value == pytest.approx((expected**2).sum())
+        else:
+            seen = []
+            thread = threading.Thread(target=lambda: seen.append(job.sweep(value, v)))
+            thread.start()
+            thread.join()
+            assert seen == [pytest.approx(expected.sum())]
+        assert passes[0] == 2
+
+
+def test_an_assignment_in_the_block_comes_after_the_sweeps_before_it(scene):
+    job, u, v, expected = scene
+    with job.wavefront():
+        job.sweep(copy, u, v, (1, 0))
+        u.assign(7)
+    assert np.array_equal(v.to_numpy(), expected)
+
+
+def test_an_array_is_taken_as_it_was_at_the_call(scene):
+    async def look_up(site, out, table):
+        site.write(out, table[site.coords[0]])
+
+    job, u, v, _ = scene
+    table = np.arange(16.0)
+    for _ in range(3):
+        table += 1
+        with job.wavefront():
+            job.sweep(look_up, u, table)
+            table += 100
+            job.sweep(look_up, v, table)
+    assert np.array_equal(u.to_numpy()[:, 0], table - 100)
+    assert np.array_equal(v.to_numpy()[:, 0], table)
+
+
+def test_a_sweep_that_raises_does_so_at_its_call_and_those_before_it_stand(scene):
+    async def invert(site, field):
+        site.write(field, 1 / site.coords[0])
+
+    job, u, v, expected = scene
+    with pytest.raises(ZeroDivisionError), job.wavefront():
+        job.sweep(copy, u, v, (1, 0))
+        job.sweep(invert, v)
+    assert np.array_equal(v.to_numpy(), expected) and job.report().sweeps == 1
+    assert job.sweep(value, v) == pytest.approx(expected.sum())
+
+
+def test_ctrl_c_while_a_pass_is_planned_loses_no_sweep(scene, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    job, u, v, expected = scene
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt), job.wavefront():
+        patch.setattr(routes, "Interleaving", interrupted)
+        job.sweep(copy, u, v, (1, 0))
+    assert np.array_equal(v.to_numpy(), expected)
+
+
+def test_blocks_nest_and_keep_their_phases_and_a_long_one_takes_several_passes(scene, passes):
+    job, _, v, _ = scene
+    with job.wavefront():
+        for name in "ab" * 35:
+            with job.phase(name), job.wavefront():
+                job.sweep(value, v)
+    assert passes == [64, 6]
+    assert [phase.sweeps for phase in job.report().phases.values()] == [35, 35]
+
+
+def test_sweeps_on_two_grids_take_turns(scene):
+    job, u, _, expected = scene
+    other = job.grid((8, 8, 8)).from_numpy(np.ones((8, 8, 8)))
+    for _ in range(2):
+        with job.wavefront():
+            sums = [job.sweep(value, x) for x in (u, other, u)]
+    assert [x.value for x in sums] == pytest.approx([expected.sum(), 512, expected.sum()])
+
+
+@pytest.mark.parametrize(
+    "use", [float, bool, np.sqrt, lambda x: 2 * x, lambda x: x < 1, lambda x: f"{x:.2f}"]
+)
+def test_using_an_outcome_as_a_number_says_what_to_do(use, scene):
+    job, u, _, _ = scene
+    with job.wavefront(), pytest.raises(canopy.CanopyError, match=r"outcome\.value"):
+        use(job.sweep(value, u))
+
+
+def test_the_actors_a_prediction_and_trio_take_the_same_text():
+    async def main(job, u):
+        with job.wavefront():
+            return await job.sweep_async(value, u)
+
+    reports = []
+    for options in {"engine": "actors"}, {"predict": True}, {}:
+        job = canopy.Job(nodes=2, **options)
+        u = job.grid((4, 4)).from_numpy(np.ones((4, 4)))
+        with job.wavefront():
+            total = job.sweep(value, u, (1, 0))
+        assert job.predict or total.value == trio.run(main, job, u).value == 16
+        reports.append(job.report().remote_reads)
+    assert reports == [8] * 3
+
+
+def test_a_wavefront_keeps_no_field_alive(scene):
+    job, u, _, _ = scene
+    v = u.grid.field()
+    with job.wavefront():
+        job.sweep(copy, u, v, (1, 0))
+    memory = weakref.ref(view_of(v).storage.buffer.raw.base)
+    del v
+    gc.collect()
+    assert memory() is None
