@@ -84,8 +84,8 @@ def fft(side=4096, nodes=1):
 
     ours, theirs = in_turns(settled(on_a_new_job), timer(np.fft.fft2, data), rounds=3)
     what = f"FFT, {side}², {_on(nodes)}, planning included, time ÷ `numpy.fft`'s"
-    measured = f"{ours / theirs:.1f} ({ours:.2f} s)"
-    yield Row(what, measured, f"NumPy {theirs:.2f} s", *at_most(ours / theirs, 10))
+    measured = f"{ours / theirs:.1f} ({milliseconds(ours)})"
+    yield Row(what, measured, f"NumPy {milliseconds(theirs)}", *at_most(ours / theirs, 10))
 
 
 async def correlation(site, u, offset):

@@ -21,5 +21,5 @@ def gather(requests):
 
 
 if __name__ == "__main__":
-    gather(1 << 14)  # so that importing and compiling do not count
+    gather(int(sys.argv[1]))  # so that importing and compiling do not count
     print(json.dumps(gather(int(sys.argv[1]))))
