@@ -44,21 +44,23 @@ def iterate(
     job: canopy.Job, image: canopy.Field, edge: canopy.Field, stop: stopping.Stop
 ) -> tuple[int, float | None]:
     """The number of iterations and the last Δ."""
-    (tolerance, limit), pixels, delta = stop, math.prod(image.grid.shape), None
+    (tolerance, limit), pixels = stop, math.prod(image.grid.shape)
     with canopy.progress("Jacobi") as advance:
+        if tolerance is None:  # no iteration waits for a Δ, so many can share a pass through memory
+            with job.wavefront():
+                for iteration in range(1, limit + 1):
+                    change = job.sweep(update, image, edge)
+                    advance(iteration / limit)
+            return limit, (change.value / pixels) ** 0.5 if limit else None
         for iteration in range(1, limit + 1):
             delta = (job.sweep(update, image, edge) / pixels) ** 0.5
-            if tolerance is not None and delta <= tolerance:
+            if delta <= tolerance:
                 return iteration, delta
-            advance(
-                iteration / limit if tolerance is None else 1 / (1 + math.log(delta / tolerance))
-            )
-    if tolerance is not None:
-        raise canopy.ConvergenceError(
-            f"Jacobi did not converge: Δ is {delta:.3g} after {limit:,} iterations, and the "
-            f"tolerance is {tolerance:g}. Raise --max-iterations or --tolerance."
-        )
-    return limit, delta
+            advance(1 / (1 + math.log(delta / tolerance)))
+    raise canopy.ConvergenceError(
+        f"Jacobi did not converge: Δ is {delta:.3g} after {limit:,} iterations, and the "
+        f"tolerance is {tolerance:g}. Raise --max-iterations or --tolerance."
+    )
 
 
 def main(

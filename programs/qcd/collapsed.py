@@ -5,7 +5,7 @@ shape (half, k, spin, colour), and the links have shape (half, mu, k, 3, 3).
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,8 @@ async def time_slices(site: canopy.Site, psi: canopy.Field) -> Any:
 class CollapsedWilson(wilson.Wilson):
     """`Wilson` on a 3-D grid, each of whose sites holds a whole line in time.
 
-    Its links are zero until `update_links` copies them from the 4-D field.
+    Its links are zero until `update_links` copies them from the 4-D field. It is for use inside a
+    wavefront.
     """
 
     def __init__(self, job: canopy.Job, links: canopy.Field, kappa: float) -> None:
@@ -48,7 +49,9 @@ class CollapsedWilson(wilson.Wilson):
         self._uncollapsed = links
 
     def update_links(self) -> None:
-        if not self.job.predict:
+        if self.original is not None:
+            super().update_links()
+        elif not self.job.predict:
             _copy_to_lines(self.job, self._uncollapsed, self.links)
 
     def spinor(self) -> canopy.Field:
@@ -65,14 +68,14 @@ class CollapsedWilson(wilson.Wilson):
             self.job.sweep(task, *_views(args, half), over=sites)
             for half, sites in self._halves(parity)
         ]
-        return _total(totals)
+        return _Total(totals)
 
     def _hop(self, parity: int, task: Callable[..., Any], psi: canopy.Field, *args: Any) -> Any:
         totals = []
         for half, sites in self._halves(parity):
             halves, views = (psi[half], psi[1 - half], half), _views(args, half)
             totals.append(self.job.sweep(task, self.links, halves, *views, hopping, over=sites))
-        return _total(totals)
+        return _Total(totals)
 
     def _halves(self, parity: int) -> Iterator[tuple[int, Any]]:
         """One parity has the first half of some lines, and the second half of the rest."""
@@ -103,5 +106,11 @@ def _views(args: tuple[Any, ...], half: int) -> list[Any]:
     return [arg[half] if isinstance(arg, canopy.Field) else arg for arg in args]
 
 
-def _total(totals: list[Any]) -> Any:
-    return None if totals[0] is None else sum(totals)
+class _Total(NamedTuple):
+    """The outcome of a sweep that was made in two halves."""
+
+    halves: list[Any]
+
+    @property
+    def value(self) -> Any:
+        return sum(half.value for half in self.halves)

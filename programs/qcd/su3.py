@@ -18,8 +18,12 @@ def reunitarize(u: Matrix) -> Matrix:
     """Make the first two rows orthonormal, and complete them to determinant 1."""
     first = u[0] * (1 / np.linalg.norm(u[0]))
     second = u[1] - np.vdot(first, u[1]) * first
-    second = second * (1 / np.linalg.norm(second))
-    return np.stack([first, second, np.cross(first, second).conj()])
+    return completed([first, second * (1 / np.linalg.norm(second))])
+
+
+def completed(rows: Any) -> Matrix:
+    """The matrix that has these first two rows."""
+    return np.stack([*rows, np.cross(*rows).conj()])
 
 
 def haar(site: canopy.Site) -> Matrix:

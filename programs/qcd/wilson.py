@@ -5,8 +5,9 @@
 H links even sites to odd ones, and H† is H with γμ → −γμ. A spinor has shape (spin, colour).
 """
 
+import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -61,6 +62,10 @@ async def hop_add(
     return np.vdot(result, result).real
 
 
+async def convert(site: Site, out: Field, links: Field) -> None:
+    site.write(out, await site.read(links))
+
+
 async def point_source(site: Site, eta: Field, where: Any, value: Any) -> None:
     site.write(eta, np.all(np.array(site.coords) == where) * value)
 
@@ -71,14 +76,24 @@ async def time_slices(site: Site, psi: Field) -> Any:
 
 
 class Wilson:
-    """The operator on one gauge field."""
+    """The operator on one gauge field. Inside a wavefront, its sweeps give outcomes."""
 
     def __init__(self, job: Job, links: Field, kappa: float) -> None:
         self.job, self.links, self.kappa = job, links, kappa
+        self.original: Field | None = None  # of which `links` is a copy in single precision
         self._sites = links.grid.even, links.grid.odd
+
+    def in_single(self) -> Self:
+        """The same operator, with links of its own in single precision."""
+        single = copy.copy(self)
+        single.links = self.links.grid.field(self.links.shape, np.complex64)
+        single.original = self.links
+        return single
 
     def update_links(self) -> None:
         """Call it once the gauge field has its values, for an operator that keeps its own copy."""
+        if self.original is not None:
+            self.job.sweep(convert, self.links, self.original)
 
     def spinor(self) -> Field:
         return self.links.grid.field((4, 3), self.links.dtype)
@@ -101,10 +116,9 @@ class Wilson:
 
     def hop_add(
         self, parity: int, out: Field, base: Field, factor: float, psi: Field, dagger: bool = False
-    ) -> float:
-        """out = base + factor Hψ on one parity. Returns |out|² there."""
-        norm: float = self._hop(parity, hop_add, psi, out, base, factor, dagger)
-        return norm
+    ) -> Any:
+        """out = base + factor Hψ on one parity. Its result is |out|² there."""
+        return self._hop(parity, hop_add, psi, out, base, factor, dagger)
 
     def _hop(self, parity: int, task: Callable[..., Any], psi: Field, *args: Any) -> Any:
         return self.sweep(parity, task, self.links, psi, *args)

@@ -24,15 +24,18 @@ def test_the_pion_correlator_is_chromas(shared):
 
 
 @pytest.mark.parametrize(
-    ("boundary", "phase", "collapse"),
+    ("boundary", "phase", "more"),
     [
-        ("antiperiodic", -1, False),
-        ("periodic", 1, False),
-        ("dirichlet", 0, False),
-        ("antiperiodic", -1, True),
+        ("antiperiodic", -1, {}),
+        ("periodic", 1, {}),
+        ("dirichlet", 0, {}),
+        ("antiperiodic", -1, {"collapse": True}),
+        ("antiperiodic", -1, {"precision": "mixed", "collapse": True, "sources": 12}),
+        ("antiperiodic", -1, {"precision": "mixed", "two_rows": True, "sources": 5}),
+        ("dirichlet", 0, {"two_rows": True}),
     ],
 )
-def test_the_correlator_is_that_of_the_dense_inverse(tmp_path, boundary, phase, collapse):
+def test_the_correlator_is_that_of_the_dense_inverse(tmp_path, boundary, phase, more):
     links, kappa, source = (
         dense.random_su3(np.random.default_rng(2), (*SMALL, 4)),
         0.13,
@@ -40,7 +43,7 @@ def test_the_correlator_is_that_of_the_dense_inverse(tmp_path, boundary, phase, 
     )
     plaquette, trace = dense.plaquette(links), np.einsum("...ii", links).real.mean() / 3
     write_gauge(tmp_path / "u", SMALL, links, format="ildg", plaquette=plaquette, link_trace=trace)
-    options = {"kappa": kappa, "time_boundary": boundary, "source": source, "collapse": collapse}
+    options = {"kappa": kappa, "time_boundary": boundary, "source": source, **more}
     result, _ = run(gauge=tmp_path / "u", pion=True, **options)
 
     links[:, :, :, -1, 3] *= phase
@@ -49,6 +52,27 @@ def test_the_correlator_is_that_of_the_dense_inverse(tmp_path, boundary, phase, 
     columns = inverse.reshape(*SMALL, 12, *SMALL, 12)[(..., *source, slice(None))]
     assert result["pion"] == pytest.approx((abs(columns) ** 2).sum(axis=(0, 1, 2, 4, 5)), rel=1e-8)
     assert result["plaquette"] == pytest.approx(plaquette, abs=1e-14)
+    assert result["residual"] <= 1e-10
+
+
+@pytest.mark.parametrize("options", [{"precision": "mixed"}, {"two_rows": True}])
+def test_a_quicker_operator_takes_about_as_many_iterations_and_moves_fewer_bytes(options):
+    (plain, whole), (quick, less) = run(lattice=SMALL), run(lattice=SMALL, **options)
+    assert quick["residual"] <= 1e-10 and quick["iterations"] <= plain["iterations"] + 3
+    assert less.bytes < 0.95 * whole.bytes
+
+
+def test_sources_at_once_give_the_same_bits_counts_and_times(monkeypatch):
+    monkeypatch.setattr("canopy.job.wavefront.FEWEST_BYTES", 1)
+    (alone, one), (abreast, five) = (run(lattice=SMALL, pion=True, sources=n) for n in (1, 5))
+    assert alone == abreast
+    assert (one.transfers, one.emulated_seconds) == (five.transfers, five.emulated_seconds)
+
+
+def test_a_mixed_solve_can_be_predicted():
+    options = {"lattice": SMALL, "iterations": 2, "precision": "mixed", "two_rows": True}
+    cg.main(job := canopy.Job(nodes=4, predict=True), **options)
+    assert job.report().emulated_seconds == run(**options)[1].emulated_seconds
 
 
 @pytest.mark.parametrize("collapse", [False, True])
@@ -80,6 +104,8 @@ def test_the_report_leaves_out_the_set_up():
     [
         ({"max_iterations": 3}, "after 3 iterations"),
         ({"precision": "single", "tolerance": 1e-12}, "rounding in complex64"),
+        ({"precision": "mixed", "max_iterations": 20}, "after 20 iterations"),
+        ({"precision": "mixed", "tolerance": 1e-20}, "rounding in complex128"),
         ({"kappa": 1e100}, "NaN or an overflow in iteration"),
         ({"kappa": 1e200}, "NaN or an overflow in iteration"),
     ],
@@ -99,6 +125,9 @@ def test_no_convergence_is_an_error(options, cause):
         ({"kappa": float("nan")}, "kappa"),
         ({"tolerance": 0.0}, "tolerance"),
         ({"iterations": -1}, "negative"),
+        ({"sources": 13, "pion": True}, "from 1 to 12"),
+        ({"sources": 2}, "Without --pion"),
+        ({"two_rows": True, "collapse": True}, "not both"),
     ],
 )
 def test_bad_options_are_refused(options, cause):
