@@ -95,6 +95,7 @@ class _Account:
     """
 
     repeats: defaultdict[tuple[Bill, int], int] = attrs.Factory(lambda: defaultdict(int))
+    room: int = _MAX_UNFOLDED  # for `repeats`; it grows to hold a loop's bills
     reasons: dict[str, str] = attrs.Factory(dict)  # by engine
     estimate: str = ""
     wall_seconds: float = 0.0
@@ -189,7 +190,9 @@ class Ledger:
         account.estimate = estimate or account.estimate
         account.wall_seconds += wall_seconds
         account.setup_seconds += setup_seconds
-        if len(account.repeats) > _MAX_UNFOLDED:
+        if len(account.repeats) > account.room:
+            in_use = sum(x.schedule() is not None for x, _ in account.repeats)
+            account.room = max(_MAX_UNFOLDED, 2 * in_use)
             self._fold(account)
         if self.observer is not None or bill.timing.excess_bytes:
             self._observe(task, bill, summed_bytes)

@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 from canopy.base.caching import remember
 from canopy.engines.interface import Executable
+from canopy.ir.inputs import Offsets
 from canopy.job.ledger import Charge
 from canopy.lattice.handles import Grid, SiteSet
 from canopy.task.sweep import Sweep, Task, is_plain
 from canopy.tracing.guards import Guard
+from canopy.tracing.trace import Binding
 
 MOST_REPEATS = 16  # of one task; a sweep may have to try them all
 
@@ -21,7 +23,7 @@ class Entry(NamedTuple):
 
 
 class Repeat(NamedTuple):
-    """A call that has been made before, and the executable that served it.
+    """A call that has been made before, and the executable that served it at each of its offsets.
 
     When its guard holds, so does all that was checked and looked up for the first sweep.
 
@@ -31,23 +33,24 @@ class Repeat(NamedTuple):
     over: "weakref.ref[Grid | SiteSet] | None"
     reduce: str
     guard: Guard
-    executable: "weakref.ref[Executable]"
-    entry: Entry
+    served: dict[Offsets, tuple["weakref.ref[Executable]", Entry]]
 
 
 class Repeats(dict[int, list[Repeat]]):
     """The repeats of each task, by the id of its code."""
 
-    def offer(self, sweep: Sweep, guard: Guard, executable: Executable, entry: Entry) -> None:
-        if not is_plain(sweep.task):
+    def offer(self, sweep: Sweep, binding: Binding, executable: Executable, entry: Entry) -> None:
+        guard, offsets = binding.guard, binding.inputs.offsets
+        if guard is None or not is_plain(sweep.task):
             return
         code = id(sweep.task.__code__)
         over = None if sweep.over is None else weakref.ref(sweep.over)
-        known = [repeat for repeat in self.get(code, ()) if repeat.executable() is not None]
-        is_known = any(x.executable() is executable and x.over == over for x in known)
-        if not is_known and len(known) < MOST_REPEATS:
-            new = Repeat(over, sweep.reduce, guard, weakref.ref(executable), entry)
-            remember(self, code, [*known, new])
+        known = [repeat for repeat in self.get(code, ()) if repeat.served]
+        served = next((x.served for x in known if x.guard is guard and x.over == over), {})
+        if served or len(known) < MOST_REPEATS:
+            if not served:
+                remember(self, code, [*known, Repeat(over, sweep.reduce, guard, served)])
+            served[offsets] = weakref.ref(executable, lambda _: served.pop(offsets, None)), entry
 
     def forget(self, task: Task) -> None:
         self.pop(id(getattr(task, "__code__", None)), None)

@@ -50,12 +50,14 @@ class Runner:
         """A call of `job.sweep`."""
         began, engines = time.perf_counter(), self.engines
         repeats = engines.repeats.get(id(getattr(task, "__code__", None)), ())
-        for given, how, guard, ready, entry in repeats:
+        for given, how, guard, served in repeats:
             is_alike = over is None if given is None else over is not None and over is given()
             if is_alike and type(reduce) is str and reduce == how:
-                inputs, executable = guard(task, args, kwargs), ready()
-                if inputs is not None and executable is not None:
-                    return self._commit(task.__name__, executable, inputs, entry, began)
+                inputs = guard(task, args, kwargs)
+                if inputs is not None and (found := served.get(inputs.offsets)) is not None:
+                    ready, entry = found
+                    if (executable := ready()) is not None:
+                        return self._commit(task.__name__, executable, inputs, entry, began)
         sweep = self.describe(task, args, kwargs, over, reduce)
         with self.scope.world.in_one_piece():
             binding = engines.bind(sweep)
@@ -94,8 +96,8 @@ class Runner:
             entry = self._entry(executable, sweep, binding, label or self.engines.label)
             setup_seconds = time.perf_counter() - began - executable.seconds_spent
         value = self._commit(sweep.name, executable, binding.inputs, entry, began, setup_seconds)
-        if executable.is_repeatable and binding.guard is not None:
-            self.engines.repeats.offer(sweep, binding.guard, executable, entry)
+        if executable.is_repeatable:
+            self.engines.repeats.offer(sweep, binding, executable, entry)
         return value
 
     def _entry(self, executable: Executable, sweep: Sweep, binding: Binding, label: Label) -> Entry:

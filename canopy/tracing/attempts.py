@@ -21,7 +21,7 @@ from canopy.tracing.executor import Effects, TracingExecutor
 from canopy.tracing.guards import Guard
 from canopy.tracing.signals import CannotMerge, Namespace, Signal, Untraceable, describe, place
 from canopy.tracing.trace import Refusal, Trace
-from canopy.tracing.tracer import ZEROS, Tracer
+from canopy.tracing.tracer import OFFSETS, ZEROS, Tracer
 from canopy.tracing.values.source import Source
 
 
@@ -70,22 +70,30 @@ def _until_merged(
             raise _Forks
 
     forked: set[Hashable] = set()
-    merges, cost = rewrite, None
+    merges, costed = rewrite, None
     while True:
         tracer = tools.tracer(splitting.call, on_fork, forked, budget)
         mirror = tools.mirror(tracer, history, Branches(tracer) if merges else None)
         try:
             bind, traced = _Attempt(sweep, tracer, mirror).run()
-            if isinstance(traced, Refusal) or ZEROS in forked or not tracer.shows_zeros:
+            computes = tracer.guards.derive_from([*tracer.scalars, *tracer.tables], mirror.steps)
+            if mirror.steps and (computes or isinstance(traced, Refusal)):
+                forked.add(OFFSETS)  # constants fold, and so count for less
+            elif isinstance(traced, Trace) and tracer.shows_zeros and ZEROS not in forked:
+                costed = traced  # zeros stay free
+                forked.add(ZEROS)
+            else:
                 break
-            cost, budget = traced.cost, Budget()  # zeros stay free
-            forked.add(ZEROS)
+            budget = Budget()
         except CannotMerge as signal:
             merges = merges and signal.branch not in forked
             forked.add(signal.branch)
         finally:
             mirror.release()
-    return bind, attrs.evolve(traced, cost=cost) if cost and isinstance(traced, Trace) else traced
+    if costed and isinstance(traced, Trace):
+        program = costed.program if traced.offsets else None
+        return bind, attrs.evolve(traced, cost=costed.cost, costed=program)
+    return bind, traced
 
 
 class _Attempt:
@@ -104,7 +112,10 @@ class _Attempt:
                     traced = self._trace_or_refusal()
             except Untraceable as refusal:
                 traced = Refusal(refusal.reason)
-        inputs = mirror.finish(), mirror.maps, tracer.scalars, tracer.tables
+        offsets = tracer.offsets.finish()
+        if isinstance(traced, Trace):
+            traced = attrs.evolve(traced, offsets=tuple(offsets))
+        inputs = mirror.finish(), mirror.maps, tracer.scalars, tracer.tables, [*offsets.values()]
         return tracer.guards.build(*inputs), traced
 
     def _trace_or_refusal(self) -> Trace | Refusal:

@@ -2,28 +2,40 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import NamedTuple
 
 import attrs
 
+from canopy.base import caching
 from canopy.ir.inputs import Inputs
 from canopy.task.sweep import Sweep, Task, body_of
 from canopy.tracing.guards import Guard
+from canopy.tracing.history import History
+from canopy.tracing.offsets import Translations
 from canopy.tracing.signals import describe
 from canopy.tracing.trace import Binding, Refusal, Trace
 
 MAX_TASKS = 256
-MAX_VARIANTS = 128
 
-Maker = Callable[[Sweep, dict[str, Any]], tuple[Guard, Trace | Refusal]]
+Maker = Callable[[Sweep, History], tuple[Guard, Trace | Refusal]]
+
+
+class _Variant(NamedTuple):
+    guard: Guard
+    traced: Translations | Refusal
+
+    def binding(self, sweep: Sweep, inputs: Inputs) -> Binding:
+        if isinstance(self.traced, Refusal):
+            return Binding.refused(sweep, self.traced)
+        return Binding(self.traced.at(inputs.offsets), inputs, self.guard)
 
 
 @attrs.define
 class _Variants:
     """One task's traces on one grid, and the constants that they have seen."""
 
-    traces: list[tuple[Guard, Trace | Refusal]] = attrs.Factory(list)  # the newest first
-    history: dict[str, Any] = attrs.Factory(dict)
+    traces: list[_Variant] = attrs.Factory(list)  # the newest first
+    history: History = attrs.Factory(dict)
 
 
 class Traces:
@@ -43,9 +55,9 @@ class Traces:
             if len(self._tasks) > MAX_TASKS:
                 self._tasks.popitem(last=False)
         self._tasks.move_to_end(key)
-        for guard, traced in variants.traces:
-            if (inputs := guard(sweep.task, sweep.args, sweep.kwargs)) is not None:
-                return _binding(sweep, traced, inputs, guard)
+        for variant in variants.traces:
+            if (inputs := variant.guard(sweep.task, sweep.args, sweep.kwargs)) is not None:
+                return variant.binding(sweep, inputs)
         guard, traced = self._make(sweep, variants.history)
         self._on_new(sweep.task)
         if isinstance(traced, Trace) and not self._keep_parts:
@@ -56,11 +68,9 @@ class Traces:
         if inputs is None:
             reason = describe("reads something that is different each time", "", "")
             return Binding.refused(sweep, Refusal(reason))
-        variants.traces = [(guard, traced), *variants.traces[: MAX_VARIANTS - 1]]
-        return _binding(sweep, traced, inputs, guard)
-
-
-def _binding(sweep: Sweep, traced: Trace | Refusal, inputs: Inputs, guard: Guard) -> Binding:
-    if isinstance(traced, Refusal):
-        return Binding.refused(sweep, traced)
-    return Binding(traced, inputs, guard)
+        variant = _Variant(guard, Translations(traced) if isinstance(traced, Trace) else traced)
+        older = list(variants.traces)  # another thread may be going through them
+        if len(older) >= caching.MAX_KEPT:
+            del older[caching.victim(len(older))]
+        variants.traces = [variant, *older]
+        return variant.binding(sweep, inputs)

@@ -12,6 +12,7 @@ from canopy.ir.graph import TRUE
 from canopy.ir.operations import I64, U64, Coordinate, Draw, Load
 from canopy.ir.program import Address, Computed, Place, Shift, Through
 from canopy.lattice.domain import Domain
+from canopy.lattice.geometry import MAX_SITES
 from canopy.lattice.offset import Coords
 from canopy.lattice.sets import SiteMap, Where
 from canopy.lattice.view import View
@@ -23,7 +24,9 @@ from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import Tracer
 from canopy.tracing.values.lifting import cast, from_elements, lift, plain
 from canopy.tracing.values.stand_ins import TracedMap, TracedView
+from canopy.tracing.values.symbolic import Symbolic
 from canopy.tracing.values.traced import Traced
+from canopy.tracing.values.uniform import Uniform
 
 
 class Change(NamedTuple):
@@ -72,12 +75,14 @@ class TracingExecutor(Executor):
 
     def step(self, where: Any) -> Destination:
         """An offset that is computed from a site's values leads to a computed position."""
-        is_row = isinstance(where, Traced) and where.ndim == 1
+        is_row = isinstance(where, Symbolic) and where.ndim == 1
         is_listed = isinstance(where, tuple | list) and not isinstance(where, Coords)
         steps = list(where) if is_row or is_listed else []
         varies = any(isinstance(x, Traced) and x.is_index and x.has_many_values for x in steps)
-        if not varies or len(steps) != self.domain.ndim:
+        if len(steps) != self.domain.ndim:
             return super().step(where)
+        if not varies:
+            return self._given(steps) if _are_parameters(steps) else super().step(where)
         whole = [
             self._tracer.call(int, x) if isinstance(x, Traced) and x.is_index else operator.index(x)
             for x in steps
@@ -93,7 +98,7 @@ class TracingExecutor(Executor):
                 address = self._number(self._computed(view, destination, tracer.active))
             elif destination is not None:
                 tracer.leave_merged_arm()  # the sites that skip it would send less
-                address = self._number(_fixed(destination))
+                address = self._number(self._fixed(destination))
             if address is not None:
                 accesses.append(_access(view, address))
             dtype, emit = view.storage.part_dtype, tracer.graph.emit
@@ -146,6 +151,28 @@ class TracingExecutor(Executor):
             )
         self.effects.declared += flops
 
+    def _given(self, parts: list[Any]) -> Destination:
+        """An offset that the trace need not know, unless it is too long for 64 bits."""
+        guards, steps, names = self._tracer.guards, [], []
+        for part in parts:
+            is_given = isinstance(part, Uniform)
+            steps.append(operator.index(part.value if is_given else part))
+            name = part.name if is_given else repr(steps[-1])
+            names.append(f"int({name})" if is_given and part.kind is not int else name)
+        if max(map(abs, steps)) > MAX_SITES:
+            return super().step(parts)
+        for name in (name for name in names if not name.lstrip("-").isdigit()):
+            guards.check(f"{-MAX_SITES} <= {name} <= {MAX_SITES}")
+        given = self._tracer.offsets.give(tuple(steps), guards.let(f"({', '.join(names)},)"))
+        return given if any(given) else None
+
+    def _fixed(self, where: Where) -> Shift | Through:
+        if isinstance(where, TracedMap):
+            return Through(where.slot)
+        if isinstance(where, SiteMap):
+            raise Untraceable("makes a map", "Make it before the sweep, and pass it in.")
+        return self._tracer.offsets.use(where)
+
     def _number(self, address: Address) -> int:
         if address not in self._addresses:
             self._addresses.append(address)
@@ -167,7 +194,7 @@ class TracingExecutor(Executor):
             )
         ref = graph.select(I64, condition, index, graph.const(-1, I64))
         return Computed(
-            ref, view.slot, None if isinstance(destination, At) else _fixed(destination)
+            ref, view.slot, None if isinstance(destination, At) else self._fixed(destination)
         )
 
     def _accessed(self, view: View) -> TracedView:
@@ -188,7 +215,10 @@ def _access(view: TracedView, address: int) -> Access:
     return Access(address, view.nbytes, Part(view.slot, tuple(view.components.ravel().tolist())))
 
 
-def _fixed(where: Where) -> Shift | Through:
-    if isinstance(where, SiteMap) and not isinstance(where, TracedMap):
-        raise Untraceable("makes a map", "Make it before the sweep, and pass it in.")
-    return Through(where.slot) if isinstance(where, TracedMap) else Shift(where)
+def _are_parameters(steps: list[Any]) -> bool:
+    """Whether some are integers that the host knows, and the rest are fixed ones."""
+    given = [x for x in steps if isinstance(x, Uniform)]
+    are_whole = all(x.is_known and not x.is_array and x.dtype.kind in "iu" for x in given)
+    return (
+        bool(given) and are_whole and all(isinstance(x, Uniform | int | np.integer) for x in steps)
+    )

@@ -1,6 +1,7 @@
 """Straight-line Python that re-reads what a trace read, and tells whether the trace still holds."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from canopy.ir.inputs import Inputs
 
 Guard = Callable[[Any, tuple[Any, ...], dict[str, Any]], Inputs | None]
+
+_NAME = re.compile(r"\bv\d+\b")
 
 
 class Guards:
@@ -64,6 +67,14 @@ class Guards:
     def all_different(self, names: list[str]) -> None:
         if len(names) > 1:
             self.check(f"len({{{', '.join(f'id({name})' for name in names)}}}) == {len(names)}")
+
+    def derive_from(self, expressions: Iterable[str], names: set[str]) -> bool:
+        """Whether any of the expressions is worked out from one of these variables."""
+        reached = set(names)
+        for expression, line in self._lines.items() if names else ():
+            if not expression.startswith("?") and reached.intersection(_NAME.findall(expression)):
+                reached.add(line.partition(" ")[0])
+        return any(reached.intersection(_NAME.findall(x)) for x in expressions)
 
     def build(self, *inputs: list[str]) -> Guard:
         """A function that gives the `Inputs` named by these lists, or None if a guard fails."""

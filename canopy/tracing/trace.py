@@ -5,7 +5,7 @@ from typing import NamedTuple
 import attrs
 
 from canopy.ir.builder import Builder
-from canopy.ir.inputs import Inputs
+from canopy.ir.inputs import Inputs, Offsets
 from canopy.ir.operations import I64, Select
 from canopy.ir.printer import printed
 from canopy.ir.program import Program
@@ -22,6 +22,14 @@ class Trace:
     cost: Cost
     patterns: tuple[Pattern, ...]
     choice: int  # the ref that tells which of them a site follows
+    offsets: Offsets = ()  # those among the program's addresses that are inputs
+    costed: Program | None = None  # what the cost was counted on, if that is another program
+    model: "Trace | None" = None  # the trace that this one differs from only in its `offsets`
+
+    @property
+    def original(self) -> "Trace":
+        """The trace whose kernels serve this one."""
+        return self.model or self
 
     @property
     def has_dependences(self) -> bool:
@@ -42,7 +50,9 @@ class Trace:
             return graph.select(I64, op.args[0], *map(renumbered, op.args[1:]))
 
         program = attrs.evolve(self.program, graph=graph)
-        return Trace(program, self.cost, patterns, renumbered(self.choice))
+        return attrs.evolve(
+            self, program=program, patterns=patterns, choice=renumbered(self.choice)
+        )
 
     def __str__(self) -> str:
         heading = f"# {self.cost.flops:g} flops and {self.cost.memory_bytes:g} bytes a site"

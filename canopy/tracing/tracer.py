@@ -12,6 +12,7 @@ from canopy.ir.operations import BOOL
 from canopy.task.operands import failed_instruction, last_entry
 from canopy.tracing.budget import CALL, Budget
 from canopy.tracing.guards import Guards
+from canopy.tracing.offsets import UsedOffsets
 from canopy.tracing.signals import CannotMerge, Namespace, Signal, Untraceable
 
 T = TypeVar("T")
@@ -26,6 +27,7 @@ TYPES = "types"  # the cases of a number of several types, once an array made wi
 IDENTITIES = "identities"  # arrays and tuples, in a task that asks which of two it has
 NUMBERS = "numbers"  # likewise, in one that asks it of numbers
 ZEROS = "zeros"  # no branch: a task that would show how zeros are folded gets a strict builder
+OFFSETS = "offsets"  # no branch: a task that computes with an `Offset` gets it as a constant
 
 
 _ABOUT_VALUES = (ArithmeticError, AssertionError, LookupError, ValueError)
@@ -73,6 +75,7 @@ class Tracer:
         self.path = Path([], TRUE, {}, 0)
         self.scalars: list[str] = []
         self.tables: list[str] = []
+        self.offsets = UsedOffsets(self.guards)
         self.origins: dict[Any, tuple[Any, tuple[int, ...]]] = {}  # ref: parameter and index
         # Arrays that a merge has copied: a later write in place would miss the copy.
         self.entangled: dict[int, tuple[Any, Hashable]] = {}

@@ -51,7 +51,7 @@ class CompiledEngine(Engine):
         plan = self._planner.plan(trace, sweep, inputs)
         executable = self._ready.get(plan)
         if executable is None:
-            executable = self._ready[plan] = self._build(trace, plan, sweep, inputs)
+            executable = self._ready[plan] = self._build(trace.original, plan, sweep, inputs)
         return executable
 
     def serial(self, sweep: Sweep, binding: Binding) -> int:

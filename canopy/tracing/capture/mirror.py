@@ -14,15 +14,17 @@ import numpy as np
 from canopy.base.unknown import Unknown
 from canopy.lattice import values
 from canopy.lattice.handles import Field, Grid, Map, SiteSet, site_map_of, view_of
+from canopy.lattice.offset import Offset
 from canopy.tracing.capture import bytecode, classes, purity, records, scopes
 from canopy.tracing.capture.containers import FrozenDict, FrozenList, FrozenSet
 from canopy.tracing.capture.library import Library
 from canopy.tracing.capture.purity import ATOMS, NUMBERS, is_literal
 from canopy.tracing.control import identity, rewriting
 from canopy.tracing.control.branching import Branches
+from canopy.tracing.history import History, has_changed
 from canopy.tracing.rules.indexing import SHORT_AXIS
 from canopy.tracing.signals import Namespace, Untraceable
-from canopy.tracing.tracer import IDENTITIES, Tracer
+from canopy.tracing.tracer import IDENTITIES, OFFSETS, Tracer
 from canopy.tracing.values.lifting import leaves, lift
 from canopy.tracing.values.proxies import ClassProxy, Instance, Proxy
 from canopy.tracing.values.source import Follower, Source
@@ -54,11 +56,13 @@ class Mirror(Follower):
     """
 
     allows_stores = False  # to the copies of globals and of closures' variables
+    varies_offsets = True  # whether an `Offset` may be made of parameters
 
-    def __init__(self, tracer: Tracer, history: dict[str, Any], branches: Branches | None) -> None:
+    def __init__(self, tracer: Tracer, history: History, branches: Branches | None) -> None:
         self.tracer, self.guards = tracer, tracer.guards
         self.storages: dict[Any, str] = {}
         self.maps: list[str] = []
+        self.steps: set[str] = set()  # the names of the parameters in `Offset`s
         self.branches, self.library = branches, Library(self)
         self._history = history
         self._by_name: dict[str, Any] = {}
@@ -127,6 +131,8 @@ class Mirror(Follower):
         kind, guards = type(value), self.guards
         if isinstance(value, type):
             self._misled |= purity.patterns_misled_by(value)
+        if kind is Offset and self._may_vary(value, source):
+            return self._offset(value, source)
         if kind in ATOMS:
             guards.same_type(source.name, value)
             guards.equal(source.name, value)
@@ -187,12 +193,25 @@ class Mirror(Follower):
         uniform = Uniform(self.tracer, value, source.name, source.is_argument)
         if source.is_argument or uniform.size > MAX_FOLDED_ARRAY:
             return uniform
-        content = np.asarray(value).tobytes() if type(value) is not int else value
-        if self._history.setdefault(source.label, content) != content:
-            self._history[source.label] = None
+        if has_changed(self._history, source.label, value):
             return uniform
         uniform.pin()
         return lift(self.tracer, value).frozen() if uniform.is_array else value
+
+    def _may_vary(self, offset: Offset, source: Source) -> bool:
+        """As a number may. A task that asks which offset it has, with `is`, needs the real one."""
+        if not self.varies_offsets or self.tracer.forked & {OFFSETS, IDENTITIES}:
+            return False
+        if not all(isinstance(x, int | np.integer) and purity.is_number(x) for x in offset):
+            return False
+        return source.is_argument or has_changed(self._history, source.label, offset)
+
+    def _offset(self, offset: Offset, source: Source) -> Offset:
+        self.guards.same_type(source.name, offset)
+        self._check_length(offset, source)
+        names = [self.guards.let(f"{source.name}[{axis}]") for axis in range(len(offset))]
+        self.steps.update(names)
+        return Offset(Uniform(self.tracer, *pair) for pair in zip(offset, names, strict=True))
 
     def _field(self, field: Field, source: Source) -> Any:
         self.guards.same_type(source.name, field)

@@ -37,6 +37,7 @@ class Sandbox(Mirror):
 
     tracer: Sketcher
     allows_stores = True
+    varies_offsets = False
 
     def __init__(self, tracer: Any, history: dict[str, Any], branches: Branches | None) -> None:
         super().__init__(tracer, history, branches)

@@ -22,7 +22,7 @@ def effects_of(job, task, *args, over=None, reduce="sum", **kwargs):
     """The sweep, its program, its storages and the interpreter's effects; None with no trace."""
     runner = runner_of(job)
     sweep = runner.describe(task, args, kwargs, over, reduce)
-    trace, (storages, maps, scalars, tables), _ = runner.engines.traces.bind(sweep)
+    trace, (storages, maps, scalars, tables, _), _ = runner.engines.traces.bind(sweep)
     if isinstance(trace, Refusal):
         return None
     program, domain = trace.program, sweep.sites.domain
