@@ -49,7 +49,7 @@ class Box:
 
     def sites(self, places: NDArray[Any]) -> Coordinates:
         """The coordinates of the sites with these numbers, counted in C order within the box."""
-        return self.absolute(np.unravel_index(places, tuple(max(1, x) for x in self.shape)))
+        return self.absolute(unravel(places, tuple(max(1, x) for x in self.shape)))
 
     def holds(self, coords: tuple[Any, ...]) -> NDArray[np.bool_]:
         inside: Any = True
@@ -79,6 +79,30 @@ class Box:
             start, stop = list(self.start), list(self.stop)
             start[axis], stop[axis] = first, min(first + step, stop[axis])
             yield from Box(tuple(start), tuple(stop)).slabs(sites)
+
+
+def unravel(indices: Any, shape: tuple[int, ...]) -> Coordinates:
+    """`np.unravel_index` with no check of the range, which makes it several times faster."""
+    coords = []
+    for extent in shape[:0:-1]:
+        rest = indices // np.int64(extent)
+        coords.append(indices - rest * extent)
+        indices = rest
+    return (indices, *coords[::-1])
+
+
+def ranges(starts: Ints, lengths: Ints) -> Ints:
+    """The ranges with these starts and lengths, end to end."""
+    numbers = np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
+    numbers += np.arange(len(numbers))
+    return numbers
+
+
+def kinds_of_rows(rows: NDArray[Any]) -> Ints:
+    """A number for each row, counted from 0, which is the same for equal rows."""
+    whole = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}")
+    known: dict[bytes, int] = {}
+    return np.array([known.setdefault(row, len(known)) for row in whole.ravel().tolist()])
 
 
 def whole_number(value: Any, name: str, least: int = 1) -> int:

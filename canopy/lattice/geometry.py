@@ -56,6 +56,10 @@ class Geometry:
                 inside &= along
         return tuple(self.wrapped(axis, x) for axis, x in enumerate(coords)), inside
 
+    def along(self, axis: int, x: NDArray[np.int64]) -> NDArray[np.int64]:
+        """As `sites_at` for one axis, with -1 past an open edge."""
+        return np.where(self.inside(axis, x), self.wrapped(axis, x), -1)
+
     def indices_at(self, coords: Coordinates) -> NDArray[np.int64]:
         """As `sites_at`, as C-order indices, with -1 past an open edge."""
         sites, inside = self.sites_at(coords)

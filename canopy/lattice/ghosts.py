@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from canopy.base.errors import CanopyError
-from canopy.lattice.box import Coordinates, Ints
+from canopy.lattice.box import Coordinates, Ints, unravel
 from canopy.lattice.domain import MAX_HELD_SLOTS, Domain
 from canopy.lattice.layout import Layout
 
@@ -49,7 +49,7 @@ class Ghosts:
         return slots
 
     def slots_of(self, domain: Domain, indices: Ints) -> Ints:
-        return self.slots_at(domain, np.unravel_index(indices, domain.shape))
+        return self.slots_at(domain, unravel(indices, domain.shape))
 
 
 NO_GHOSTS = Ghosts()

@@ -13,14 +13,12 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from canopy.base.errors import CanopyError, PredictionError
 from canopy.base.unknown import Unknown
-from canopy.lattice import declarations, memory, values
+from canopy.lattice import declarations, maps, memory, values
 from canopy.lattice.box import Box
 from canopy.lattice.domain import Domain
 from canopy.lattice.offset import Offset
-from canopy.lattice.sets import SiteMap, Sites, blank_map
+from canopy.lattice.sets import SiteMap, Sites
 from canopy.lattice.view import View
-
-_MAP = "The map's array of coordinates"
 
 
 class Grid:
@@ -83,15 +81,8 @@ class Grid:
             raise CanopyError(f"grid.map(target, coords) needs a grid first, not {target!r}.")
         if domain_of(target).scope is not self._domain.scope:
             raise CanopyError("The map's target is a grid of another job.")
-        made, box = blank_map(self._domain, domain_of(target)), self._domain.held
         with self._domain.world.together("grid.map()"):
-            for slab, piece in values.pieces(coords, self.shape, (target.ndim,), box, _MAP):
-                if piece.dtype.kind not in "iu":
-                    raise CanopyError(
-                        f"{_MAP} must be integer, not {piece.dtype}. Use // or astype."
-                    )
-                positions = tuple(np.moveaxis(piece.astype(np.int64), -1, 0))
-                made.indices[slab.within(box)] = made.target.geometry.indices_at(positions)
+            made = maps.from_coordinates(self._domain, domain_of(target), coords)
         return Map(self, target, made)
 
     def field(

@@ -18,7 +18,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.lattice.box import Box, Coordinates
+from canopy.lattice.box import Box, Coordinates, Ints, unravel
 from canopy.lattice.partition import factorizations
 
 _TILE_BLOCKS = 32
@@ -26,60 +26,84 @@ _FEWEST_TILES = 32  # so that padding the last one costs little
 
 
 class Layout:
-    """The slots of the sites in `box`, which are all that this process holds of a grid."""
+    """The slots of the sites in `box`, which are all that this process holds of a grid.
+
+    The blocks form a box too, of shape `outer`. A block's *place* is its coordinates in that.
+    """
 
     def __init__(self, box: Box, vector_bytes: int) -> None:
         self.box = box
         self.lanes = vector_bytes // 4
         shape = tuple(max(1, extent) for extent in box.shape)
         self._split = _choose_split(shape, self.lanes)
-        self._outer = self._sub_box = _outer_shape(shape, self._split)
-        if len(shape) == 1 and self._outer[0] >= _TILE_BLOCKS * _FEWEST_TILES:
-            self._sub_box = (_TILE_BLOCKS,)
-            self._outer = (-(-self._outer[0] // _TILE_BLOCKS) * _TILE_BLOCKS,)
-        self.blocks = math.prod(self._outer) if box.size else 0
+        self.outer = self._sub_box = _outer_shape(shape, self._split)
+        self.tile = 0  # its blocks, if the box is cut into tiles
+        if len(shape) == 1 and self.outer[0] >= _TILE_BLOCKS * _FEWEST_TILES:
+            self.tile, self._sub_box = _TILE_BLOCKS, (_TILE_BLOCKS,)
+            self.outer = (-(-self.outer[0] // _TILE_BLOCKS) * _TILE_BLOCKS,)
+        self.blocks = math.prod(self.outer) if box.size else 0
         self.slots = self.blocks * self.lanes
         self._sub_box_in = np.arange(self.lanes).reshape(-1, 2).T.ravel()  # each lane
         self._lane_of = np.argsort(self._sub_box_in)
-        self._parities_apart = self._outer[-1] % 2 == 0
+        self.sections = 2 - self.outer[-1] % 2  # of memory: one for each parity, or one for both
+        self.section_slots = math.prod(self.outer) * self.lanes // self.sections
 
-    def slots_at(self, coords: Coordinates) -> NDArray[np.int64]:
+    def slots_at(self, coords: Coordinates) -> Ints:
         """The slots of held sites. The coordinate arrays broadcast against each other."""
-        place: NDArray[np.int64] = np.zeros((), np.int64)
-        parity = lane = place
-        for x, origin, outer, length, split in zip(
-            coords, self.box.start, self._outer, self._sub_box, self._split, strict=True
-        ):
-            sub_box, inner = np.divmod(x - origin, length)
-            if length < outer:
-                tile, sub_box = np.divmod(sub_box, split)
-                inner += tile * length
-            place, parity, lane = place * outer + inner, parity + inner, lane * split + sub_box
-        return self._block(place, parity) * self.lanes + self._lane_of[lane]
+        slots = functools.reduce(np.add, (self.terms(*along) for along in enumerate(coords)))
+        if len(coords) > 1 and self.sections == 2:
+            slots -= slots // (2 * self.section_slots) * (2 * self.section_slots)
+        return np.asarray(slots)
 
-    def visiting_order(self, stretch: int) -> tuple[NDArray[np.int64], Coordinates]:
-        """Every block, and how far each one's sites are from the lanes' origins.
+    def terms(self, axis: int, x: Ints) -> Ints:
+        """What a coordinate adds to a site's slot, which is the sum modulo the number of slots."""
+        inner = x - np.int64(self.box.start[axis])
+        sub_box = inner // self._sub_box[axis]
+        inner -= sub_box * self._sub_box[axis]
+        if self.tile:
+            inner += sub_box // self.lanes * self.tile
+            sub_box &= self.lanes - 1
+        # The order of the lanes only permutes bits, so it too is a sum over the axes.
+        terms = self._lane_of.take(sub_box * math.prod(self._split[axis + 1 :]), mode="clip")
+        terms += inner * math.prod(self.outer[axis + 1 :]) // self.sections * self.lanes
+        if self.sections == 2:
+            terms += (inner & 1) * self.section_slots
+        return terms
 
-        Whole rows, of about `stretch` blocks together, are gone through in the order of memory.
-        """
-        place, row = np.arange(self.blocks), self._outer[-1]
-        inner = np.unravel_index(place, self._outer)
-        blocks = self._block(place, np.sum(inner, axis=0))
-        length = stretch + stretch % 2 if len(inner) == 1 else row * max(1, stretch // row)
-        order = np.lexsort((blocks, place // length))
-        return blocks[order], self._steps(tuple(x[order] for x in inner))
+    def blocks_at(self, places: Coordinates) -> Ints:
+        section = sum(places) & (self.sections - 1)
+        within = np.ravel_multi_index(places, self.outer) // self.sections
+        return np.asarray(within + section * (self.blocks // self.sections))
 
-    def coordinates(self, inner: Coordinates) -> tuple[Coordinates, NDArray[np.bool_]]:
-        """For blocks at these places: each lane's coordinates, and whether it holds a site.
+    def places_of(self, blocks: Ints) -> Coordinates:
+        """The inverse of `blocks_at`."""
+        if self.sections == 1:
+            return unravel(blocks, self.outer)
+        is_odd = blocks >= self.blocks // 2
+        *row, last = unravel(2 * blocks - is_odd * self.blocks, self.outer)
+        return (*row, last + ((sum(row) + is_odd) & 1))
+
+    def steps_of(self, blocks: Ints) -> Coordinates:
+        """How far the sites of these blocks are from their lanes' origins."""
+        return tuple(map(self._steps, self.places_of(blocks)))
+
+    def sites_along(self, axis: int, places: Ints) -> Ints:
+        """The coordinates, padding's too, of the blocks at these places: a new last axis."""
+        origins = self.box.start[axis] + self._sub_box[axis] * np.arange(self._split[axis])
+        return self._steps(places)[..., None] + origins
+
+    def coordinates(self, blocks: Ints) -> tuple[Coordinates, NDArray[np.bool_]]:
+        """As arrays `[lane, block]`: the coordinates, and whether there is a site.
 
         Padding lanes repeat the coordinates of the box's last site along that axis.
         """
-        real = np.ones((len(inner[0]), self.lanes), bool)
+        real = np.ones((self.lanes, len(blocks)), bool)
         coords = []
-        for mu, origin in enumerate(self.lane_origins()):
-            x = inner[mu][:, None] + origin
-            real &= x < self.box.stop[mu]
-            coords.append(np.minimum(x, self.box.stop[mu] - 1))
+        axes = zip(self.lane_origins(), self.steps_of(blocks), self.box.stop, strict=True)
+        for origins, steps, stop in axes:
+            x = origins[:, None] + steps
+            real &= x < stop
+            coords.append(np.minimum(x, stop - 1, out=x))
         return tuple(coords), real
 
     def lane_origins(self) -> Coordinates:
@@ -88,28 +112,12 @@ class Layout:
         corners = zip(self.box.start, self._sub_box, sub_boxes, strict=True)
         return tuple(start + outer * sub_box for start, outer, sub_box in corners)
 
-    def place_of(self, block: int) -> Coordinates:
-        """As in `visiting_order`, for one block: the inverse of the order in memory."""
-        half = self.blocks // 2
-        pair = 2 * (block % half) + np.arange(2) if self._parities_apart else np.array([block])
-        inner = np.unravel_index(pair, self._outer)
-        is_it = self._block(pair, np.sum(inner, axis=0)) == block
-        return self._steps(tuple(x[is_it] for x in inner))
-
     def site_in(self, slot: int) -> tuple[int, ...]:
-        coords, _ = self.coordinates(self.place_of(slot // self.lanes))
-        return tuple(int(x[0, slot % self.lanes]) for x in coords)
+        coords, _ = self.coordinates(np.array([slot // self.lanes]))
+        return tuple(int(x[slot % self.lanes, 0]) for x in coords)
 
-    def _steps(self, inner: Coordinates) -> Coordinates:
-        if self._sub_box == self._outer:
-            return inner
-        tile, within = np.divmod(inner[0], _TILE_BLOCKS)
-        return (tile * _TILE_BLOCKS * self.lanes + within,)
-
-    def _block(self, place: NDArray[np.int64], parity: NDArray[np.int64]) -> NDArray[np.int64]:
-        if not self._parities_apart:
-            return place
-        return np.asarray((place >> 1) + (parity & 1) * (self.blocks // 2))
+    def _steps(self, places: Ints) -> Ints:
+        return places + places // self.tile * self.tile * (self.lanes - 1) if self.tile else places
 
 
 def lanes_for(itemsize: int, block_lanes: int) -> int:

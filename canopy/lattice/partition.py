@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.lattice.box import Box
+from canopy.lattice.box import Box, unravel
 
 
 @attrs.frozen
@@ -45,7 +45,7 @@ class Partition:
         return node
 
     def owner_of_index(self, index: NDArray[Any]) -> Any:
-        return self.owner(np.unravel_index(index, self.shape))
+        return self.owner(unravel(index.astype(np.int64, copy=False), self.shape))
 
     def box(self, node: int) -> Box:
         """The sites of one node, which may be none."""

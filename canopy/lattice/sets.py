@@ -2,14 +2,13 @@
 
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.lattice import memory
-from canopy.lattice.box import Box, Coordinates
-from canopy.lattice.domain import Domain, Scope
+from canopy.lattice.box import Box, Coordinates, Ints, unravel
+from canopy.lattice.domain import Domain
 
 T = TypeVar("T")
 
@@ -50,30 +49,53 @@ class Sites:
         return []
 
 
+class Line(NamedTuple):
+    """A coordinate of a map's target that depends on the coordinate along one `axis` alone."""
+
+    axis: int
+    values: Ints  # for each held coordinate; -1 for no site
+
+
+Lines = tuple[Line, ...]  # one for each axis of the target
+
+
 class SiteMap:
-    """For each held site of `domain`, a C-order index into `target`, or -1 for no site."""
+    """For each held site of `domain`, a site of `target` or none.
 
-    __slots__ = ("__weakref__", "domain", "indices", "target")
+    A *regular* map has `lines`, and is planned by boxes. Any other has only `indices`.
+    """
 
-    def __init__(self, domain: Domain, target: Domain, indices: NDArray[np.int64]) -> None:
-        self.domain, self.target, self.indices = domain, target, indices
+    __slots__ = ("__weakref__", "domain", "lines", "stored", "target")
+
+    def __init__(
+        self, domain: Domain, target: Domain, stored: Ints | None, lines: Lines | None = None
+    ) -> None:
+        """`stored` has the `indices`. A regular map needs none."""
+        self.domain, self.target, self.stored, self.lines = domain, target, stored, lines
+
+    @property
+    def indices(self) -> Ints:
+        """For each held site a C-order index into `target`, or -1."""
+        if self.stored is None:
+            return self.indices_in(self.domain.held)
+        return self.stored
+
+    def indices_in(self, box: Box) -> Ints:
+        return np.broadcast_to(indices_reached(self.domain, box.coordinates(), self), box.shape)
 
     def follow(self, coords: Coordinates) -> tuple[Coordinates, NDArray[np.bool_]]:
-        index = self.indices[self.domain.held.relative(coords)]
-        return np.unravel_index(np.maximum(index, 0), self.target.shape), index >= 0
+        held = self.domain.held.relative(coords)
+        if self.lines is None:
+            index = self.indices[held]
+            return unravel(np.maximum(index, 0, dtype=np.int64), self.target.shape), index >= 0
+        reached = [line.values[held[line.axis]] for line in self.lines]
+        inside = np.ones(np.broadcast_shapes(*map(np.shape, coords)), bool)
+        for y in reached:
+            inside &= y >= 0
+        return tuple(np.maximum(y, 0) for y in reached), inside
 
 
 Where = tuple[int, ...] | SiteMap  # an offset or a map
-
-_maps: weakref.WeakKeyDictionary[Scope, weakref.WeakSet[SiteMap]] = weakref.WeakKeyDictionary()
-
-
-def blank_map(domain: Domain, target: Domain) -> SiteMap:
-    """One whose indices are yet to be filled in, if it fits beside the job's other maps."""
-    maps = _maps.setdefault(domain.scope, weakref.WeakSet())
-    memory.check_fits(sum(x.indices.nbytes for x in maps) + 8 * domain.held.size, "The maps")
-    maps.add(made := SiteMap(domain, target, np.empty(domain.held.shape, np.int64)))
-    return made
 
 
 class SiteCache:
@@ -93,6 +115,23 @@ def target_of(domain: Domain, where: Where) -> Domain:
     return where.target if isinstance(where, SiteMap) else domain
 
 
+def is_regular(where: Where) -> bool:
+    """Whether each coordinate that it leads to depends on only one of the site's."""
+    return not isinstance(where, SiteMap) or where.lines is not None
+
+
+def follow_along(domain: Domain, axis: int, x: Ints, where: Where) -> dict[int, Ints]:
+    """What held coordinates along one axis decide of where a regular `where` leads.
+
+    These are coordinates of the target, by its axis, with -1 for no site.
+    """
+    if not isinstance(where, SiteMap):
+        return {axis: domain.geometry.along(axis, x + where[axis])}
+    assert where.lines is not None
+    held = x - domain.held.start[axis]
+    return {mu: line.values[held] for mu, line in enumerate(where.lines) if line.axis == axis}
+
+
 def follow(
     domain: Domain, coords: Coordinates, where: Where
 ) -> tuple[Coordinates, NDArray[np.bool_]]:
@@ -106,3 +145,23 @@ def indices_reached(domain: Domain, coords: Coordinates, where: Where) -> NDArra
     """As `follow`, as C-order indices, with -1 for no site."""
     reached, inside = follow(domain, coords, where)
     return np.where(inside, np.ravel_multi_index(reached, target_of(domain, where).shape), -1)
+
+
+def reaches_itself(sites: Sites, where: Where) -> bool:
+    """Whether `where` leads from any held site of the set to one."""
+    domain = sites.domain
+    slabs = map(Box.coordinates, domain.held.slabs(1 << 16))
+    return target_of(domain, where) is domain and any(
+        lead_into(sites, sites.contains(x), *follow(domain, x, where)) for x in slabs
+    )
+
+
+def lead_into(
+    sites: Sites, chosen: NDArray[np.bool_], reached: Coordinates, inside: NDArray[np.bool_]
+) -> bool:
+    """Whether any `chosen` entry of what `follow` gave is a held site of the set."""
+    held = sites.domain.held
+    if not sites.domain.holds_all:
+        inside = inside & held.holds(reached)
+        reached = tuple(map(np.clip, reached, held.start, np.subtract(held.stop, 1)))
+    return bool((chosen & inside & sites.contains(reached)).any())

@@ -15,6 +15,7 @@ from canopy.lattice.box import Box
 WholeGrid = ArrayLike | Callable[..., Any]
 
 SLAB_NUMBERS = 1 << 19  # bounds the temporaries of a copy in or out
+_SITES_IN_CACHE = 1 << 15
 
 _RANK = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 _KIND = ("bool", "integer", "real", "complex")
@@ -82,10 +83,27 @@ def pieces(
         check_shape(source.shape, grid_shape + site_shape, what)
     for slab in slabs(box, site_shape):
         if callable(source):
-            piece = _evaluate(source, slab, site_shape, what)
+            given = _evaluate(source, slab, site_shape, what)
+            piece = np.stack(given, axis=-1) if isinstance(given, list) else given
         else:
             piece = source[slab.slices] if source.ndim else source
         yield slab, np.broadcast_to(piece, slab.shape + site_shape)
+
+
+def vectors(
+    source: WholeGrid, grid_shape: tuple[int, ...], length: int, box: Box, what: str
+) -> Iterator[tuple[Box, list[NDArray[Any]]]]:
+    """As `pieces` for a vector at each site, as a list of its components."""
+    if not callable(source):
+        for slab, piece in pieces(source, grid_shape, (length,), box, what):
+            yield slab, list(np.moveaxis(piece, -1, 0))
+        return
+    is_large = box.size * length > SLAB_NUMBERS
+    for slab in box.slabs(_SITES_IN_CACHE) if is_large else slabs(box, (length,)):
+        given = _evaluate(source, slab, (length,), what)
+        if not isinstance(given, list):
+            given = list(np.moveaxis(np.broadcast_to(given, (*slab.shape, length)), -1, 0))
+        yield slab, given
 
 
 def slabs(box: Box, site_shape: tuple[int, ...]) -> Iterator[Box]:
@@ -94,17 +112,21 @@ def slabs(box: Box, site_shape: tuple[int, ...]) -> Iterator[Box]:
 
 def _evaluate(
     function: Callable[..., Any], slab: Box, site_shape: tuple[int, ...], what: str
-) -> NDArray[Any]:
-    """A vector at each site may also come as a tuple of its components, or as its only one."""
-    what = f"{what}, for coordinate arrays of shape {slab.shape},"
-    given = function(*(np.broadcast_to(x, slab.shape).copy() for x in slab.coordinates()))
-    if isinstance(given, np.ndarray) and site_shape == (1,) and given.shape == slab.shape:
+) -> NDArray[Any] | list[NDArray[Any]]:
+    """A vector at each site may also come as a tuple of its components, or as its only one.
+
+    It is then left as a list of them.
+    """
+    shape = slab.shape
+    what = f"{what}, for coordinate arrays of shape {shape},"
+    given = function(*(np.full(shape, x) for x in slab.coordinates()))
+    if isinstance(given, np.ndarray) and site_shape == (1,) and given.shape == shape:
         given = (given,)
     if isinstance(given, tuple | list) and site_shape == (len(given),):
         parts = [numbers(part, what) for part in given]
         for part in parts:
-            check_shape(part.shape, slab.shape, f"{what} has a component that")
-        given = np.stack([np.broadcast_to(part, slab.shape) for part in parts], axis=-1)
+            check_shape(part.shape, shape, f"{what} has a component that")
+        return [part if part.ndim else np.broadcast_to(part, shape) for part in parts]
     piece = numbers(given, what)
-    check_shape(piece.shape, slab.shape + site_shape, what)
+    check_shape(piece.shape, shape + site_shape, what)
     return piece

@@ -106,3 +106,16 @@ def files_limited_to(size):
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def regular_positions(rng, shape, far_shape):
+    """The coordinates of a random map in which each of the target's follows one axis."""
+    x, positions = np.indices(shape), []
+    keeps_axes = len(shape) == len(far_shape) and rng.random() < 0.7
+    for nu, extent in enumerate(far_shape):
+        axis = nu if keeps_axes else rng.integers(len(shape))
+        y, shuffled = x[axis], rng.integers(-1, extent + 1, shape[axis])
+        scaled = y * extent // shape[axis]
+        moves = [y, y, scaled, y ^ 1 << rng.integers(4), y // 2, 2 * y + 1, extent - 1 - y, 0 * y]
+        positions.append([*moves, shuffled[y]][rng.integers(len(moves) + 1)])
+    return np.stack(positions, axis=-1)

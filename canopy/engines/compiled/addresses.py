@@ -18,6 +18,7 @@ from canopy.ir.builder import Builder
 from canopy.ir.inputs import Inputs
 from canopy.ir.operations import I64, Draw, Load, Lookup, Parameter, UnknownInput
 from canopy.ir.program import Computed, FieldType, Program, Shift, Through
+from canopy.lattice import maps
 from canopy.lattice.ghosts import NO_GHOSTS
 from canopy.lattice.sets import SiteMap, Where, indices_reached
 from canopy.lattice.storage import Storage
@@ -151,7 +152,8 @@ class Addresses:
                     along = _fixed(address.along, inputs)
                     reached = indices_reached(domain, domain.held.coordinates(), along)
                     indices = np.where(indices >= 0, reached, -1)
-                self._maps[number] = SiteMap(domain, inputs.storages[address.slot].domain, indices)
+                target = inputs.storages[address.slot].domain
+                self._maps[number] = maps.from_indices(domain, target, indices)
 
 
 def _fixed(address: Shift | Through, inputs: Inputs) -> Where:

@@ -131,5 +131,5 @@ class TracedMap(SiteMap):
     __slots__ = ("slot",)
 
     def __init__(self, real: SiteMap, slot: int) -> None:
-        super().__init__(real.domain, real.target, real.indices)
+        super().__init__(real.domain, real.target, real.stored, real.lines)
         self.slot = slot

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import canopy
-from canopy.backends.cpu import tables
+from canopy.backends.cpu import strips
 from canopy.engines.compiled import spot_check
 from canopy.job.job import runner_of
 from canopy.lattice.handles import domain_of, view_of
@@ -26,7 +26,8 @@ def job():
 @pytest.fixture(params=WIDTHS)
 def width(request, monkeypatch):
     monkeypatch.setenv("CANOPY_VECTOR_BYTES", request.param)
-    monkeypatch.setattr(tables, "_BLOCKS_AT_ONCE", 5)
+    monkeypatch.setattr(strips, "_BLOCKS_AT_ONCE", 5)
+    monkeypatch.setattr(strips, "_FEWEST_BLOCKS", 8)
     return int(request.param)
 
 
