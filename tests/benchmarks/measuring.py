@@ -10,11 +10,12 @@ import subprocess
 import sys
 import time
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 
 TRIAD_LENGTH = 1 << 24
-SETTLING_SECONDS = float(os.environ.get("SETTLE") or 3)
+SETTLING_SECONDS = float(os.environ.get("SETTLE") or 30)
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
@@ -79,11 +80,28 @@ def timer(action, *args, calls=1):
 
 
 def settled(timed):
-    """The timer, once it has run long enough for Canopy to have made its timed choices."""
+    """The timer, once Canopy has made the timed choices that it would make in a long run.
+
+    The tuners are spared their wait. A kernel that runs seldom may need more than `SETTLE` seconds.
+    """
+    from canopy.backends.cpu.tuning import Tuner
+
+    note, busy = Tuner.note, set()
+
+    def at_once(tuner, elapsed):
+        tuner._wait = 0
+        busy.add(tuner)
+        note(tuner, elapsed)
+
     timed()  # compiling does not count
     end = time.perf_counter() + SETTLING_SECONDS
-    while time.perf_counter() < end:
-        timed()
+    with mock.patch.object(Tuner, "note", at_once):
+        while time.perf_counter() < end:
+            busy.clear()
+            timed()
+            if not busy:
+                return timed
+    print(f"Still tuning after {SETTLING_SECONDS:g} s, which SETTLE can raise.", file=sys.stderr)
     return timed
 
 

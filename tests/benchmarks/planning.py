@@ -82,7 +82,7 @@ def fft(side=4096, nodes=1):
         check_same(f.to_numpy(), expected, 1e-12, "The transform")
         return elapsed
 
-    ours, theirs = in_turns(settled(on_a_new_job), timer(np.fft.fft2, data), rounds=3)
+    ours, theirs = in_turns(on_a_new_job, timer(np.fft.fft2, data), rounds=4)  # the first compiles
     what = f"FFT, {side}², {_on(nodes)}, planning included, time ÷ `numpy.fft`'s"
     measured = f"{ours / theirs:.1f} ({milliseconds(ours)})"
     yield Row(what, measured, f"NumPy {milliseconds(theirs)}", *at_most(ours / theirs, 10))
