@@ -9,7 +9,7 @@ import canopy
 from programs import heatbath
 from programs import su3 as su3_program
 from programs.common.stopping import Stop
-from programs.qcd import even_odd, links, updates, wilson
+from programs.qcd import abreast, even_odd, links, two_rows, updates, wilson
 from tests.benchmarks import grid_driver, milc
 from tests.benchmarks.hop_baseline import Baseline
 from tests.benchmarks.measuring import (
@@ -144,7 +144,7 @@ def _check_residual(array, source, psi, tolerance, what):
         raise AssertionError(f"{what} leaves a residual of {found:.3g}, above {tolerance:g}")
 
 
-def solves(extent=16):
+def solves(extent=16, at_once=12):
     """Point sources at the origin. Grid solves for the first, and we for it or for all twelve."""
     job = one_core()
     u = links.hot(job, (extent,) * 4, "double")
@@ -152,8 +152,9 @@ def solves(extent=16):
     sources[:, 0, 0, 0, 0] = np.eye(12).reshape(12, 4, 3)
     with grid_driver.started(array, sources[0], KAPPA) as grid:
         peer, name = _grid_solve(grid, array, sources[0]) if grid else (_baseline_hop(u), "C")
-        for work, count in (("A mixed solve", 1), ("A solve among twelve sources", 12)):
-            own, solutions = _our_solves(job, u, sources[:count])
+        works = {1: "A mixed solve on two rows", 12: f"One of twelve such, {at_once} at once"}
+        for count, work in works.items():
+            own, solutions = _our_solves(job, u, sources[:count], at_once)
             all_ours, theirs = in_turns(settled(own), peer, rounds=4)
             for source, psi in zip(sources[:count], solutions(), strict=True):
                 _check_residual(array, source, psi, TOLERANCE, work)
@@ -178,15 +179,22 @@ def _grid_solve(grid, array, source):
     raise AssertionError(f"Grid does not reach a residual of {TOLERANCE:g}")
 
 
-def _our_solves(job, u, sources):
-    """A timer for solving for all of `sources`, and a function that gives the solutions."""
+def _our_solves(job, u, sources, at_once):
+    """A timer for solving for all of `sources`, and a function that gives the solutions.
+
+    It is `cg --precision mixed --two-rows --sources N`. As for Grid, copying links is not timed.
+    """
     operator = wilson.Wilson(job, u, KAPPA)
-    solve = even_odd.Solver(operator, Stop(TOLERANCE, 1000))
+    quick = two_rows.TwoRowWilson(job, u, KAPPA, 1.0, np.complex64)
+    quick.update_links()
+    stop = Stop(TOLERANCE, 1000)
+    solvers = [even_odd.Solver(operator, stop, quick) for _ in sources[:at_once]]
     pairs = [(operator.spinor(), u.grid.from_numpy(source)) for source in sources]
 
     def solve_all():
-        for psi, eta in pairs:
-            solve(psi, eta, lambda _: None)
+        for first in range(0, len(pairs), at_once):
+            batch = zip(solvers, pairs[first:], strict=False)
+            abreast.run(job, [solver.solve(*pair, lambda _: None) for solver, pair in batch])
 
     return timer(solve_all), lambda: (psi.to_numpy() for psi, _ in pairs)
 
