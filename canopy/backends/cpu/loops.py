@@ -101,7 +101,7 @@ class Loops(Surroundings):
         return self.code.load(kind, self.code.offset("%frame", position, "i64"))
 
     def load(self, op: Load) -> str:
-        self._prefetcher.before_load()
+        self._prefetcher.before(op)
         return self._reads.load(op)
 
     def align(self, address: int, values: dict[int, str]) -> dict[int, str]:

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Mapping
 from canopy.backends.cpu.addressing import FieldLayout, vector_address
 from canopy.backends.cpu.tactics import Tactics
 from canopy.backends.llvm.builder import Function
+from canopy.ir.operations import Load
 from canopy.ir.program import Program, Shift
 from canopy.lattice.geometry import MAX_AXES
 from canopy.lattice.memory import CACHE_LINE
@@ -44,7 +45,8 @@ class Prefetcher:
 
     def __init__(self, code: Function, loads: int, tactics: Tactics) -> None:
         """The body of the loop makes this many `loads`."""
-        self._code, self._loads, self._tactics, self._done = code, loads, tactics, 0
+        self._code, self._loads, self._tactics = code, loads, tactics
+        self._done: set[Load] = set()
         self._lines: list[tuple[str, int]] = []
 
     def follow(self, field: FieldLayout, base: str, vector: str, numbers: Iterable[int]) -> None:
@@ -55,9 +57,10 @@ class Prefetcher:
         lines = sorted({field.offset(number) // CACHE_LINE for number in numbers})
         self._lines += [(start, line * CACHE_LINE) for line in lines if self._tactics.level]
 
-    def before_load(self) -> None:
-        due = slice(*(n * len(self._lines) // self._loads for n in (self._done, self._done + 1)))
-        self._done += 1
+    def before(self, load: Load) -> None:
+        done = len(self._done)
+        self._done.add(load)
+        due = slice(*(n * len(self._lines) // self._loads for n in (done, len(self._done))))
         for start, offset in self._lines[due]:
             prefetch(self._code, start, offset, self._tactics.level)
 

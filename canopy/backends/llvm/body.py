@@ -12,6 +12,7 @@ from canopy.ir import primitives
 from canopy.ir.analysis import PER_SITE, scopes, within
 from canopy.ir.graph import FALSE, TRUE
 from canopy.ir.operations import BOOL, I64, DType
+from canopy.ir.ordering import ordered
 from canopy.ir.program import Program
 from canopy.ir.remote import RemotePart
 
@@ -62,6 +63,9 @@ class Body:
         self._roots = program.roots
         self._values: MutableMapping[int, str] = {}
         self._unaligned: dict[int, str] = {}
+        # Since the last branch: the loads, and the values that nothing has used, with their types.
+        self._loaded: dict[int, str] = {}
+        self._unused: dict[int, tuple[str, str]] = {}
         self._remote = {ref for part in remote.values() for ref in part.refs}
         self._batches = {
             ref: (address, part.results[n - n % _ALIGNED_AT_ONCE :][:_ALIGNED_AT_ONCE])
@@ -91,14 +95,8 @@ class Body:
         constant = self._graph.value(ref)
         if constant is not None:
             return self._code.constant(constant, dtype)
-        if abs(ref) not in self._values:  # a load waits for its first use, to spare registers
-            if abs(ref) in self._remote:
-                address, batch = self._batches[abs(ref)]
-                unaligned = self._remotely(batch, self._unaligned)
-                self._values.update(self._outer.align(address, unaligned))
-            else:
-                self._values[abs(ref)] = self._emit(abs(ref))
-        value = self._values[abs(ref)]
+        value = self._values.get(abs(ref)) or self._fetch(abs(ref))
+        self._unused.pop(abs(ref), None)
         return value if ref > 0 else self._code.let(f"fneg {self._code.vector(dtype)} {value}")
 
     def results_from(self, part: RemotePart, load: Callable[[ir.Load], str]) -> dict[int, str]:
@@ -106,6 +104,23 @@ class Body:
         ops = {ref: self._graph.ops[ref] for ref in part.refs}
         loads = {ref: load(op) for ref, op in ops.items() if type(op) is ir.Load}
         return self._remotely(part.results, loads)
+
+    def _fetch(self, ref: int) -> str:
+        """A load waits for its first use, and is made again after a branch, to spare registers."""
+        op = self._graph.ops[ref]
+        if ref in self._remote:
+            address, batch = self._batches[ref]
+            unaligned = self._remotely(batch, self._unaligned)
+            for kind, value in self._unused.values():
+                self._code.pin(kind, value)
+            self._values.update(self._outer.align(address, unaligned))
+            self._loaded.clear()
+            self._unused.clear()
+        elif type(op) is ir.Load:
+            return self._loaded.get(ref) or self._loaded.setdefault(ref, self._outer.load(op))
+        else:
+            self._values[ref] = self._emit(ref)
+        return self._values[ref]
 
     def _remotely(self, refs: list[int], known: dict[int, str]) -> dict[int, str]:
         own = self._values, self._remote
@@ -116,10 +131,19 @@ class Body:
         return found
 
     def _emit_all(self, roots: Iterable[int], scope: int) -> None:
-        for ref in self._graph.live(roots, known=self._values):
-            waits = type(self._graph.ops[ref]) in (ir.Load, ir.Const) or ref in self._remote
-            if not waits and not self._scope[ref] & ~scope and ref not in self._values:
-                self._values[ref] = self._emit(ref)
+        graph, needed = self._graph, self._graph.live(roots, known=self._values)
+        late = {x: self._batches[x][1] for x in needed if x in self._remote and x in self._batches}
+        refs = [
+            ref
+            for ref in needed
+            if type(graph.ops[ref]) not in (ir.Load, ir.Const)
+            and not (ref in self._remote or self._scope[ref] & ~scope)
+        ]
+        for ref in ordered(graph, refs, late):
+            if ref not in self._values:
+                self._values[ref] = value = self._emit(ref)
+                if scope == PER_SITE and graph.ops[ref].dtype.kind == "f":
+                    self._unused[ref] = self._code.vector(graph.ops[ref].dtype), value
 
     def _emit(self, ref: int) -> str:
         code, op = self._code, self._graph.ops[ref]
@@ -134,8 +158,6 @@ class Body:
                 return self._emit_call(op)
             case ir.Refined():
                 return self.value(op.args[0], op.dtype)
-            case ir.Load():
-                return self._outer.load(op)
             case ir.Select():
                 condition, yes, no = map(self.value, op.args, (BOOL, op.dtype, op.dtype))
                 return code.select(code.vector(op.dtype), condition, yes, no)
@@ -255,7 +277,7 @@ class Body:
         results[0].set(self.value(loop.start, I64))
         left, top = code.variable("i64", str(min(loop.limit, 1 << 62))), code.label()
         outside = dict(self._values), dict(self._blocks), dict(self._called), self._active
-        unaligned = dict(self._unaligned)
+        at_hand = dict(self._unaligned), dict(self._loaded)
         code.begin(top)
         self._active, self._counters[loop.depth], tries = (
             waiting.get(),
@@ -274,7 +296,8 @@ class Body:
             )
             left.set(code.let(f"sub i64 {tries}, 1"))
         self._values, self._blocks, self._called, self._active = outside
-        self._unaligned = unaligned
+        self._unaligned, self._loaded = at_hand
+        self._unused.clear()
         self._outcomes[ref] = results
         return waiting.get()
 

@@ -45,8 +45,9 @@ class Module:
         return f"@{name}"
 
     def __str__(self) -> str:
-        # Without these, LLVM would split 512-bit vectors on hosts that prefer shorter ones.
-        attributes = 'attributes #0 = { nounwind "min-legal-vector-width"="512" }'
+        # Without these, LLVM would spill vectors across cache lines, and split 512-bit ones on
+        # hosts that prefer shorter ones.
+        attributes = 'attributes #0 = { nounwind alignstack=64 "min-legal-vector-width"="512" }'
         return "\n".join([*self.parts.values(), attributes, ""])
 
 
@@ -115,6 +116,11 @@ class Function:
             body = Function(self.module, name, f"internal {result} @{name}({parameters})")
             body.finish(f"{result} {build(body, *names)}")
         return self.call(name, result, *args)
+
+    def pin(self, kind: str, value: str) -> None:
+        """Have the value worked out by now. LLVM would put that off, and spill what it needs."""
+        self.module.parts.setdefault("llvm.fake.use", "declare void @llvm.fake.use(...)")
+        self.do(f"call void (...) @llvm.fake.use({kind} {value})")
 
     def intrinsic(self, name: str, dtype: DType, *values: str) -> str:
         vector = self.vector(dtype)
