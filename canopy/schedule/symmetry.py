@@ -1,4 +1,4 @@
-"""Under a stencil most nodes do the same, shifted. One of each kind stands for the rest."""
+"""Under regular addresses most nodes do the same, shifted. One of each kind stands for the rest."""
 
 import math
 from collections.abc import Sequence
@@ -7,28 +7,46 @@ import attrs
 import numpy as np
 
 from canopy.base.hardware import Schedule
-from canopy.base.interrupts import uninterrupted
-from canopy.lattice.box import Ints
+from canopy.lattice.box import Ints, kinds_of_rows, ranges
 from canopy.lattice.domain import Domain
+from canopy.lattice.sets import SiteMap, Where, follow_along
 from canopy.schedule.accesses import Accesses
 from canopy.schedule.policy import Policy
 
 
-def models(
-    domain: Domain, offsets: Sequence[tuple[int, ...]], by_parity: bool
-) -> tuple[Ints, Ints]:
+def holds(domain: Domain, wheres: Sequence[Where]) -> bool:
+    """Whether each address keeps to the axes, on grids that lie alike on the nodes."""
+    return all(
+        where.lines is not None
+        and where.target.partition.nodes == domain.partition.nodes
+        and all(line.axis == axis for axis, line in enumerate(where.lines))
+        for where in wheres
+        if isinstance(where, SiteMap)
+    )
+
+
+def models(domain: Domain, wheres: Sequence[Where], by_parity: bool) -> tuple[Ints, Ints]:
     """One node of each kind, and for each node the position of its model among those."""
     label, parity = np.zeros((), np.int64), np.zeros((), np.int64)
     for axis, count in enumerate(domain.partition.nodes):
         cuts = domain.partition.cuts(axis)
-        steps = sorted({0, *(offset[axis] for offset in offsets)})
-        reaches = np.hstack([_reach(domain, axis, cuts, step) for step in steps])
-        with uninterrupted():  # in comparing rows, NumPy turns Ctrl-C into a TypeError
-            kind = np.unique(reaches, axis=0, return_inverse=True)[1].ravel()
+        steps = sorted({0, *(x[axis] for x in wheres if not isinstance(x, SiteMap))})
+        reaches = [_reach(domain, axis, cuts, step) for step in steps]
+        reaches += [_mapped(axis, cuts, x) for x in wheres if isinstance(x, SiteMap)]
+        kind = kinds_of_rows(np.hstack(reaches))
         label, parity = label[..., None] * count + kind, parity[..., None] + cuts[:-1]
     label = 2 * label + by_parity * parity % 2
     _, played, model_of = np.unique(label.ravel(), return_index=True, return_inverse=True)
     return played, model_of
+
+
+def _mapped(axis: int, cuts: Ints, site_map: SiteMap) -> Ints:
+    """For each node along an axis and each of its coordinates: how far on the owner is, or -1."""
+    count, domain = len(cuts) - 1, site_map.domain
+    x = np.minimum(cuts[:-1, None] + np.arange(cuts[1]), np.maximum(cuts[1:, None] - 1, 0))
+    y = follow_along(domain, axis, x, site_map)[axis]
+    ahead = (site_map.target.partition.position(axis, y) - np.arange(count)[:, None]) % count
+    return np.where(y >= 0, ahead, -1)
 
 
 def _reach(domain: Domain, axis: int, cuts: Ints, step: int) -> Ints:
@@ -92,4 +110,4 @@ def _ranges(first: Ints, chosen: Ints) -> tuple[Ints, Ints]:
     """The ranges `first[n]:first[n + 1]` for each chosen `n`, end to end, and where each begins."""
     lengths = np.diff(first)[chosen]
     begins = np.append(0, np.cumsum(lengths))
-    return np.arange(begins[-1]) + np.repeat(first[chosen] - begins[:-1], lengths), begins
+    return ranges(first[chosen], lengths), begins

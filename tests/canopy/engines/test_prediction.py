@@ -57,7 +57,7 @@ def test_a_lattice_beyond_any_memory_is_timed_from_one_node():
     with mock.patch.object(rounds, "play", wraps=rounds.play) as play:
         job.sweep(common.value, u[0], (1, 0, 0))
     assert job.report().remote_reads == 4 * 512**2
-    assert {len(call.args[0]) for call in play.call_args_list} == {1}
+    assert {len(call.args[0].totals) for call in play.call_args_list} == {1}
 
 
 async def follow(site, u, total):
