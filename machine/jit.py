@@ -1,6 +1,7 @@
 """Compile a function with numba when it is needed, so that a small job does not wait for that."""
 
 import functools
+import inspect
 import types
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar, cast
@@ -21,6 +22,11 @@ def jit(function: Callable[P, R]) -> Callable[P, R]:
 def bare_jit(function: Callable[P, R]) -> Callable[P, R]:
     """`jit` for a function that makes no array, so that numba need not count references."""
     return _Jitted(function, nogil=True, _nrt=False)
+
+
+def instruction(emit: Callable[..., Any]) -> Callable[[Callable[P, int]], Callable[P, int]]:
+    """Give a function a compiled form of its own, which `emit` writes as a numba intrinsic does."""
+    return lambda function: _Instruction(function, emit)
 
 
 def plain_if_short(
@@ -105,6 +111,27 @@ class _Jitted(Generic[P, R]):
         function = self._function
         scope = function.__globals__ | callees
         return types.FunctionType(function.__code__, scope, None, function.__defaults__)
+
+
+class _Instruction(_Jitted[P, int]):
+    """An integer function that only `jit` functions call."""
+
+    def __init__(self, function: Callable[P, int], emit: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._emit = emit
+
+    @functools.cached_property
+    def inlined(self) -> Any:
+        from numba import extending, int64
+
+        @functools.wraps(self._function)
+        def typed(context: Any, *args: Any) -> Any:
+            return int64(*args), self._emit
+
+        own = inspect.signature(self._function)
+        first = inspect.Parameter("context", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+        typed.__signature__ = own.replace(parameters=[first, *own.parameters.values()])  # type: ignore[attr-defined]
+        return extending.intrinsic(typed)
 
 
 def _from_a_signal(error: BaseException) -> BaseException | None:

@@ -8,6 +8,8 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from .hashing import folded
+
 ADDRESS_BYTES = 8
 
 
@@ -56,7 +58,7 @@ class Schedule:
         digest = hashlib.blake2b()
         for column in attrs.astuple(self, recurse=False):
             digest.update(f"{column.dtype}{len(column)}".encode())
-            digest.update(np.ascontiguousarray(column).data)
+            digest.update(folded(np.ascontiguousarray(column)).data)
         return digest.digest()
 
     @staticmethod

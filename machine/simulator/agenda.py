@@ -1,171 +1,158 @@
 """The events to come, in order of time and then of pushing.
 
-Nodes that do the same work have their events at the same times, so the events that are due at one
-time form a *chain*. A chain that is due soon lies on a *wheel* of short, sorted buckets, which
-takes no search. Any other lies in a binary heap. The earlier of the two fronts goes first, so
-where a chain lies never changes the order of events.
+Most lie on a *wheel* of buckets, each a list that only grows at its end, so that neither `push` nor
+`pop` has a branch that is hard to predict. An event that is far off, or due before its bucket's
+last, lies in a binary heap. There the events of one time form a *chain*, as nodes that do the same
+work have many. The earlier of the two fronts goes first, so where an event lies changes no order.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..intrinsics import lowest_bit
 from ..jit import bare_jit
-from .records import Record, Records, record
+from .records import NEVER, NOBODY, Record, Records, record
 
-NEVER = -1.0
-NOBODY = -1
-
-# Powers of two, small enough for the host's cache.
+# Powers of two.
 MOST_CHAIN_ENDS = 2**15
-MOST_BUCKETS = 2**15
-BUCKETS_PER_EVENT = 16
+MOST_BUCKETS = 2**18
+BUCKETS_PER_EVENT = 8
 
 HORIZON = 8  # the wheel spans about this many mean waits
-LONGEST_WALK = 4  # along a bucket; a chain that lies deeper goes to the heap
+EMPTY = math.inf, 2**62, NOBODY  # the root of an empty heap, which comes after any event
 
-# `woken`, a chain's first event, is a rank, or the number of nodes plus a flight's slot.
-IN_HEAP = record("time", "", ("order", "i8"), ("woken", "i8"))
-ON_WHEEL = record("time", "", ("order", "i8"), ("later", "i8"))
-CHAIN_END = record("time", "", ("woken", "i8"))
-# A time t has the bucket t × `pace`, round the wheel. `waits` sums the latest chains' time to go.
+# `follower` is the next in an event's bucket or chain.
+EVENT = record(f8="time", i8="order follower")
+BUCKET = record(f8="last_time", u4="first last")
+CHAIN = record(f8="time", i8="order first")
+CHAIN_END = record(f8="time", i8="last")
+# A time t has the bucket t × `pace`, round the wheel, which takes events up to `reach` from `now`.
+# `waits` sums the time to go of the events that were pushed since it was `measured`.
 QUEUE = record(
-    "now pace waits", "", *((name, "i8") for name in ("next", "pushed", "in_heap", "on_wheel"))
+    f8="now pace reach wanted waits", i8="pushed measured in_heap on_wheel", u4="word last_bucket"
 )
 
 
 class Agenda(NamedTuple):
     """A priority queue of events, as arrays that compiled code changes in place."""
 
-    queue: Record  # QUEUE; `next` is the rest of the chain that is due `now`
-    follower: NDArray[np.int32]  # the next in each event's chain
+    queue: Record  # QUEUE
+    events: Records  # of EVENT, by whom they wake; the last is the `last` of each empty bucket
+    buckets: Records  # of BUCKET
+    in_use: NDArray[np.int64]  # a bit for each bucket
+    heap: Records  # of CHAIN, rooted at 1
     ends: Records  # of CHAIN_END: a hash table by time, which forgets on a collision
-    heap: Records  # of IN_HEAP, rooted at 1
-    chains: Records  # of ON_WHEEL, by first event
-    buckets: NDArray[np.int32]  # the earliest chain of each
-    in_use: NDArray[np.int64]  # a bit for each bucket, 32 to a word
 
 
 def empty_agenda(most_events: int) -> Agenda:
-    room = 2 ** most_events.bit_length()
-    queue = np.zeros(1, QUEUE)[0]
-    queue["next"] = NOBODY
-    ends = np.empty(min(max(room // 8, 64), MOST_CHAIN_ENDS), CHAIN_END)
+    room = max(2 ** (most_events - 1).bit_length(), 64)
+    buckets = np.zeros(min(BUCKETS_PER_EVENT * room, MOST_BUCKETS), BUCKET)
+    buckets["last"] = most_events
+    heap = np.empty(2 + most_events, CHAIN)
+    heap[1] = EMPTY
+    ends = np.empty(min(room // 2, MOST_CHAIN_ENDS), CHAIN_END)
     ends["time"] = NEVER
-    buckets = min(BUCKETS_PER_EVENT * room, MOST_BUCKETS)
-    return Agenda(
-        queue,
-        np.empty(most_events, np.int32),
-        ends,
-        np.empty(1 + most_events, IN_HEAP),
-        np.empty(most_events, ON_WHEEL),
-        np.full(buckets, NOBODY, np.int32),
-        np.zeros(buckets // 32, np.int64),
-    )
+    events, in_use = np.empty(most_events + 1, EVENT), np.zeros(len(buckets) // 64, np.int64)
+    queue = np.zeros(1, QUEUE)[0]
+    queue.last_bucket = len(buckets) - 1
+    return Agenda(queue, events, buckets, in_use, heap, ends)
 
 
 @bare_jit
 def has_events(agenda: Agenda) -> bool:
-    return bool(agenda.queue.next != NOBODY or agenda.queue.on_wheel + agenda.queue.in_heap > 0)
+    return bool(agenda.queue.on_wheel + agenda.queue.in_heap > 0)
 
 
 @bare_jit
 def push(agenda: Agenda, time: float, woken: int) -> None:
     """`time` is not before that of the last event taken, and `woken` has no other event."""
-    queue, end = agenda.queue, agenda.ends[_hash(time) & (len(agenda.ends) - 1)]
-    agenda.follower[woken] = NOBODY
-    if end.time == time:
-        agenda.follower[end.woken] = woken
-    else:
-        queue.pushed += 1
-        queue.waits += time - queue.now
-        if not _put_on_wheel(agenda, time, woken):
-            queue.in_heap += 1
-            _rise(agenda.heap, queue.in_heap, time, queue.pushed, woken)
-        if queue.pushed & (len(agenda.in_use) - 1) == 0:
-            _set_pace(agenda)
-    end.time, end.woken = time, woken
+    queue, event, wait = agenda.queue, agenda.events[woken], time - agenda.queue.now
+    queue.pushed += 1
+    queue.waits += wait
+    event.time, event.order, event.follower = time, queue.pushed, NOBODY
+    if wait < queue.reach:
+        number = int(time * queue.pace) & int(queue.last_bucket)
+        bucket = agenda.buckets[number]
+        if bucket.last_time <= time:
+            last = bucket.last
+            agenda.events[last].follower = woken
+            bucket.first = woken if last == len(agenda.events) - 1 else bucket.first
+            bucket.last_time, bucket.last = time, woken
+            agenda.in_use[number >> 6] |= np.int64(1) << (number & 63)
+            queue.on_wheel += 1
+            return
+    _put_in_heap(agenda, time, woken)
 
 
 @bare_jit
 def pop(agenda: Agenda) -> tuple[float, int]:
     """Take the next event, and move the clock to it."""
     queue, top = agenda.queue, agenda.heap[1]
-    woken = queue.next
-    if woken == NOBODY:
-        bucket = _first_bucket(agenda) if queue.on_wheel > 0 else NOBODY
-        if queue.in_heap > 0 and (
-            bucket == NOBODY
-            or _is_before(top.time, top.order, agenda.chains[agenda.buckets[bucket]])
-        ):
-            queue.now, woken = top.time, top.woken
-            _drop_first(agenda.heap, queue)
-        else:
-            woken = _take_from_wheel(agenda, bucket)
-            queue.now = agenda.chains[woken].time
-    queue.next = agenda.follower[woken]
-    end = agenda.ends[_hash(queue.now) & (len(agenda.ends) - 1)]
-    if end.woken == woken:
-        end.time = NEVER
+    if queue.on_wheel > 0:
+        word = int(queue.word)
+        while agenda.in_use[word] == 0:
+            word = (word + 1) & (int(queue.last_bucket) >> 6)
+        bits = agenda.in_use[word]
+        bucket = agenda.buckets[64 * word + lowest_bit(bits)]
+        woken = bucket.first
+        event = agenda.events[woken]
+        if event.time < top.time or _is_before(event.time, event.order, top):
+            is_last = event.follower == NOBODY
+            bucket.first = event.follower & 0xFFFFFFFF
+            bucket.last = len(agenda.events) - 1 if is_last else bucket.last
+            agenda.in_use[word] = bits & (bits - is_last)
+            queue.now, queue.word = event.time, word
+            queue.on_wheel -= 1
+            return float(event.time), int(woken)
+    return _take_from_heap(agenda)
+
+
+@bare_jit
+def _put_in_heap(agenda: Agenda, time: float, woken: int) -> None:
+    queue, end = agenda.queue, agenda.ends[_hash(time) & (len(agenda.ends) - 1)]
+    if end.time == time:
+        agenda.events[end.last].follower = woken
+    else:
+        queue.in_heap += 1
+        _rise(agenda.heap, queue.in_heap, time, queue.pushed, woken)
+    end.time, end.last = time, woken
+
+
+@bare_jit
+def _take_from_heap(agenda: Agenda) -> tuple[float, int]:
+    queue, top = agenda.queue, agenda.heap[1]
+    queue.now, woken = top.time, top.first
+    follower = agenda.events[woken].follower
+    if follower != NOBODY:  # another chain of this time began after this one had ended
+        top.first, top.order = follower, agenda.events[follower].order
+    else:
+        end = agenda.ends[_hash(queue.now) & (len(agenda.ends) - 1)]
+        if end.last == woken:
+            end.time = NEVER
+        _drop_first(agenda.heap, queue)
+    _set_pace(agenda)
+    if queue.pace > 0:
+        queue.word = (int(queue.now * queue.pace) & int(queue.last_bucket)) >> 6
     return float(queue.now), int(woken)
 
 
 @bare_jit
-def _put_on_wheel(agenda: Agenda, time: float, woken: int) -> bool:
-    queue, size = agenda.queue, len(agenda.buckets)
-    # Short of a whole turn, so that the word of `now` holds no bucket of the next one.
-    if not 0 < time * queue.pace < min(queue.now * queue.pace + (size - 64), 2.0**52):
-        return False
-    bucket, earlier, steps = int(time * queue.pace) & (size - 1), NOBODY, 0
-    later = agenda.buckets[bucket]
-    while later != NOBODY and agenda.chains[later].time <= time:
-        earlier, later, steps = later, agenda.chains[later].later, steps + 1
-        if steps > LONGEST_WALK:
-            return False
-    chain = agenda.chains[woken]
-    chain.time, chain.order, chain.later = time, queue.pushed, later
-    if earlier == NOBODY:
-        agenda.buckets[bucket] = woken
-    else:
-        agenda.chains[earlier].later = woken
-    agenda.in_use[bucket >> 5] |= 1 << (bucket & 31)
-    queue.on_wheel += 1
-    return True
-
-
-@bare_jit
-def _first_bucket(agenda: Agenda) -> int:
-    last = len(agenda.in_use) - 1
-    word = int(agenda.queue.now * agenda.queue.pace) >> 5 & last
-    while agenda.in_use[word] == 0:
-        word = (word + 1) & last
-    bits = agenda.in_use[word]
-    lowest = (np.float64(bits & -bits).view(np.int64) >> 52) - 1023  # the exponent
-    return int(32 * word + lowest)
-
-
-@bare_jit
-def _take_from_wheel(agenda: Agenda, bucket: int) -> int:
-    woken = agenda.buckets[bucket]
-    later = agenda.buckets[bucket] = agenda.chains[woken].later
-    agenda.in_use[bucket >> 5] ^= (later == NOBODY) << (bucket & 31)
-    agenda.queue.on_wheel -= 1
-    return int(woken)
-
-
-@bare_jit
 def _set_pace(agenda: Agenda) -> None:
-    """If the waits have changed much, move the wheel's chains to the heap and start afresh."""
-    queue = agenda.queue
-    horizon, queue.waits = HORIZON * queue.waits / len(agenda.in_use), 0.0
-    if horizon > 0 and not 1 / 4 < horizon * queue.pace / len(agenda.buckets) < 4:
-        while queue.on_wheel > 0:
-            woken = _take_from_wheel(agenda, _first_bucket(agenda))
-            chain = agenda.chains[woken]
-            queue.in_heap += 1
-            _rise(agenda.heap, queue.in_heap, chain.time, chain.order, woken)
-        queue.pace = len(agenda.buckets) / horizon
+    """If the waits have changed much, let the wheel run empty, and then start it afresh."""
+    queue, size = agenda.queue, len(agenda.buckets)
+    if queue.pushed - queue.measured >= size // 4:
+        horizon = HORIZON * queue.waits / (queue.pushed - queue.measured)
+        queue.measured, queue.waits = queue.pushed, 0.0
+        if horizon > 1e-300 and not 1 / 2 < horizon * queue.wanted / size < 2:
+            queue.wanted, queue.reach = size / horizon, 0.0
+    if queue.on_wheel == 0:
+        queue.pace = queue.reach = 0.0
+        if queue.wanted > 0 and queue.wanted * queue.now < 2.0**40:  # or buckets would be inexact
+            # Short of a whole turn, so that the word of `now` holds no bucket of the next one.
+            queue.pace, queue.reach = queue.wanted, (size - 66) / queue.wanted
 
 
 @bare_jit
@@ -186,7 +173,9 @@ def _drop_first(heap: Records, queue: Record) -> None:
         heap[gap] = heap[child]
         gap = child
     if gap < last:
-        _rise(heap, gap, heap[last].time, heap[last].order, heap[last].woken)
+        _rise(heap, gap, heap[last].time, heap[last].order, heap[last].first)
+    elif last == 1:
+        heap[1].time, heap[1].order, heap[1].first = EMPTY
 
 
 @bare_jit
@@ -195,7 +184,7 @@ def _rise(heap: Records, gap: int, time: float, order: int, woken: int) -> None:
         heap[gap] = heap[gap >> 1]
         gap >>= 1
     event = heap[gap]
-    event.time, event.order, event.woken = time, order, woken
+    event.time, event.order, event.first = time, order, woken
 
 
 @bare_jit

@@ -4,47 +4,61 @@ An event wakes a node, whose processor has finished a step, or a message in flig
 ordered by time and then by a counter, so a run repeats exactly.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
+from ..intrinsics import prefetch
 from ..jit import bare_jit, plain_if_short
-from .agenda import NEVER, NOBODY, Agenda, has_events, pop, push
-from .records import Protocol, Record, Records, Workload
+from .agenda import Agenda, has_events, pop, push
+from .records import (
+    CARRYING,
+    CLAIMING,
+    DONE,
+    NEVER,
+    NOBODY,
+    OPEN,
+    REQUESTING,
+    SERVING,
+    Protocol,
+    Record,
+    Records,
+)
+from .routing import Routes
+from .steps import Steps
 
 Hops = NDArray[np.int32]
 
 COMPUTE, SWITCHING, COMMUNICATION, WAITING, TRANSFER = range(5)
-CLAIMING, OPEN, REQUESTING, SERVING, CARRYING, DONE = range(6)
 
 
-def _microseconds(
-    protocol: Protocol,
-    work: Workload,
-    routes: Records,
-    hops: Hops,
-    resources: Records,
-    nodes: Records,
-    *_: object,
-) -> float:
-    return 15 * (
-        len(nodes) + len(work.compute) + len(work.peer) * (3 + 2 * len(hops) / (len(routes) or 1))
-    )
+class Log(NamedTuple):
+    """Room for a timeline. It is empty if none is wanted."""
+
+    spans: Records  # of SPAN
+    nodes: Records  # of LOGGED
+
+
+def _microseconds(protocol: Protocol, work: Steps, routes: Routes, *_: object) -> float:
+    events = 4 if protocol.is_circuit else 2 + 2 * len(routes.hops) / (len(routes.table) or 1)
+    return float(20 * (len(work.nodes) + events * work.nodes["stop_step"].max()))
 
 
 @plain_if_short(_microseconds)
 @bare_jit
 def run(
     protocol: Protocol,
-    work: Workload,
-    routes: Records,
-    hops: Hops,
+    work: Steps,
+    network: Routes,
     resources: Records,
-    nodes: Records,
     flights: Records,
     agenda: Agenda,
-    spans: Records,
+    log: Log,
 ) -> int:
-    """Run every node to its end. Fills `spans` unless it is empty, and returns how many."""
+    """Run every node to its end, and return how many spans it has logged."""
+    nodes, steps, kinds = work.nodes, work.steps, work.kinds
+    routes, hops = network
     for rank in range(len(nodes)):
         push(agenda, 0.0, rank)
     logged = 0
@@ -52,7 +66,7 @@ def run(
     while has_events(agenda):
         now, woken = pop(agenda)
         slot = woken - len(nodes)
-        rank = woken if slot < 0 else flights[slot].sender
+        rank = woken if slot < 0 else int(flights[slot].sender)
         node = nodes[rank]
         may_step = False
 
@@ -61,71 +75,73 @@ def run(
                 push(agenda, node.free_at, rank)
                 continue
             _advance_to(node, now, COMMUNICATION)
-            if len(spans) > 0:
-                logged = _log_node(spans, logged, rank, node)
-            message = node.next_message
-            if message < node.stop_message:
-                slot = _take_slot(protocol, node)
-                flight = flights[slot]
-                flight.sender, flight.target, flight.sent_at = rank, work.peer[message], now
-                flight.payload, flight.is_write = work.payload[message], work.is_write[message]
-                flight.address_bytes = work.address_bytes[message]
-                outward = 2 * work.pair[message]
-                flight.data_route = outward if flight.is_write else outward + 1
-                data = routes[flight.data_route]
-                _launch(protocol, flight, work.blocks[message], routes[outward], data)
+            if len(log.spans) > 0:
+                logged = _log_node(log, logged, rank, node)
+            if node.is_sending:
+                step = steps[node.next_step - 1]
+                slot = _take_slot(node, kinds[step.kind])
+                flights[slot].sender, flights[slot].sent_at = rank, now
+                _launch(protocol, flights[slot], step, kinds[step.kind], routes)
             may_step = not node.is_blocked
 
         if slot >= 0:
             flight = flights[slot]
-            data, target = routes[flight.data_route], nodes[flight.target]
             wake_at = NEVER
             if flight.stage == CLAIMING:
                 if _claim(slot, flights, hops, resources, now):
-                    wake_at = _interrupt(target, flight.service, now) + flight.unhindered
+                    opened = _interrupt(nodes[flight.target], flight.service, now)
+                    wake_at = opened + flight.unhindered
             elif flight.stage == SERVING:
-                wake_at = _serve(flight, data, target, now)
-            elif flight.stage in (REQUESTING, CARRYING):
-                wake_at = _forward(protocol, flight, resources[hops[flight.hop]], now)
+                wake_at = _serve(flight, kinds[flight.kind], nodes[flight.target], now)
+            elif flight.stage == REQUESTING or flight.stage == CARRYING:
+                wake_at = _forward(flight, kinds[flight.kind], hops, resources, now)
             else:
                 if flight.stage == OPEN:
-                    for hop in range(data.start, data.stop):
-                        resource = resources[hops[hop]]
-                        heir = _release(resource, now)
-                        if heir != NOBODY:
+                    hop = flight.data_hop
+                    while hops[hop] != NOBODY:
+                        resource = resources[np.uint32(hops[hop])]
+                        heir, hop = _release(resource, now), np.uint32(hop + 1)
+                        if heir >= 0:
                             resource.first_queued = flights[heir].next_queued
                             push(agenda, now, len(nodes) + heir)
                 may_step = _finish(flight, node, now)
-                if len(spans) > 0:
-                    _log_transfer(spans[logged], flight, now)
-                    logged = _log_node(spans, logged + 1, rank, node)
+                if len(log.spans) > 0:
+                    _log_transfer(log.spans[logged], flight, kinds[flight.kind], now)
+                    logged = _log_node(log, logged + 1, rank, node)
             if wake_at != NEVER:
                 push(agenda, wake_at, len(nodes) + slot)
 
-        if may_step and _has_work(node):
-            _advance_to(node, max(node.clock, node.free_at), COMMUNICATION)
-            if node.next_message == node.stop_message:
-                current = node.next_round
-                node.next_round += 1
-                node.next_message = work.first_message[current]
-                node.stop_message = work.first_message[current + 1]
-                _spend(node, WAITING, work.stalled[current])
-                _spend(node, SWITCHING, work.switching[current])
-                _spend(node, COMPUTE, work.compute[current])
-            if node.next_message < node.stop_message:
-                scatter = protocol.block_overhead * work.blocks[node.next_message]
-                _spend(node, COMMUNICATION, protocol.overhead + scatter)
-            node.free_at = node.clock
+        if may_step and node.next_step < node.stop_step:
+            _begin_step(protocol, node, kinds[steps[node.next_step].kind])
+            _look_ahead(steps, node.next_step, routes, hops)
+            node.next_step += 1
             push(agenda, node.clock, rank)
     return logged
+
+
+@bare_jit
+def _look_ahead(steps: Records, current: int, routes: Records, hops: Hops) -> None:
+    """Each of these will have reached the host's cache by the node's next event."""
+    prefetch(steps, current + 3)
+    prefetch(routes, steps[current + 1].route)
+    if len(routes):
+        prefetch(hops, routes[steps[current].route].start)
+        prefetch(hops, routes[steps[current].route ^ 1].start)
 
 
 # Nodes
 
 
 @bare_jit
-def _has_work(node: Record) -> bool:
-    return bool(node.next_message < node.stop_message or node.next_round < node.stop_round)
+def _begin_step(protocol: Protocol, node: Record, kind: Record) -> None:
+    _advance_to(node, max(node.clock, node.free_at), COMMUNICATION)
+    _spend(node, WAITING, kind.stalled)
+    _spend(node, SWITCHING, kind.switching)
+    _spend(node, COMPUTE, kind.compute)
+    node.is_sending = kind.stage != DONE
+    if node.is_sending:
+        _spend(node, COMMUNICATION, protocol.overhead + protocol.block_overhead * kind.blocks)
+    node.free_at = node.clock
 
 
 @bare_jit
@@ -150,13 +166,13 @@ def _interrupt(target: Record, service: float, now: float) -> float:
 
 
 @bare_jit
-def _take_slot(protocol: Protocol, node: Record) -> int:
-    """Count the node's next message as sent, and return where its flight is kept."""
-    node.next_message += 1
+def _take_slot(node: Record, kind: Record) -> int:
+    """Count the node's message as sent, and return where its flight is kept."""
+    slot = int(np.int64(node.first_slot + node.posted))
     node.in_flight += 1
-    still_to_post = 0 if protocol.is_blocking else node.stop_message - node.next_message
-    node.is_blocked = still_to_post == 0
-    return int(node.first_slot + still_to_post)
+    node.is_blocked = kind.waits
+    node.posted = 0 if kind.waits else node.posted + 1
+    return slot
 
 
 @bare_jit
@@ -176,41 +192,20 @@ def _finish(flight: Record, sender: Record, now: float) -> bool:
 
 
 @bare_jit
-def _launch(protocol: Protocol, flight: Record, blocks: int, outward: Record, data: Record) -> None:
-    flight.service = protocol.target_overhead + protocol.block_overhead * blocks
-    size = _on_the_wire(protocol, _data_bytes(protocol, flight))
-    flight.unhindered = data.delay + size * data.byte_time + flight.service
+def _launch(
+    protocol: Protocol, flight: Record, step: Record, kind: Record, routes: Records
+) -> None:
+    outward, data = routes[step.route], routes[step.route ^ (not kind.is_write)]
+    flight.kind, flight.stage, flight.target = step.kind, kind.stage, outward.target
+    flight.hop = flight.data_hop = data.start
+    flight.tail_at = 0.0
+    flight.service = protocol.target_overhead + protocol.block_overhead * kind.blocks
+    flight.unhindered = data.delay + kind.data_size * data.byte_time + flight.service
     if protocol.is_circuit:
         flight.unhindered = max(flight.unhindered, data.gap)
-        _set_out(flight, CLAIMING, data)
-    elif flight.is_write:
-        _set_out(flight, CARRYING, data)
-    elif protocol.is_push and not flight.address_bytes:
-        flight.stage = SERVING
-    else:
-        request = _on_the_wire(protocol, flight.address_bytes)
-        flight.unhindered += outward.delay + request * outward.byte_time
-        _set_out(flight, REQUESTING, outward)
-
-
-@bare_jit
-def _data_bytes(protocol: Protocol, flight: Record) -> int:
-    """The addresses go with the data, unless a request of their own has brought them."""
-    together = protocol.is_circuit or flight.is_write
-    return int(flight.payload + flight.address_bytes if together else flight.payload)
-
-
-@bare_jit
-def _on_the_wire(protocol: Protocol, payload: int) -> int:
-    size = protocol.header + payload
-    return size + -size % protocol.granule if protocol.granule > 1 else size
-
-
-@bare_jit
-def _set_out(flight: Record, stage: int, route: Record) -> None:
-    flight.stage = stage
-    flight.hop, flight.stop_hop = route.start, route.stop
-    flight.tail_at = 0.0
+    elif kind.stage == REQUESTING:
+        flight.unhindered += outward.delay + kind.request_size * outward.byte_time
+        flight.hop = outward.start
 
 
 # Circuit switching
@@ -221,8 +216,8 @@ def _claim(slot: int, flights: Records, hops: Hops, resources: Records, now: flo
     """Take a circuit's resources in turn, and queue at a busy one. True once it is open."""
     flight = flights[slot]
     is_queued = False
-    while flight.hop < flight.stop_hop and not is_queued:
-        resource = resources[hops[flight.hop]]
+    while not is_queued and hops[flight.hop] != NOBODY:
+        resource = resources[np.uint32(hops[flight.hop])]
         flight.hop += 1
         is_queued = resource.holder != NOBODY
         if is_queued:
@@ -233,7 +228,7 @@ def _claim(slot: int, flights: Records, hops: Hops, resources: Records, now: flo
                 flights[resource.last_queued].next_queued = slot
             resource.last_queued = slot
         else:
-            resource.holder, resource.held_since = slot, now
+            resource.holder, resource.free_at = slot, now
     flight.stage = CLAIMING if is_queued else OPEN
     return not is_queued
 
@@ -241,8 +236,8 @@ def _claim(slot: int, flights: Records, hops: Hops, resources: Records, now: flo
 @bare_jit
 def _release(resource: Record, now: float) -> int:
     """Hand a resource to the circuit that has queued longest, and return its slot."""
-    resource.busy += now - resource.held_since
-    resource.holder, resource.held_since = resource.first_queued, now
+    resource.busy += now - resource.free_at
+    resource.holder, resource.free_at = resource.first_queued, now
     return int(resource.holder)
 
 
@@ -250,10 +245,10 @@ def _release(resource: Record, now: float) -> int:
 
 
 @bare_jit
-def _forward(protocol: Protocol, flight: Record, resource: Record, now: float) -> float:
+def _forward(flight: Record, kind: Record, hops: Hops, resources: Records, now: float) -> float:
     """Pass a packet through its next resource. Returns when it reaches what comes after."""
-    carried = _data_bytes(protocol, flight) if flight.stage == CARRYING else flight.address_bytes
-    size = _on_the_wire(protocol, carried)
+    resource = resources[np.uint32(hops[flight.hop])]
+    size = kind.data_size if flight.stage == CARRYING else kind.request_size
     start = max(now, resource.free_at)
     occupied = max(resource.message_time + size * resource.byte_time, resource.gap)
     resource.free_at = start + occupied
@@ -263,19 +258,17 @@ def _forward(protocol: Protocol, flight: Record, resource: Record, now: float) -
     delay = resource.message_time + resource.latency
     flight.tail_at = max(flight.tail_at, start + size * resource.byte_time) + delay
     flight.hop += 1
-    if flight.hop < flight.stop_hop:
+    if hops[flight.hop] != NOBODY:
         return float(flight.tail_at if resource.stores else start + delay)
-    flight.stage = SERVING if flight.is_write or flight.stage == REQUESTING else DONE
+    flight.stage = SERVING if kind.is_write or flight.stage == REQUESTING else DONE
     return float(flight.tail_at)
 
 
 @bare_jit
-def _serve(flight: Record, data: Record, target: Record, now: float) -> float:
+def _serve(flight: Record, kind: Record, target: Record, now: float) -> float:
     """Have the target store a write, or gather a read's reply. Returns when it has."""
-    if flight.is_write:
-        flight.stage = DONE
-    else:
-        _set_out(flight, CARRYING, data)
+    flight.stage = DONE if kind.is_write else CARRYING
+    flight.hop, flight.tail_at = flight.data_hop, 0.0
     return float(_interrupt(target, flight.service, now) + flight.service)
 
 
@@ -283,22 +276,23 @@ def _serve(flight: Record, data: Record, target: Record, now: float) -> float:
 
 
 @bare_jit
-def _log_node(spans: Records, logged: int, rank: int, node: Record) -> int:
+def _log_node(log: Log, logged: int, rank: int, node: Record) -> int:
     """Write out what a node has spent since the last call, which is one step or one wait."""
+    written = log.nodes[rank]
     for kind in (WAITING, SWITCHING, COMPUTE, COMMUNICATION):
-        start = node.logged_until
-        end = start + (node.spent[kind] - node.logged[kind])
+        start = written.until
+        end = start + (node.spent[kind] - written.spent[kind])
         if end > start:
-            span = spans[logged]
+            span = log.spans[logged]
             span.node, span.kind, span.peer, span.bytes = rank, kind, NOBODY, 0
             span.start, span.end = start, end
-            node.logged[kind], node.logged_until = node.spent[kind], end
+            written.spent[kind], written.until = node.spent[kind], end
             logged += 1
     return logged
 
 
 @bare_jit
-def _log_transfer(span: Record, flight: Record, now: float) -> None:
+def _log_transfer(span: Record, flight: Record, kind: Record, now: float) -> None:
     span.node, span.kind = flight.sender, TRANSFER
-    span.peer, span.bytes = flight.target, flight.payload
+    span.peer, span.bytes = flight.target, kind.payload
     span.start, span.end = flight.sent_at, now

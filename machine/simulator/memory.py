@@ -1,34 +1,60 @@
 """How long a round's work takes, given the memory that its data comes from."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
+from ..jit import bare_jit
 from ..schedule import Schedule
 from ..spec.tables import MemoryTier, Node
 
 Times = NDArray[np.float64]
 
 
+class Processors(NamedTuple):
+    """The nodes of one sweep, and the tier that they work from, in a form that numba reads."""
+
+    flop_rate: float
+    thread_switch: float
+    bandwidth: float
+    buffers: int  # or 0, if computing and moving overlap fully
+    slowdown: Times  # by node; or empty, if the tier is not shared
+
+
+def processors_for(schedule: Schedule, node: Node, tier: MemoryTier) -> Processors:
+    slowdown = _slowdown(schedule) if tier.shared else np.ones(0)
+    return Processors(
+        float(node.flop_rate),
+        float(node.thread_switch),
+        float(tier.bandwidth),
+        tier.buffers or 0,
+        slowdown,
+    )
+
+
 def shared_tiers(node: Node) -> list[str]:
     return [name for name, tier in node.memory if tier.shared]
 
 
-def working_time(schedule: Schedule, flop_rate: float, tier: MemoryTier) -> tuple[Times, Times]:
-    """Each round's seconds on a node that runs alone, and what it loses to the other nodes."""
-    computing, moving = schedule.flops / flop_rate, schedule.memory_bytes / tier.bandwidth
-    alone = _overlapped(computing, moving, tier.buffers)
-    if not tier.shared:
-        return alone, np.zeros_like(alone)
-    return alone, _overlapped(computing, moving * _slowdown(schedule), tier.buffers) - alone
+@bare_jit
+def working_time(of: Processors, node: int, flops: float, nbytes: float) -> tuple[float, float]:
+    """A round's seconds on a node that runs alone, and what it loses to the other nodes."""
+    computing, moving = flops / of.flop_rate, nbytes / of.bandwidth
+    alone = _overlapped(computing, moving, of.buffers)
+    if len(of.slowdown) == 0:
+        return alone, 0.0
+    return alone, _overlapped(computing, moving * of.slowdown[node], of.buffers) - alone
 
 
-def _overlapped(computing: Times, moving: Times, buffers: int | None) -> Times:
-    longer = np.maximum(computing, moving)
-    return longer if buffers is None else longer + np.minimum(computing, moving) / buffers
+@bare_jit
+def _overlapped(computing: float, moving: float, buffers: int) -> float:
+    longer = max(computing, moving)
+    return longer + min(computing, moving) / buffers if buffers else longer
 
 
 def _slowdown(schedule: Schedule) -> Times:
-    """For each round, how many nodes share the bandwidth while its node has data to move.
+    """For each node, how many share the bandwidth while it has data to move.
 
     Shares are equal, so while a node moves b bytes, each other node moves b or all that it has.
     """
@@ -37,4 +63,4 @@ def _slowdown(schedule: Schedule) -> Times:
     ordered = np.sort(own)
     smaller = np.searchsorted(ordered, own)
     moved = np.concatenate([[0], np.cumsum(ordered)])[smaller] + (len(own) - smaller) * own
-    return np.asarray(np.divide(moved, own, out=np.ones(len(own)), where=own > 0)[node_of_round])
+    return np.asarray(np.divide(moved, own, out=np.ones(len(own)), where=own > 0))

@@ -1,4 +1,8 @@
-"""The event loop's state, as NumPy records, which numba reads like structs."""
+"""The event loop's state, as NumPy records, which numba reads like structs.
+
+Records are short, because the loop waits mostly for the host's cache. An index that is always there
+is unsigned, so that numba tests for no negative one.
+"""
 
 import operator
 from typing import Any, NamedTuple
@@ -9,13 +13,22 @@ from numpy.typing import NDArray
 Record = Any
 Records = NDArray[Any]
 
+NEVER = -1.0
+NOBODY = -1
+CLAIMING, OPEN, REQUESTING, SERVING, CARRYING, DONE = range(6)  # the stages of a message
 
-def record(floats: str, ints: str, *others: Any) -> np.dtype[Any]:
-    """Integers are short, because the event loop waits mostly for the host's cache."""
-    fields = [(name, "f8") for name in floats.split()] + [(name, "i4") for name in ints.split()]
-    fields += others
+_CACHE_LINE = 64
+
+
+def record(**names_by_type: str) -> np.dtype[Any]:
+    """As in `record(f8="start end", i4="node")`. The type `by_kind` is four times."""
+    fields = [
+        (name, "4f8" if code == "by_kind" else code)
+        for code, names in names_by_type.items()
+        for name in names.split()
+    ]
     # Plain Python then has the fields as attributes too, far quicker than `np.record` has.
-    scalar = type("Record", (np.void,), {field[0]: _attribute(field[0]) for field in fields})
+    scalar = type("Record", (np.void,), {name: _attribute(name) for name, _ in fields})
     return np.dtype((scalar, np.dtype(fields, align=True)))
 
 
@@ -23,29 +36,48 @@ def _attribute(name: str) -> property:
     return property(operator.itemgetter(name), lambda row, value: row.__setitem__(name, value))
 
 
-# `gap` is the least time between messages. `holder` and the queue's ends are slots of circuits.
+def zeros(count: int, dtype: np.dtype[Any]) -> Records:
+    """Records that begin at a line of the host's cache."""
+    raw = np.zeros(count * dtype.itemsize + _CACHE_LINE, np.uint8)
+    return raw[-raw.ctypes.data % _CACHE_LINE :][: count * dtype.itemsize].view(dtype)
+
+
+# `gap` is the least time between messages. `free_at` is also when a circuit's `holder` took it.
+# That and the queue's ends are slots.
 RESOURCE = record(
-    "message_time latency byte_time gap busy free_at held_since",
-    "stores holder first_queued last_queued",
+    f8="message_time latency byte_time gap busy free_at",
+    i4="stores holder first_queued",
+    u4="last_queued",
 )
-# `delay` is summed over `hops[start:stop]`; `byte_time` and `gap` are the slowest hop's.
-ROUTE = record("delay byte_time gap", "start stop")
+# Its hops run from `start` to a NOBODY. `delay` is their sum; the other times are the slowest's.
+ROUTE = record(f8="delay byte_time gap", u4="start target")
+# A node sends a message, after the work of its round if it is the round's first. `route` leads out.
+STEP = record(u4="kind route")
+# The sizes are on the wire. `stage` is the message's first, or DONE if the round has none.
+# `stalled` is while other nodes use a shared memory, and `waits` is for all that are in flight.
+STEP_KIND = record(
+    f8="stalled switching compute",
+    i8="payload data_size request_size blocks",
+    i4="stage",
+    b1="is_write waits",
+)
 # A node's time is accounted for up to `clock`. Serving others pushes `free_at` beyond it.
+# `posted` counts its messages since it last waited.
 NODE = record(
-    "clock free_at serving_until logged_until",
-    "first_slot in_flight is_blocked",
-    *((name, "i8") for name in ("next_round", "stop_round", "next_message", "stop_message")),
-    ("spent", "f8", (4,)),
-    ("logged", "f8", (4,)),
+    f8="clock free_at serving_until",
+    by_kind="spent",
+    u4="in_flight first_slot posted",
+    b1="is_blocked is_sending",
+    i8="next_step stop_step",
 )
+LOGGED = record(f8="until", by_kind="spent")
 # A message in flight. `unhindered` is the time that it would take on an idle machine.
 FLIGHT = record(
-    "sent_at unhindered service tail_at",
-    "sender target is_write stage data_route hop stop_hop next_queued",
-    ("payload", "i8"),
-    ("address_bytes", "i8"),
+    f8="sent_at unhindered service tail_at",
+    u4="sender target kind stage data_hop hop",
+    i4="next_queued",
 )
-SPAN = record("start end", "", *((name, "i8") for name in ("node", "kind", "peer", "bytes")))
+SPAN = record(f8="start end", i8="node kind peer bytes")
 
 
 class Protocol(NamedTuple):
@@ -59,18 +91,3 @@ class Protocol(NamedTuple):
     block_overhead: float
     header: int
     granule: int
-
-
-class Workload(NamedTuple):
-    """A schedule with its work in seconds and its transfers cut into messages."""
-
-    compute: NDArray[np.float64]
-    switching: NDArray[np.float64]
-    stalled: NDArray[np.float64]  # while other nodes use a shared memory
-    first_message: NDArray[np.int64]
-    pair: NDArray[np.int32]
-    peer: NDArray[np.int32]
-    blocks: NDArray[np.int32]
-    payload: NDArray[np.int64]
-    address_bytes: NDArray[np.int64]
-    is_write: NDArray[np.bool_]

@@ -1,23 +1,22 @@
 """A job's resources and routes as flat tables, worked out once and only for the pairs in use."""
 
 import functools
+from typing import NamedTuple
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from ..jit import jit, plain_if_short
-from ..schedule import Schedule
 from ..spec.tables import Crossbar, Dragonfly, FatTree, Topology, Torus
 from ..topology.crossbar import CrossbarNetwork
 from ..topology.dragonfly import DragonflyNetwork
 from ..topology.fat_tree import FatTreeNetwork
 from ..topology.network import Indices, Network
 from ..topology.torus import TorusNetwork
-from .agenda import NOBODY
-from .records import RESOURCE, ROUTE, Records
+from .records import NOBODY, RESOURCE, ROUTE, Records, zeros
 
 MOST_CACHED_PAIRS = 2**15  # all-to-all patterns that change every sweep must not fill the memory
+_PAIRS_AT_ONCE = 2**12  # so that the temporaries stay in the host's cache
 
 
 @attrs.frozen(eq=False)
@@ -33,12 +32,11 @@ class Allocation:
     names: tuple[str, ...]
 
 
-@attrs.frozen(eq=False)
-class Routes:
-    """A table of routes: 2p leads from the node of pair p to its peer, and 2p + 1 leads back."""
+class Routes(NamedTuple):
+    """Route 2p leads from the first node of pair p to the second, and 2p + 1 leads back."""
 
     table: Records  # ROUTE records
-    hops: NDArray[np.int32]  # the routes' resources, one route after another
+    hops: NDArray[np.int32]  # the routes' resources, each route's followed by a NOBODY
 
 
 @functools.lru_cache(maxsize=16)
@@ -75,37 +73,11 @@ def _network(topology: Topology, nodes: int) -> Network:
 
 
 def find_routes(
-    allocation: Allocation, layout: tuple[int, ...], schedule: Schedule, *, circuit: bool
-) -> tuple[Routes, NDArray[np.int32]]:
-    """The routes that `schedule` uses, and the pair that each of its transfers belongs to."""
-    first_of_node = schedule.first_transfer[schedule.first_round]
-    pair_of_transfer, pairs = _number_pairs(first_of_node, schedule.peer)
+    allocation: Allocation, layout: tuple[int, ...], pairs: NDArray[np.int32], *, circuit: bool
+) -> Routes:
+    """The routes to and fro between the two ranks of each of `pairs`."""
     work_out = _routes if len(pairs) <= MOST_CACHED_PAIRS else _routes.__wrapped__
-    return work_out(allocation, layout, pairs.tobytes(), circuit), pair_of_transfer
-
-
-@plain_if_short(lambda first_of_node, peer: len(first_of_node) + len(peer))
-@jit
-def _number_pairs(
-    first_of_node: Indices, peer: NDArray[np.int32]
-) -> tuple[NDArray[np.int32], Indices]:
-    nodes = len(first_of_node) - 1
-    pair_of_transfer = np.empty(len(peer), np.int32)
-    pairs = np.empty(min(len(peer), nodes * nodes), np.int64)
-    latest_pair = np.full(nodes, -1)
-    count = 0
-    for node in range(nodes):
-        first_pair = count
-        for transfer in range(first_of_node[node], first_of_node[node + 1]):
-            other = peer[transfer]
-            if other < 0 or other >= nodes or other == node:
-                raise ValueError("a transfer's peer must be another node of the schedule")
-            if latest_pair[other] < first_pair:
-                latest_pair[other] = count
-                pairs[count] = node * nodes + other
-                count += 1
-            pair_of_transfer[transfer] = latest_pair[other]
-    return pair_of_transfer, pairs[:count]
+    return work_out(allocation, layout, pairs.tobytes(), circuit)
 
 
 @functools.lru_cache(maxsize=32)
@@ -115,22 +87,38 @@ def _positions(allocation: Allocation, layout: tuple[int, ...]) -> Indices:
 
 @functools.lru_cache(maxsize=32)
 def _routes(allocation: Allocation, layout: tuple[int, ...], pairs: bytes, circuit: bool) -> Routes:
-    positions = _positions(allocation, layout)
-    ends = positions[np.stack(np.divmod(np.frombuffer(pairs, np.int64), len(positions)), axis=1)]
-    steps = allocation.network.route(ends.ravel(), ends[:, ::-1].ravel())
-    route_of_hop = np.concatenate([step.routes for step in steps])
+    ranks = np.frombuffer(pairs, np.int32).reshape(-1, 2)
+    positions, parts = _positions(allocation, layout), []
+    table, start = zeros(ranks.size, ROUTE), 0
+    table["target"] = ranks[:, ::-1].ravel()
+    for first in range(0, len(ranks), _PAIRS_AT_ONCE):
+        ends = positions[ranks[first : first + _PAIRS_AT_ONCE]]
+        rows = table[2 * first : 2 * first + ends.size]
+        hops, lengths = _hops(allocation, ends.ravel(), ends[:, ::-1].ravel(), circuit)
+        starts = np.cumsum(lengths) - lengths
+        _add_costs(rows, allocation.resources, hops, starts)
+        rows["start"] = start + starts + np.arange(len(rows))
+        parts.append(np.insert(hops.astype(np.int32), starts + lengths, NOBODY))
+        start += len(parts[-1])
+    return Routes(table, np.concatenate([np.empty(0, np.int32), *parts]))
+
+
+def _hops(
+    allocation: Allocation, source: Indices, target: Indices, circuit: bool
+) -> tuple[Indices, Indices]:
+    """The resources of one route after another, and how many each has."""
+    steps = allocation.network.route(source, target)
+    route = np.concatenate([step.routes for step in steps])
     hops = np.concatenate([step.resources for step in steps])
     # Circuits that all claim their resources in one order cannot wait for each other in a ring.
-    hops = hops[np.lexsort((hops, route_of_hop) if circuit else (route_of_hop,))]
+    order = np.sort(route << 32 | (hops if circuit else np.arange(len(hops)))) & 0xFFFFFFFF
+    return order if circuit else hops[order], np.bincount(route, minlength=len(source))
 
-    lengths = np.bincount(route_of_hop, minlength=ends.size)
-    table = np.zeros(ends.size, ROUTE)
-    table["stop"] = np.cumsum(lengths)
-    table["start"] = starts = table["stop"] - lengths
-    costs = allocation.resources
-    table["delay"] = np.add.reduceat(costs["message_time"][hops] + costs["latency"][hops], starts)
-    table["byte_time"] = np.maximum.reduceat(costs["byte_time"][hops], starts)
+
+def _add_costs(routes: Records, costs: Records, hops: Indices, starts: Indices) -> None:
+    delay = costs["message_time"][hops] + costs["latency"][hops]
+    routes["delay"] = np.add.reduceat(delay, starts)
     # All legs of a stored route are alike, and the data takes its time on each.
-    table["byte_time"] *= np.maximum(1, np.add.reduceat(costs["stores"][hops], starts))
-    table["gap"] = np.maximum.reduceat(costs["gap"][hops], starts)
-    return Routes(table, hops.astype(np.int32))
+    legs = np.maximum(1, np.add.reduceat(costs["stores"][hops], starts))
+    routes["byte_time"] = np.maximum.reduceat(costs["byte_time"][hops], starts) * legs
+    routes["gap"] = np.maximum.reduceat(costs["gap"][hops], starts)

@@ -11,11 +11,12 @@ from ..spec.machine import Machine
 from ..spec.tables import Transfers
 from ..topology.network import Indices
 from . import events, records
-from .agenda import NOBODY, empty_agenda
-from .memory import shared_tiers, working_time
+from .agenda import empty_agenda
+from .memory import processors_for, shared_tiers
 from .mix import Mix, as_run
-from .records import Records
+from .records import NOBODY, Records
 from .routing import allocation_for, find_routes
+from .steps import steps_of
 from .timing import Timeline, Timing
 
 
@@ -45,29 +46,17 @@ def simulate(
     if mix is not None:
         schedule = as_run(schedule, mix, spec)
     schedule, address_bytes = _cut_into_messages(schedule, spec.transfers.max_payload)
-    routes, pair = find_routes(allocation, tuple(layout), schedule, circuit=protocol.is_circuit)
-    computing, stalled = working_time(schedule, spec.node.flop_rate, tier)
-    work = records.Workload(
-        computing,
-        np.multiply(schedule.resumed, spec.node.thread_switch),
-        stalled,
-        schedule.first_transfer,
-        pair,
-        schedule.peer,
-        schedule.blocks,
-        schedule.payload,
-        address_bytes,
-        schedule.is_write,
-    )
-    states, flights = _starting_state(schedule, nodes, protocol.is_blocking)
+    processors = processors_for(schedule, spec.node, tier)
+    work = steps_of(schedule, address_bytes, nodes, processors, protocol)
+    routes = find_routes(allocation, tuple(layout), work.pairs, circuit=protocol.is_circuit)
+    states, flights = work.nodes, records.zeros(work.slots, records.FLIGHT)
     if mix is not None and spec.node.sweep_overhead:
         states["free_at"] = spec.node.sweep_overhead
     resources = _copy(allocation.resources)
-    spans = np.empty(_most_spans(schedule) if timeline else 0, records.SPAN)
+    spans = np.empty(_most_spans(schedule, nodes) if timeline else 0, records.SPAN)
+    log = events.Log(spans, np.zeros(nodes if timeline else 0, records.LOGGED))
     agenda = empty_agenda(nodes + len(flights))
-    logged = events.run(
-        protocol, work, routes.table, routes.hops, resources, states, flights, agenda, spans
-    )
+    logged = events.run(protocol, work, routes, resources, flights, agenda, log)
 
     seconds = float(states["clock"].max())
     spent = states["spent"]
@@ -121,15 +110,20 @@ def _protocol(transfers: Transfers) -> records.Protocol:
 def _cut_into_messages(schedule: Schedule, max_payload: int | None) -> tuple[Schedule, Indices]:
     """Split each transfer into full messages and a last one, which carries its count of blocks.
 
-    It also gives each message's share of the addresses, in bytes.
+    If it splits any, it also gives each message's share of the addresses, in bytes.
     """
-    addresses = ADDRESS_BYTES * schedule.addresses.astype(np.int64)
+    payload, is_write, uncut = schedule.payload, schedule.is_write, np.empty(0, np.int64)
     if max_payload is None:
-        return schedule, addresses
-    payload, is_write = schedule.payload, schedule.is_write
+        return schedule, uncut
+    if (
+        payload.max(initial=0) + ADDRESS_BYTES * int(schedule.addresses.max(initial=0))
+        <= max_payload
+    ):
+        return schedule, uncut
+    addresses = ADDRESS_BYTES * schedule.addresses.astype(np.int64)
     size = np.where(is_write, payload + addresses, np.maximum(payload, addresses))
-    if size.max(initial=0) <= max_payload:
-        return schedule, addresses
+    if size.max() <= max_payload:
+        return schedule, uncut
     pieces = np.maximum(1, -(-size // max_payload))
     first_piece = np.concatenate([[0], np.cumsum(pieces)])
     whole = np.repeat(np.arange(len(pieces)), pieces)
@@ -154,27 +148,16 @@ def _cut_into_messages(schedule: Schedule, max_payload: int | None) -> tuple[Sch
     return cut, np.where(cut.is_write, stop - start - data, asking)
 
 
-def _starting_state(schedule: Schedule, nodes: int, is_blocking: bool) -> tuple[Records, Records]:
-    """The nodes, and a slot for each message that they can have in flight at once."""
-    slots = np.ones(nodes, np.int64)
-    if not is_blocking:
-        node_of_round = np.repeat(np.arange(schedule.nodes), np.diff(schedule.first_round))
-        np.maximum.at(slots, node_of_round, np.diff(schedule.first_transfer))
-    states = np.zeros(nodes, records.NODE)
-    states["next_round"][: schedule.nodes] = schedule.first_round[:-1]
-    states["stop_round"][: schedule.nodes] = schedule.first_round[1:]
-    states["first_slot"] = np.cumsum(slots) - slots
-    return states, np.zeros(slots.sum(), records.FLIGHT)
-
-
 def _copy(table: Records) -> Records:
     """As bytes, because NumPy copies records one field at a time."""
-    return table.view(np.uint8).copy().view(table.dtype)
+    copy = records.zeros(len(table), table.dtype)
+    copy.view(np.uint8)[:] = table.view(np.uint8)
+    return copy
 
 
-def _most_spans(schedule: Schedule) -> int:
-    """Four kinds after each step and each message's end, and one span for the message."""
-    return 4 * len(schedule.flops) + 9 * len(schedule.peer) + 1
+def _most_spans(schedule: Schedule, nodes: int) -> int:
+    """Four kinds after each step and each message's end, and one for each message and node."""
+    return 4 * len(schedule.flops) + 9 * len(schedule.peer) + nodes
 
 
 def _timeline(spans: Records, finished_at: NDArray[np.float64]) -> Timeline:

@@ -74,8 +74,10 @@ class CrossbarNetwork:
 
     def _relay(self, from_crate: Indices, to_crate: Indices, from_module: Indices) -> Indices:
         """A crate joined to both. Where there are several, a crate's modules take turns."""
-        joined = self._bus_between >= 0
-        choices_so_far = np.cumsum(joined[from_crate] & joined[to_crate], axis=1, dtype=np.int16)
-        turn = from_module % choices_so_far[:, -1]
-        between: Indices = np.argmax(choices_so_far > turn[:, None], axis=1)
+        joined, crates = self._bus_between >= 0, len(self._bus_between)
+        pairs, pair = np.unique(from_crate * crates + to_crate, return_inverse=True)
+        choices = joined[pairs // crates] & joined[pairs % crates]
+        counts = choices.sum(axis=1)
+        first = np.cumsum(counts) - counts
+        between: Indices = np.nonzero(choices)[1][first[pair] + from_module % counts[pair]]
         return between

@@ -7,6 +7,8 @@ import pytest
 
 import machine as package
 from machine import CanopyError, Machine, simulate
+from machine.simulator import steps
+from machine.simulator.mix import Mix
 from tests.machine.builders import Round, Transfer, halo_exchange, load, random_rounds, schedule_of
 from tests.machine.simulator.reference import Reference
 
@@ -160,3 +162,17 @@ def test_importing_the_package_leaves_out_the_slow_libraries():
     script = "import sys, machine; print(sorted({'numba', 'cattrs'} & set(sys.modules)))"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "[]\n"
+
+
+def test_more_kinds_of_step_than_there_is_room_for_at_first(monkeypatch):
+    machine, schedule = load("crates"), schedule_of(random_rounds(np.random.default_rng(0), 9))
+    roomy = simulate(machine, (9,), schedule)
+    monkeypatch.setattr(steps, "_USUAL_KINDS", 2)
+    tight = simulate(machine, (9,), schedule)
+    assert (tight.seconds, tight.busy.tolist()) == (roomy.seconds, roomy.busy.tolist())
+
+
+def test_the_timeline_has_room_for_the_overhead_of_idle_nodes():
+    machine = load("crates", {"node.sweep_overhead": 1e-6})
+    timing = simulate(machine, (9,), schedule_of([[]] * 9), timeline=True, mix=Mix())
+    assert timing.timeline.node.tolist() == list(range(9))

@@ -1,0 +1,184 @@
+"""Turn a schedule into the steps that the event loop reads: one short record for each message.
+
+The loop follows all nodes at once, so with the schedule's own columns it would wait for the host's
+memory ten times a message. Most steps are alike but for their route, and share one `STEP_KIND`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..jit import bare_jit, plain_if_short
+from ..schedule import ADDRESS_BYTES, Schedule
+from ..topology.network import Indices
+from .memory import Processors, working_time
+from .pairs import Pairs, begin_node, empty_pairs, route_to
+from .records import (
+    CARRYING,
+    CLAIMING,
+    DONE,
+    NODE,
+    REQUESTING,
+    SERVING,
+    STEP,
+    STEP_KIND,
+    Protocol,
+    Record,
+    Records,
+    zeros,
+)
+
+_USUAL_KINDS = 2**14
+
+
+class Steps(NamedTuple):
+    """All that the nodes have to do."""
+
+    nodes: Records  # of NODE, as they start
+    steps: Records  # of STEP, one node's after another's
+    kinds: Records  # of STEP_KIND
+    slots: int  # how many messages can be in flight at once
+    pairs: NDArray[np.int32]  # route 2p leads from `pairs[p, 0]` to `pairs[p, 1]`, and 2p + 1 back
+
+
+class _Columns(NamedTuple):
+    """Those of a `Schedule`, whose transfers are messages."""
+
+    first_round: Indices
+    flops: NDArray[np.float64]
+    memory_bytes: NDArray[np.float64]
+    resumed: Indices
+    first_transfer: Indices
+    peer: NDArray[np.int32]
+    blocks: NDArray[np.int32]
+    payload: Indices
+    is_write: NDArray[np.bool_]
+    addresses: NDArray[np.int32]
+    address_bytes: Indices  # or empty, if each message has all of its `addresses`
+
+
+def steps_of(
+    schedule: Schedule,
+    address_bytes: Indices,
+    nodes: int,
+    processors: Processors,
+    protocol: Protocol,
+) -> Steps:
+    """Those of a job's `nodes`. Each of the schedule's transfers is one message."""
+    columns = _Columns._make(
+        [*(getattr(schedule, x) for x in _Columns._fields[:-1]), address_bytes]
+    )
+    most = len(schedule.flops) + len(schedule.peer)
+    states, steps = zeros(nodes, NODE), np.empty(most + 1, STEP)
+    for room in min(most, _USUAL_KINDS), most:
+        kinds, pairs = np.empty(room + 1, STEP_KIND), empty_pairs(schedule)
+        recent = np.zeros(2 ** min(room, _USUAL_KINDS).bit_length(), np.uint32)
+        slots = _fill(columns, processors, protocol, states, steps, kinds, recent, pairs)
+        if slots >= 0:
+            break
+    return Steps(states, steps, kinds, slots, pairs.ends[: pairs.found[0]])
+
+
+@plain_if_short(lambda of, *_: 3 * len(of.first_round) + 15 * max(len(of.flops), len(of.peer)))
+@bare_jit
+def _fill(
+    columns: _Columns,
+    processors: Processors,
+    protocol: Protocol,
+    nodes: Records,
+    steps: Records,
+    kinds: Records,
+    recent: NDArray[np.uint32],
+    pairs: Pairs,
+) -> int:
+    """Returns the number of slots, or -1 if `kinds` is too short."""
+    count = known = slots = 0
+    for rank in range(len(columns.first_round) - 1):
+        node, most_in_flight = nodes[rank], 1
+        node.next_step, node.first_slot = count, slots
+        begin_node(pairs, rank)
+        for round_ in range(columns.first_round[rank], columns.first_round[rank + 1]):
+            start, stop = columns.first_transfer[round_], columns.first_transfer[round_ + 1]
+            flops, moved = columns.flops[round_], columns.memory_bytes[round_]
+            compute, stalled = working_time(processors, rank, flops, moved)
+            switching = columns.resumed[round_] * processors.thread_switch
+            for message in range(start, max(stop, start + 1)):
+                if known == len(kinds):
+                    return -1
+                work, route = (stalled, switching, compute), 0
+                if message < stop:
+                    sent = _message(columns, protocol, message, message == stop - 1)
+                    route = route_to(pairs, rank, columns.peer[message])
+                else:
+                    sent = 0, 0, 0, 0, DONE, False, False
+                kind = _intern(kinds, recent, known, work, sent)
+                steps[count].kind, steps[count].route = kind, route
+                count, known = count + 1, max(known, kind + 1)
+                stalled = switching = compute = 0.0
+            if not protocol.is_blocking:
+                most_in_flight = max(most_in_flight, stop - start)
+        node.stop_step = count
+        slots += most_in_flight
+    steps[count].kind = steps[count].route = 0  # the loop looks one ahead
+    return slots
+
+
+_Message = tuple[int, int, int, int, int, bool, bool]
+
+
+@bare_jit
+def _message(columns: _Columns, protocol: Protocol, number: int, is_last: bool) -> _Message:
+    """The fields of its `STEP_KIND`, from `payload` on."""
+    payload, is_write = int(columns.payload[number]), bool(columns.is_write[number])
+    if len(columns.address_bytes):
+        addresses = int(columns.address_bytes[number])
+    else:
+        addresses = ADDRESS_BYTES * int(columns.addresses[number])
+    # The addresses go with the data, unless a request of their own has brought them.
+    data, request = payload + addresses, 0
+    if protocol.is_circuit:
+        stage = CLAIMING
+    elif is_write:
+        stage = CARRYING
+    else:
+        stage = SERVING if protocol.is_push and not addresses else REQUESTING
+        data, request = payload, _on_the_wire(protocol, addresses)
+    blocks, waits = int(columns.blocks[number]), bool(protocol.is_blocking or is_last)
+    return payload, _on_the_wire(protocol, data), request, blocks, stage, is_write, waits
+
+
+@bare_jit
+def _on_the_wire(protocol: Protocol, payload: int) -> int:
+    size = protocol.header + payload
+    return size + -size % protocol.granule if protocol.granule > 1 else size
+
+
+@bare_jit
+def _intern(
+    kinds: Records,
+    recent: NDArray[np.uint32],
+    known: int,
+    work: tuple[float, float, float],
+    sent: _Message,
+) -> int:
+    """The number of such a kind, or `known` if it is new. `recent` is a hash table that forgets."""
+    payload, data, request, blocks, stage, is_write, waits = sent
+    bits = np.float64(work[0] + work[1] + work[2]).view(np.int64) >> 20
+    digest = bits + 31 * data + 1021 * (request + blocks) + 2 * is_write + waits
+    place = (digest ^ digest >> 11 ^ digest >> 22) & (len(recent) - 1)
+    number = int(recent[place])
+    if number < known and _fields(kinds[number]) == (work, sent):
+        return number
+    kind, recent[place] = kinds[known], known
+    kind.stalled, kind.switching, kind.compute = work
+    kind.payload, kind.data_size, kind.request_size = payload, data, request
+    kind.blocks, kind.stage, kind.is_write, kind.waits = blocks, stage, is_write, waits
+    return known
+
+
+@bare_jit
+def _fields(kind: Record) -> tuple[tuple[float, float, float], _Message]:
+    sizes = kind.payload, kind.data_size, kind.request_size
+    sent = *sizes, kind.blocks, kind.stage, kind.is_write, kind.waits
+    return (kind.stalled, kind.switching, kind.compute), sent
