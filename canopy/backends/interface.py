@@ -119,6 +119,10 @@ class Backend(Device):
     """Compiles programs, and holds the fields that they work on."""
 
     @abc.abstractmethod
+    def target(self) -> str:
+        """Names the compiler and the processor, which decide a program's code."""
+
+    @abc.abstractmethod
     def compile(
         self, analysis: Analysis, swept: Domain, fields: Sequence[Storage], jitter: float = 0
     ) -> Kernel:

@@ -4,16 +4,48 @@ Any fault is a miss: a cache must never be the reason that a run fails.
 """
 
 import contextlib
+import functools
 import hashlib
 import os
+import sys
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
+
+import numpy as np
+
+from _canopy import ROOT
 
 MOST_FILES = 2048
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _CHECK_EVERY = 64  # files written, on average; counting them takes a while
+_IMPORTED = time.time()
+
+
+@functools.cache
+def software() -> str | None:
+    """A digest of Canopy's source, of Python and NumPy, and of the processor as NumPy uses it.
+
+    None if the source has been edited under this process, which may be running either version.
+    """
+    build = np.show_config(mode="dicts").get("SIMD Extensions")
+    digest = hashlib.sha256(repr((sys.version, os.uname().machine, np.__version__, build)).encode())
+    walks = (os.walk(ROOT / package) for package in ("canopy", "machine"))
+    files = (
+        f"{at}/{x}" for walk in walks for at, _, names in walk for x in names if x[-3:] == ".py"
+    )
+    try:
+        for path in sorted(files):
+            with open(path, "rb", buffering=0) as file:
+                text = file.read()
+                if _IMPORTED < os.fstat(file.fileno()).st_mtime <= time.time():
+                    return None
+            digest.update(f"{path.removeprefix(str(ROOT))} {len(text)}".encode() + text)
+    except OSError:
+        return None
+    return digest.hexdigest()
 
 
 def cached(source: str, build: Callable[[], bytes]) -> bytes:

@@ -26,7 +26,7 @@ from canopy.lattice.domain import Scope
 from canopy.schedule import waves
 from canopy.schedule.policy import Policy
 from canopy.task.sweep import Sweep
-from canopy.tracing import attempts
+from canopy.tracing import cache
 from canopy.tracing.cache import Traces
 from canopy.tracing.trace import Binding, Refusal, Trace
 
@@ -55,7 +55,7 @@ class Engines:
         self.on_ranks = scope.world.size > 1
         self.repeats = Repeats()
         # A new trace goes before the old ones, which repeats would go on using.
-        self.traces = Traces(attempts.trace, self.on_ranks, on_new=self.repeats.forget)
+        self.traces = Traces(cache.trace, self.on_ranks, on_new=self.repeats.forget, on_disk=True)
         transport = (RankTransport if self.on_ranks else Transport)(policy)
         self._planner = Planner(backend, transport, posts_ahead)
         self._fallen_back: Counter[str] = Counter()  # sites, by task
@@ -88,7 +88,7 @@ class Engines:
     def _sketches(self) -> Traces:
         from canopy.tracing.counting.sketch import sketch
 
-        return Traces(sketch, keep_parts=False, on_new=lambda _: None)
+        return Traces(sketch, keep_parts=False, on_new=lambda _: None, on_disk=False)
 
     def bind(self, sweep: Sweep) -> Binding:
         """The sweep's trace; on ranks, only if all can use theirs together. Or else its sketch."""

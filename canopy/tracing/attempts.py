@@ -18,7 +18,8 @@ from canopy.tracing.capture.mirror import Mirror
 from canopy.tracing.control import splitting
 from canopy.tracing.control.branching import Branches
 from canopy.tracing.executor import Effects, TracingExecutor
-from canopy.tracing.guards import Guard
+from canopy.tracing.guards import Script
+from canopy.tracing.history import History
 from canopy.tracing.signals import CannotMerge, Namespace, Signal, Untraceable, describe, place
 from canopy.tracing.trace import Refusal, Trace
 from canopy.tracing.tracer import OFFSETS, ZEROS, Tracer
@@ -40,8 +41,8 @@ _FAITHFUL = Tools(Tracer, Mirror)
 
 
 def trace(
-    sweep: Sweep, history: dict[str, Any], tools: Tools = _FAITHFUL
-) -> tuple[Guard, Trace | Refusal]:
+    sweep: Sweep, history: History, tools: Tools = _FAITHFUL
+) -> tuple[Script, Trace | Refusal]:
     """`history` has the numbers that earlier traces of the task took as constant."""
     attempt = functools.partial(_until_merged, sweep, history, tools, Budget())
     try:
@@ -57,12 +58,12 @@ def trace(
 
 def _until_merged(
     sweep: Sweep,
-    history: dict[str, Any],
+    history: History,
     tools: Tools,
     budget: Budget,
     rewrite: bool,
     may_fork: bool,
-) -> tuple[Guard, Trace | Refusal]:
+) -> tuple[Script, Trace | Refusal]:
     """Trace, and start again for each branch that turns out to need separate paths."""
 
     def on_fork() -> None:
@@ -75,7 +76,7 @@ def _until_merged(
         tracer = tools.tracer(splitting.call, on_fork, forked, budget)
         mirror = tools.mirror(tracer, history, Branches(tracer) if merges else None)
         try:
-            bind, traced = _Attempt(sweep, tracer, mirror).run()
+            inputs, traced = _Attempt(sweep, tracer, mirror).run()
             computes = tracer.guards.derive_from([*tracer.scalars, *tracer.tables], mirror.steps)
             if mirror.steps and (computes or isinstance(traced, Refusal)):
                 forked.add(OFFSETS)  # constants fold, and so count for less
@@ -92,8 +93,8 @@ def _until_merged(
             mirror.release()
     if costed and isinstance(traced, Trace):
         program = costed.program if traced.offsets else None
-        return bind, attrs.evolve(traced, cost=costed.cost, costed=program)
-    return bind, traced
+        traced = attrs.evolve(traced, cost=costed.cost, costed=program)
+    return tracer.guards.script(*inputs), traced
 
 
 class _Attempt:
@@ -103,7 +104,8 @@ class _Attempt:
         self._sweep, self._tracer, self._mirror = sweep, tracer, mirror
         self._addresses: list[Address] = []
 
-    def run(self) -> tuple[Guard, Trace | Refusal]:
+    def run(self) -> tuple[list[list[str]], Trace | Refusal]:
+        """The names of the inputs in the guards, and the outcome."""
         tracer, mirror = self._tracer, self._mirror
         traced: Trace | Refusal
         with warnings.catch_warnings(action="ignore"):
@@ -115,8 +117,8 @@ class _Attempt:
         offsets = tracer.offsets.finish()
         if isinstance(traced, Trace):
             traced = attrs.evolve(traced, offsets=tuple(offsets))
-        inputs = mirror.finish(), mirror.maps, tracer.scalars, tracer.tables, [*offsets.values()]
-        return tracer.guards.build(*inputs), traced
+        inputs = [mirror.finish(), mirror.maps, tracer.scalars, tracer.tables, [*offsets.values()]]
+        return inputs, traced
 
     def _trace_or_refusal(self) -> Trace | Refusal:
         try:

@@ -9,15 +9,23 @@ import attrs
 from canopy.base import caching
 from canopy.ir.inputs import Inputs
 from canopy.task.sweep import Sweep, Task, body_of
-from canopy.tracing.guards import Guard
+from canopy.tracing.guards import Guard, Script
 from canopy.tracing.history import History
 from canopy.tracing.offsets import Translations
 from canopy.tracing.signals import describe
+from canopy.tracing.stored.shelf import Shelf, label_of
 from canopy.tracing.trace import Binding, Refusal, Trace
 
 MAX_TASKS = 256
 
-Maker = Callable[[Sweep, History], tuple[Guard, Trace | Refusal]]
+Maker = Callable[[Sweep, History], tuple[Script, Trace | Refusal]]
+
+
+def trace(sweep: Sweep, history: History) -> tuple[Script, Trace | Refusal]:
+    """A process that finds all its traces on disk need not import the tracer."""
+    from canopy.tracing import attempts
+
+    return attempts.trace(sweep, history)
 
 
 class _Variant(NamedTuple):
@@ -39,9 +47,15 @@ class _Variants:
 
 
 class Traces:
-    """One job's traces. With `keep_parts` their patterns name the fields, as real messages need."""
+    """One job's traces. With `keep_parts` their patterns name the fields, as real messages need.
 
-    def __init__(self, make: Maker, keep_parts: bool, on_new: Callable[[Task], None]) -> None:
+    `on_disk`, it looks there before it makes one, and leaves there what it has made.
+    """
+
+    def __init__(
+        self, make: Maker, keep_parts: bool, on_new: Callable[[Task], None], on_disk: bool
+    ) -> None:
+        self._shelves: dict[str, Shelf] | None = {} if on_disk else None
         self._tasks: OrderedDict[Hashable, _Variants] = OrderedDict()
         self._make, self._keep_parts, self._on_new = make, keep_parts, on_new
 
@@ -58,11 +72,10 @@ class Traces:
         for variant in variants.traces:
             if (inputs := variant.guard(sweep.task, sweep.args, sweep.kwargs)) is not None:
                 return variant.binding(sweep, inputs)
-        guard, traced = self._make(sweep, variants.history)
+        guard, traced, inputs = self._new(sweep, variants.history)
         self._on_new(sweep.task)
         if isinstance(traced, Trace) and not self._keep_parts:
             traced = traced.without_parts()
-        inputs = guard(sweep.task, sweep.args, sweep.kwargs)
         if isinstance(traced, Refusal) and (traced.raised or inputs is None):
             return Binding.refused(sweep, traced)
         if inputs is None:
@@ -74,3 +87,19 @@ class Traces:
             del older[caching.victim(len(older))]
         variants.traces = [variant, *older]
         return variant.binding(sweep, inputs)
+
+    def _new(self, sweep: Sweep, history: History) -> tuple[Guard, Trace | Refusal, Inputs | None]:
+        shelf, call = self._shelf(sweep), (sweep.task, sweep.args, sweep.kwargs)
+        if shelf is not None and (found := shelf.find(sweep, history)) is not None:
+            return *found, found[0](*call)
+        script, traced = self._make(sweep, history)
+        guard = script.guard()
+        inputs = guard(*call)
+        if shelf is not None and isinstance(traced, Trace) and inputs is not None:
+            traced = shelf.add(script, traced, sweep)
+        return guard, traced, inputs
+
+    def _shelf(self, sweep: Sweep) -> Shelf | None:
+        if self._shelves is None or (label := label_of(sweep)) is None:
+            return None
+        return self._shelves.get(label) or caching.remember(self._shelves, label, Shelf(label))

@@ -25,6 +25,7 @@ class Trace:
     offsets: Offsets = ()  # those among the program's addresses that are inputs
     costed: Program | None = None  # what the cost was counted on, if that is another program
     model: "Trace | None" = None  # the trace that this one differs from only in its `offsets`
+    name: str = ""  # if it is on disk: a digest of it, its guard and all that they were made by
 
     @property
     def original(self) -> "Trace":

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from canopy.backends.llvm import native
 from canopy.base.errors import CanopyError
 from canopy.base.hardware import bare_jit, jit, plain_if_short
 from canopy.lattice import memory
@@ -60,6 +61,9 @@ class Host(Device):
         if forced not in ("16", "32", "64"):
             raise CanopyError(f"CANOPY_VECTOR_BYTES must be 16, 32 or 64, not {forced!r}.")
         return int(forced)
+
+    def target(self) -> str:
+        return native.toolchain()
 
 
 @functools.cache

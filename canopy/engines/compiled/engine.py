@@ -10,6 +10,7 @@ from canopy.engines.compiled import outbox, spot_check
 from canopy.engines.compiled.executable import CompiledSweep
 from canopy.engines.compiled.planner import Plan, Planner
 from canopy.engines.compiled.spares import Spares
+from canopy.engines.compiled.verdicts import Verdict
 from canopy.engines.interface import Declined, Engine
 from canopy.ir.analysis import Analysis
 from canopy.ir.inputs import Inputs
@@ -75,6 +76,26 @@ class CompiledEngine(Engine):
         executable = CompiledSweep(*code, plan, sweep, inputs, self._planner.transport, self.spares)
         if not world.any(_CALL, known is None):
             return executable
+        verdict = Verdict(self._planner.backend, trace, sweep, inputs)
+        if world.any(_CALL, not verdict.is_known()):
+            self._check(trace, code, executable, plan, sweep, inputs, verdict)
+        if sweep.sites.size:  # an empty set has checked nothing
+            remember(self._kernels, trace, code)
+        if sum(storage.nbytes for storage in inputs.storages) >= LARGE_FIELDS:
+            gc.collect()  # tracing and numba leave cycles that would keep dropped fields for long
+        return executable
+
+    def _check(
+        self,
+        trace: Trace,
+        code: Compiled,
+        executable: CompiledSweep,
+        plan: Plan,
+        sweep: Sweep,
+        inputs: Inputs,
+        verdict: Verdict,
+    ) -> None:
+        world = sweep.sites.domain.world
         if executable.halo is not None:
             executable.halo.start(inputs.storages).finish()
         check = spot_check.SpotCheck(
@@ -93,8 +114,5 @@ class CompiledEngine(Engine):
             )
             remember(self._kernels, trace, Refusal(reason))
             raise Declined(reason)
-        if sweep.sites.size:  # an empty set has checked nothing
-            remember(self._kernels, trace, code)
-        if sum(storage.nbytes for storage in inputs.storages) >= LARGE_FIELDS:
-            gc.collect()  # tracing and numba leave cycles that would keep dropped fields for long
-        return executable
+        if check.agreed:
+            verdict.keep()

@@ -41,6 +41,7 @@ class SpotCheck:
     inputs: Inputs
     wheres: list[Any]
     ghosts: Ghosts
+    agreed: list[tuple[int, ...]] = attrs.Factory(list)  # the sites so far; others showed nothing
 
     def disagreement(self, launch: Launch) -> tuple[int, ...] | None:
         """A site, out of a few, where the kernel and the real task differ beyond rounding."""
@@ -67,6 +68,7 @@ class SpotCheck:
             strays = ([self._computed(self._jittered(x), slot, coords)] for x in _JITTERS)
             if not (agree() or any(map(agree, strays))):
                 return coords
+            self.agreed.append(coords)
         return None
 
     @property

@@ -5,14 +5,11 @@ import inspect
 import types
 from typing import Any
 
-from canopy.lattice.handles import Field, Grid, Map, SiteSet
-from canopy.task.site import Site
-from canopy.tracing.capture import bytecode, purity
+from canopy.tracing.capture import bytecode, handles, purity
 from canopy.tracing.guards import Guards
 from canopy.tracing.signals import Untraceable
 from canopy.tracing.values.stand_ins import changes_outside
 
-_HANDLES = {kind: dict(vars(kind)) for kind in (Site, Field, Grid, Map, SiteSet)}
 _MISSING = object()
 
 # A copy of a function or of an object would answer for itself.
@@ -42,7 +39,7 @@ class Members:
         guards, stock = self._guards, self._guards.constant(purity.MEMBER_STOCK)
         guard_members(guards, type(member))
         for one in (member, *type(member).__members__.values()):
-            self._lent[id(one)], attributes = one, guards.constant(vars(one))
+            self._lent[id(one)], attributes = one, guards.let(f"{guards.constant(one)}.__dict__")
             guards.check(f"{stock}.issuperset({attributes})")
             guards.same_object(f"{attributes}['_value_']", one.value)
 
@@ -70,9 +67,4 @@ def check_stored(owner: Any, name: str) -> None:
 
 def unwatched_attribute(code: types.CodeType) -> str | None:
     """An attribute that `code` names, and whose changes no guard would see."""
-    for name in bytecode.attributes_named(code):
-        if name in _INTROSPECTION:
-            return name
-        if any(vars(kind).get(name) is not stock.get(name) for kind, stock in _HANDLES.items()):
-            return name
-    return None
+    return min(bytecode.attributes_named(code) & (_INTROSPECTION | handles.patched()), default=None)

@@ -58,6 +58,7 @@ _AS_THEY_ARE = {
         *(np.generic, np.number, np.integer, np.floating, np.complexfloating, np.inexact),
         *(Field, Grid, Map, SiteSet, Site),
     )
+    if not is_users_code(value)  # which may have been put in a library's place by now
 }
 _IMPURE_NUMPY = (  # how the names of such functions start
     *("load", "save", "from", "gen", "set_", "seterr", "setbuf", "get"),

@@ -131,9 +131,12 @@ class Mirror(Follower):
         kind, guards = type(value), self.guards
         if isinstance(value, type):
             self._misled |= purity.patterns_misled_by(value)
+            guards.same_object(source.name, value)
         if kind is Offset and self._may_vary(value, source):
             return self._offset(value, source)
         if kind in ATOMS:
+            if isinstance(value, tuple) and IDENTITIES in self.tracer.forked:
+                guards.is_portable = False  # it may be one of a grid's own
             guards.same_type(source.name, value)
             guards.equal(source.name, value)
             if kind is range:  # `==` looks only at the numbers in it
@@ -193,7 +196,9 @@ class Mirror(Follower):
         uniform = Uniform(self.tracer, value, source.name, source.is_argument)
         if source.is_argument or uniform.size > MAX_FOLDED_ARRAY:
             return uniform
-        if has_changed(self._history, source.label, value):
+        varies = has_changed(self._history, source.label, value)
+        self.guards.asked_history(source.name, source.label, varies)
+        if varies:
             return uniform
         uniform.pin()
         return lift(self.tracer, value).frozen() if uniform.is_array else value
@@ -289,7 +294,6 @@ class Mirror(Follower):
         return self.of(type(value), Source(name, f"type({source.label})"))
 
     def _class(self, kind: type, source: Source) -> Any:
-        self.guards.same_object(source.name, kind)
         classes.guard_members(self.guards, kind)
         proxy = ClassProxy(self, kind, source)
         if not purity.is_record(kind):
@@ -353,6 +357,8 @@ class Mirror(Follower):
         guards.equal(f"{source.name}.__name__", function.__name__)
         guards.equal(f"{source.name}.__qualname__", function.__qualname__)
         traced = code if self.branches is None else rewriting.with_merging_branches(code)
+        if self.branches is not None and traced is code and rewriting.should_have_source(code):
+            guards.is_portable = False  # with its source, the same code would be counted otherwise
         self._tests_identity |= bool(bytecode.identities_tested(code, code.co_freevars))
         self._patterns |= {x for x in purity.PATTERNS if bytecode.has(code, x)}
         if tested := bytecode.identities_tested(traced, code.co_freevars):

@@ -23,8 +23,8 @@ PATTERNS = ("MATCH_CLASS", "MATCH_SEQUENCE", "MATCH_MAPPING")  # as instructions
 
 _PACKAGES = ("numpy", "scipy", "numba", "trio")
 _RUNTIME_FOLDERS = tuple(f"{ROOT / name}{os.sep}" for name in ("canopy", "machine"))
-_HEAP_TYPE = 1 << 9
-MEMBER_STOCK = {"_name_", "_value_", "_sort_order_", "_inverted_", "__objclass__"}
+HEAP_TYPE = 1 << 9
+MEMBER_STOCK = frozenset({"_name_", "_value_", "_sort_order_", "_inverted_", "__objclass__"})
 
 _task_modules: set[str] = set()
 
@@ -49,7 +49,7 @@ def is_number(value: Any) -> bool:
 def is_library_code(value: Any) -> bool:
     module = str(getattr(value, "__module__", None))
     if module == "builtins" and isinstance(value, type):
-        return not value.__flags__ & _HEAP_TYPE  # `exec` puts a user's classes there
+        return not value.__flags__ & HEAP_TYPE  # `exec` puts a user's classes there
     return _is_library(module)
 
 
@@ -96,7 +96,7 @@ def is_open_class(kind: type) -> bool:
         return True
     if is_library_code(kind) or inspect.isfunction(kind.__getattribute__):
         return False
-    in_python = all(base.__flags__ & _HEAP_TYPE for base in kind.__mro__[:-1])
+    in_python = all(base.__flags__ & HEAP_TYPE for base in kind.__mro__[:-1])
     return in_python or issubclass(kind, enum.Enum | tuple)
 
 

@@ -18,7 +18,7 @@ def copy_of_class(mirror: Follower, kind: Any, proxy: ClassProxy, source: Source
             if is_users_code(member) or not (name in stock or name.startswith("__")):
                 members[name] = _Member(proxy, name)
             elif name in stock:
-                guards.same_object(f"{guards.constant(vars(base))}[{name!r}]", member)
+                guards.same_object(f"{guards.constant(base)}.__dict__[{name!r}]", member)
     real = kind.__new__
     defaults = mirror.follow(real.__defaults__, source, ".__new__.__defaults__")
     new = types.FunctionType(real.__code__, real.__globals__, None, defaults)

@@ -38,6 +38,11 @@ def with_merging_branches(code: CodeType) -> CodeType:
     return _rewritten(code, code.co_filename, "".join(linecache.getlines(code.co_filename)))
 
 
+def should_have_source(code: CodeType) -> bool:
+    """Whether only a missing or an edited file can keep it from being rewritten, as a rule."""
+    return not code.co_filename.startswith("<") and code.co_name != "<lambda>"
+
+
 @functools.lru_cache(maxsize=512)
 def _rewritten(code: CodeType, filename: str, source: str) -> CodeType:
     try:

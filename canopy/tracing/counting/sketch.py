@@ -8,10 +8,10 @@ from canopy.task.sweep import Sweep
 from canopy.tracing import attempts
 from canopy.tracing.counting.sandbox import Sandbox
 from canopy.tracing.counting.sketcher import LoopCutter, Sketcher
-from canopy.tracing.guards import Guard
+from canopy.tracing.guards import Script
 from canopy.tracing.trace import Refusal, Trace
 
-Sketch = tuple[Guard, Trace | Refusal]
+Sketch = tuple[Script, Trace | Refusal]
 
 
 def sketch(sweep: Sweep, history: dict[str, Any]) -> Sketch:
@@ -33,8 +33,8 @@ def _made_by(
         latest[:] = [kind(*args)]
         return latest[0]
 
-    guard, traced = attempts.trace(sweep, history, attempts.Tools(tracer, Sandbox))
+    script, traced = attempts.trace(sweep, history, attempts.Tools(tracer, Sandbox))
     if isinstance(traced, Refusal):
-        return (guard, Refusal(traced.reason)), latest[0]  # not `raised`, so that it is kept
+        return (script, Refusal(traced.reason)), latest[0]  # not `raised`, so that it is kept
     cost = attrs.evolve(traced.cost, gap=latest[0].gap)
-    return (guard, attrs.evolve(traced, cost=cost)), latest[0]
+    return (script, attrs.evolve(traced, cost=cost)), latest[0]

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from canopy.lattice import values
+from canopy.tracing.guards import Slot
 from canopy.tracing.rules import (
     composites,
     contractions,
@@ -148,7 +149,7 @@ def _on_host(tracer: Tracer, function: Function, args: Any, kwargs: dict[str, An
     def slot(leaf: Any) -> Any:
         if isinstance(leaf, Uniform):
             held.append(leaf)
-            return _Slot(len(held) - 1)
+            return Slot(len(held) - 1)
         if callable(leaf) and not hasattr(leaf, "dtype"):
             raise Untraceable(f"hands a function and a parameter to {_name(function)}")
         return plain(leaf)
@@ -158,7 +159,7 @@ def _on_host(tracer: Tracer, function: Function, args: Any, kwargs: dict[str, An
     passed = [uniform.name for uniform in held]
     if not kwargs and not any(isinstance(arg, tuple | list | slice) for arg in args):
         flat = [
-            passed[x.position] if isinstance(x, _Slot) else guards.constant(x) for x in template[0]
+            passed[x.position] if isinstance(x, Slot) else guards.constant(x) for x in template[0]
         ]
         expression = f"{guards.constant(function)}({', '.join(flat)})"
     else:
@@ -186,15 +187,8 @@ def _on_host(tracer: Tracer, function: Function, args: Any, kwargs: dict[str, An
     return lift(tracer, uniform).copied_like(result)  # the task's own
 
 
-class _Slot:
-    """The place of a parameter among the arguments of a call that the host will make."""
-
-    def __init__(self, position: int) -> None:
-        self.position = position
-
-
 def _fill_in(function: Function, template: Any, *given: Any) -> Any:
-    args, kwargs = map_leaves(lambda x: given[x.position] if isinstance(x, _Slot) else x, template)
+    args, kwargs = map_leaves(lambda x: given[x.position] if isinstance(x, Slot) else x, template)
     return function(*args, **kwargs)
 
 

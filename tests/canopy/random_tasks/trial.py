@@ -37,6 +37,7 @@ class Outcome(NamedTuple):
     arrays: list
     engine: str
     transfers: int
+    flops: float
 
 
 def loaded(source, with_source=True):
@@ -60,12 +61,13 @@ def with_one_unusual(rng, usual, unusual, site, dtype):
     return values
 
 
-def outcome(trial, engine, with_source):
+def outcome(trial, engine, with_source, only_changed=False):
     scope, errors = loaded(trial.source, with_source), []
     job = canopy.Job(engine=engine, workers=1, **trial.options or {})
     grid = job.grid(SITES)
     fields = [grid.from_numpy(array) for array in trial.arrays]
-    for before in (None, scope["change"]) if "change" in scope else (None,):
+    sweeps = (None, scope["change"]) if "change" in scope else (None,)
+    for before in sweeps[only_changed:]:
         if before is not None:
             before()
         try:
@@ -74,13 +76,27 @@ def outcome(trial, engine, with_source):
             errors.append((type(error).__name__, str(error)))
     report = job.report()
     ran_on = next((task.engine for task in report.tasks.values()), "raised")
-    return Outcome(errors, [field.to_numpy() for field in fields], ran_on, report.transfers)
+    arrays = [field.to_numpy() for field in fields]
+    return Outcome(errors, arrays, ran_on, report.transfers, report.flops)
 
 
 def run(trial, with_source=True):
-    """Whether the default engine "compiled" the task, used the "actors" or "raised"."""
+    """Whether the default engine "compiled" the task, used the "actors" or "raised".
+
+    A new job on a new copy of the module then finds the traces on disk, and must do the same. With
+    the change made from the start, it must not take the first of them.
+    """
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        ours, theirs = (outcome(trial, engine, with_source) for engine in ("auto", "actors"))
+        ours, again, theirs = (outcome(trial, x, with_source) for x in ("auto", "auto", "actors"))
+        _compare(trial, ours, theirs)
+        _compare(trial._replace(agree=is_equal, transfers=None), again, ours)
+        assert (again.engine, again.flops) == (ours.engine, ours.flops), trial.source
+        if "def change(" in trial.source:
+            _compare(trial, *(outcome(trial, x, with_source, True) for x in ("auto", "actors")))
+    return ours.engine
+
+
+def _compare(trial, ours, theirs):
     assert ours.errors == theirs.errors, f"{trial.source}\n{ours.errors}\n{theirs.errors}"
     for computed, expected in zip(ours.arrays, theirs.arrays, strict=True):
         inputs = [array.tolist() for array in trial.arrays]
@@ -92,4 +108,3 @@ def run(trial, with_source=True):
     assert ours.transfers == transfers, (
         f"{trial.source}\n{ours.transfers} transfers, for {transfers}"
     )
-    return ours.engine
