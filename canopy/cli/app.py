@@ -28,10 +28,8 @@ _PACKAGE = Path(__file__).parents[1]
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
-    if argv is None:  # the process is ours, and compiling makes many objects that stay
-        gc.set_threshold(20_000)
     try:
-        _dispatch(list(sys.argv[1:] if argv is None else argv))
+        _dispatch(list(sys.argv[1:] if argv is None else argv), owns_process=argv is None)
         print(end="", flush=True)
     except (Exception, KeyboardInterrupt, BaseExceptionGroup) as raised:
         error = _explained(raised)
@@ -45,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _dispatch(words: list[str]) -> None:
+def _dispatch(words: list[str], owns_process: bool) -> None:
     first = words[0] if words else "--help"
     if launcher.launch().size > 1:
         if first in ("scale", "reproduce"):
@@ -63,9 +61,21 @@ def _dispatch(words: list[str]) -> None:
 
         print(f"canopy {version(DISTRIBUTION)}")
     elif first in SUMMARIES:
+        if owns_process:
+            _import_for_good()
         _run(first, words[1:])
     else:
         raise _no_such_command(first)
+
+
+def _import_for_good() -> None:
+    """Load the runtime unseen by the garbage collector, which would search it again and again."""
+    gc.disable()
+    import canopy.cli.parser  # noqa: F401
+
+    gc.freeze()
+    gc.set_threshold(20_000)  # compiling, too, makes many objects that stay
+    gc.enable()
 
 
 def _run(command: str, words: list[str]) -> None:

@@ -9,7 +9,7 @@ from canopy.base.hardware import Machine
 from canopy.base.text import Table, as_text, duration, energy
 from canopy.cli import flags, output
 from canopy.cli.overview import SUMMARIES
-from canopy.cli.parser import OWN, Parser, description_of
+from canopy.cli.parser import OWN, Parser
 from canopy.cli.request import with_settings
 from canopy.study.loading.options import Option, suggestion
 from canopy.study.loading.plain import plain
@@ -33,7 +33,7 @@ def model(words: list[str]) -> None:
     function = _MODELS[name]
     program = Program(name, function, _options(function), "", {})
     takes_machine = "machine" in inspect.signature(function).parameters
-    parser = Parser(f"model {name}", "[options]", description_of(program))
+    parser = Parser(f"model {name}", "[options]")
     parser.add_program(program, [])
     own = [_MACHINE, flags.SET, flags.JSON] if takes_machine else [flags.JSON]
     parser.add_flags(own, "options of canopy model")

@@ -42,17 +42,19 @@ class _Single(argparse.Action):
 class Parser(argparse.ArgumentParser):
     """An argparse parser that never exits: a mistake raises `CanopyError`."""
 
-    def __init__(self, command: str, usage: str, description: str | None) -> None:
+    def __init__(self, command: str, usage: str, description: str = "") -> None:
         super().__init__(
             f"canopy {command}",
             f"canopy {command} {usage}".replace("%", "%%"),
-            description and description.replace("%(prog)", "%%(prog)"),
+            _escaped(description),
             formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(prog, 2, 30),
             add_help=False,
             allow_abbrev=False,
         )
         self._takes_value: dict[str, bool] = {}
         self.stored: set[str] = set()  # the options that have been read
+        self._program: Program | None = None
+        self._own: dict[str, argparse.Action] = {}  # by the program's parameter
 
     def add_flags(self, flags: Sequence[Flag], title: str = "options") -> None:
         group = self.add_argument_group(title)
@@ -69,7 +71,7 @@ class Parser(argparse.ArgumentParser):
 
     def add_program(self, program: Program, reserved: Sequence[str]) -> None:
         group = self.add_argument_group(f"options of {program.name}".replace("%", "%%"))
-        described = _docstring(program.function)[1]
+        self._program = program
         for name, default, reader in program.options.values():
             flag = "--" + name.strip("_").replace("_", "-")
             if reader is None and default is REQUIRED:
@@ -87,9 +89,10 @@ class Parser(argparse.ArgumentParser):
             extra: dict[str, Any] = {"default": argparse.SUPPRESS, "required": default is REQUIRED}
             if reader is FLAG and default is not False:
                 extra["action"] = argparse.BooleanOptionalAction
-            text = f"{described.get(name, '')} {_default_note(default)}".strip()
-            own = Flag(OWN + name, text, None if reader is FLAG else reader, extra)
-            self._add(group, flag, own)
+            own = Flag(
+                OWN + name, _default_note(default), None if reader is FLAG else reader, extra
+            )
+            self._own[name] = self._add(group, flag, own)
 
     def read(self, words: Sequence[str]) -> argparse.Namespace:
         given, unknown = self.parse_known_args(self._with_values_attached(words))
@@ -117,21 +120,28 @@ class Parser(argparse.ArgumentParser):
         raise HelpShown
 
     def print_help(self, file: Any = None) -> None:
+        if self._program is not None:  # only now, as its docstring is slow to parse
+            description, described = _docstring(self._program.function)
+            self.description = _escaped(description)
+            for name, action in self._own.items():
+                text = described.get(name, "").replace("%", "%%")
+                action.help = f"{text} {action.help}".strip()
         print(self.format_help().rstrip(), flush=True)
 
-    def _add(self, group: Any, name: str, flag: Flag) -> None:
+    def _add(self, group: Any, name: str, flag: Flag) -> argparse.Action:
         how: dict[str, Any] = {"action": "store_true"}
         if flag.reader is not None:
             convert, placeholder = _argument_type(flag.reader), flag.reader.placeholder
             how = {"action": _Single, "type": convert, "metavar": placeholder}
         how |= flag.extra or {}
         try:
-            action = group.add_argument(
+            action: argparse.Action = group.add_argument(
                 name, dest=flag.name, help=flag.help.replace("%", "%%"), **how
             )
         except (argparse.ArgumentError, ValueError):
             raise CanopyError(f"The option {name} clashes with another. Rename it.") from None
         self._takes_value |= dict.fromkeys(action.option_strings, action.nargs is None)
+        return action
 
     def _with_values_attached(self, words: Sequence[str]) -> list[str]:
         """argparse would take a value such as -1e-3 or -1,0 for an option."""
@@ -149,8 +159,8 @@ def mention_repeated(option: str) -> None:
     output.notice(f"{option} is given more than once. Only its last value counts.")
 
 
-def description_of(program: Program) -> str:
-    return _docstring(program.function)[0]
+def _escaped(description: str) -> str:
+    return description.replace("%(prog)", "%%(prog)")
 
 
 def _docstring(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:

@@ -13,7 +13,7 @@ from canopy.base.files import check_writable
 from canopy.base.hardware import Machine
 from canopy.base.installed import installed
 from canopy.cli import flags, output
-from canopy.cli.parser import OWN, Flag, Parser, description_of, mention_repeated
+from canopy.cli.parser import OWN, Flag, Parser, mention_repeated
 from canopy.study.loading.program import Program
 from canopy.study.plots.display import check_plot
 
@@ -30,18 +30,20 @@ class Request:
     def parse(
         command: str, summary: str, own: Sequence[Flag], words: list[str], kind: str = "program"
     ) -> "Request":
-        choices = f"{', '.join(installed(kind))}, or the path of a .py file"
-        about = f"{summary}\n\n{kind.upper()} is one of {choices}."
-        general = Parser(command, f"{kind.upper()} [options] [the {kind}'s options]", about)
+        usage = f"{kind.upper()} [options] [the {kind}'s options]"
+        general = Parser(command, usage, summary)
         general.add_flags(own)
         place = general.first_bare_word(words)
         if place is None:
+            choices = f"{', '.join(installed(kind))}, or the path of a .py file"
+            general = Parser(command, usage, f"{summary}\n\n{kind.upper()} is one of {choices}.")
+            general.add_flags(own)
             general.read(words)
             general.error(f"name a {kind}: {choices}")
 
         with output.prints_to_stderr("--json" in words):
             program = Program.load(words[place], kind)
-        parser = Parser(f"{command} {words[place]}", "[options]", description_of(program))
+        parser = Parser(f"{command} {words[place]}", "[options]")
         reserved = [flag.name.replace("_", "-") for flag in own if not flag.yields]
         negations = ["no-multithreading", "no-predict", "no-merge-rounds"]
         parser.add_program(program, [*reserved, *negations, "help"])
