@@ -101,3 +101,9 @@ def test_a_fault_on_one_rank_is_one_error_and_leaves_the_old_file(folder, fault,
 def test_a_rank_holds_far_less_than_its_part_of_a_file(folder):
     assert (folder / "out/large").read_bytes() == b"x" * 12_000_000
     assert max(own["peak"] for own in findings(folder, "shared_files")) < 1_500_000
+
+
+def test_ranks_with_unlike_caches_stay_in_step(folder):
+    moved = [np.roll(np.arange(12.0), -step) for step in (1, 5, -3, 1)]
+    for own in findings(folder, "unlike_caches"):
+        np.testing.assert_equal(own, [(1, moved), (1, moved), (0, moved)])

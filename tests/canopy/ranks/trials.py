@@ -17,9 +17,10 @@ import numpy as np
 import canopy
 from canopy import collectives
 from canopy.base import files
+from canopy.engines.compiled.spot_check import SpotCheck
 from canopy.job import arguments
 from canopy.ranks import joining, mpi, shared_file
-from tests.canopy.common import files_limited_to
+from tests.canopy.common import copy, files_limited_to
 from tests.canopy.ranks import scenarios
 
 PAGE = 4096
@@ -209,7 +210,28 @@ def shared_files(job):
     return found | {"pages": pages, "peak": peak}
 
 
+def unlike_caches(job):
+    """Each rank has a cache of its own. They start empty, and then one loses its, and then none."""
+    found = []
+    for folder in ("a", "ab"[job.rank == 1], "a"):
+        home = {"XDG_CACHE_HOME": str(Path(f"cache-{folder}{job.rank}").absolute())}
+        real = SpotCheck.disagreement
+        with (
+            mock.patch.dict(os.environ, home),
+            mock.patch.object(SpotCheck, "disagreement", autospec=True, side_effect=real) as check,
+        ):
+            grid = (new := canopy.Job(engine="compiled")).grid(12)
+            x, y, moved = grid.from_numpy(np.arange(12.0)), grid.field(), []
+            for step in (1, 5, -3, 1):
+                new.sweep(copy, x, y, (step,))
+                moved.append(y.to_numpy())
+        found.append((check.call_count, moved))
+    return found
+
+
 if __name__ == "__main__":
     job = canopy.Job(seed=5)
-    found = {f.__name__: f(job) for f in (draws, notices, long_messages, shared_files)}
+    found = {
+        f.__name__: f(job) for f in (draws, notices, long_messages, shared_files, unlike_caches)
+    }
     Path(f"{job.rank}.pickle").write_bytes(pickle.dumps(found))

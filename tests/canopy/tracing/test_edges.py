@@ -8,6 +8,7 @@ import re
 import numpy as np
 import pytest
 
+from canopy.base import disk_cache
 from canopy.tracing.rules import composites, python_math, zeros
 from canopy.tracing.rules.complex_ufuncs import COMPLEX
 from canopy.tracing.rules.real_ufuncs import REAL
@@ -133,6 +134,7 @@ def is_whole(values):
 
 def assert_agree(texts, a, b, monkeypatch):
     """With each kind of builder. Only a strict one keeps the signs of zeros."""
+    monkeypatch.setattr(disk_cache, "software", lambda: None)  # no trace is to be stored
     with np.errstate(all="ignore"):
         cases = [Expected(text, a, b) for text in texts]
         faults = []

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import canopy
+from canopy.base import disk_cache
 from canopy.tracing.rules.real_ufuncs import REAL
 from tests.canopy.tracing.harness import Run, sample
 
@@ -63,6 +64,7 @@ def test_a_right_kernel_passes(function, change, dtype):
     ],
 )
 def test_a_wrong_kernel_is_caught(function, size, dtype, monkeypatch):
+    monkeypatch.setattr(disk_cache, "software", lambda: None)  # no trace is to be stored
     monkeypatch.setitem(REAL, np.tanh, lambda g, t, a: -g.apply("tanh", t, a))
     with pytest.raises(canopy.CanopyError, match="other values when compiled"):
         prepared(dtype, lambda x: x * size).sweep(task, function)
