@@ -92,14 +92,13 @@ def _flipping(axis: int, bit: int) -> Callable[..., Any]:
 
 
 def _reversing(axes: Sequence[int], shape: tuple[int, ...]) -> Callable[..., Any]:
-    return lambda *coords: tuple(
-        _bit_reversed(x, shape[mu]) if mu in axes else x for mu, x in enumerate(coords)
-    )
+    orders = {mu: _bit_reversed(shape[mu]) for mu in axes}
+    return lambda *coords: tuple(orders[mu][x] if mu in axes else x for mu, x in enumerate(coords))
 
 
-def _bit_reversed(x: Any, extent: int) -> Any:
-    bits = extent.bit_length() - 1
-    return sum(((x >> bit & 1) << (bits - 1 - bit) for bit in range(bits)), 0 * x)
+def _bit_reversed(extent: int) -> Any:
+    """The numbers below `extent`, each with its bits in reverse order."""
+    return np.arange(extent).reshape((2,) * (extent.bit_length() - 1)).T.ravel()
 
 
 def main(

@@ -105,6 +105,13 @@ def kinds_of_rows(rows: NDArray[Any]) -> Ints:
     return np.array([known.setdefault(row, len(known)) for row in whole.ravel().tolist()])
 
 
+def models_of(kinds: Ints) -> tuple[Ints, Ints]:
+    """Where each kind first occurs, in order; and for each entry, which of those is its kind's."""
+    _, firsts, kinds = np.unique(kinds, return_index=True, return_inverse=True)
+    models = np.sort(firsts)
+    return models, np.searchsorted(models, firsts)[kinds]
+
+
 def whole_number(value: Any, name: str, least: int = 1) -> int:
     """Return `value` as an int, or say what is wrong with the argument called `name`."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:

@@ -57,18 +57,10 @@ class Layout:
 
     def terms(self, axis: int, x: Ints) -> Ints:
         """What a coordinate adds to a site's slot, which is the sum modulo the number of slots."""
-        inner = x - np.int64(self.box.start[axis])
-        sub_box = inner // self._sub_box[axis]
-        inner -= sub_box * self._sub_box[axis]
-        if self.tile:
-            inner += sub_box // self.lanes * self.tile
-            sub_box &= self.lanes - 1
-        # The order of the lanes only permutes bits, so it too is a sum over the axes.
-        terms = self._lane_of.take(sub_box * math.prod(self._split[axis + 1 :]), mode="clip")
-        terms += inner * math.prod(self.outer[axis + 1 :]) // self.sections * self.lanes
-        if self.sections == 2:
-            terms += (inner & 1) * self.section_slots
-        return terms
+        inner, extent = x - np.int64(self.box.start[axis]), self.box.shape[axis]
+        if 0 < 2 * extent < inner.size:
+            return self._terms(axis, np.arange(extent)).take(inner, mode="clip")
+        return self._terms(axis, inner)
 
     def blocks_at(self, places: Coordinates) -> Ints:
         section = sum(places) & (self.sections - 1)
@@ -115,6 +107,19 @@ class Layout:
     def site_in(self, slot: int) -> tuple[int, ...]:
         coords, _ = self.coordinates(np.array([slot // self.lanes]))
         return tuple(int(x[slot % self.lanes, 0]) for x in coords)
+
+    def _terms(self, axis: int, inner: Ints) -> Ints:
+        sub_box = inner // self._sub_box[axis]
+        inner -= sub_box * self._sub_box[axis]
+        if self.tile:
+            inner += sub_box // self.lanes * self.tile
+            sub_box &= self.lanes - 1
+        # The order of the lanes only permutes bits, so it too is a sum over the axes.
+        terms = self._lane_of.take(sub_box * math.prod(self._split[axis + 1 :]), mode="clip")
+        terms += inner * math.prod(self.outer[axis + 1 :]) // self.sections * self.lanes
+        if self.sections == 2:
+            terms += (inner & 1) * self.section_slots
+        return terms
 
     def _steps(self, places: Ints) -> Ints:
         return places + places // self.tile * self.tile * (self.lanes - 1) if self.tile else places

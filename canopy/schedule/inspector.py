@@ -1,5 +1,6 @@
 """Work out a sweep's accesses from its task's patterns and the partition, without running it."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -48,7 +49,7 @@ def whole_schedule(demand: Demand, policy: Policy) -> Schedule:
     else:
         played = model_of = np.arange(domain.partition.count)
     inspector = Inspector(demand, policy)
-    batch = max(1, _AT_ONCE // max(1, inspector.most_accesses))
+    batch = inspector.nodes_at_once
     parts = [inspector.play(played[n : n + batch])[0] for n in range(0, len(played), batch)]
     return symmetry.spread(Schedule.joined(parts), played, model_of, domain, policy)
 
@@ -75,7 +76,11 @@ class Inspector:
         self._lengths = np.array([len(pattern.accesses) for pattern in patterns])
         self._flops = np.array([demand.cost.flops + x.declared for x in patterns], float)
         self._memory_bytes = float(demand.cost.memory_bytes)
-        self.most_accesses = max(1, int(self._lengths.max())) * domain.partition.fullest  # a node's
+        share = 1.0
+        if self._borders is not None:
+            share = min(1, np.sum(np.divide(list(map(len, self._borders)), domain.shape)))
+        accesses = share * domain.partition.fullest * max(1, int(self._lengths.max()))
+        self.nodes_at_once = math.ceil(_AT_ONCE / (1 + accesses))
 
     def play(self, nodes: Ints) -> tuple[Schedule, Manifest]:
         """The schedule of these nodes alone."""
@@ -116,7 +121,7 @@ class Inspector:
         reads = ~self._writes[kind]
         if self._policy.merge_rounds or not self._step.any():
             waits = np.zeros(sites, np.int64)
-            waits[site[reads]] = 1
+            waits[site if reads.all() else site[reads]] = 1
             return waits, 0
         step, opens = self._step[kind], reads.copy()
         opens[1:] &= (site[1:] != site[:-1]) | (step[1:] != step[:-1])

@@ -40,9 +40,15 @@ class Policy(abc.ABC):
     def schedule(self, rounds: Rounds, accesses: Accesses) -> tuple[Schedule, Ints]:
         """What the machine is to time, and the `transfers` that are in it."""
         transfer = self.transfers(accesses)
-        blocks = np.bincount(transfer)
-        carried = np.empty(len(blocks), np.int64)  # any one access stands for its transfer
-        carried[transfer] = np.arange(len(transfer))
+        count = int(transfer.max(initial=-1)) + 1
+        carried: Ints | slice = slice(None)  # any one access stands for its transfer
+        blocks, payload, addresses = np.ones(count), accesses.nbytes, accesses.sends_address
+        if count < len(transfer) or np.any(transfer[1:] < transfer[:-1]):
+            carried = np.empty(count, np.int64)
+            carried[transfer] = np.arange(len(transfer))
+            blocks, payload, addresses = (
+                np.bincount(transfer, x) for x in (None, payload, addresses)
+            )
         counts = np.bincount(accesses.round[carried], minlength=len(rounds.flops))
         schedule = Schedule(
             first_round=rounds.first,
@@ -52,9 +58,9 @@ class Policy(abc.ABC):
             first_transfer=np.append(0, np.cumsum(counts)),
             peer=accesses.owner[carried].astype(np.int32),
             blocks=blocks.astype(np.int32),
-            payload=np.bincount(transfer, accesses.nbytes).astype(np.int64),
+            payload=payload.astype(np.int64),
             is_write=accesses.is_write[carried].astype(bool),
-            addresses=np.bincount(transfer, accesses.sends_address).astype(np.int32),
+            addresses=addresses.astype(np.int32),
         )
         return schedule, transfer
 

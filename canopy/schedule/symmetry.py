@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from canopy.base.hardware import Schedule
-from canopy.lattice.box import Ints, kinds_of_rows, ranges
+from canopy.lattice.box import Ints, kinds_of_rows, models_of, ranges, unravel
 from canopy.lattice.domain import Domain
 from canopy.lattice.sets import SiteMap, Where, follow_along
 from canopy.schedule.accesses import Accesses
@@ -36,8 +36,7 @@ def models(domain: Domain, wheres: Sequence[Where], by_parity: bool) -> tuple[In
         kind = kinds_of_rows(np.hstack(reaches))
         label, parity = label[..., None] * count + kind, parity[..., None] + cuts[:-1]
     label = 2 * label + by_parity * parity % 2
-    _, played, model_of = np.unique(label.ravel(), return_index=True, return_inverse=True)
-    return played, model_of
+    return models_of(label.ravel())
 
 
 def _mapped(axis: int, cuts: Ints, site_map: SiteMap) -> Ints:
@@ -70,21 +69,28 @@ def spread(
 ) -> Schedule:
     """The whole job's schedule, from that of `chosen`. Nodes beyond the layout have no rounds."""
     layout, nodes = domain.partition.nodes, math.prod(domain.scope.nodes)
-    rounds, first_round = _ranges(played.first_round, model_of)
-    first_round = np.pad(first_round, (0, nodes - len(model_of)), "edge")
+    spare = 0, nodes - len(model_of)
     if np.array_equal(chosen, np.arange(len(model_of))):
-        return attrs.evolve(played, first_round=first_round)
+        return attrs.evolve(played, first_round=np.pad(played.first_round, spare, "edge"))
+    rounds, first_round = _ranges(played.first_round, model_of)
+    first_round = np.pad(first_round, spare, "edge")
     sent, first_transfer = _ranges(played.first_transfer, rounds)
-    sender = np.repeat(np.arange(nodes), np.diff(first_transfer[first_round]))
+    counts = np.diff(first_transfer[first_round])
     model = np.repeat(chosen, np.diff(played.first_transfer[played.first_round]))
-    peer = np.zeros(len(sent), np.int64)
-    for count, there, origin, here in zip(
-        layout,
-        *(np.unravel_index(x, layout) for x in (played.peer, model, np.arange(len(model_of)))),
-        strict=True,
-    ):
-        peer = peer * count + ((there - origin)[sent] + here[sender]) % count
+    # A model has few peers, so each node's are worked out once and not for each transfer.
+    pairs, pair = np.unique(model * nodes + played.peer, return_inverse=True)
+    first_pair = np.append(np.searchsorted(pairs, chosen * nodes), len(pairs))
+    own, first_own = _ranges(first_pair, model_of)
+    origins, peers = np.divmod(pairs[own], nodes)
+    senders = np.repeat(np.arange(len(model_of)), np.diff(first_own))
+    axes = zip(*(unravel(x, layout) for x in (peers, origins, senders)), strict=True)
+    shifted = [there - origin + here for there, origin, here in axes]
+    peers = np.ravel_multi_index(shifted, layout, "wrap").astype(np.int32)
+    peer = peers[
+        pair[sent] + np.repeat(first_own[:-1] - first_pair[model_of], counts[: len(model_of)])
+    ]
     if policy.orders_by_owner:  # a shift that wraps changes the order in which they are called
+        sender = np.repeat(np.arange(nodes), counts)
         round_of = np.repeat(np.arange(len(rounds)), np.diff(first_transfer))
         columns = (x[sent] for x in (played.payload, played.is_write, played.addresses))
         whole = Accesses(round_of, sender, peer, *columns)
@@ -97,7 +103,7 @@ def spread(
         memory_bytes=played.memory_bytes[rounds],
         resumed=played.resumed[rounds],
         first_transfer=first_transfer,
-        peer=peer.astype(np.int32),
+        peer=peer,
         blocks=played.blocks[sent],
         payload=played.payload[sent],
         is_write=played.is_write[sent],

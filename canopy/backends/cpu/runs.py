@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.lattice.box import Ints
+from canopy.lattice.box import Ints, models_of
 from canopy.lattice.ghosts import Ghosts
 from canopy.lattice.sets import Sites, Where, follow, lead_into, target_of
 
@@ -95,7 +95,8 @@ class RunFinder:
         columns = groups[used // abreast], vectors[used], np.ones_like(used), self._bits(active)
         group, first, count, mask = (x.astype(np.int32) for x in columns)
         found = Runs(group, first, count, mask, sources, self._numbered(rows))
-        return found.at(np.flatnonzero(~waits)).merged(), found.at(np.flatnonzero(waits)).merged()
+        interior = found.at(np.flatnonzero(~waits)) if waits.any() else found
+        return interior.merged(), found.at(np.flatnonzero(waits)).merged()
 
     def _bits(self, lanes: NDArray[np.bool_]) -> NDArray[Any]:
         return np.asarray((lanes << self._lane).sum(axis=0, dtype=np.int32))
@@ -109,11 +110,11 @@ class RunFinder:
             return numbers
         signs = np.where((steps.view(np.uint32) < self._lanes).all(axis=1), 1, -1)
         rows = rows[address, :, vector]
+        own = model = np.arange(len(rows))
         digests = rows @ np.cumprod(np.full(rows.shape[1], _MIXER))
-        _, firsts, kind = np.unique(digests, return_index=True, return_inverse=True)
-        own, model = np.arange(len(rows)), firsts[kind]
-        if len(firsts) < len(rows) and not np.array_equal(rows, rows[model]):
-            model = np.where((rows == rows[model]).all(axis=1), model, own)
+        if not np.diff(np.sort(digests)).all():
+            firsts, kind = models_of(digests)
+            model = np.where((rows == rows[firsts[kind]]).all(axis=1), firsts[kind], own)
         is_new, known = model == own, sum(map(len, self.shuffles))
         self.shuffles.append(rows.compress(is_new, axis=0))
         numbers[address, vector] = (known - 1 + np.cumsum(is_new))[model] * signs[address, vector]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canopy.backends.cpu.runs import Runs
-from canopy.lattice.box import Ints, kinds_of_rows, ranges, unravel
+from canopy.lattice.box import Ints, kinds_of_rows, models_of, ranges, unravel
 from canopy.lattice.sets import Sites, Where, follow_along, is_regular, target_of
 
 _BLOCKS_AT_ONCE = 1 << 11  # so that the temporaries stay in the cache
@@ -40,9 +40,7 @@ class Strips:
         self._models = self._model_of = np.arange(len(order))
         if layout.blocks >= _FEWEST_BLOCKS and all(map(is_regular, wheres)):
             kinds = self._kinds()[self._position] * 2 + self._section
-            _, firsts, kinds = np.unique(kinds, return_index=True, return_inverse=True)
-            self._models = np.sort(firsts)
-            self._model_of = np.searchsorted(self._models, firsts)[kinds]
+            self._models, self._model_of = models_of(kinds)
         self.are_all_models = len(self._models) == len(order)
 
     def blocks_of_models(self) -> Iterator[tuple[Ints, Ints]]:
