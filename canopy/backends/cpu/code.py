@@ -7,8 +7,9 @@ from canopy.backends.cpu.frame import Signature
 from canopy.backends.cpu.loops import Loops, Setting
 from canopy.backends.cpu.prefetching import leading
 from canopy.backends.cpu.tactics import Tactics
-from canopy.backends.llvm import native
+from canopy.backends.llvm import libraries, native
 from canopy.backends.llvm.native import NativeCode
+from canopy.base import disk_cache
 from canopy.ir.analysis import Analysis
 from canopy.ir.digest import digest
 
@@ -45,11 +46,22 @@ class Code:
         """Equal, in any process, for those whose variants are equal."""
         program = self.analysis.program
         prefetched = leading(program, self.analysis.loads)
-        return repr((digest(program), self.setting, prefetched, native.toolchain()))
+        return repr(
+            (digest(program), self.setting, prefetched, native.toolchain(), native.has_fma())
+        )
 
     def variant(self, tactics: Tactics) -> NativeCode:
         tactics = tactics._replace(streams=tactics.streams and self.may_stream)
         if tactics not in self._variants:
-            text = str(Loops(self.analysis, self.setting, tactics).code.module)
+            text = self._text(tactics)
+            libraries.link(text)
             self._variants[tactics] = native.compile_ir(text)
         return self._variants[tactics]
+
+    def _text(self, tactics: Tactics) -> str:
+        def write() -> bytes:
+            return str(Loops(self.analysis, self.setting, tactics).code.module).encode()
+
+        software = disk_cache.software()
+        source = repr(("kernel", software, self.name, tactics))
+        return (disk_cache.cached(source, write) if software else write()).decode()

@@ -5,6 +5,7 @@ The two differ in last bits, and NumPy's differs between processors, so nothing 
 
 import ctypes
 import functools
+import re
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from canopy.backends.llvm.builder import Function, scalar_type
 from canopy.ir.operations import DType
 
 _POINTERS = ctypes.POINTER(ctypes.c_void_p)
+_TABLES = "functions", "data"
+_EXTERNAL = re.compile(r"@numpy\.(\w+)\.(\w+)\.data = external")
 
 
 class _UFunc(ctypes.Structure):
@@ -84,13 +87,21 @@ def _run_loop(
     return code.load(vector, arrays[-1])
 
 
-@functools.cache
+def link(text: str) -> None:
+    """Provide all that a module's text refers to in NumPy. Cached code can hold no address."""
+    for name, dtype in _EXTERNAL.findall(text):
+        _provide(getattr(np, name), np.dtype(dtype))
+
+
 def _symbols(ufunc: np.ufunc, dtype: DType) -> list[str]:
-    """Names for the places that hold a loop and its data. Cached code can hold no address."""
+    """Names for the places that hold a loop and its data."""
+    return [f"numpy.{ufunc.__name__}.{dtype}.{table}" for table in _TABLES]
+
+
+@functools.cache
+def _provide(ufunc: np.ufunc, dtype: DType) -> None:
     position = ufunc.types.index(f"{dtype.char * ufunc.nin}->{dtype.char}")
-    fields, names = _UFunc.from_address(id(ufunc)), []
-    for table in "functions", "data":
-        names.append(f"numpy.{ufunc.__name__}.{dtype}.{table}")
+    fields = _UFunc.from_address(id(ufunc))
+    for table, name in zip(_TABLES, _symbols(ufunc, dtype), strict=True):
         start = ctypes.addressof(getattr(fields, table).contents)
-        native.provide(names[-1], start + position * ctypes.sizeof(ctypes.c_void_p))
-    return names
+        native.provide(name, start + position * ctypes.sizeof(ctypes.c_void_p))
