@@ -20,13 +20,17 @@ from canopy.tracing.values.uniform import Uniform
 MAX_ARRAY = 20_000
 
 _NESTED = (tuple, list, dict)
+_BRANCHING = (*_NESTED, slice)
 
 
 def leaves(value: Any) -> Iterator[Any]:
     """Everything inside nested tuples, lists, dicts and slices."""
     if isinstance(value, _NESTED):
         for part in value.values() if isinstance(value, dict) else value:
-            yield from leaves(part)
+            if isinstance(part, _BRANCHING):
+                yield from leaves(part)
+            else:
+                yield part
     elif isinstance(value, slice):
         yield from (value.start, value.stop, value.step)
     else:

@@ -114,7 +114,7 @@ class Traced(Symbolic):
         ops = self.graph.ops
         return all(
             type(ops[abs(int(x.real))]) is type(ops[abs(int(x.imag))]) is Const
-            for x in self.refs.flat
+            for x in self.refs.ravel().tolist()  # Python's numbers give their parts far sooner
         )
 
     def settled(self) -> Any:

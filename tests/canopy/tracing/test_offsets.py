@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 
 import canopy
+from canopy.base import caching
 from canopy.engines.compiled import planner
 from canopy.engines.compiled.transport import Transport
 from canopy.job.job import runner_of
 from canopy.lattice import memory
 from canopy.lattice.offset import Offset
 from canopy.tracing.assembling import Assembler
+from canopy.tracing.cache import Traces
 from tests.canopy.common import copy, numbered, record_schedules, shifted
 from tests.canopy.tracing.harness import Cases, Pair, Run, sample
 
@@ -154,3 +156,16 @@ def test_a_prediction_takes_new_offsets_too():
             job.sweep(copy, x, y, Offset(step))
     real, predicted = (job.report() for job in jobs)
     assert (real.bytes, real.emulated_seconds) == (predicted.bytes, predicted.emulated_seconds)
+
+
+def test_a_loop_that_outgrows_the_room_for_traces_loses_only_some(monkeypatch):
+    async def task(site, x, step):
+        return await site.read(x, at=site.coords + step)
+
+    monkeypatch.setattr(caching, "MAX_KEPT", 20)
+    run = Run("compiled", sample())
+    for _ in range(2):
+        made = calls_of(monkeypatch, Traces, "_new")
+        for n in range(21):
+            assert run.sweep(task, Offset((n, 0))) == pytest.approx(sample().sum())
+    assert 1 <= len(made) <= 12
