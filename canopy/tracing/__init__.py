@@ -2,4 +2,5 @@
 
 `cache` is the way in. `attempts` runs the task in a mirror (`capture/`), on stand-ins (`values/`)
 whose every use has a rule (`rules/`), through each of its branches (`control/`).
+`stored/` keeps traces for later processes.
 """

@@ -66,6 +66,8 @@ class Describer:
             return kind.__name__, value if kind in (str, bytes) else repr(value)
         if kind in _SEQUENCES:
             return kind.__name__, *map(self, value)
+        if kind is slice:
+            return "slice", self((value.start, value.stop, value.step))
         if isinstance(value, np.dtype):
             return _of_dtype(value)
         if kind is np.bool_ or purity.is_number(value):
