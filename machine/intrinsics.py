@@ -35,3 +35,18 @@ def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 def prefetch(array: NDArray[Any], index: int) -> int:
     """Start to bring an element into the host's cache. It need not exist."""
     return index
+
+
+def _select(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    yes, no = (
+        context.cast(builder, args[n], signature.args[n], signature.return_type) for n in (1, 2)
+    )
+    chosen = builder.select(args[0], yes, no)
+    chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+    return chosen
+
+
+@instruction(_select)
+def choose(condition: bool, yes: int, no: int) -> int:
+    """`yes if condition else no`, without a branch that the host would often mispredict."""
+    return yes if condition else no

@@ -1,9 +1,9 @@
 """The events to come, in order of time and then of pushing.
 
-Most lie on a *wheel* of buckets, each a list that only grows at its end, so that neither `push` nor
-`pop` has a branch that is hard to predict. An event that is far off, or due before its bucket's
-last, lies in a binary heap. There the events of one time form a *chain*, as nodes that do the same
-work have many. The earlier of the two fronts goes first, so where an event lies changes no order.
+Most lie on a *wheel* of sorted buckets, and join theirs at its end, so that neither `push` nor
+`pop` has a branch that is hard to predict. An event that is far off, or due deep inside a bucket,
+lies in a binary heap. There the events of one time form a *chain*, as nodes that do the same work
+have many. The earlier of the two fronts goes first, so where an event lies changes no order.
 """
 
 import math
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..intrinsics import lowest_bit
+from ..intrinsics import choose, lowest_bit
 from ..jit import bare_jit
 from .records import NEVER, NOBODY, Record, Records, record
 
@@ -22,6 +22,7 @@ MOST_BUCKETS = 2**18
 BUCKETS_PER_EVENT = 8
 
 HORIZON = 8  # the wheel spans about this many mean waits
+LONGEST_WALK = 6  # along a bucket
 EMPTY = math.inf, 2**62, NOBODY  # the root of an empty heap, which comes after any event
 
 # `follower` is the next in an event's bucket or chain.
@@ -79,9 +80,12 @@ def push(agenda: Agenda, time: float, woken: int) -> None:
         if bucket.last_time <= time:
             last = bucket.last
             agenda.events[last].follower = woken
-            bucket.first = woken if last == len(agenda.events) - 1 else bucket.first
+            bucket.first = choose(last == len(agenda.events) - 1, woken, bucket.first)
             bucket.last_time, bucket.last = time, woken
             agenda.in_use[number >> 6] |= np.int64(1) << (number & 63)
+            queue.on_wheel += 1
+            return
+        if _insert(agenda.events, bucket, time, woken):
             queue.on_wheel += 1
             return
     _put_in_heap(agenda, time, woken)
@@ -102,12 +106,28 @@ def pop(agenda: Agenda) -> tuple[float, int]:
         if event.time < top.time or _is_before(event.time, event.order, top):
             is_last = event.follower == NOBODY
             bucket.first = event.follower & 0xFFFFFFFF
-            bucket.last = len(agenda.events) - 1 if is_last else bucket.last
+            bucket.last = choose(is_last, len(agenda.events) - 1, bucket.last)
             agenda.in_use[word] = bits & (bits - is_last)
             queue.now, queue.word = event.time, word
             queue.on_wheel -= 1
             return float(event.time), int(woken)
     return _take_from_heap(agenda)
+
+
+@bare_jit
+def _insert(events: Records, bucket: Record, time: float, woken: int) -> bool:
+    """Put an event before the last of its bucket, unless its place is too far in."""
+    earlier, later = NOBODY, int(np.int64(bucket.first))
+    for _ in range(LONGEST_WALK):
+        if events[later].time > time:
+            events[woken].follower = later
+            if earlier == NOBODY:
+                bucket.first = woken
+            else:
+                events[earlier].follower = woken
+            return True
+        earlier, later = later, events[later].follower
+    return False
 
 
 @bare_jit

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..intrinsics import prefetch
+from ..intrinsics import choose, prefetch
 from ..jit import bare_jit, plain_if_short
 from .agenda import Agenda, has_events, pop, push
 from .records import (
@@ -78,10 +78,9 @@ def run(
             if len(log.spans) > 0:
                 logged = _log_node(log, logged, rank, node)
             if node.is_sending:
-                step = steps[node.next_step - 1]
-                slot = _take_slot(node, kinds[step.kind])
+                slot = _take_slot(node, kinds[node.kind])
                 flights[slot].sender, flights[slot].sent_at = rank, now
-                _launch(protocol, flights[slot], step, kinds[step.kind], routes)
+                _launch(protocol, flights[slot], node, kinds[node.kind], routes)
             may_step = not node.is_blocked
 
         if slot >= 0:
@@ -112,24 +111,27 @@ def run(
                 push(agenda, wake_at, len(nodes) + slot)
 
         if may_step and node.next_step < node.stop_step:
-            _begin_step(protocol, node, kinds[steps[node.next_step].kind])
-            _look_ahead(steps, node.next_step, routes, hops)
-            node.next_step += 1
+            _take_step(node, steps, routes, hops)
+            _begin_step(protocol, node, kinds[node.kind])
             push(agenda, node.clock, rank)
     return logged
 
 
-@bare_jit
-def _look_ahead(steps: Records, current: int, routes: Records, hops: Hops) -> None:
-    """Each of these will have reached the host's cache by the node's next event."""
-    prefetch(steps, current + 3)
-    prefetch(routes, steps[current + 1].route)
-    if len(routes):
-        prefetch(hops, routes[steps[current].route].start)
-        prefetch(hops, routes[steps[current].route ^ 1].start)
-
-
 # Nodes
+
+
+@bare_jit
+def _take_step(node: Record, steps: Records, routes: Records, hops: Hops) -> None:
+    """What is prefetched will have reached the host's cache by the node's next event."""
+    current = np.uint64(node.next_step)
+    node.kind, node.route = steps[current].kind, steps[current].route
+    node.next_step += 1
+    prefetch(steps, node.next_step + 2)
+    prefetch(routes, steps[np.uint64(node.next_step)].route)
+    if len(routes):
+        first = routes[node.route >> 1 << 1].start
+        prefetch(hops, first)
+        prefetch(hops, first + 12)
 
 
 @bare_jit
@@ -193,10 +195,10 @@ def _finish(flight: Record, sender: Record, now: float) -> bool:
 
 @bare_jit
 def _launch(
-    protocol: Protocol, flight: Record, step: Record, kind: Record, routes: Records
+    protocol: Protocol, flight: Record, node: Record, kind: Record, routes: Records
 ) -> None:
-    outward, data = routes[step.route], routes[step.route ^ (not kind.is_write)]
-    flight.kind, flight.stage, flight.target = step.kind, kind.stage, outward.target
+    outward, data = routes[node.route], routes[node.route ^ (not kind.is_write)]
+    flight.kind, flight.stage, flight.target = node.kind, kind.stage, outward.target
     flight.hop = flight.data_hop = data.start
     flight.tail_at = 0.0
     flight.service = protocol.target_overhead + protocol.block_overhead * kind.blocks
@@ -221,11 +223,10 @@ def _claim(slot: int, flights: Records, hops: Hops, resources: Records, now: flo
         flight.hop += 1
         is_queued = resource.holder != NOBODY
         if is_queued:
+            is_first = resource.first_queued == NOBODY
+            flights[np.uint32(choose(is_first, slot, resource.last_queued))].next_queued = slot
             flight.next_queued = NOBODY
-            if resource.first_queued == NOBODY:
-                resource.first_queued = slot
-            else:
-                flights[resource.last_queued].next_queued = slot
+            resource.first_queued = choose(is_first, slot, resource.first_queued)
             resource.last_queued = slot
         else:
             resource.holder, resource.free_at = slot, now

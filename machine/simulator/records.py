@@ -66,7 +66,7 @@ STEP_KIND = record(
 NODE = record(
     f8="clock free_at serving_until",
     by_kind="spent",
-    u4="in_flight first_slot posted",
+    u4="kind route in_flight first_slot posted",
     b1="is_blocked is_sending",
     i8="next_step stop_step",
 )

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from ..jit import bare_jit, plain_if_short
 from ..spec.tables import Crossbar, Dragonfly, FatTree, Topology, Torus
 from ..topology.crossbar import CrossbarNetwork
 from ..topology.dragonfly import DragonflyNetwork
@@ -89,16 +90,17 @@ def _positions(allocation: Allocation, layout: tuple[int, ...]) -> Indices:
 def _routes(allocation: Allocation, layout: tuple[int, ...], pairs: bytes, circuit: bool) -> Routes:
     ranks = np.frombuffer(pairs, np.int32).reshape(-1, 2)
     positions, parts = _positions(allocation, layout), []
+    costs = allocation.resources
+    delays = costs["message_time"] + costs["latency"]
     table, start = zeros(ranks.size, ROUTE), 0
     table["target"] = ranks[:, ::-1].ravel()
     for first in range(0, len(ranks), _PAIRS_AT_ONCE):
         ends = positions[ranks[first : first + _PAIRS_AT_ONCE]]
         rows = table[2 * first : 2 * first + ends.size]
         hops, lengths = _hops(allocation, ends.ravel(), ends[:, ::-1].ravel(), circuit)
-        starts = np.cumsum(lengths) - lengths
-        _add_costs(rows, allocation.resources, hops, starts)
-        rows["start"] = start + starts + np.arange(len(rows))
-        parts.append(np.insert(hops.astype(np.int32), starts + lengths, NOBODY))
+        rows["delay"] = np.add.reduceat(delays[hops], np.cumsum(lengths) - lengths)
+        parts.append(np.empty(len(hops) + len(rows), np.int32))
+        _add_costs(rows, costs, hops, lengths, parts[-1], start)
         start += len(parts[-1])
     return Routes(table, np.concatenate([np.empty(0, np.int32), *parts]))
 
@@ -110,15 +112,32 @@ def _hops(
     steps = allocation.network.route(source, target)
     route = np.concatenate([step.routes for step in steps])
     hops = np.concatenate([step.resources for step in steps])
-    # Circuits that all claim their resources in one order cannot wait for each other in a ring.
-    order = np.sort(route << 32 | (hops if circuit else np.arange(len(hops)))) & 0xFFFFFFFF
-    return order if circuit else hops[order], np.bincount(route, minlength=len(source))
+    keys = [route.astype(np.min_scalar_type(len(source)))]  # NumPy sorts short ones by their digits
+    if circuit:  # those that all claim their resources in one order cannot wait for each other
+        keys.insert(0, hops.astype(np.min_scalar_type(len(allocation.resources))))
+    return hops[np.lexsort(keys)], np.bincount(route, minlength=len(source))
 
 
-def _add_costs(routes: Records, costs: Records, hops: Indices, starts: Indices) -> None:
-    delay = costs["message_time"][hops] + costs["latency"][hops]
-    routes["delay"] = np.add.reduceat(delay, starts)
-    # All legs of a stored route are alike, and the data takes its time on each.
-    legs = np.maximum(1, np.add.reduceat(costs["stores"][hops], starts))
-    routes["byte_time"] = np.maximum.reduceat(costs["byte_time"][hops], starts) * legs
-    routes["gap"] = np.maximum.reduceat(costs["gap"][hops], starts)
+@plain_if_short(lambda routes, costs, hops, *_: 3 * (len(routes) + len(hops)))
+@bare_jit
+def _add_costs(
+    routes: Records,
+    costs: Records,
+    hops: Indices,
+    lengths: Indices,
+    listed: NDArray[np.int32],
+    start: int,
+) -> None:
+    """All but the delays and the targets. `listed` is what the table's hops get from `start` on."""
+    taken = 0
+    for number in range(len(routes)):
+        route, legs, byte_time, gap = routes[number], 0, 0.0, 0.0
+        route.start = start + taken + number
+        for hop in range(taken, taken + lengths[number]):
+            resource, listed[hop + number] = costs[hops[hop]], hops[hop]
+            byte_time, gap = max(byte_time, resource.byte_time), max(gap, resource.gap)
+            legs += resource.stores
+        taken += lengths[number]
+        listed[taken + number] = NOBODY
+        # All legs of a stored route are alike, and the data takes its time on each.
+        route.byte_time, route.gap = byte_time * max(1, legs), gap

@@ -29,7 +29,8 @@ from .records import (
     zeros,
 )
 
-_USUAL_KINDS = 2**14
+_USUAL_KINDS = 2**16
+_RECENT_KINDS = 2**12
 
 
 class Steps(NamedTuple):
@@ -73,8 +74,8 @@ def steps_of(
     states, steps = zeros(nodes, NODE), np.empty(most + 1, STEP)
     for room in min(most, _USUAL_KINDS), most:
         kinds, pairs = np.empty(room + 1, STEP_KIND), empty_pairs(schedule)
-        recent = np.zeros(2 ** min(room, _USUAL_KINDS).bit_length(), np.uint32)
-        slots = _fill(columns, processors, protocol, states, steps, kinds, recent, pairs)
+        recent = np.zeros(2 ** min(room, _RECENT_KINDS).bit_length(), np.uint32)
+        slots = _fill_steps(columns, processors, protocol, states, steps, kinds, recent, pairs)
         if slots >= 0:
             break
     return Steps(states, steps, kinds, slots, pairs.ends[: pairs.found[0]])
@@ -82,7 +83,7 @@ def steps_of(
 
 @plain_if_short(lambda of, *_: 3 * len(of.first_round) + 15 * max(len(of.flops), len(of.peer)))
 @bare_jit
-def _fill(
+def _fill_steps(
     columns: _Columns,
     processors: Processors,
     protocol: Protocol,

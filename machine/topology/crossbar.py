@@ -75,7 +75,9 @@ class CrossbarNetwork:
     def _relay(self, from_crate: Indices, to_crate: Indices, from_module: Indices) -> Indices:
         """A crate joined to both. Where there are several, a crate's modules take turns."""
         joined, crates = self._bus_between >= 0, len(self._bus_between)
-        pairs, pair = np.unique(from_crate * crates + to_crate, return_inverse=True)
+        wanted = from_crate * crates + to_crate
+        is_wanted = np.bincount(wanted) > 0
+        pairs, pair = np.flatnonzero(is_wanted), (np.cumsum(is_wanted) - 1)[wanted]
         choices = joined[pairs // crates] & joined[pairs % crates]
         counts = choices.sum(axis=1)
         first = np.cumsum(counts) - counts

@@ -10,6 +10,7 @@ import pytest
 
 import canopy
 from machine import Machine, jit, simulate
+from machine.simulator import routing
 from tests.machine.builders import random_rounds, schedule_of
 
 ROOT = Path(canopy.__file__).parents[1]
@@ -41,6 +42,7 @@ def compared(monkeypatch):
         names.add(self.__name__)
         return compiled
 
+    routing._routes.cache_clear()
     monkeypatch.setattr(jit._Jitted, "__call__", both_ways)
     return names
 

@@ -14,6 +14,7 @@ WAITS = {
     "bunched": lambda rng, step: rng.integers(2) + 1e-9 * rng.integers(20),
     "of every size": lambda rng, step: 10 ** rng.uniform(-12, 3),
     "changing": lambda rng, step: rng.random() * 1e3 ** (step // 1500 % 3),
+    "leaping": lambda rng, step: 1e15 if step % 900 == 0 else 1e-9 * rng.integers(50),
     "lost in rounding": lambda rng, step: 1e12 if step < 500 else 1e-3 * rng.random(),
 }
 
