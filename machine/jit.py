@@ -6,8 +6,7 @@ import types
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
-import numpy as np
-
+from . import plain
 from .jit_cache import enable_cache
 
 P = ParamSpec("P")
@@ -66,8 +65,7 @@ class _Jitted(Generic[P, R]):
         if Allowance.microseconds and self.microseconds is not None:
             Allowance.microseconds -= self.microseconds(*args, **kwargs)
             if Allowance.microseconds > 0:
-                with np.errstate(all="ignore"):  # as in compiled code
-                    return self.plain(*args, **kwargs)
+                return plain.call(self.uncompiled, *args, **kwargs)
         Allowance.microseconds = 0
         try:
             result: R = self.compiled(*args, **kwargs)
@@ -78,8 +76,8 @@ class _Jitted(Generic[P, R]):
         return result
 
     @functools.cached_property
-    def plain(self) -> Callable[P, R]:
-        return self._linked({name: callee.plain for name, callee in self._callees().items()})
+    def uncompiled(self) -> Callable[P, R]:
+        return self._linked({name: callee.uncompiled for name, callee in self._callees().items()})
 
     @functools.cached_property
     def compiled(self) -> Any:

@@ -58,7 +58,7 @@ def empty_agenda(most_events: int) -> Agenda:
     ends["time"] = NEVER
     events, in_use = np.empty(most_events + 1, EVENT), np.zeros(len(buckets) // 64, np.int64)
     queue = np.zeros(1, QUEUE)[0]
-    queue.last_bucket = len(buckets) - 1
+    queue["last_bucket"] = len(buckets) - 1
     return Agenda(queue, events, buckets, in_use, heap, ends)
 
 

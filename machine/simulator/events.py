@@ -42,7 +42,7 @@ class Log(NamedTuple):
 
 def _microseconds(protocol: Protocol, work: Steps, routes: Routes, *_: object) -> float:
     events = 4 if protocol.is_circuit else 2 + 2 * len(routes.hops) / (len(routes.table) or 1)
-    return float(20 * (len(work.nodes) + events * work.nodes["stop_step"].max()))
+    return float(15 * (len(work.nodes) + events * work.nodes["stop_step"].max()))
 
 
 @plain_if_short(_microseconds)

@@ -4,7 +4,6 @@ Records are short, because the loop waits mostly for the host's cache. An index 
 is unsigned, so that numba tests for no negative one.
 """
 
-import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,13 +26,7 @@ def record(**names_by_type: str) -> np.dtype[Any]:
         for code, names in names_by_type.items()
         for name in names.split()
     ]
-    # Plain Python then has the fields as attributes too, far quicker than `np.record` has.
-    scalar = type("Record", (np.void,), {name: _attribute(name) for name, _ in fields})
-    return np.dtype((scalar, np.dtype(fields, align=True)))
-
-
-def _attribute(name: str) -> property:
-    return property(operator.itemgetter(name), lambda row, value: row.__setitem__(name, value))
+    return np.dtype(fields, align=True)
 
 
 def zeros(count: int, dtype: np.dtype[Any]) -> Records:

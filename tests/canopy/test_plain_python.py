@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import canopy
-from machine import Machine, jit, simulate
+from machine import Machine, jit, plain, simulate
 from machine.simulator import routing
 from tests.machine.builders import random_rounds, schedule_of
 
@@ -25,6 +25,12 @@ def bits(value):
     return value.tobytes()
 
 
+def copied(value):
+    if hasattr(value, "_make"):
+        return value._make(map(copied, value))
+    return value.base.copy()[0] if isinstance(value, np.void) else copy.copy(value)
+
+
 @pytest.fixture
 def compared(monkeypatch):
     """Runs each such call both ways, and notes the function's name."""
@@ -34,11 +40,10 @@ def compared(monkeypatch):
         if self.microseconds is None:
             return call(self, *args)
         assert 0 <= self.microseconds(*args) < math.inf
-        copies = copy.deepcopy(args)
-        with np.errstate(all="ignore"):
-            plain = self.plain(*copies)
+        copies = [copied(x) for x in args]
+        result = plain.call(self.uncompiled, *copies)
         compiled = call(self, *args)
-        assert bits((plain or 0, copies)) == bits((compiled or 0, args)), self.__name__
+        assert bits((result or 0, tuple(copies))) == bits((compiled or 0, args)), self.__name__
         names.add(self.__name__)
         return compiled
 
