@@ -138,7 +138,12 @@ def follow(
     """The sites that `where` leads to from these, and from which of them it leads to one."""
     if isinstance(where, SiteMap):
         return where.follow(coords)
-    return domain.geometry.sites_at(tuple(x + step for x, step in zip(coords, where, strict=True)))
+    reached, inside = list(coords), np.ones(np.broadcast_shapes(*map(np.shape, coords)), bool)
+    for axis in np.flatnonzero(where).tolist():
+        x = coords[axis] + where[axis]
+        reached[axis] = domain.geometry.wrapped(axis, x)
+        inside &= domain.geometry.inside(axis, x)
+    return tuple(reached), inside
 
 
 def indices_reached(domain: Domain, coords: Coordinates, where: Where) -> NDArray[np.int64]:

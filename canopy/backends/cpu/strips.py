@@ -96,6 +96,7 @@ class Strips:
         """Each position's kind, and whether it may read a ghost. This also finds its bases."""
         domain = self._sites.domain
         x, real = self._coordinates(axis, whole=False)
+        period = max(2, self._layout.tile * self._layout.lanes)  # of the parities, or the tiles
         looks, bases = [], []
         reads_ghost = np.zeros(len(x), bool)
         for where in ((0,) * domain.ndim, *self._wheres):
@@ -107,7 +108,7 @@ class Strips:
                 if not target.holds_all:
                     is_remote = (y < target.held.start[mu]) | (y >= target.held.stop[mu])
                     reads_ghost |= (inside & is_remote).any(axis=1)
-                looks.append((y & 1).astype(np.int8))  # a set may go by parity
+                looks.append((y & (period - 1)).astype(np.int16).view(np.int8))
             base = np.where(inside, terms, 0).max(axis=1, keepdims=True)
             base = base % target.layout.section_slots // self._lanes
             looks += [inside.view(np.int8), (inside * (terms - base * self._lanes)).view(np.int8)]
@@ -130,12 +131,12 @@ class Strips:
         """As `Layout.coordinates` along one axis, with a row for each position.
 
         Tiles are alike, and only offsets are regular on a line. So unless the `whole` is asked
-        for, the first and the last tile of a position stand for those between.
+        for, the first and the last block of a position stand for those between.
         """
         layout, width = self._layout, self._width if axis == len(self._shape) - 1 else 1
         within = np.arange(width)
         if layout.tile and not whole and width > layout.tile:
-            within = np.append(within[: layout.tile], within[-layout.tile :])
+            within = within[[0, -1]]
         places = np.arange(self._shape[axis])[:, None] * width + within
         x, stop = layout.sites_along(axis, places), layout.box.stop[axis]
         real = (x < stop) & (places < layout.outer[axis])[..., None]
