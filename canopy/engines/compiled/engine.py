@@ -79,10 +79,10 @@ class CompiledEngine(Engine):
         verdict = Verdict(self._planner.backend, trace, sweep, inputs)
         if world.any(_CALL, not verdict.is_known()):
             self._check(trace, code, executable, plan, sweep, inputs, verdict)
+            if sum(storage.nbytes for storage in inputs.storages) >= LARGE_FIELDS:
+                gc.collect()  # a new trace leaves cycles that would keep dropped fields for long
         if sweep.sites.size:  # an empty set has checked nothing
             remember(self._kernels, trace, code)
-        if sum(storage.nbytes for storage in inputs.storages) >= LARGE_FIELDS:
-            gc.collect()  # tracing and numba leave cycles that would keep dropped fields for long
         return executable
 
     def _check(
