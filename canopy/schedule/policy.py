@@ -42,7 +42,7 @@ class Policy(abc.ABC):
         transfer = self.transfers(accesses)
         count = int(transfer.max(initial=-1)) + 1
         carried: Ints | slice = slice(None)  # any one access stands for its transfer
-        blocks, payload, addresses = np.ones(count), accesses.nbytes, accesses.sends_address
+        blocks, payload, addresses = np.ones_like(transfer), accesses.nbytes, accesses.sends_address
         if count < len(transfer) or np.any(transfer[1:] < transfer[:-1]):
             carried = np.empty(count, np.int64)
             carried[transfer] = np.arange(len(transfer))

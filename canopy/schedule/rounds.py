@@ -89,7 +89,7 @@ def _added_up(term: float, counts: Ints) -> NDArray[np.float64]:
     """Sums of so many terms, rounded as they are on the actors, which add one after the other."""
     most = int(counts.max(initial=0))
     if not np.isfinite(term) or term.as_integer_ratio()[0] * most <= 1 << 53:
-        return counts.astype(float) * term
+        return np.asarray(counts * term, float)
     sums, so_far = np.zeros(len(counts)), 0.0
     for done in range(0, most, _TERMS_AT_ONCE):
         running = np.cumsum(np.append(so_far, np.full(min(_TERMS_AT_ONCE, most - done), term)))

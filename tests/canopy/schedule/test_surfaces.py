@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import canopy
-from canopy.lattice import values
+from canopy.lattice import maps, values
 from canopy.lattice.handles import site_map_of
 from canopy.schedule import inspector, rounds
 from tests.canopy import oracle
@@ -88,7 +88,7 @@ def test_a_lattice_with_too_many_sites_to_visit():
         (lambda x, y: (x ^ 2, 3), True),
         (lambda x, y: np.stack([2 * x - 1, x // 2], axis=-1), True),
         (lambda x, y: (x + y, y), False),
-        (lambda x, y: (x + (x * y == 8 * 6), y), False),
+        (lambda x, y: (x - (x * y == 8 * 6), y), False),
     ],
 )
 @pytest.mark.parametrize("slab", [3, 14, 1000])
@@ -101,3 +101,6 @@ def test_a_map_is_regular_only_if_all_of_it_is(move, is_regular, slab, monkeypat
     for site in np.ndindex(9, 7):
         x, y = move(*site)
         assert made.indices[site] == (8 * x + y % 8 if 0 <= x < 8 else -1)
+    computed = maps.from_indices(made.domain, made.target, made.indices.astype(np.int32))
+    assert (computed.lines is not None) == is_regular
+    assert np.array_equal(computed.indices_in(made.domain.held), made.indices)
