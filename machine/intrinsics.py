@@ -50,3 +50,23 @@ def _select(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 def choose(condition: bool, yes: int, no: int) -> int:
     """`yes if condition else no`, without a branch that the host would often mispredict."""
     return yes if condition else no
+
+
+def _memcpy(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    from numba.core import cgutils
+
+    target, source = (
+        builder.gep(
+            context.make_array(signature.args[n])(context, builder, args[n]).data, [args[2]]
+        )
+        for n in (0, 1)
+    )
+    cgutils.raw_memcpy(builder, target, source, args[3], signature.args[0].dtype.bitwidth // 8)
+    return args[3]
+
+
+@instruction(_memcpy)
+def copy_slice(target: NDArray[Any], source: NDArray[Any], start: int, count: int) -> int:
+    """Between two contiguous arrays of one type of number. Both integers have 64 bits."""
+    target[start : start + count] = source[start : start + count]
+    return count

@@ -2,9 +2,11 @@
 
 import functools
 import inspect
+import math
 import types
+from collections import defaultdict
 from collections.abc import Callable
-from typing import Any, Generic, ParamSpec, TypeVar, cast
+from typing import Any, ClassVar, Generic, ParamSpec, TypeVar, cast
 
 from . import plain
 from .jit_cache import enable_cache
@@ -45,12 +47,14 @@ def plain_if_short(
 
 
 class Allowance:
-    """The time that a process may still spend on plain Python, in all of its `jit` functions.
+    """The time that one package's `jit` functions may spend as plain Python, in one process.
 
-    It ends with the first call of compiled code, after which any other is quick to load.
+    It ends with the first call of their compiled code, so that a warm-up leaves nothing to load
+    later. Each package has its own: a long run of a small job need not compile the simulator.
     """
 
     microseconds = 300_000.0  # about what it takes to import numba and to load cached code
+    spent: ClassVar[defaultdict[str, float]] = defaultdict(float)
 
 
 class _Jitted(Generic[P, R]):
@@ -59,14 +63,16 @@ class _Jitted(Generic[P, R]):
     def __init__(self, function: Callable[P, R], **options: bool) -> None:
         functools.update_wrapper(self, function)
         self._function, self._options = function, options
+        self._package = function.__module__.partition(".")[0]
         self.microseconds: Callable[..., float] | None = None
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        if Allowance.microseconds and self.microseconds is not None:
-            Allowance.microseconds -= self.microseconds(*args, **kwargs)
-            if Allowance.microseconds > 0:
+        spent, package = Allowance.spent, self._package
+        if spent[package] < Allowance.microseconds and self.microseconds is not None:
+            spent[package] += self.microseconds(*args, **kwargs)
+            if spent[package] < Allowance.microseconds:
                 return plain.call(self.uncompiled, *args, **kwargs)
-        Allowance.microseconds = 0
+        spent[package] = math.inf
         try:
             result: R = self.compiled(*args, **kwargs)
         except Exception as error:

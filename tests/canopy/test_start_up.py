@@ -80,3 +80,18 @@ def test_windows_is_pointed_to_wsl(tmp_path, words, status):
     assert (done.returncode, done.stdout) == (status, "")
     assert "Windows is not supported. Run Canopy in WSL" in done.stderr.splitlines()[-1]
     assert ("Traceback" in done.stderr) == (status == 1)
+
+
+def test_a_zeroed_block_in_the_cached_simulator_is_a_miss(tmp_path):
+    code = (
+        "import machine.jit, machine; machine.jit.Allowance.microseconds = 0;"
+        "print(machine.allreduce_seconds(machine.Machine.load('acpmaps'), (4,), 8))"
+    )
+    line, environment = [sys.executable, "-c", code], os.environ | {"NUMBA_CACHE_DIR": tmp_path}
+    expected = subprocess.check_output(line, env=environment)
+    (path,) = tmp_path.rglob("*_add_costs*.nbc")
+    damaged = bytearray(path.read_bytes())
+    damaged[4096:8192] = bytes(4096)
+    path.write_bytes(damaged)
+    assert subprocess.check_output(line, env=environment) == expected
+    assert path.read_bytes() != damaged

@@ -1,9 +1,11 @@
 """Whatever state the cache of compiled functions is in, they give their values."""
 
 import errno
+import math
 import runpy
 import sys
 import types
+from collections import defaultdict
 
 import numba
 import numpy as np
@@ -109,6 +111,7 @@ def test_what_a_signal_raises_as_numba_returns_an_array_stays_itself(fresh, rais
 @pytest.mark.parametrize(("costs", "plain"), [([30, 30, 30, 30, 1], 3), ([1000, 1], 0)])
 def test_only_short_calls_are_plain_and_only_for_a_while(fresh, monkeypatch, costs, plain):
     monkeypatch.setattr(Allowance, "microseconds", 100)
+    monkeypatch.setattr(Allowance, "spent", defaultdict(float, other=math.inf))
     for number, cost in enumerate(costs):
         double = plain_if_short(lambda x: x)(fresh())
         assert double(cost) == 2 * cost
@@ -117,6 +120,7 @@ def test_only_short_calls_are_plain_and_only_for_a_while(fresh, monkeypatch, cos
 
 def test_plain_python_is_as_silent_as_compiled_code(fresh, monkeypatch):
     monkeypatch.setattr(Allowance, "microseconds", 100)
+    monkeypatch.setattr(Allowance, "spent", defaultdict(float, other=math.inf))
     double = plain_if_short(lambda x: 1)(fresh())
     with np.errstate(all="raise"):
         assert double(np.int64(2**62)) == -(2**63) and not double.compiled.signatures

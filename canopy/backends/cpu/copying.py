@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from canopy.backends.cpu.buffer import HostBuffer
 from canopy.backends.cpu.tables import Tables
-from canopy.base.hardware import bare_jit, plain_if_short
+from canopy.base.hardware import bare_jit, copy_slice, plain_if_short
 from canopy.lattice.box import Ints
 from canopy.lattice.storage import Storage
 
@@ -23,7 +23,7 @@ def copy_back(storage: Storage, numbers: Ints, tables: Tables, lanes: int) -> No
     _copy(tables.runs, order.steps(numbers) * size // word, counts, strides, source, target)
 
 
-@plain_if_short(lambda runs, steps, _, strides, *__: runs[:, 1].sum() * len(steps) * strides[2])
+@plain_if_short(lambda runs, steps, *_: runs[:, 1].sum() * (3 + len(steps)))
 @bare_jit
 def _copy(
     runs: NDArray[np.int32],
@@ -39,5 +39,4 @@ def _copy(
             stretch, group = divmod(group, counts[0])
             start = stretch * strides[0] + group * strides[1] + half * strides[2]
             for step in steps:
-                for word in range(start + step, start + step + strides[2]):
-                    target[np.uint64(word)] = source[np.uint64(word)]
+                copy_slice(target, source, start + step, strides[2])
