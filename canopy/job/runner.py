@@ -57,7 +57,10 @@ class Runner:
                 if inputs is not None and (found := served.get(inputs.offsets)) is not None:
                     ready, entry = found
                     if (executable := ready()) is not None:
-                        return self._commit(task.__name__, executable, inputs, entry, began)
+                        try:
+                            return self._commit(task.__name__, executable, inputs, entry, began)
+                        except Declined:  # nothing has changed, and the long way finds the cause
+                            break
         sweep = self.describe(task, args, kwargs, over, reduce)
         with self.scope.world.in_one_piece():
             binding = engines.bind(sweep)

@@ -24,11 +24,13 @@ from canopy.lattice.view import View
 class Grid:
     """A rectangular lattice of sites, spread over a job's nodes. Made by `job.grid`."""
 
-    __slots__ = ("__weakref__", "_domain", "_parities", "_sites")
+    __slots__ = ("__weakref__", "_domain", "_odd_axis", "_parities", "_sites")
 
     def __init__(self, domain: Domain) -> None:
         self._domain, self._sites = domain, Sites(domain)
         self._parities = [SiteSet(self, Sites(domain, parity=parity)) for parity in (0, 1)]
+        axes = enumerate(zip(domain.shape, domain.geometry.periodic, strict=True))
+        self._odd_axis = next((mu for mu, (n, wraps) in axes if wraps and n % 2 and n > 1), None)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -109,13 +111,11 @@ class Grid:
         return repr(self._domain)
 
     def _parity(self, parity: int, name: str) -> "SiteSet":
-        periodic = self._domain.geometry.periodic
-        for axis, (extent, wraps) in enumerate(zip(self.shape, periodic, strict=True)):
-            if wraps and extent % 2 and extent > 1:
-                raise CanopyError(
-                    f"grid.{name} needs even periodic extents, but axis {axis} has extent "
-                    f'{extent}.\nUse an even extent, or boundary="open" on that axis.'
-                )
+        if (axis := self._odd_axis) is not None:
+            raise CanopyError(
+                f"grid.{name} needs even periodic extents, but axis {axis} has extent "
+                f'{self.shape[axis]}.\nUse an even extent, or boundary="open" on that axis.'
+            )
         return self._parities[parity]
 
 

@@ -23,6 +23,7 @@ from canopy.lattice.partition import factorizations
 
 _TILE_BLOCKS = 32
 _FEWEST_TILES = 32  # so that padding the last one costs little
+_FEW_EDGES = 1 / 16  # of the blocks; to have fewer would gain nothing
 
 
 class Layout:
@@ -142,6 +143,6 @@ def _choose_split(shape: tuple[int, ...], lanes: int) -> tuple[int, ...]:
         mixes_parities = any(extent % 2 for extent in cut)
         at_edges = sum(1 / extent for extent in cut)
         # Cutting a slow axis multiplies the data that a stencil must keep in cache.
-        return (math.prod(outer), mixes_parities, round(at_edges, 9), *split)
+        return (math.prod(outer), mixes_parities, max(round(at_edges, 9), _FEW_EDGES), *split)
 
     return min(factorizations(lanes, len(shape)), key=cost)

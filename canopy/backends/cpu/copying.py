@@ -1,5 +1,6 @@
 """Copy what a kernel has written to a field's spare back to the field."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from canopy.backends.cpu.buffer import HostBuffer
 from canopy.backends.cpu.tables import Tables
 from canopy.base.hardware import bare_jit, copy_slice, plain_if_short
+from canopy.lattice.arrangement import Arrangement
 from canopy.lattice.box import Ints
 from canopy.lattice.storage import Storage
 
@@ -15,12 +17,18 @@ from canopy.lattice.storage import Storage
 def copy_back(storage: Storage, numbers: Ints, tables: Tables, lanes: int) -> None:
     """These numbers of the tables' vectors, each of which has so many `lanes`."""
     assert isinstance(storage.spare, HostBuffer) and isinstance(storage.buffer, HostBuffer)
-    order, size = storage.arrangement, storage.part_dtype.itemsize
+    size = storage.part_dtype.itemsize
+    word, *geometry = _in_words(storage.arrangement, size, lanes, numbers.tobytes())
+    _copy(tables.runs, *geometry, storage.spare.raw.view(word), storage.buffer.raw.view(word))
+
+
+@functools.lru_cache(maxsize=256)
+def _in_words(order: Arrangement, size: int, lanes: int, numbers: bytes) -> tuple[Any, ...]:
+    """The widest type that a vector is made of; and in it, `_copy`'s steps, counts and strides."""
     word = min(8, lanes * size)
-    source, target = (x.raw.view(f"u{word}") for x in (storage.spare, storage.buffer))
-    counts = np.array([order.groups, order.lanes // lanes])
+    steps = order.steps(np.frombuffer(numbers, np.int64)) * size // word
     strides = np.array([order.stretch_step, order.group_step, lanes]) * size // word
-    _copy(tables.runs, order.steps(numbers) * size // word, counts, strides, source, target)
+    return np.dtype(f"u{word}"), steps, np.array([order.groups, order.lanes // lanes]), strides
 
 
 @plain_if_short(lambda runs, steps, *_: runs[:, 1].sum() * (3 + len(steps)))

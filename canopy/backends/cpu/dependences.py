@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from canopy.backends.cpu.tables import Tables, run_width
-from canopy.lattice.box import Ints
+from canopy.lattice.box import Ints, ranges
 
 Use = tuple[int, int | None]  # a buffer's number; and an address of the tables, or the site itself
 
@@ -29,7 +29,7 @@ def spans(walks: Sequence[Walk], places: Sequence[Ints]) -> list[tuple[Ints, Int
     by greatest place, and then by sweep, has the results of the separate sweeps.
     """
     kinds = {(walk.tables, walk.lanes) for walk in walks}
-    cuts = np.unique(np.concatenate([_stretches(*kind, None)[1:].ravel() for kind in kinds]))
+    cuts = np.unique(np.concatenate([stretches(*kind, None)[1:].ravel() for kind in kinds]))
     touched = functools.cache(functools.partial(_cells, cuts))
     ever_written = {buffer for walk in walks for buffer in walk.writes}
     never = functools.partial(np.full, (2, len(cuts) + 1), np.iinfo(np.int64).min)
@@ -58,14 +58,13 @@ def _raise(rows: Ints, columns: Ints, values: Ints) -> None:
 
 def _cells(cuts: Ints, tables: Tables, lanes: int, address: int | None) -> tuple[Ints, Ints]:
     """Each pair of a chunk and a cell that it touches. A *cell* is the slots between two cuts."""
-    chunk, start, stop = _stretches(tables, lanes, address)
+    chunk, start, stop = stretches(tables, lanes, address)
     first = np.searchsorted(cuts, start, "right")
     counts = np.searchsorted(cuts, stop - 1, "right") - first + 1
-    cell = np.arange(counts.sum()) + np.repeat(first - np.cumsum(counts) + counts, counts)
-    return np.repeat(chunk, counts), cell
+    return np.repeat(chunk, counts), ranges(first, counts)
 
 
-def _stretches(tables: Tables, lanes: int, address: int | None) -> Ints:
+def stretches(tables: Tables, lanes: int, address: int | None) -> Ints:
     """Three rows: a chunk, and the start and the stop of some slots that it touches."""
     runs = tables.runs
     chunk = np.repeat(np.arange(len(tables.chunks) - 1), np.diff(tables.chunks))

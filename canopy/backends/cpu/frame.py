@@ -17,7 +17,7 @@ from canopy.lattice.geometry import MAX_AXES
 
 _TERMS = "index", *(f"axis{axis}" for axis in range(MAX_AXES))
 _COORDINATES = [f"{term}.{kind}" for term in _TERMS for kind in ("blocks", "lanes")]
-_ARRAYS = "runs", "shuffles", "chunks", "totals", *_COORDINATES
+_ARRAYS = "runs", "shuffles", "chunks", "totals", "order", "feed", *_COORDINATES
 
 _address = operator.attrgetter("buffer.address")
 
@@ -41,9 +41,7 @@ class Signature:
             "Q" + "q" * (len(self.words) - self.scalars - 1) + "".join(codes)
         )
         self.words += [(name, 0) for name in _ARRAYS]
-
-    def position(self, name: str, slot: int = 0) -> int:
-        return self.words.index((name, slot))
+        self.positions = {word: position for position, word in enumerate(self.words)}
 
 
 class Frame:
@@ -52,8 +50,13 @@ class Frame:
     def __init__(self, signature: Signature, arrays: dict[str, NDArray[Any]]) -> None:
         self._arrays, self._tables, self._scalars = arrays, signature.tables, signature.scalars
         words = np.array([arrays[x].ctypes.data if x in arrays else 0 for x, _ in signature.words])
-        self.address = words.ctypes.data
+        self.address, self._words = words.ctypes.data, words.data
+        self._positions = signature.positions
         self._pack = functools.partial(signature.changing.pack_into, words.data, 0)
+
+    def point(self, name: str, address: int) -> None:
+        """Give the kernel another array by this name, which the caller keeps alive."""
+        self._words[self._positions[name, 0]] = address
 
     def fill(self, inputs: Inputs, seed: int, epoch: int, spared: Collection[int]) -> None:
         storages = inputs.storages

@@ -17,6 +17,8 @@ class Interleaving:
 
     Each of the `workers` gets a share of the places, and runs the chunks that depend on no other
     share. What lies between the shares is done afterwards, one sweep after the other.
+
+    `calls` has a row for each chunk, in that order: its sweep, and its number there.
     """
 
     def __init__(self, walks: Sequence[Walk], places: Sequence[Ints], workers: int) -> None:
@@ -27,7 +29,7 @@ class Interleaving:
         first, last = (np.searchsorted(borders, x, "right") for x in (earliest, latest))
         batch = np.where(first == last, first, workers + sweep)
         order = np.lexsort((sweep, latest, batch))
-        self._calls = np.column_stack([sweep, chunk])[order].astype(np.int32)
+        self.calls = np.column_stack([sweep, chunk])[order].astype(np.int32)
         limits = np.searchsorted(batch[order], np.arange(workers + len(walks) + 1))
         # A job is a worker's whole share, or one of the chunks between the shares.
         self._jobs = np.r_[limits[:workers], limits[workers] : len(chunk) + 1].astype(np.int32)
@@ -37,7 +39,7 @@ class Interleaving:
 
     def run(self, kernels: Sequence[tuple[int, int]]) -> None:
         """Each sweep has the address of its code and of its frame. Ctrl-C must be held back."""
-        tables = self._jobs, self._calls, np.array(kernels, np.int64)
+        tables = self._jobs, self.calls, np.array(kernels, np.int64)
         frame = np.array([table.ctypes.data for table in tables], np.int64)
         for jobs in self._phases:
             if self._workers == 1:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from canopy.backends.cpu import copying, pool, tactics
+from canopy.backends.cpu import copying, heading, pool, tactics
 from canopy.backends.cpu.code import Code
 from canopy.backends.cpu.frame import Frame
 from canopy.backends.cpu.tables import Tables, coordinate_tables
@@ -46,6 +46,7 @@ class Call:
         self._unpack = functools.partial(row.unpack_from, self._totals.data)
         arrays: dict[str, Any] = {"runs": tables.runs, "shuffles": tables.shuffles}
         arrays |= {"chunks": tables.chunks, "totals": self._totals}
+        arrays["order"] = self.order = np.arange(self._chunks, dtype=np.int32)
         if code.analysis.needs_coordinates:
             arrays |= coordinate_tables(domain.layout, domain.shape)
         self.frame = Frame(code.signature, arrays)
@@ -87,6 +88,11 @@ class CpuLaunch(Launch):
         choices = [only] if only else tactics.candidates(self.nbytes, code.may_stream)
         self._tuner = Tuner(self.name, choices, code.seconds_to_compile)
         self.tune()
+        self._heading = None
+        if self.nbytes > tactics.NEAR_BYTES and domain.holds_all:
+            self._heading = heading.heading_of(domain)
+            self._backwards = heading.backwards(self._chunks, self.nbytes, self.workers)
+            self._orders = self._call.order.ctypes.data, self._backwards.ctypes.data
 
     @property
     def name(self) -> str:
@@ -107,19 +113,23 @@ class CpuLaunch(Launch):
         spared: Collection[int] = (),
         arrival: Arrival | None = None,
     ) -> Totals:
-        self._call.frame.fill(inputs, seed, epoch, spared)
-        done = 0
+        call, last, done = self._call, self._heading, 0
+        call.frame.fill(inputs, seed, epoch, spared)
+        if last is not None:
+            last.is_backwards = not last.is_backwards
+            call.frame.point("order", self._orders[last.is_backwards])
         if arrival is not None:
             interior = self.tables.interior_chunks
             while done < interior and not arrival.advance():
                 self._run_chunks(done, done := min(done + self._between_polls, interior))
             arrival.finish()  # while the messages are in the cache
-        began = time.perf_counter()
-        self._run_chunks(done, self._chunks)
         if self._is_on_trial and 2 * done < self._chunks:
-            self._is_on_trial = False
+            self._is_on_trial, began = False, time.perf_counter()
+            self._run_chunks(done, self._chunks)
             self._tuner.note((time.perf_counter() - began) * self._chunks / (self._chunks - done))
-        return self._call.totals()
+        else:
+            self._run_chunks(done, self._chunks)
+        return call.totals()
 
     def copy_back(self, storage: Storage, numbers: Ints) -> None:
         copying.copy_back(storage, numbers, self.tables, self.code.lanes)

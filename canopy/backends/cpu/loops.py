@@ -8,8 +8,8 @@ import numpy as np
 from canopy.backends.cpu import tables
 from canopy.backends.cpu.addressing import FieldLayout, vector_address
 from canopy.backends.cpu.frame import Signature
-from canopy.backends.cpu.prefetching import TABLE_BYTES_AHEAD, Prefetcher, leading, prefetch
-from canopy.backends.cpu.reads import Edges, Reads
+from canopy.backends.cpu.prefetching import TABLE_BYTES_AHEAD, Prefetcher, leading, pieces, prefetch
+from canopy.backends.cpu.reads import Edges, Reads, Run
 from canopy.backends.cpu.tactics import Tactics
 from canopy.backends.interface import kinds_of_totals
 from canopy.backends.llvm import arithmetic
@@ -23,6 +23,8 @@ from canopy.ir.program import Shift, Total
 from canopy.ir.remote import remote_parts
 from canopy.lattice.layout import lanes_for
 from canopy.lattice.memory import CACHE_LINE
+
+_SHORT_BODY = 256  # operations, beside which the tests for edges would take a noticeable time
 
 
 class Setting(NamedTuple):
@@ -80,15 +82,20 @@ class Loops(Surroundings):
         for part in remote.values() if self._edges.are_open else ():
             self._outside |= self._body.results_from(part, self._past_the_edge)
         self._bases = {slot: self.word("source", "ptr", slot) for slot, _ in analysis.loads}
+        self._targets = {slot: self.word("target", "ptr", slot) for slot in analysis.stores}
         kinds = kinds_of_totals(program)
         totals = [kinds[position] for position in varying(analysis)]
-        with code.count("%first", "%end") as chunk:
-            start = (code.constant(identity(x.dtype, x.how), x.dtype) for x in totals)
+        with code.count("%first", "%end") as turn:
+            chunk = code.load_index(self.word("order", "ptr"), turn)
+            zeros = (code.constant(identity(x.dtype, x.how), x.dtype) for x in totals)
             sums = [
                 code.variable(code.vector(x.dtype), first)
-                for x, first in zip(totals, start, strict=True)
+                for x, first in zip(totals, zeros, strict=True)
             ]
             limits = code.offset(self.word("chunks", "ptr"), chunk, "i32")
+            if tactics.is_fed:
+                start = code.load("ptr", code.offset(self.word("feed", "ptr"), chunk, "ptr"))
+                self._feed = code.variable("ptr", start)
             with code.count(code.load_index(limits, 0), code.load_index(limits, 1)) as run:
                 self._run(run, totals, sums)
             self._store_totals(chunk, totals, sums)
@@ -97,7 +104,7 @@ class Loops(Surroundings):
         code.finish()
 
     def word(self, name: str, kind: str, slot: int = 0) -> str:
-        position = self.signature.position(name, slot)
+        position = self.signature.positions[name, slot]
         return self.code.load(kind, self.code.offset("%frame", position, "i64"))
 
     def load(self, op: Load) -> str:
@@ -122,29 +129,51 @@ class Loops(Surroundings):
     def _past_the_edge(self, op: Load) -> str:
         return self.code.constant(self._fields[op.slot].outside[op.number], op.dtype)
 
-    def _run(self, run: str, totals: list[Total], sums: list[Variable]) -> None:
+    def _run(self, number: str, totals: list[Total], sums: list[Variable]) -> None:
         code, analysis = self.code, self._analysis
         width = tables.run_width(len(analysis.followed))
-        row = code.offset(self.word("runs", "ptr"), code.let(f"mul i64 {run}, {width}"), "i32")
+        row = code.offset(self.word("runs", "ptr"), code.let(f"mul i64 {number}, {width}"), "i32")
         for line in range(0, 4 * width, CACHE_LINE):
             prefetch(code, row, TABLE_BYTES_AHEAD + line)
-        count, mask = (code.load_index(row, column) for column in (1, 2))
-        active, all_lanes = code.mask(mask), (1 << code.lanes) - 1
-        with code.count("0", count) as step:
-            where = self._bases, self.word("shuffles", "ptr"), row, step
-            self._reads = Reads(code, analysis, self._fields, self._edges, *where)
-            self._vector = self._reads.vectors[None]
-            self._prefetcher = self._plan_prefetches()
-            self._body.emit(active)
+        run = Run(code, analysis, row, self.word("shuffles", "ptr"))
+        is_short = analysis.followed and len(analysis.ops) <= _SHORT_BODY
+        is_plain = run.is_plain() if is_short else "false"
+        if is_short:
+            with code.when(is_plain):
+                starts = run.starts()
+                with code.count("0", run.count) as step:
+                    self._turn(None, starts, step, totals, sums)
+        with code.count("0", code.let(f"select i1 {is_plain}, i64 0, i64 {run.count}")) as step:
+            self._turn(run, run.starts(), step, totals, sums)
+
+    def _turn(
+        self,
+        run: Run | None,
+        starts: dict[int | None, str],
+        step: str,
+        totals: list[Total],
+        sums: list[Variable],
+    ) -> None:
+        """One vector of a run, which is None if it is known to be plain."""
+        code, everyone = self.code, str((1 << self.code.lanes) - 1)
+        vectors = {x: code.let(f"add i64 {start}, {step}") for x, start in starts.items()}
+        where = self._edges, self._bases, vectors, run
+        self._reads, self._vector = Reads(code, self._analysis, self._fields, *where), vectors[None]
+        self._prefetcher, mask = self._plan_prefetches(), everyone if run is None else run.mask
+        active = code.constant(True, BOOL) if run is None else code.mask(mask)
+        with self._body.emitted(active):
             for total, so_far in zip(totals, sums, strict=True):
-                self._accumulate(
-                    total, so_far, active, total is totals[-1] and bool(self._program.fails)
-                )
-            self._store_fields(active, code.let(f"icmp ne i64 {mask}, {all_lanes}"))
+                is_failure = total is totals[-1] and bool(self._program.fails)
+                self._accumulate(total, so_far, active, is_failure)
+            self._store_fields(active, code.let(f"icmp ne i64 {mask}, {everyone}"))
 
     def _plan_prefetches(self) -> Prefetcher:
         loads, fields = self._analysis.loads, self._fields
         prefetcher = Prefetcher(self.code, sum(map(len, loads.values())), self._tactics)
+        if self._tactics.is_fed:
+            cursor, count = self._feed.get(), pieces(self._analysis)
+            self._feed.set(self.code.offset(cursor, count, "ptr"))
+            prefetcher.feed(cursor, count)
         addresses = {slot: [address for x, address in loads if x == slot] for slot, _ in loads}
         for (slot, address), numbers in leading(self._program, loads).items():
             prefetcher.follow(
@@ -153,8 +182,7 @@ class Loops(Surroundings):
         for slot, numbers in self._analysis.stores.items():
             is_just_read = addresses.get(slot) == [None]
             if not is_just_read and slot not in self._streamed:
-                target = self.word("target", "ptr", slot)
-                prefetcher.follow(fields[slot], target, self._vector, numbers)
+                prefetcher.follow(fields[slot], self._targets[slot], self._vector, numbers)
         return prefetcher
 
     def _accumulate(self, total: Total, so_far: Variable, active: str, is_failure: bool) -> None:
@@ -201,7 +229,7 @@ class Loops(Surroundings):
                     new = values[slot, number]
                     kept = code.load(new.kind, code.offset(old, field.offset(number)))
                     new.set(code.select(new.kind, active, new.get(), kept))
-            target = vector_address(code, field, self.word("target", "ptr", slot), self._vector)
+            target = vector_address(code, field, self._targets[slot], self._vector)
             for number in numbers:
                 new = values[slot, number]
                 store(new.kind, new.get(), code.offset(target, field.offset(number)))

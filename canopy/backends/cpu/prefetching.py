@@ -2,42 +2,51 @@
 
 The hardware loses track of fields with many numbers to a site, which a body reads out of order,
 and it stops at each page. So data is asked for in the order of its addresses, a little with each
-load. Of the reads of one number, only the first to get to a site needs this; but a sweep over one
-parity reads its own sites and the others as two streams.
+load. Of the reads of one number, only the first to get to a site needs this, whichever way the
+sweep goes; but a sweep over one parity reads its own sites and the others as two streams.
 """
 
+import functools
 import math
+import operator
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from canopy.backends.cpu.addressing import FieldLayout, vector_address
 from canopy.backends.cpu.tactics import Tactics
 from canopy.backends.llvm.builder import Function
+from canopy.ir.analysis import Analysis
 from canopy.ir.operations import Load
 from canopy.ir.program import Program, Shift
 from canopy.lattice.geometry import MAX_AXES
 from canopy.lattice.memory import CACHE_LINE
 
 TABLE_BYTES_AHEAD = 2048
+PIECE = 8 * CACHE_LINE  # what one address of a feed stands for
+_OPERATIONS_PER_PIECE = 80
 
 Loads = Mapping[tuple[int, int | None], list[int]]  # the numbers, by slot and address
 
 
 def leading(program: Program, loads: Loads) -> Loads:
-    """For each number of a field and each parity, the read that reaches furthest on in C order."""
-    furthest: dict[tuple[int, int, int], tuple[tuple[int, ...], int | None]] = {}
+    """For each number of a field and each parity, the first and the last of its reads in C order."""
+    readers = defaultdict(list)
     for (slot, address), numbers in loads.items():
         shift = Shift((0,) * MAX_AXES) if address is None else program.addresses[address]
         if isinstance(shift, Shift):
-            step = shift.steps
             for number in numbers:
-                stream = slot, number, sum(step) % 2
-                if stream not in furthest or step > furthest[stream][0]:
-                    furthest[stream] = step, address
+                readers[slot, number, sum(shift.steps) % 2].append((shift.steps, address))
     chosen = defaultdict(list)
-    for (slot, number, _), (_, address) in furthest.items():
-        chosen[slot, address].append(number)
+    for (slot, number, _), reads in readers.items():
+        ends = (end(reads, key=operator.itemgetter(0)) for end in (max, min))
+        for address in dict.fromkeys(address for _, address in ends):
+            chosen[slot, address].append(number)
     return chosen
+
+
+def pieces(analysis: Analysis) -> int:
+    """How many addresses of a feed a kernel takes for each vector."""
+    return math.ceil(len(analysis.ops) / _OPERATIONS_PER_PIECE) if analysis.loads else 0
 
 
 class Prefetcher:
@@ -47,7 +56,7 @@ class Prefetcher:
         """The body of the loop makes this many `loads`."""
         self._code, self._loads, self._tactics = code, loads, tactics
         self._done: set[Load] = set()
-        self._lines: list[tuple[str, int]] = []
+        self._lines: list[tuple[Callable[[], str], int]] = []  # a start, and an offset
 
     def follow(self, field: FieldLayout, base: str, vector: str, numbers: Iterable[int]) -> None:
         code, order = self._code, field.order
@@ -55,14 +64,23 @@ class Prefetcher:
         ahead = math.ceil(self._tactics.bytes_ahead / size)
         start = vector_address(code, field, base, code.let(f"add i64 {vector}, {ahead}"))
         lines = sorted({field.offset(number) // CACHE_LINE for number in numbers})
-        self._lines += [(start, line * CACHE_LINE) for line in lines if self._tactics.level]
+        self._lines += [(lambda: start, line * CACHE_LINE) for line in lines if self._tactics.level]
+
+    def feed(self, cursor: str, count: int) -> None:
+        """Take so many addresses from a feed, which is a stream itself."""
+        code = self._code
+        ahead = range(TABLE_BYTES_AHEAD, TABLE_BYTES_AHEAD + 8 * count, CACHE_LINE)
+        self._lines += [(lambda: cursor, offset) for offset in ahead]
+        for n in range(count):
+            start = functools.cache(lambda n=n: code.load("ptr", code.offset(cursor, n, "ptr")))
+            self._lines += [(start, offset) for offset in range(0, PIECE, CACHE_LINE)]
 
     def before(self, load: Load) -> None:
         done = len(self._done)
         self._done.add(load)
         due = slice(*(n * len(self._lines) // self._loads for n in (done, len(self._done))))
         for start, offset in self._lines[due]:
-            prefetch(self._code, start, offset, self._tactics.level)
+            prefetch(self._code, start(), offset, self._tactics.level)
 
 
 def prefetch(code: Function, start: str, offset: int = TABLE_BYTES_AHEAD, level: int = 1) -> None:

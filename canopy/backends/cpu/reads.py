@@ -28,6 +28,35 @@ class Edges(NamedTuple):
         return cls(not all(domain.geometry.periodic), not is_whole or domain.ndim == 1)
 
 
+class Run:
+    """A row of the tables' runs, as code sees it. `shuffles` is the address of that table."""
+
+    def __init__(self, code: Function, analysis: Analysis, row: str, shuffles: str) -> None:
+        self._code, self._row, self._shuffles = code, row, shuffles
+        self._columns = {x: tables.run_width(n) for n, x in enumerate(analysis.followed)}
+        self.count, self.mask = (code.load_index(row, column) for column in (1, 2))
+
+    def starts(self) -> dict[int | None, str]:
+        """The first vector, by address."""
+        columns = *self._columns.items(), (None, 0)
+        return {address: self._code.load_index(self._row, column) for address, column in columns}
+
+    def shuffle(self, address: int) -> str:
+        return self._code.load_index(self._row, self._columns[address] + 1)
+
+    def lanes(self, position: str) -> str:
+        """A row of the shuffles."""
+        return self._code.offset(self._shuffles, position, f"[{self._code.lanes + 1} x i32]")
+
+    def is_plain(self) -> str:
+        """Whether every lane is active, and every read is one vector as it lies."""
+        code = self._code
+        faults = code.let(f"xor i64 {self.mask}, {(1 << code.lanes) - 1}")
+        for address in self._columns:
+            faults = code.let(f"or i64 {faults}, {self.shuffle(address)}")
+        return code.let(f"icmp eq i64 {faults}, 0")
+
+
 class Reads:
     """The loads of one turn of a kernel's inner loop. Making it emits the code that finds them.
 
@@ -42,19 +71,13 @@ class Reads:
         fields: Sequence[FieldLayout],
         edges: Edges,
         bases: dict[int, str],
-        shuffles: str,
-        row: str,
-        step: str,
+        vectors: dict[int | None, str],
+        run: Run | None,
     ) -> None:
-        """`bases` are the fields' addresses by slot. The vector is `step` into the run at `row`."""
+        """It has the fields' `bases` by slot, and `vectors` by address. A plain `run` is None."""
         self._code, self._fields, self._edges = code, fields, edges
-        self._bases, self._table, self._row = bases, shuffles, row
+        self._bases, self.vectors, self._run = bases, vectors, run
         self._addresses = analysis.program.addresses
-        self._columns = {x: tables.run_width(n) for n, x in enumerate(analysis.followed)}
-        self.vectors: dict[int | None, str] = {  # by address
-            address: code.let(f"add i64 {code.load_index(row, column)}, {step}")
-            for address, column in (*self._columns.items(), (None, 0))
-        }
         self._sources = {
             (slot, address, plane): self._source(slot, address, list(numbers))
             for (slot, address), loaded in analysis.loads.items()
@@ -69,10 +92,12 @@ class Reads:
 
     def align(self, address: int, values: Sequence[tuple[DType, str, str | None]]) -> list[str]:
         """Each of `values` comes with its type, and with what it is past an open edge."""
-        code, shuffle = self._code, self._shuffle(address)
+        if self._run is None:
+            return [value for _, value, _ in values]
+        code, shuffle = self._code, self._run.shuffle(address)
         aligned = [code.variable(code.vector(dtype), value) for dtype, value, _ in values]
         with code.when(code.let(f"icmp sgt i64 {shuffle}, 0"), rarely=True):
-            lanes = self._lanes(shuffle)
+            lanes = self._run.lanes(shuffle)
             order = code.load(code.vector("i32"), lanes)
             for variable, (dtype, value, outside) in zip(aligned, values, strict=True):
                 value = permuted(code, scalar_type(dtype), value, order)
@@ -86,12 +111,12 @@ class Reads:
         vector = self.vectors[address]
         start = vector_address(code, field, base, vector)
         is_offset = address is None or isinstance(self._addresses[address], Shift)
-        if address is None or (is_offset and not self._edges.are_ragged):
+        if address is None or self._run is None or (is_offset and not self._edges.are_ragged):
             return start
-        shuffle, source = self._shuffle(address), code.variable("ptr", start)
+        shuffle, source = self._run.shuffle(address), code.variable("ptr", start)
         test = code.let(f"icmp {'slt' if is_offset else 'ne'} i64 {shuffle}, 0")
         with code.when(test, rarely=is_offset):
-            lanes = self._lanes(code.call("llvm.abs.i64", "i64", ("i64", shuffle), ("i1", "0")))
+            lanes = self._run.lanes(code.call("llvm.abs.i64", "i64", ("i64", shuffle), ("i1", "0")))
             if not is_offset:
                 prefetch(code, lanes)  # irregular reads have a shuffle each, one after the other
             if len(field.outside) == 1:
@@ -99,9 +124,3 @@ class Reads:
             else:
                 source.set(staging.stage(code, field, numbers, base, vector, shuffle, lanes))
         return source.get()
-
-    def _shuffle(self, address: int) -> str:
-        return self._code.load_index(self._row, self._columns[address] + 1)
-
-    def _lanes(self, position: str) -> str:
-        return self._code.offset(self._table, position, f"[{self._code.lanes + 1} x i32]")

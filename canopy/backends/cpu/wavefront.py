@@ -4,7 +4,7 @@ Each follows the one before it through the lattice as closely as its reads allow
 fields in the cache. The chunks are those of the separate sweeps, so even the sums keep their bits.
 """
 
-import itertools
+import functools
 import time
 import weakref
 from collections.abc import Sequence
@@ -13,16 +13,18 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from canopy.backends.cpu.dependences import Walk
+from canopy.backends.cpu.feeding import Demand, Feed, Stream
+from canopy.backends.cpu.heading import heading_of
 from canopy.backends.cpu.interleaving import Interleaving
 from canopy.backends.cpu.launch import Call, CpuLaunch
-from canopy.backends.cpu.tables import coordinate_tables
-from canopy.backends.cpu.tactics import Tactics
+from canopy.backends.cpu.tactics import Tactics, tactics_together
 from canopy.backends.cpu.tuning import Tuner
 from canopy.backends.interface import Pass, Step, Totals
 from canopy.base.caching import remember
 from canopy.lattice.box import Ints
 
 WINDOW_BYTES = 1 << 21
+_NARROWEST = 4  # sites across a strip; those along its sides are fetched twice
 
 
 class Route(NamedTuple):
@@ -46,8 +48,20 @@ class Wavefronts:
         key = *(weakref.ref(step.launch) for step in steps), *map(numbers.__getitem__, buffers)
         known = self._known.setdefault(steps[0].launch, {})
         wavefront = known.get(key) or remember(known, key, Wavefront(steps, numbers))
-        wavefront.tune()
+        wavefront.tune([buffer.address for buffer in numbers])
         return wavefront
+
+
+class _Course:
+    """The order of a wavefront's chunks on one route, one way round; and its feed, if asked for."""
+
+    def __init__(self, sweeps: Sequence["_Sweep"], places: Sequence[Ints], workers: int) -> None:
+        self._sweeps = sweeps
+        self.order = Interleaving([x.walk for x in sweeps], places, workers)
+
+    @functools.cached_property
+    def feed(self) -> Feed:
+        return Feed([x.demand for x in self._sweeps], self.order.calls)
 
 
 class Wavefront(Pass):
@@ -56,65 +70,84 @@ class Wavefront(Pass):
     def __init__(self, steps: Sequence[Step], numbers: dict[Any, int]) -> None:
         """Each of the steps' buffers has one of the `numbers`."""
         launches = [cast(CpuLaunch, step.launch) for step in steps]
-        self._codes, self._domain = [launch.code for launch in launches], launches[0].domain
-        self._calls = [Call(x.code, x.tables, x.domain) for x in launches]
-        self._walks = [_walk(step, numbers) for step in steps]
+        self._sweeps, self._domain = [_sweep(x, numbers) for x in steps], launches[0].domain
         self._workers = max(launch.workers for launch in launches)
-        self._orders: dict[int, Interleaving] = {}  # by the number of strips
+        self._heading = heading_of(self._domain)
+        self._courses: dict[tuple[int, bool], _Course] = {}  # by the strips, and the way round
         name = repr([*dict.fromkeys(x.name for x in launches), len(steps), len(numbers)])
-        cost = sum(code.seconds_to_compile for code in set(self._codes))
+        cost = sum(code.seconds_to_compile for code in {x.code for x in launches})
         self._tuner = Tuner(name, self._routes(sum(x.nbytes for x in numbers)), cost)
 
-    def tune(self) -> None:
-        """Get the next run's route ready."""
+    def tune(self, addresses: list[int]) -> None:
+        """Get the next run's route ready, for buffers at these addresses."""
         strips, tactics = self._tuner.choice
-        if strips not in self._orders:
-            places = [self._places(walk, strips) for walk in self._walks]
-            self._orders[strips] = Interleaving(self._walks, places, self._workers)
-        self._order = self._orders[strips]
+        way = strips, not self._heading.is_backwards
+        if way not in self._courses:
+            places = [self._places(x.walk, *way) for x in self._sweeps]
+            self._courses[way] = _Course(self._sweeps, places, self._workers)
+        self._course = self._courses[way]
+        if tactics.is_fed:
+            self._course.feed.aim(addresses)
+            for sweep, starts in zip(self._sweeps, self._course.feed.starts, strict=True):
+                sweep.call.frame.point("feed", starts.ctypes.data)
         self._kernels = [
-            (code.variant(tactics).address, call.frame.address)
-            for code, call in zip(self._codes, self._calls, strict=True)
+            (x.demand.code.variant(tactics).address, x.call.frame.address) for x in self._sweeps
         ]
 
     def run(self, steps: Sequence[Step]) -> list[Totals]:
-        for call, (_, inputs, sources, targets, *stream) in zip(self._calls, steps, strict=True):
-            call.frame.fill_with(sources + targets, inputs, *stream)
+        for sweep, (_, inputs, sources, targets, *stream) in zip(self._sweeps, steps, strict=True):
+            sweep.call.frame.fill_with(sources + targets, inputs, *stream)
         began = time.perf_counter()
-        self._order.run(self._kernels)
+        self._course.order.run(self._kernels)
+        self._heading.is_backwards = not self._heading.is_backwards
         if not self._tuner.is_settled:
             self._tuner.note(time.perf_counter() - began)
-        return [call.totals() for call in self._calls]
+            if self._tuner.is_settled:
+                strips = self._tuner.choice.strips
+                self._courses = {way: x for way, x in self._courses.items() if way[0] == strips}
+        return [sweep.call.totals() for sweep in self._sweeps]
 
     def _routes(self, nbytes: int) -> list[Route]:
         """The likeliest first: its strips are so narrow that a slice of one fits the window."""
         shape = self._domain.shape
-        widest = shape[1] // 2 if len(shape) > 2 else 1
-        strips = -(-nbytes // shape[0] // WINDOW_BYTES)
-        counts = dict.fromkeys(max(1, min(x, widest)) for x in (strips, strips // 2, 2 * strips))
-        ways = Tactics(2), Tactics(1), Tactics(0)
-        return list(itertools.starmap(Route, itertools.product(counts, ways)))
+        widest = max(1, shape[1] // _NARROWEST) if len(shape) > 2 else 1
+        strips = min(-(-nbytes // shape[0] // WINDOW_BYTES), widest)
+        thickest = max(sweep.demand.code.nbytes for sweep in self._sweeps)
+        first, *others = tactics_together(nbytes, thickest, len(self._sweeps))
+        counts = dict.fromkeys((strips, -(-strips // 2), min(2 * strips, widest)))
+        return [*(Route(x, first) for x in counts), *(Route(strips, x) for x in others)]
 
-    def _places(self, walk: Walk, strips: int) -> Ints:
-        """Where each chunk would come by itself."""
+    def _places(self, walk: Walk, strips: int, is_backwards: bool) -> Ints:
+        """Where each chunk would come by itself. Within a slice of a strip it goes forwards."""
         tables, domain = walk.tables, self._domain
         vectors = tables.runs[tables.chunks[:-1], 0].astype(np.int64)
-        blocks = vectors * walk.lanes // domain.layout.lanes
-        terms = coordinate_tables(domain.layout, domain.shape)
-        index: Ints = terms["index.blocks"][blocks]
-        if strips == 1:
-            return index
-        across = terms["axis1.blocks"]
-        return np.asarray(across[blocks] * strips // (across.max() + 1) * domain.size + index)
+        steps = domain.layout.steps_of(vectors * walk.lanes // domain.layout.lanes)
+        strip = steps[1] * strips // domain.layout.outer[1] if strips > 1 else 0
+        along = (strip * domain.shape[0] + steps[0]) * (-1 if is_backwards else 1)
+        return np.asarray(along * domain.size + np.ravel_multi_index(steps, domain.shape, "clip"))
 
 
-def _walk(step: Step, numbers: dict[Any, int]) -> Walk:
+class _Sweep(NamedTuple):
+    """What a wavefront keeps of a step."""
+
+    call: Call
+    walk: Walk
+    demand: Demand
+
+
+def _sweep(step: Step, numbers: dict[Any, int]) -> _Sweep:
     launch = cast(CpuLaunch, step.launch)
-    analysis = launch.code.analysis
-    loads = [*analysis.loads, *((slot, None) for slot in analysis.stores)]  # a partial vector's too
-    reads = (
-        (numbers[step.sources[slot]], None if x is None else analysis.followed.index(x))
-        for slot, x in loads
-    )
-    writes = (numbers[step.targets[slot]] for slot in analysis.stores)
-    return Walk(launch.tables, launch.code.lanes, frozenset(reads), frozenset(writes))
+    code, tables = launch.code, launch.tables
+    columns = {None: None} | {address: n for n, address in enumerate(code.analysis.followed)}
+    loads = [
+        Stream(numbers[step.sources[slot]], code.setting.fields[slot], columns[address], loaded)
+        for (slot, address), loaded in code.analysis.loads.items()
+    ]
+    stores = [
+        Stream(numbers[step.targets[slot]], code.setting.fields[slot], None, stored)
+        for slot, stored in code.analysis.stores.items()
+    ]
+    reads = {(x.buffer, x.address) for x in loads}
+    reads |= {(numbers[step.sources[slot]], None) for slot in code.analysis.stores}  # idle lanes
+    walk = Walk(tables, code.lanes, frozenset(reads), frozenset(x.buffer for x in stores))
+    return _Sweep(Call(code, tables, launch.domain), walk, Demand(code, tables, loads + stores))

@@ -1,9 +1,10 @@
 """Emit the operations of a program, for one vector of sites."""
 
 import abc
+import contextlib
 import random
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 
 from canopy.backends.llvm import arithmetic, libraries, vector_math
 from canopy.backends.llvm.builder import Function, Variable, scalar_type, stored_type
@@ -20,7 +21,7 @@ _BULKY = {"uniform", "hypot", *vector_math.FUNCTIONS}
 _MAX_INLINE = 160  # bulky operations; LLVM takes seconds over more
 _MANY = 16  # bulky operations that take LLVM a noticeable time
 _DILUTED = 32  # operations for each bulky one, among which a call costs only a few percent
-_ALIGNED_AT_ONCE = 6  # values: few enough to stay in registers, and enough to hide a branch
+_ALIGNED_AT_ONCE = 3  # values: few enough to stay in registers, and enough to hide a branch
 
 
 class Surroundings(abc.ABC):
@@ -86,10 +87,13 @@ class Body:
     def emit_invariants(self) -> None:
         self._emit_all(self._roots, 0)
 
-    def emit(self, active: str) -> None:
-        """`active` marks the lanes that hold sites of the sweep."""
-        self._active = active
-        self._emit_all(self._roots, PER_SITE)
+    @contextlib.contextmanager
+    def emitted(self, active: str) -> Iterator[None]:
+        """The values of one vector, within a block. `active` marks the lanes that hold sites."""
+        with self._region():
+            self._active = active
+            self._emit_all(self._roots, PER_SITE)
+            yield
 
     def value(self, ref: int, dtype: DType) -> str:
         constant = self._graph.value(ref)
@@ -104,6 +108,16 @@ class Body:
         ops = {ref: self._graph.ops[ref] for ref in part.refs}
         loads = {ref: load(op) for ref, op in ops.items() if type(op) is ir.Load}
         return self._remotely(part.results, loads)
+
+    @contextlib.contextmanager
+    def _region(self) -> Iterator[None]:
+        """Code whose values cannot be used after it."""
+        values = dict(self._values), dict(self._unaligned), dict(self._loaded)
+        others = dict(self._blocks), dict(self._called), self._active
+        yield
+        self._values, self._unaligned, self._loaded = values
+        self._blocks, self._called, self._active = others
+        self._unused.clear()
 
     def _fetch(self, ref: int) -> str:
         """A load waits for its first use, and is made again after a branch, to spare registers."""
@@ -276,28 +290,17 @@ class Body:
         results = [code.variable(code.vector(dtype), "zeroinitializer") for dtype in loop.types]
         results[0].set(self.value(loop.start, I64))
         left, top = code.variable("i64", str(min(loop.limit, 1 << 62))), code.label()
-        outside = dict(self._values), dict(self._blocks), dict(self._called), self._active
-        at_hand = dict(self._unaligned), dict(self._loaded)
         code.begin(top)
-        self._active, self._counters[loop.depth], tries = (
-            waiting.get(),
-            results[0].get(),
-            left.get(),
-        )
+        active, self._counters[loop.depth], tries = waiting.get(), results[0].get(), left.get()
         has_tries = code.let(f"icmp ne i64 {tries}, 0")
-        with code.repeat_while(code.let(f"and i1 {has_tries}, {code.any(self._active)}"), top):
+        goes_on = code.let(f"and i1 {has_tries}, {code.any(active)}")
+        with self._region(), code.repeat_while(goes_on, top):
+            self._active = active
             self._emit_all(trial, within(loop.depth))
             for result, value, dtype in zip(results, loop.kept, loop.types, strict=True):
-                result.set(
-                    code.select(result.kind, self._active, self.value(value, dtype), result.get())
-                )
-            waiting.set(
-                code.select(mask, self.value(loop.accept, BOOL), "zeroinitializer", self._active)
-            )
+                result.set(code.select(result.kind, active, self.value(value, dtype), result.get()))
+            waiting.set(code.select(mask, self.value(loop.accept, BOOL), "zeroinitializer", active))
             left.set(code.let(f"sub i64 {tries}, 1"))
-        self._values, self._blocks, self._called, self._active = outside
-        self._unaligned, self._loaded = at_hand
-        self._unused.clear()
         self._outcomes[ref] = results
         return waiting.get()
 

@@ -62,7 +62,7 @@ class CompiledSweep(Executable):
             self._spared[slot] = (
                 None if is_whole and sites.size == sites.domain.size else np.array(numbers)
             )
-        self.is_repeatable = plan.addresses.are_offsets and not program.fails
+        self.is_repeatable = plan.addresses.are_offsets
         self.is_tuned = self.launch.is_tuned
         is_plain = self.is_repeatable and is_known and self.halo is None and not self._is_empty
         self.may_be_put_off = is_plain and all(x is None for x in self._spared.values())
