@@ -15,6 +15,7 @@ from unittest import mock
 import numpy as np
 
 TRIAD_LENGTH = 1 << 24
+TURNS_SECONDS = 6
 SETTLING_SECONDS = float(os.environ.get("SETTLE") or 30)
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
@@ -109,14 +110,20 @@ def best_of(repeats, timed):
     return lambda: min(timed() for _ in range(repeats))
 
 
-def in_turns(*timers, rounds=7):
-    """The best time of each. They take turns, so that all meet the same noise."""
-    return np.min([[timed() for timed in timers] for _ in range(rounds)], axis=0).tolist()
+def in_turns(*timers, rounds=7, at_least_seconds=TURNS_SECONDS):
+    """The best time of each. They take turns, so that all meet the same noise.
+
+    Quick work gets more rounds, since a shared host is seldom quiet for long.
+    """
+    times, end = [], time.perf_counter() + at_least_seconds
+    while len(times) < rounds or time.perf_counter() < end:
+        times.append([timed() for timed in timers])
+    return np.min(times, axis=0).tolist()
 
 
 def fastest(timers):
     """Of a peer's forms, the one that takes part."""
-    return timers[np.argmin(in_turns(*timers, rounds=2))]
+    return timers[np.argmin(in_turns(*timers, rounds=2, at_least_seconds=1))]
 
 
 def beside_triad(*timers, rounds=7):

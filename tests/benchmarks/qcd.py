@@ -28,7 +28,7 @@ from tests.benchmarks.measuring import (
 
 KAPPA, TOLERANCE, BETA = 0.12, 1e-10, 6.0
 ITERATIONS = 6  # of CG in one timing
-SITES_TIMED = 1 << 20  # at least, in one timing of the hopping term
+SITES_TIMED = 1 << 18  # at least, in one timing of the hopping term
 ROUNDING = {"double": 1e-13, "single": 1e-5}
 PUBLISHED_PLAQUETTE = 0.593678, 0.000024  # Boyd et al., hep-lat/9602007: 16⁴ at β = 6.0
 
@@ -84,7 +84,7 @@ def _hopping(extent, precision):
 
 
 def _hops_timed(extent):
-    return math.ceil(SITES_TIMED / extent**4)
+    return max(4, SITES_TIMED // extent**4)
 
 
 def _baseline_hop(u):

@@ -44,6 +44,11 @@ class Call:
         self._totals = np.zeros((self._chunks or 1, len(self._kinds)), np.int64)
         row = struct.Struct("".join(_STRUCT_CODES[kind.dtype.kind] for kind in self._kinds))
         self._unpack = functools.partial(row.unpack_from, self._totals.data)
+        self._columns = [
+            functools.partial(results.UFUNCS[kind.how].reduce, column.view(kind.dtype))
+            for column, kind in zip(self._totals.T, self._kinds, strict=True)
+        ]
+        self._may_overflow = any(kind.dtype.kind == "f" for kind in self._kinds)
         arrays: dict[str, Any] = {"runs": tables.runs, "shuffles": tables.shuffles}
         arrays |= {"chunks": tables.chunks, "totals": self._totals}
         arrays["order"] = self.order = np.arange(self._chunks, dtype=np.int32)
@@ -60,11 +65,10 @@ class Call:
         )
 
     def _combined(self) -> Totals:
+        if not self._may_overflow:
+            return tuple([combine() for combine in self._columns])
         with np.errstate(all="ignore"):  # fields may have changed already, so nothing may raise
-            return tuple(
-                results.UFUNCS[kind.how].reduce(column.view(kind.dtype))
-                for column, kind in zip(self._totals.T, self._kinds, strict=True)
-            )
+            return tuple([combine() for combine in self._columns])
 
 
 class CpuLaunch(Launch):

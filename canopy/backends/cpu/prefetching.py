@@ -29,7 +29,7 @@ Loads = Mapping[tuple[int, int | None], list[int]]  # the numbers, by slot and a
 
 
 def leading(program: Program, loads: Loads) -> Loads:
-    """For each number of a field and each parity, the first and the last of its reads in C order."""
+    """For each number of a field and each parity, its first and its last read in C order."""
     readers = defaultdict(list)
     for (slot, address), numbers in loads.items():
         shift = Shift((0,) * MAX_AXES) if address is None else program.addresses[address]

@@ -22,7 +22,7 @@ def candidates(nbytes: int, may_stream: bool) -> list[Tactics]:
     if nbytes <= NEAR_BYTES:
         return [Tactics(0)]
     if nbytes <= FAR_BYTES:
-        return [Tactics(2, 1024), Tactics(0), Tactics(1, 1024)]
+        return [Tactics(0), Tactics(2, 1024), Tactics(1, 1024)]
     plain = [Tactics(2, 4096), Tactics(2, 8192), Tactics(1, 2048)]
     return [x._replace(streams=True) for x in plain if may_stream] + plain
 
