@@ -69,8 +69,12 @@ class Schedule:
 
         def column(name: str) -> NDArray[Any]:
             arrays = [getattr(part, name) for part in parts]
-            if name.startswith("first_"):
-                return np.append(0, np.cumsum(np.concatenate(list(map(np.diff, arrays)))))
-            return np.concatenate(arrays)
+            if not name.startswith("first_"):
+                return np.concatenate(arrays)
+            whole, at = np.zeros(1 + sum(len(x) - 1 for x in arrays), np.int64), 0
+            for firsts in arrays:
+                np.add(firsts, whole[at], out=whole[at : at + len(firsts)])
+                at += len(firsts) - 1
+            return whole
 
         return Schedule(**{name: column(name) for name in attrs.fields_dict(Schedule)})

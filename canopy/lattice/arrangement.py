@@ -60,9 +60,10 @@ class Arrangement(NamedTuple):
 
     def starts(self, slots: Any) -> Any:
         """Where the first numbers of the sites in these slots lie."""
-        group, lane = np.divmod(slots, self.lanes)
+        lane = slots & (self.lanes - 1)
         if self.planes == 1:
-            return group * self.group_step + lane
+            return slots if self.numbers == 1 else (slots - lane) * self.numbers + lane
+        group = slots // self.lanes
         stretch, group = np.divmod(group, self.groups)
         return stretch * self.stretch_step + group * self.group_step + lane
 

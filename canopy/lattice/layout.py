@@ -59,6 +59,11 @@ class Layout:
     def terms(self, axis: int, x: Ints) -> Ints:
         """What a coordinate adds to a site's slot, which is the sum modulo the number of slots."""
         inner, extent = x - np.int64(self.box.start[axis]), self.box.shape[axis]
+        if self.tile and self._tile_terms.size < inner.size:  # every tile is like the first
+            within = inner & (self._tile_terms.size - 1)
+            inner -= within
+            inner >>= self.sections - 1
+            return np.add(inner, self._tile_terms.take(within), out=inner)
         if 0 < 2 * extent < inner.size:
             return self._terms(axis, np.arange(extent)).take(inner, mode="clip")
         return self._terms(axis, inner)
@@ -108,6 +113,10 @@ class Layout:
     def site_in(self, slot: int) -> tuple[int, ...]:
         coords, _ = self.coordinates(np.array([slot // self.lanes]))
         return tuple(int(x[slot % self.lanes, 0]) for x in coords)
+
+    @functools.cached_property
+    def _tile_terms(self) -> Ints:
+        return self._terms(0, np.arange(self.tile * self.lanes))
 
     def _terms(self, axis: int, inner: Ints) -> Ints:
         sub_box = inner // self._sub_box[axis]

@@ -32,7 +32,7 @@ from tests.benchmarks.measuring import (
 
 
 def _job(nodes):
-    return canopy.Job(engine="compiled", workers=1, nodes=nodes)
+    return canopy.Job(machine="infiniband-hdr", engine="compiled", workers=1, nodes=nodes)
 
 
 def _with_report(job, action, *args):

@@ -144,7 +144,7 @@ def _check_residual(array, source, psi, tolerance, what):
         raise AssertionError(f"{what} leaves a residual of {found:.3g}, above {tolerance:g}")
 
 
-def solves(extent=16, at_once=12):
+def solves(extent=16, at_once=4):
     """Point sources at the origin. Grid solves for the first, and we for it or for all twelve."""
     job = one_core()
     u = links.hot(job, (extent,) * 4, "double")
@@ -152,9 +152,13 @@ def solves(extent=16, at_once=12):
     sources[:, 0, 0, 0, 0] = np.eye(12).reshape(12, 4, 3)
     with grid_driver.started(array, sources[0], KAPPA) as grid:
         peer, name = _grid_solve(grid, array, sources[0]) if grid else (_baseline_hop(u), "C")
-        works = {1: "A mixed solve on two rows", 12: f"One of twelve such, {at_once} at once"}
-        for count, work in works.items():
-            own, solutions = _our_solves(job, u, sources[:count], at_once)
+        works = [
+            ("A mixed solve on two rows", 1, True),
+            (f"One of twelve such, {at_once} at once", 12, True),
+            (f"One of twelve in double on whole links, {at_once} at once", 12, False),
+        ]
+        for work, count, is_mixed in works:
+            own, solutions = _our_solves(job, u, sources[:count], at_once, is_mixed)
             all_ours, theirs = in_turns(settled(own), peer, rounds=4)
             for source, psi in zip(sources[:count], solutions(), strict=True):
                 _check_residual(array, source, psi, TOLERANCE, work)
@@ -179,16 +183,19 @@ def _grid_solve(grid, array, source):
     raise AssertionError(f"Grid does not reach a residual of {TOLERANCE:g}")
 
 
-def _our_solves(job, u, sources, at_once):
+def _our_solves(job, u, sources, at_once, is_mixed):
     """A timer for solving for all of `sources`, and a function that gives the solutions.
 
-    It is `cg --precision mixed --two-rows --sources N`. As for Grid, copying links is not timed.
+    It is `cg --sources N`, perhaps with `--precision mixed --two-rows`. As for Grid, copying
+    links is not timed.
     """
     operator = wilson.Wilson(job, u, KAPPA)
     quick = two_rows.TwoRowWilson(job, u, KAPPA, 1.0, np.complex64)
     quick.update_links()
     stop = Stop(TOLERANCE, 1000)
-    solvers = [even_odd.Solver(operator, stop, quick) for _ in sources[:at_once]]
+    solvers = [
+        even_odd.Solver(operator, stop, quick if is_mixed else None) for _ in sources[:at_once]
+    ]
     pairs = [(operator.spinor(), u.grid.from_numpy(source)) for source in sources]
 
     def solve_all():

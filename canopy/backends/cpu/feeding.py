@@ -21,6 +21,7 @@ from canopy.lattice.box import Ints, ranges
 RETAINED_BYTES = 1 << 23  # after so much other traffic, a line may have left the cache
 _LEAD = 64  # addresses by which a request comes before its chunk
 _HASTE = 0.85  # the share of the mean gap between two requests, so that a busy stretch is caught up
+_BUFFER, _CALL = 29, 40  # the lowest bits of these in a need, whose last are the piece
 
 
 class Stream(NamedTuple):
@@ -45,10 +46,7 @@ class Feed:
 
     def __init__(self, sweeps: Sequence[Demand], calls: Ints) -> None:
         """`calls` is the interleaving's."""
-        vectors = [
-            np.add.reduceat(x.tables.runs[:, 1], x.tables.chunks[:-1], dtype=np.int64)
-            for x in sweeps
-        ]
+        vectors = [_vectors(x.tables) for x in sweeps]
         order = np.lexsort(calls.T[::-1])  # each chunk's call, sweep after sweep
 
         def before_each(per_vector: Sequence[int]) -> Ints:
@@ -59,28 +57,48 @@ class Feed:
         entries = before_each([pieces(x.code.analysis) for x in sweeps])
         traffic = before_each([x.code.nbytes for x in sweeps])
         when = np.split(order, np.cumsum(list(map(len, vectors)))[:-1])
-        call, buffer, offset = np.hstack(list(_needs(sweeps, when, traffic)))
-        soonest = np.argsort(call, kind="stable")
-        gap = max(1, _HASTE * entries[-1] / len(call))
-        even = (gap * np.arange(len(call))).astype(np.int64)
-        slack = np.minimum.accumulate((entries[call[soonest]] - _LEAD - even)[::-1])[::-1]
-        is_in_time = even + slack >= 0
-        self._entries = (even + slack)[is_in_time]
-        self._buffers, self._offsets = (x[soonest[is_in_time]] for x in (buffer, offset))
-        self._list = np.empty(entries[-1] + 1, np.int64)
-        self._list[:] = self._list.ctypes.data  # what asks for nothing new
-        self._bases: list[int] = []
+        needs = np.concatenate(list(_needs(sweeps, when, traffic)))
+        needs.sort()
+        gap = max(1, _HASTE * entries[-1] / len(needs))
+        even = (gap * np.arange(len(needs))).astype(np.int64)
+        place = entries.take(needs >> _CALL, mode="clip") - _LEAD - even
+        np.minimum.accumulate(place[::-1], out=place[::-1])
+        place += even
+        late = np.searchsorted(place, 0)  # these are needed before they could be asked for
+        self._list, self._buffers = np.zeros(entries[-1], np.int64), np.zeros(entries[-1], np.int16)
+        self._list[place[late:]] = needs[late:] % (1 << _BUFFER) * PIECE
+        self._buffers[place[late:]] = needs[late:] % (1 << _CALL) >> _BUFFER
+        self._bases: list[int] = [0]
         self.starts = [self._list.ctypes.data + 8 * entries[x] for x in when]  # by sweep and chunk
 
-    def aim(self, bases: list[int]) -> None:
+    def aim(self, addresses: list[int]) -> None:
         """At the buffers with these addresses."""
+        bases = [self._list.ctypes.data, *addresses]  # the first is for the idle entries
         if bases != self._bases:
-            self._list[self._entries] = np.array(bases)[self._buffers] + self._offsets
+            self._list += np.subtract(bases, self._bases)[self._buffers]
             self._bases = bases
 
 
+class NoFeed:
+    """One that asks for nothing. It serves a pass that may well never be repeated."""
+
+    def __init__(self, sweeps: Sequence[Demand]) -> None:
+        most = max(_vectors(x.tables).max() * pieces(x.code.analysis) for x in sweeps)
+        self._list = np.empty(most, np.int64)
+        self._list[:] = address = self._list.ctypes.data
+        self.starts = [np.full(len(x.tables.chunks), address) for x in sweeps]
+
+    def aim(self, addresses: list[int]) -> None:
+        pass
+
+
+def _vectors(tables: Tables) -> Ints:
+    """In each chunk."""
+    return np.add.reduceat(tables.runs[:, 1], tables.chunks[:-1], dtype=np.int64)
+
+
 def _needs(sweeps: Sequence[Demand], when: Sequence[Ints], traffic: Ints) -> Iterator[Ints]:
-    """For each plane of a buffer, three rows: a call, the buffer, and a piece that it lacks."""
+    """For each plane of a buffer: the pieces that a call lacks, as numbers that sort by call."""
     touches, found = defaultdict(list), functools.cache(stretches)
     for (code, tables, used), calls in zip(sweeps, when, strict=True):
         for buffer, field, address, numbers in used:
@@ -95,5 +113,5 @@ def _needs(sweeps: Sequence[Demand], when: Sequence[Ints], traffic: Ints) -> Ite
         is_new = np.r_[True, (np.diff(group) != 0) | (np.diff(traffic[call]) > RETAINED_BYTES)]
         start = order.starts(group[is_new] * order.lanes) + plane * order.groups * order.group_step
         first, stop = (-(-x * size // PIECE) for x in (start, start + order.group_step))
-        call = np.repeat(call[is_new], stop - first)
-        yield np.stack([call, np.full_like(call, buffer), ranges(first, stop - first) * PIECE])
+        owner = call[is_new] << _CALL | (buffer + 1) << _BUFFER
+        yield ranges(owner + first, stop - first)

@@ -14,7 +14,7 @@ from canopy.backends.cpu.code import Code
 from canopy.backends.cpu.launch import CpuLaunch
 from canopy.backends.cpu.loops import Setting
 from canopy.backends.cpu.reads import Edges
-from canopy.backends.cpu.tables import make_tables
+from canopy.backends.cpu.tables import FIRST_ADDRESS, make_tables
 from canopy.backends.cpu.tactics import Tactics
 from canopy.backends.cpu.wavefront import Wavefronts
 from canopy.backends.interface import Backend, Kernel, Pass, Step, Totals
@@ -73,6 +73,9 @@ class CpuKernel(Kernel):
             (*walk, weakref.ref(ghosts)),
             lambda: make_tables(sites, followed, *walk, ghosts),
         )
+        if not self._code.setting.edges.are_ragged:  # then the code stages no offset
+            shuffles = tables.runs[:, FIRST_ADDRESS + 1 :: 2].min(axis=0, initial=0)
+            assert not shuffles[[isinstance(x, tuple) for x in followed]].any()
         launch = CpuLaunch(self._code, tables, sites.domain, self._workers)
         self._tactics = launch.tactics
         return launch

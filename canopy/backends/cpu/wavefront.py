@@ -4,7 +4,6 @@ Each follows the one before it through the lattice as closely as its reads allow
 fields in the cache. The chunks are those of the separate sweeps, so even the sums keep their bits.
 """
 
-import functools
 import time
 import weakref
 from collections.abc import Sequence
@@ -13,7 +12,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from canopy.backends.cpu.dependences import Walk
-from canopy.backends.cpu.feeding import Demand, Feed, Stream
+from canopy.backends.cpu.feeding import Demand, Feed, NoFeed, Stream
 from canopy.backends.cpu.heading import heading_of
 from canopy.backends.cpu.interleaving import Interleaving
 from canopy.backends.cpu.launch import Call, CpuLaunch
@@ -56,12 +55,17 @@ class _Course:
     """The order of a wavefront's chunks on one route, one way round; and its feed, if asked for."""
 
     def __init__(self, sweeps: Sequence["_Sweep"], places: Sequence[Ints], workers: int) -> None:
-        self._sweeps = sweeps
+        self._demands = [x.demand for x in sweeps]
         self.order = Interleaving([x.walk for x in sweeps], places, workers)
+        self._feed: Feed | NoFeed | None = None
 
-    @functools.cached_property
-    def feed(self) -> Feed:
-        return Feed([x.demand for x in self._sweeps], self.order.calls)
+    def feed(self) -> Feed | NoFeed:
+        """Making one takes a few passes' time, so the first pass goes without."""
+        if self._feed is None:
+            self._feed = NoFeed(self._demands)
+        elif isinstance(self._feed, NoFeed):
+            self._feed = Feed(self._demands, self.order.calls)
+        return self._feed
 
 
 class Wavefront(Pass):
@@ -87,8 +91,9 @@ class Wavefront(Pass):
             self._courses[way] = _Course(self._sweeps, places, self._workers)
         self._course = self._courses[way]
         if tactics.is_fed:
-            self._course.feed.aim(addresses)
-            for sweep, starts in zip(self._sweeps, self._course.feed.starts, strict=True):
+            feed = self._course.feed()
+            feed.aim(addresses)
+            for sweep, starts in zip(self._sweeps, feed.starts, strict=True):
                 sweep.call.frame.point("feed", starts.ctypes.data)
         self._kernels = [
             (x.demand.code.variant(tactics).address, x.call.frame.address) for x in self._sweeps

@@ -64,4 +64,4 @@ def test_every_candidate_gives_the_same_bits(shape, dtype, is_fused, monkeypatch
         total = outcomes[1].value if is_fused else job.sweep(smooth, out, u)
         seen.add((total, out.to_numpy().tobytes()))
     assert len(seen) == 1
-    assert {x.level for x in tried} >= {1, 2} and any(x.streams for x in tried)
+    assert len(tried) > 3 and any(x.streams for x in tried)

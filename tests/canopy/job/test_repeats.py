@@ -86,3 +86,17 @@ def test_a_repeat_keeps_no_field_or_set_alive():
     v = grid.field()
     job.sweep(stir, v, 0.5)
     assert v.to_numpy().all()
+
+
+def test_a_repeated_sweep_that_raises_on_new_values_changes_nothing():
+    async def invert(site, u):
+        site.write(u, 1 / float(await site.read(u)))
+
+    job = canopy.Job(engine="compiled")
+    u = job.grid(40).from_numpy(np.full(40, 2.0))
+    for _ in range(3):
+        job.sweep(invert, u)
+    u.assign(lambda x: x - 7)
+    with pytest.raises(ZeroDivisionError):
+        job.sweep(invert, u)
+    assert np.array_equal(u.to_numpy(), np.arange(40) - 7) and job.report().sweeps == 3

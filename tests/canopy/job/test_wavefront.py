@@ -11,7 +11,7 @@ import pytest
 import trio
 
 import canopy
-from canopy.backends.cpu import code, launch
+from canopy.backends.cpu import code, feeding, launch, tactics
 from canopy.backends.cpu import wavefront as routes
 from canopy.job import wavefront
 from canopy.lattice.handles import view_of
@@ -23,6 +23,8 @@ def passes(monkeypatch):
     """Small fields behave as large ones. The list gains the length of each pass."""
     monkeypatch.setattr(wavefront, "FEWEST_BYTES", 1)
     monkeypatch.setattr(routes, "WINDOW_BYTES", 1 << 10)
+    for limit in "NEAR_BYTES", "FAR_BYTES", "_THICK_BYTES":
+        monkeypatch.setattr(tactics, limit, 0)
     monkeypatch.setattr(code, "_CHUNK_BYTES", 1)
     monkeypatch.setattr(launch, "_OPERATIONS_PER_WORKER", 1)
     lengths, run = [], routes.Wavefront.run
@@ -58,7 +60,7 @@ def story(seed, shape, boundary, workers, is_fused):
         for _ in range(14)
     ]
     results = []
-    for _ in range(2):
+    for _ in range(4):
         with job.wavefront() if is_fused else contextlib.nullcontext():
             given = [job.sweep(task, *pair, rng.random() / 9, over=x) for task, pair, x in sweeps]
         results += [x.value if is_fused else x for x in given]
@@ -226,3 +228,23 @@ def test_a_wavefront_keeps_no_field_alive(scene):
     del v
     gc.collect()
     assert memory() is None
+
+
+def test_a_feed_asks_for_each_piece_of_the_fields_but_the_first_few_once(monkeypatch):
+    feeds, aim = [], feeding.Feed.aim
+    monkeypatch.setattr(feeding.Feed, "aim", lambda self, to: feeds.append(self) or aim(self, to))
+    monkeypatch.setattr(feeding, "pieces", lambda analysis: 2)
+    monkeypatch.setattr("canopy.backends.cpu.loops.pieces", feeding.pieces)
+    monkeypatch.setattr("canopy.base.disk_cache.software", lambda: None)
+    job = canopy.Job(engine="compiled", workers=1)
+    grid = job.grid((64, 8, 32))
+    for _ in range(3):  # on other fields each time
+        u, v = grid.field((2, 2, 2)), grid.field((2, 2, 2))
+        for _ in range(3):
+            with job.wavefront():
+                job.sweep(copy, u, v, (1, 0, 0))
+                job.sweep(copy, v, u, (0, 1, 0))
+    buffers = [view_of(x).storage.buffer for x in (u, v)]
+    pieces = {x.address + at for x in buffers for at in range(0, x.nbytes, feeding.PIECE)}
+    asked = feeds[-1]._list[feeds[-1]._buffers > 0].tolist()
+    assert len(asked) == len(set(asked)) > 0.9 * len(pieces) and set(asked) <= pieces
