@@ -63,7 +63,8 @@ class Layout:
             within = inner & (self._tile_terms.size - 1)
             inner -= within
             inner >>= self.sections - 1
-            return np.add(inner, self._tile_terms.take(within), out=inner)
+            inner += self._tile_terms.take(within)
+            return inner
         if 0 < 2 * extent < inner.size:
             return self._terms(axis, np.arange(extent)).take(inner, mode="clip")
         return self._terms(axis, inner)

@@ -18,8 +18,9 @@ def copy_back(storage: Storage, numbers: Ints, tables: Tables, lanes: int) -> No
     """These numbers of the tables' vectors, each of which has so many `lanes`."""
     assert isinstance(storage.spare, HostBuffer) and isinstance(storage.buffer, HostBuffer)
     size = storage.part_dtype.itemsize
-    word, *geometry = _in_words(storage.arrangement, size, lanes, numbers.tobytes())
-    _copy(tables.runs, *geometry, storage.spare.raw.view(word), storage.buffer.raw.view(word))
+    word, steps, counts, strides = _in_words(storage.arrangement, size, lanes, numbers.tobytes())
+    source, target = storage.spare.raw.view(word), storage.buffer.raw.view(word)
+    _copy(tables.runs, steps, counts, strides, source, target)
 
 
 @functools.lru_cache(maxsize=256)

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from canopy.backends.cpu.addressing import FieldLayout
 from canopy.backends.cpu.code import Code
@@ -44,7 +45,7 @@ class Demand(NamedTuple):
 class Feed:
     """The addresses that each chunk of an interleaving is to prefetch. It changes no result."""
 
-    def __init__(self, sweeps: Sequence[Demand], calls: Ints) -> None:
+    def __init__(self, sweeps: Sequence[Demand], calls: NDArray[np.int32]) -> None:
         """`calls` is the interleaving's."""
         vectors = [_vectors(x.tables) for x in sweeps]
         order = np.lexsort(calls.T[::-1])  # each chunk's call, sweep after sweep

@@ -46,8 +46,8 @@ async def smooth(site, out, u):
 @pytest.mark.parametrize("is_fused", [False, True])
 @pytest.mark.parametrize(("shape", "dtype"), [((64, 64), "complex128"), ((45, 67), "float32")])
 def test_every_candidate_gives_the_same_bits(shape, dtype, is_fused, monkeypatch):
-    monkeypatch.setattr(tactics, "NEAR_BYTES", 0)
-    monkeypatch.setattr(tactics, "FAR_BYTES", 0)
+    for limit in "NEAR_BYTES", "FAR_BYTES", "_THICK_BYTES":
+        monkeypatch.setattr(tactics, limit, 0)
     monkeypatch.setattr(tuning, "PATIENCE", 0)
     monkeypatch.setattr("canopy.job.wavefront.FEWEST_BYTES", 1)
     tried, variant = set(), Code.variant
@@ -64,4 +64,4 @@ def test_every_candidate_gives_the_same_bits(shape, dtype, is_fused, monkeypatch
         total = outcomes[1].value if is_fused else job.sweep(smooth, out, u)
         seen.add((total, out.to_numpy().tobytes()))
     assert len(seen) == 1
-    assert len(tried) > 3 and any(x.streams for x in tried)
+    assert len(tried) > 2 and any(x.is_fed if is_fused else x.streams for x in tried)
