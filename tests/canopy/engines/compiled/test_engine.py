@@ -143,6 +143,7 @@ def test_a_kernel_that_disagrees_with_its_task_is_not_used(engine, monkeypatch):
         return (0,) if check.sweep.sites.size else None
 
     monkeypatch.setattr(spot_check.SpotCheck, "disagreement", disagreement)
+    monkeypatch.setattr("canopy.base.disk_cache.software", lambda: None)  # or a verdict is kept
     job = canopy.Job(engine=engine)
     u, array = numbered(job.grid(4))
     job.sweep(value, u, over=u.grid.subset(False))  # this has no site to check it at
