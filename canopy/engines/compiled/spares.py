@@ -9,7 +9,8 @@ from canopy.lattice.storage import Storage
 class Spares:
     """Lends second buffers to a job's fields.
 
-    A spare stays with its field until another of the same size needs it, so there are few.
+    A spare stays with its field until another of the same size and arrangement needs it, so there
+    are few. A wavefront counts on a slot's being the same bytes of a buffer, whoever has that.
     """
 
     def __init__(self) -> None:
@@ -19,7 +20,8 @@ class Spares:
         """Give a field a spare, and take none from those that are `written` with it."""
         size = storage.buffer.nbytes
         for other in self.holders:
-            if other.spare is not None and other.spare.nbytes == size and other not in written:
+            fits = other.spare is not None and other.spare.nbytes == size
+            if fits and other.arrangement == storage.arrangement and other not in written:
                 storage.spare, other.spare = other.spare, None
                 break
         else:

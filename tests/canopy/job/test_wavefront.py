@@ -84,6 +84,18 @@ def test_sweeps_give_the_bits_counts_and_times_of_separate_ones(shape, boundary,
     assert max(passes) > 3
 
 
+def test_fields_of_one_size_but_in_different_orders_keep_their_values(passes):
+    job, shape = canopy.Job(engine="compiled", workers=1), (64, 64)
+    starts = [noise((*shape, *each)) for each in ((2, 2, 2), (8,))]  # one has planes
+    fields = list(map(job.grid(shape).from_numpy, starts))
+    with job.wavefront():
+        for field in fields * 3:
+            job.sweep(copy, field, field, (1, 0))
+    for field, start in zip(fields, starts, strict=True):
+        assert np.array_equal(field.to_numpy(), np.roll(start, -3, axis=0))
+    assert max(passes) > 3
+
+
 @pytest.fixture
 def scene():
     """A job that has run `copy` and `value`, and so will put them off."""
