@@ -40,7 +40,7 @@ def software() -> str | None:
         for path in sorted(files):
             with open(path, "rb", buffering=0) as file:
                 text = file.read()
-                if _IMPORTED < os.fstat(file.fileno()).st_mtime <= time.time():
+                if _IMPORTED < os.fstat(file.fileno()).st_ctime <= time.time():
                     return None
             digest.update(f"{path.removeprefix(str(ROOT))} {len(text)}".encode() + text)
     except OSError:

@@ -12,7 +12,7 @@ from canopy.ir.inputs import Inputs
 from canopy.job.engines import Engines, Settings
 from canopy.job.ledger import Charge, Label, Ledger, how_estimated
 from canopy.job.repeats import Entry
-from canopy.job.wavefront import Wavefront
+from canopy.job.wavefront import Outcome, Wavefront, refuse_outcome
 from canopy.lattice.handles import Grid, sites_of
 from canopy.task import random, results
 from canopy.task.sweep import Sweep, Task, fields_in, may_return_value, name_of, swept
@@ -38,6 +38,8 @@ class Runner:
         """Check a call of `job.sweep`."""
         name = name_of(task)
         results.check_reduce(reduce)
+        if Outcome in map(type, (*args, *kwargs.values())):
+            refuse_outcome()
         chosen = swept(over, fields_in((*args, *kwargs.values())), self.scope, name)
         grid, sites = chosen if isinstance(chosen, Grid) else chosen.grid, sites_of(chosen)
         if self.scope.predict:

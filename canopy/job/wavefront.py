@@ -41,7 +41,7 @@ class Outcome:
         return "<The outcome of a sweep in a wavefront: its result is .value>"
 
 
-def _refuse(*_: object, **__: object) -> NoReturn:
+def refuse_outcome(*_: object, **__: object) -> NoReturn:
     raise CanopyError(
         "Inside job.wavefront(), a sweep gives its result later.\n"
         "Keep `outcome = job.sweep(...)`, and use `outcome.value`, best after the block."
@@ -51,7 +51,7 @@ def _refuse(*_: object, **__: object) -> NoReturn:
 _ARITHMETIC = "add sub mul truediv floordiv mod pow matmul"
 _USES = "bool float int complex index round abs neg eq ne lt le gt ge getitem iter len array format"
 for _name in _USES.split() + [side + x for x in _ARITHMETIC.split() for side in ("", "r")]:
-    setattr(Outcome, f"__{_name}__", _refuse)
+    setattr(Outcome, f"__{_name}__", refuse_outcome)
 
 
 class _Waiting(NamedTuple):

@@ -19,10 +19,10 @@ from canopy.backends.cpu.launch import Call, CpuLaunch
 from canopy.backends.cpu.tactics import Tactics, tactics_together
 from canopy.backends.cpu.tuning import Tuner
 from canopy.backends.interface import Pass, Step, Totals
-from canopy.base.caching import remember
 from canopy.lattice.box import Ints
 
 WINDOW_BYTES = 1 << 21
+_MOST_KEPT = 8  # that begin with one launch; a feed is about 2% of its fields
 _NARROWEST = 4  # sites across a strip; those along its sides are fetched twice
 
 
@@ -46,7 +46,9 @@ class Wavefronts:
         numbers = {buffer: number for number, buffer in enumerate(dict.fromkeys(buffers))}
         key = *(weakref.ref(step.launch) for step in steps), *map(numbers.__getitem__, buffers)
         known = self._known.setdefault(steps[0].launch, {})
-        wavefront = known.get(key) or remember(known, key, Wavefront(steps, numbers))
+        wavefront = known[key] = known.pop(key, None) or Wavefront(steps, numbers)
+        if len(known) > _MOST_KEPT:
+            del known[next(iter(known))]
         wavefront.tune([buffer.address for buffer in numbers])
         return wavefront
 

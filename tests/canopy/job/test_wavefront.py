@@ -260,3 +260,9 @@ def test_a_feed_asks_for_each_piece_of_the_fields_but_the_first_few_once(monkeyp
     pieces = {x.address + at for x in buffers for at in range(0, x.nbytes, feeding.PIECE)}
     asked = feeds[-1]._list[feeds[-1]._buffers > 0].tolist()
     assert len(asked) == len(set(asked)) > 0.9 * len(pieces) and set(asked) <= pieces
+
+
+def test_an_outcome_is_no_argument_for_a_sweep(scene):
+    job, u, _, _ = scene
+    with job.wavefront(), pytest.raises(canopy.CanopyError, match=r"outcome\.value"):
+        job.sweep(relax, u, u, job.sweep(value, u))
