@@ -46,7 +46,7 @@ class Wavefronts:
         numbers = {buffer: number for number, buffer in enumerate(dict.fromkeys(buffers))}
         key = *(weakref.ref(step.launch) for step in steps), *map(numbers.__getitem__, buffers)
         known = self._known.setdefault(steps[0].launch, {})
-        wavefront = known[key] = known.pop(key, None) or Wavefront(steps, numbers)
+        wavefront = known[key] = known.pop(key) if key in known else Wavefront(steps, numbers)
         if len(known) > _MOST_KEPT:
             del known[next(iter(known))]
         wavefront.tune([buffer.address for buffer in numbers])
