@@ -18,25 +18,30 @@ def copy_back(storage: Storage, numbers: Ints, tables: Tables, lanes: int) -> No
     """These numbers of the tables' vectors, each of which has so many `lanes`."""
     assert isinstance(storage.spare, HostBuffer) and isinstance(storage.buffer, HostBuffer)
     size = storage.part_dtype.itemsize
-    word, steps, counts, strides = _in_words(storage.arrangement, size, lanes, numbers.tobytes())
+    word, spans, counts, strides = _in_words(storage.arrangement, size, lanes, numbers.tobytes())
     source, target = storage.spare.raw.view(word), storage.buffer.raw.view(word)
-    _copy(tables.runs, steps, counts, strides, source, target)
+    _copy(tables.runs, spans, counts, strides, source, target)
 
 
 @functools.lru_cache(maxsize=256)
 def _in_words(order: Arrangement, size: int, lanes: int, numbers: bytes) -> tuple[Any, ...]:
-    """The widest type that a vector is made of; and in it, `_copy`'s steps, counts and strides."""
+    """The widest type that a vector is made of; and in it, `_copy`'s spans, counts and strides.
+
+    A span is a step from a vector's first number, and the words that follow each other from there.
+    """
     word = min(8, lanes * size)
-    steps = order.steps(np.frombuffer(numbers, np.int64)) * size // word
+    steps = np.sort(order.steps(np.frombuffer(numbers, np.int64))) * size // word
     strides = np.array([order.stretch_step, order.group_step, lanes]) * size // word
-    return np.dtype(f"u{word}"), steps, np.array([order.groups, order.lanes // lanes]), strides
+    starts = np.flatnonzero(np.r_[True, np.diff(steps) != strides[2]])
+    spans = np.column_stack([steps[starts], np.diff(starts, append=len(steps)) * strides[2]])
+    return np.dtype(f"u{word}"), spans, np.array([order.groups, order.lanes // lanes]), strides
 
 
-@plain_if_short(lambda runs, steps, *_: runs[:, 1].sum() * (3 + len(steps)))
+@plain_if_short(lambda runs, spans, *_: runs[:, 1].sum() * (3 + len(spans)))
 @bare_jit
 def _copy(
     runs: NDArray[np.int32],
-    steps: Ints,
+    spans: Ints,
     counts: Ints,
     strides: Ints,
     source: NDArray[Any],
@@ -47,5 +52,5 @@ def _copy(
             group, half = divmod(vector, counts[1])
             stretch, group = divmod(group, counts[0])
             start = stretch * strides[0] + group * strides[1] + half * strides[2]
-            for step in steps:
-                copy_slice(target, source, start + step, strides[2])
+            for span in range(len(spans)):
+                copy_slice(target, source, start + spans[span, 0], spans[span, 1])
