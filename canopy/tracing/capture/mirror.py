@@ -134,6 +134,9 @@ class Mirror(Follower):
             guards.same_object(source.name, value)
         if kind is Offset and self._may_vary(value, source):
             return self._offset(value, source)
+        if value is None:  # a guard meets many, as the defaults of functions
+            guards.check(f"{source.name} is None")
+            return value
         if kind in ATOMS:
             if isinstance(value, tuple) and IDENTITIES in self.tracer.forked:
                 guards.is_portable = False  # it may be one of a grid's own
