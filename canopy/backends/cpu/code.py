@@ -8,6 +8,7 @@ from canopy.backends.cpu.loops import Loops, Setting
 from canopy.backends.cpu.prefetching import leading
 from canopy.backends.cpu.tactics import Tactics
 from canopy.backends.llvm import libraries, native
+from canopy.backends.llvm.body import shares_bulky
 from canopy.backends.llvm.native import NativeCode
 from canopy.base import disk_cache
 from canopy.ir.analysis import Analysis
@@ -31,6 +32,7 @@ class Code:
         self.varying = loops.varying(analysis)  # the totals that each chunk works out
         self.lanes = setting.lanes(analysis)
         self.may_stream = bool(loops.streamed(analysis, setting))
+        self.may_inline = shares_bulky(analysis.ops, False) != shares_bulky(analysis.ops, True)
         # These two are for one vector. A number counts once, at however many sites it is read.
         self.operations = len(analysis.ops) + len(analysis.program.stores) + 1
         loaded = {(slot, n) for (slot, _), numbers in analysis.loads.items() for n in numbers}

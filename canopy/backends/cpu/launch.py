@@ -89,8 +89,8 @@ class CpuLaunch(Launch):
         self._between_polls = workers * max(
             1, _OPERATIONS_PER_POLL // code.operations // code.chunk
         )
-        choices = [only] if only else tactics.candidates(self.nbytes, code.may_stream)
-        self._tuner = Tuner(self.name, choices, code.seconds_to_compile)
+        choices = tactics.candidates(self.nbytes, code.may_stream, code.may_inline)
+        self._tuner = Tuner(self.name, [only] if only else choices, code.seconds_to_compile)
         self.tune()
         self._heading = None
         if self.nbytes > tactics.NEAR_BYTES and domain.holds_all:

@@ -76,7 +76,7 @@ class Loops(Surroundings):
         self.signature = Signature(analysis)
         offsets = {n for n, address in enumerate(program.addresses) if isinstance(address, Shift)}
         remote = remote_parts(program, offsets)
-        self._body = Body(code, program, self, remote, jitter)
+        self._body = Body(code, program, self, remote, jitter, tactics.inlines)
         self._body.emit_invariants()
         self._outside: dict[int, str] = {}  # what the remote parts give past an open edge
         for part in remote.values() if self._edges.are_open else ():

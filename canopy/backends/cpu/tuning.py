@@ -9,7 +9,9 @@ from canopy.base import disk_cache
 T = TypeVar("T")
 
 PATIENCE = 2.0  # times the cost of the trials, which the work must have taken before they begin
-ROUNDS = 7
+ROUNDS = 5
+# A turn's first run meets the caches as a rival left them. The other two go opposite ways.
+RUNS_IN_A_TURN = 3
 _CLEARLY_BETTER = 0.97
 
 
@@ -27,6 +29,7 @@ class Tuner(Generic[T]):
         self.is_settled = winner is not None or len(candidates) == 1
         self.choice = candidates[int(winner or 0)]
         self._wait = PATIENCE * cost * (len(candidates) - 1)
+        self._runs: list[float] = []  # of the present turn
         self._trials: list[float] = []
 
     def note(self, seconds: float) -> None:
@@ -34,8 +37,12 @@ class Tuner(Generic[T]):
         if self._wait > 0:
             self._wait -= seconds
             return
+        self._runs.append(seconds)
+        if len(self._runs) < RUNS_IN_A_TURN:
+            return
         trials, count = self._trials, len(self._candidates)
-        trials.append(seconds)
+        trials.append(sum(self._runs[-2:]))
+        self._runs.clear()
         turn = len(trials) % count
         if len(trials) == ROUNDS * count:
             # Each against the first in its own round, since the host's other load comes and goes.

@@ -24,6 +24,13 @@ _DILUTED = 32  # operations for each bulky one, among which a call costs only a 
 _ALIGNED_AT_ONCE = 3  # values: few enough to stay in registers, and enough to hide a branch
 
 
+def shares_bulky(ops: Iterable[ir.Operation], is_patient: bool) -> bool:
+    """Whether bulky operations are to be calls, which are quicker to compile and slower to run."""
+    names = [op.name for op in ops]
+    bulky, size = sum(name in _BULKY for name in names), len(names) + names.count("fma")
+    return bulky > _MAX_INLINE or (not is_patient and _MANY < bulky < size / _DILUTED)
+
+
 class Surroundings(abc.ABC):
     """Where a body's inputs come from."""
 
@@ -58,6 +65,7 @@ class Body:
         outer: Surroundings,
         remote: Mapping[int, RemotePart],
         jitter: float,
+        is_patient: bool,
     ) -> None:
         self._jitter, self._noise = jitter, random.Random(0)
         self._code, self._graph, self._outer = code, program.graph, outer
@@ -80,9 +88,7 @@ class Body:
         self._active = ""
         live = self._graph.live(self._roots)
         self._scope = scopes(self._graph, live)
-        names = [self._graph.ops[ref].name for ref in live]
-        bulky, size = sum(name in _BULKY for name in names), len(names) + names.count("fma")
-        self._shares_bulky = bulky > _MAX_INLINE or _MANY < bulky < size / _DILUTED
+        self._shares_bulky = shares_bulky((self._graph.ops[ref] for ref in live), is_patient)
 
     def emit_invariants(self) -> None:
         self._emit_all(self._roots, 0)

@@ -1,10 +1,14 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 
 import canopy
 from canopy.backends.cpu import tactics, tuning
 from canopy.backends.cpu.code import Code
+from canopy.backends.cpu.tactics import Tactics
 from canopy.backends.cpu.tuning import Tuner
+from programs.qcd import links, updates
 from tests.canopy.common import noise
 
 
@@ -33,8 +37,29 @@ def test_trials_wait_until_they_can_be_repaid_and_the_winner_is_kept():
 
 def test_the_rule_stands_against_a_near_tie_and_a_load_that_comes_and_goes():
     tuner = Tuner("work", "ab", cost=0)
-    play(tuner, {"a": 1.0, "b": 0.99}, load=lambda run: 5 if run in (1, 3, 5) else 1)
+    play(tuner, {"a": 1.0, "b": 0.99}, load=lambda run: 5 if run in (2, 8) else 1)
     assert tuner.choice == "a"
+
+
+def test_a_candidate_is_judged_on_both_ways_round_and_not_on_what_its_rival_left():
+    tuner, last, run = Tuner("work", "ab", cost=0), "a", 0
+    while not tuner.is_settled:
+        choice, run = tuner.choice, run + 1
+        after_rival = 3 if (last, choice) == ("a", "b") else 1
+        backwards = 1 if run % 2 else 2
+        tuner.note({"a": 1.0, "b": 0.8}[choice] * after_rival * backwards)
+        last = choice
+    assert tuner.choice == "b"
+
+
+@pytest.fixture
+def tried(monkeypatch):
+    """The tactics that have been used, by tuners that change them at every run."""
+    monkeypatch.setattr(tuning, "PATIENCE", 0)
+    monkeypatch.setattr(tuning, "RUNS_IN_A_TURN", 1)
+    tried, variant = set(), Code.variant
+    monkeypatch.setattr(Code, "variant", lambda self, x: tried.add(x) or variant(self, x))
+    return tried
 
 
 async def smooth(site, out, u):
@@ -45,13 +70,10 @@ async def smooth(site, out, u):
 
 @pytest.mark.parametrize("is_fused", [False, True])
 @pytest.mark.parametrize(("shape", "dtype"), [((64, 64), "complex128"), ((45, 67), "float32")])
-def test_every_candidate_gives_the_same_bits(shape, dtype, is_fused, monkeypatch):
+def test_every_candidate_gives_the_same_bits(shape, dtype, is_fused, tried, monkeypatch):
     for limit in "NEAR_BYTES", "FAR_BYTES", "_THICK_BYTES":
         monkeypatch.setattr(tactics, limit, 0)
-    monkeypatch.setattr(tuning, "PATIENCE", 0)
     monkeypatch.setattr("canopy.job.wavefront.FEWEST_BYTES", 1)
-    tried, variant = set(), Code.variant
-    monkeypatch.setattr(Code, "variant", lambda self, x: tried.add(x) or variant(self, x))
     job = canopy.Job(engine="compiled")
     grid = job.grid(shape)
     u, out = grid.from_numpy(noise((*shape, 3), dtype)), grid.field(3, dtype)
@@ -64,4 +86,24 @@ def test_every_candidate_gives_the_same_bits(shape, dtype, is_fused, monkeypatch
         total = outcomes[1].value if is_fused else job.sweep(smooth, out, u)
         seen.add((total, out.to_numpy().tobytes()))
     assert len(seen) == 1
-    assert len(tried) > 2 and any(x.is_fed if is_fused else x.streams for x in tried)
+    assert any(x.streams for x in tried) and any(x.is_fed for x in tried) == is_fused
+
+
+@pytest.mark.parametrize("precision", ["double", "single"])
+def test_writing_bulky_operations_out_changes_no_bit(precision):
+    results = set()
+    for inlines in (False, True):
+        job = canopy.Job(engine="compiled")
+        u = links.hot(job, (4,) * 4, precision)
+        with mock.patch.object(tactics, "candidates", return_value=[Tactics(inlines=inlines)]):
+            job.sweep(updates.heat_bath, u, 0, 6.0, over=u.grid.even)
+        results.add(u.to_numpy().tobytes())
+    assert len(results) == 1
+
+
+def test_a_long_run_tries_writing_bulky_operations_out(tried):
+    job = canopy.Job(engine="compiled")
+    u = links.hot(job, (4,) * 4, "double")
+    for _ in range(4):
+        job.sweep(updates.heat_bath, u, 0, 6.0, over=u.grid.even)
+    assert any(x.inlines for x in tried)
