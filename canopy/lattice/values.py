@@ -15,7 +15,7 @@ from canopy.lattice.box import Box
 WholeGrid = ArrayLike | Callable[..., Any]
 
 SLAB_NUMBERS = 1 << 19  # bounds the temporaries of a copy in or out
-_SITES_IN_CACHE = 1 << 15
+_SITES_IN_CACHE = 1 << 17
 
 _RANK = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 _KIND = ("bool", "integer", "real", "complex")
