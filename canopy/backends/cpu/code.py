@@ -47,7 +47,7 @@ class Code:
     def name(self) -> str:
         """Equal, in any process, for those whose variants are equal."""
         program = self.analysis.program
-        prefetched = leading(program, self.analysis.loads)
+        prefetched = [leading(program, self.analysis.loads, x) for x in (False, True)]
         return repr(
             (digest(program), self.setting, prefetched, native.toolchain(), native.has_fma())
         )

@@ -89,7 +89,7 @@ class CpuLaunch(Launch):
         self._between_polls = workers * max(
             1, _OPERATIONS_PER_POLL // code.operations // code.chunk
         )
-        choices = tactics.candidates(self.nbytes, code.may_stream, code.may_inline)
+        choices = tactics.candidates(self.nbytes, code.nbytes, code.may_stream, code.may_inline)
         self._tuner = Tuner(self.name, [only] if only else choices, code.seconds_to_compile)
         self.tune()
         self._heading = None

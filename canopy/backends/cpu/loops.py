@@ -175,14 +175,17 @@ class Loops(Surroundings):
             self._feed.set(self.code.offset(cursor, count, "ptr"))
             prefetcher.feed(cursor, count)
         addresses = {slot: [address for x, address in loads if x == slot] for slot, _ in loads}
-        for (slot, address), numbers in leading(self._program, loads).items():
-            prefetcher.follow(
-                fields[slot], self._bases[slot], self._reads.vectors[address], numbers
-            )
+        ops = self._analysis.ops
+        use = {(x.slot, x.address, x.number): n for n, x in enumerate(ops) if type(x) is Load}
+        followed = leading(self._program, loads, self._tactics.is_close)
+        for (slot, address), numbers in followed.items():
+            uses = {number: use[slot, address, number] for number in numbers}
+            prefetcher.follow(fields[slot], self._bases[slot], self._reads.vectors[address], uses)
         for slot, numbers in self._analysis.stores.items():
             is_just_read = addresses.get(slot) == [None]
             if not is_just_read and slot not in self._streamed:
-                prefetcher.follow(fields[slot], self._targets[slot], self._vector, numbers)
+                uses = dict.fromkeys(numbers, len(ops))
+                prefetcher.follow(fields[slot], self._targets[slot], self._vector, uses)
         return prefetcher
 
     def _accumulate(self, total: Total, so_far: Variable, active: str, is_failure: bool) -> None:

@@ -10,7 +10,8 @@ import functools
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from canopy.backends.cpu.addressing import FieldLayout, vector_address
 from canopy.backends.cpu.tactics import Tactics
@@ -28,8 +29,11 @@ _OPERATIONS_PER_PIECE = 80
 Loads = Mapping[tuple[int, int | None], list[int]]  # the numbers, by slot and address
 
 
-def leading(program: Program, loads: Loads) -> Loads:
-    """For each number of a field and each parity, its first and its last read in C order."""
+def leading(program: Program, loads: Loads, is_close: bool) -> Loads:
+    """For each number of a field and each parity, its first and its last read in C order.
+
+    Tactics that are close also follow the second, which in a stencil is that of the next row.
+    """
     readers = defaultdict(list)
     for (slot, address), numbers in loads.items():
         shift = Shift((0,) * MAX_AXES) if address is None else program.addresses[address]
@@ -38,7 +42,8 @@ def leading(program: Program, loads: Loads) -> Loads:
                 readers[slot, number, sum(shift.steps) % 2].append((shift.steps, address))
     chosen = defaultdict(list)
     for (slot, number, _), reads in readers.items():
-        ends = (end(reads, key=operator.itemgetter(0)) for end in (max, min))
+        reads.sort(key=operator.itemgetter(0), reverse=True)
+        ends = *reads[: 1 + is_close], reads[-1]
         for address in dict.fromkeys(address for _, address in ends):
             chosen[slot, address].append(number)
     return chosen
@@ -49,6 +54,12 @@ def pieces(analysis: Analysis) -> int:
     return math.ceil(len(analysis.ops) / _OPERATIONS_PER_PIECE) if analysis.loads else 0
 
 
+class _Line(NamedTuple):
+    start: Callable[[], str]
+    offset: int
+    use: int = 0
+
+
 class Prefetcher:
     """Spreads the prefetches of one loop's streams evenly between its loads."""
 
@@ -56,30 +67,35 @@ class Prefetcher:
         """The body of the loop makes this many `loads`."""
         self._code, self._loads, self._tactics = code, loads, tactics
         self._done: set[Load] = set()
-        self._lines: list[tuple[Callable[[], str], int]] = []  # a start, and an offset
+        self._lines: list[_Line] = []
 
-    def follow(self, field: FieldLayout, base: str, vector: str, numbers: Iterable[int]) -> None:
+    def follow(self, field: FieldLayout, base: str, vector: str, uses: Mapping[int, int]) -> None:
+        """`uses` says for some numbers how soon the body needs each."""
         code, order = self._code, field.order
         size = order.numbers // order.planes * code.lanes * field.dtype.itemsize
         ahead = math.ceil(self._tactics.bytes_ahead / size)
         start = vector_address(code, field, base, code.let(f"add i64 {vector}, {ahead}"))
-        lines = sorted({field.offset(number) // CACHE_LINE for number in numbers})
-        self._lines += [(lambda: start, line * CACHE_LINE) for line in lines if self._tactics.level]
+        latest_first = sorted(uses, key=uses.__getitem__, reverse=True)
+        lines = {field.offset(x) // CACHE_LINE * CACHE_LINE: uses[x] for x in latest_first}
+        if self._tactics.level:
+            self._lines += [_Line(lambda: start, *line) for line in sorted(lines.items())]
+        if self._tactics.is_close:  # so that each has the same time to arrive
+            self._lines.sort(key=operator.attrgetter("use"))
 
     def feed(self, cursor: str, count: int) -> None:
         """Take so many addresses from a feed, which is a stream itself."""
         code = self._code
         ahead = range(TABLE_BYTES_AHEAD, TABLE_BYTES_AHEAD + 8 * count, CACHE_LINE)
-        self._lines += [(lambda: cursor, offset) for offset in ahead]
+        self._lines += [_Line(lambda: cursor, offset) for offset in ahead]
         for n in range(count):
             start = functools.cache(lambda n=n: code.load("ptr", code.offset(cursor, n, "ptr")))
-            self._lines += [(start, offset) for offset in range(0, PIECE, CACHE_LINE)]
+            self._lines += [_Line(start, offset) for offset in range(0, PIECE, CACHE_LINE)]
 
     def before(self, load: Load) -> None:
         done = len(self._done)
         self._done.add(load)
         due = slice(*(n * len(self._lines) // self._loads for n in (done, len(self._done))))
-        for start, offset in self._lines[due]:
+        for start, offset, _ in self._lines[due]:
             prefetch(self._code, start(), offset, self._tactics.level)
 
 
