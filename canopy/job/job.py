@@ -245,11 +245,7 @@ class Job:
         Values, counts and emulated times are those of the separate sweeps. In the block a sweep
         gives an object whose `value` is its result; ask for that after the block. Blocks may nest.
         """
-        try:
-            self._wavefront.enter()
-            yield
-        finally:
-            self._wavefront.leave()
+        return self._wavefront.block()
 
     def report(self) -> Report:
         """Totals since the start, or since `reset_report`."""

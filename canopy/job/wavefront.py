@@ -2,8 +2,7 @@
 
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, NoReturn
 
 from canopy.backends.interface import Backend, Step, Totals
@@ -72,20 +71,23 @@ class Wavefront:
 
     def __init__(self, backend: Backend, turns: Turns, ledger: Ledger) -> None:
         self._backend, self._turns, self._ledger = backend, turns, ledger
-        self.blocks: Counter[int] = Counter()  # those that are open, by thread
+        self.blocks: dict[object, int] = {}  # the thread of each that is open
         self._waiting: list[_Waiting] = []
 
-    def enter(self) -> None:
-        self.blocks[threading.get_ident()] += 1
-
-    def leave(self) -> None:
-        self.blocks -= Counter([threading.get_ident()])
-        if not self.is_open():
-            with self._turns.take():
-                pass
+    def block(self) -> Iterator[None]:
+        """The body of a context manager."""
+        block = object()
+        try:
+            self.blocks[block] = threading.get_ident()
+            yield
+        finally:
+            self.blocks.pop(block, None)  # here, as Ctrl-C can stop a Python call before it begins
+            if not self.is_open():
+                with self._turns.take():
+                    pass
 
     def is_open(self) -> bool:
-        return threading.get_ident() in self.blocks
+        return threading.get_ident() in self.blocks.values()
 
     def outcome(self, value: Any) -> Outcome:
         """In a block every sweep gives an `Outcome`, whether it has been put off or not."""

@@ -2,7 +2,10 @@
 
 import contextlib
 import gc
+import itertools
 import random
+import signal
+import sys
 import threading
 import weakref
 
@@ -185,6 +188,33 @@ def test_ctrl_c_while_a_pass_is_planned_loses_no_sweep(scene, monkeypatch):
         patch.setattr(routes, "Interleaving", interrupted)
         job.sweep(copy, u, v, (1, 0))
     assert np.array_equal(v.to_numpy(), expected)
+
+
+def test_ctrl_c_at_any_call_leaves_no_block_open(scene):
+    job, u, _, expected = scene
+    job.sweep(value, u)
+
+    def is_interrupted(at):
+        calls = itertools.count()
+
+        def profile(frame, event, _):
+            if event in ("call", "c_return") and next(calls) == at:
+                signal.raise_signal(signal.SIGINT)
+
+        with contextlib.suppress(KeyboardInterrupt):
+            try:
+                sys.setprofile(profile)
+                with job.wavefront():
+                    pass
+            finally:
+                sys.setprofile(None)
+        return next(calls) > at
+
+    at = 0
+    while is_interrupted(at):
+        assert job.sweep(value, u) == pytest.approx(expected.sum())
+        at += 1
+    assert at > 5
 
 
 def test_blocks_nest_and_keep_their_phases_and_a_long_one_takes_several_passes(scene, passes):
