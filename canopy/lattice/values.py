@@ -15,7 +15,6 @@ from canopy.lattice.box import Box
 WholeGrid = ArrayLike | Callable[..., Any]
 
 SLAB_NUMBERS = 1 << 19  # bounds the temporaries of a copy in or out
-_SITES_IN_CACHE = 1 << 17
 
 _RANK = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 _KIND = ("bool", "integer", "real", "complex")
@@ -98,8 +97,7 @@ def vectors(
         for slab, piece in pieces(source, grid_shape, (length,), box, what):
             yield slab, list(np.moveaxis(piece, -1, 0))
         return
-    is_large = box.size * length > SLAB_NUMBERS
-    for slab in box.slabs(_SITES_IN_CACHE) if is_large else slabs(box, (length,)):
+    for slab in slabs(box, (length,)):
         given = _evaluate(source, slab, (length,), what)
         if not isinstance(given, list):
             given = list(np.moveaxis(np.broadcast_to(given, (*slab.shape, length)), -1, 0))

@@ -24,7 +24,6 @@ def small_lattices_count_as_large(monkeypatch):
     monkeypatch.setattr(strips, "_RUNS_AT_ONCE", 50)
     monkeypatch.setattr(layout, "_FEWEST_TILES", 2)
     monkeypatch.setattr(values, "SLAB_NUMBERS", 200)
-    monkeypatch.setattr(values, "_SITES_IN_CACHE", 70)
 
 
 def random_grid(rng, job, on_a_rank):

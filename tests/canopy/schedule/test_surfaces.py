@@ -93,8 +93,7 @@ def test_a_lattice_with_too_many_sites_to_visit():
 )
 @pytest.mark.parametrize("slab", [3, 14, 1000])
 def test_a_map_is_regular_only_if_all_of_it_is(move, is_regular, slab, monkeypatch):
-    monkeypatch.setattr(values, "SLAB_NUMBERS", 0)
-    monkeypatch.setattr(values, "_SITES_IN_CACHE", slab)
+    monkeypatch.setattr(values, "SLAB_NUMBERS", 2 * slab)  # two coordinates a site
     job = canopy.Job()
     made = site_map_of(job.grid((9, 7)).map(job.grid((8, 8), ("open", "periodic")), move))
     assert (made.lines is not None) == is_regular
