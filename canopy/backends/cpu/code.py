@@ -32,7 +32,7 @@ class Code:
         self.varying = loops.varying(analysis)  # the totals that each chunk works out
         self.lanes = setting.lanes(analysis)
         self.may_stream = bool(loops.streamed(analysis, setting))
-        self.may_inline = shares_bulky(analysis.ops, False) != shares_bulky(analysis.ops, True)
+        self.may_inline = shares_bulky(analysis.ops, False) and not shares_bulky(analysis.ops, True)
         # These two are for one vector. A number counts once, at however many sites it is read.
         self.operations = len(analysis.ops) + len(analysis.program.stores) + 1
         loaded = {(slot, n) for (slot, _), numbers in analysis.loads.items() for n in numbers}

@@ -4,6 +4,7 @@ The hardware loses track of fields with many numbers to a site, which a body rea
 and it stops at each page. So data is asked for in the order of its addresses, a little with each
 load. Of the reads of one number, only the first to get to a site needs this, whichever way the
 sweep goes; but a sweep over one parity reads its own sites and the others as two streams.
+Close tactics run only just ahead, and so ask in the order of use instead.
 """
 
 import functools
@@ -71,14 +72,15 @@ class Prefetcher:
 
     def follow(self, field: FieldLayout, base: str, vector: str, uses: Mapping[int, int]) -> None:
         """`uses` says for some numbers how soon the body needs each."""
+        if not self._tactics.level:
+            return
         code, order = self._code, field.order
         size = order.numbers // order.planes * code.lanes * field.dtype.itemsize
         ahead = math.ceil(self._tactics.bytes_ahead / size)
         start = vector_address(code, field, base, code.let(f"add i64 {vector}, {ahead}"))
         latest_first = sorted(uses, key=uses.__getitem__, reverse=True)
         lines = {field.offset(x) // CACHE_LINE * CACHE_LINE: uses[x] for x in latest_first}
-        if self._tactics.level:
-            self._lines += [_Line(lambda: start, *line) for line in sorted(lines.items())]
+        self._lines += [_Line(lambda: start, *line) for line in sorted(lines.items())]
         if self._tactics.is_close:  # so that each has the same time to arrive
             self._lines.sort(key=operator.attrgetter("use"))
 
