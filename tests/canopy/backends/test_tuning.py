@@ -86,7 +86,7 @@ def test_every_candidate_gives_the_same_bits(shape, dtype, is_fused, tried, monk
         total = outcomes[1].value if is_fused else job.sweep(smooth, out, u)
         seen.add((total, out.to_numpy().tobytes()))
     assert len(seen) == 1
-    assert any(x.streams for x in tried) and any(x.is_close for x in tried)
+    assert len(tried) > 2 and any(x.streams for x in tried) and any(x.is_close for x in tried)
     assert any(x.is_fed for x in tried) == is_fused
 
 
