@@ -157,6 +157,21 @@ class Builder(Graph):
             return -self.refined(dtype, self.neg(dtype, careful), -textbook)
         return self.emit(ir.Refined(dtype, (careful,), textbook))
 
+    def array(self, dtype: DType, elements: Refs) -> int:
+        """If they are all the elements of an array, in order, it is that one."""
+        first = self.ops[abs(elements[0])]
+        if type(first) is ir.Pick and self.elements(first.args[0]) == elements:
+            return first.args[0]
+        return self.emit(ir.Array(dtype, elements))
+
+    def elements(self, array: int) -> Refs:
+        op = self.ops[array]
+        if type(op) is not ir.Routine:
+            return op.args
+        return tuple(
+            self.emit(ir.Pick(op.dtype, (array, self.const(n, I64)))) for n in range(op.size)
+        )
+
     def _call(self, op: ir.Call) -> int:
         if self.value(op.quick) is not None and not self.strict:
             return op.quick
@@ -222,6 +237,11 @@ class Builder(Graph):
                 exact = 0, op.extent - 1
             case ir.Parameter():
                 exact = op.bounds
+            case ir.Array():
+                lows, highs = zip(*(self.bounds(x, op.dtype) for x in op.args), strict=True)
+                exact = min(lows), max(highs)
+            case ir.Pick():
+                exact = self.bounds(op.args[0], op.dtype)
             case ir.Cast() if op.source.kind == "f":
                 exact = self._bounds_of_scaled_draw(op.args[0])
             case ir.Cast():

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canopy.ir import operations as ir
-from canopy.ir import primitives
+from canopy.ir import primitives, routines
 from canopy.ir.analysis import PER_SITE, scopes, within
 from canopy.ir.operations import BOOL, I64, U64, DType
 from canopy.ir.program import Address, Computed, Program, Shift, Through
 from canopy.lattice.box import Ints
 from canopy.lattice.geometry import Geometry
 from canopy.task import random, results
-from canopy.task.writes import last_writes
+from canopy.task.writes import WRITE, combine, settled
 
 
 class State(NamedTuple):
@@ -39,7 +39,7 @@ class Effects(NamedTuple):
 
 
 def interpret(program: Program, state: State) -> Effects:
-    """It changes nothing that it is given. Two writers of one place raise `Clash`."""
+    """It changes nothing that it is given. Two values for one place raise `Clash`."""
     with np.errstate(all="ignore"):
         run, fields = _Run(program, state), [field.copy() for field in state.fields]
         failed = state.sites[run.value(program.fails, BOOL)]
@@ -96,20 +96,21 @@ class _Run:
     def update(self, slot: int, field: NDArray[Any]) -> None:
         """Apply the writes and then the adds, by site and then by call."""
         columns = [
-            (self._reached(self._program.addresses[x.address]), number, ref, x.add)
+            (self._reached(self._program.addresses[x.address]), number, ref, x.verb)
             for x in self._program.updates
             if x.slot == slot
             for number, ref in zip(x.numbers, x.values, strict=True)
         ]
-        targets, numbers, refs, adds = zip(*columns, strict=True)
+        targets, numbers, refs, verbs = zip(*columns, strict=True)
         reached = np.column_stack(targets)
         site, column = np.nonzero(reached >= 0)
         places = reached[site, column] * field.shape[1] + np.array(numbers)[column]
         values = np.column_stack([self.value(ref, field.dtype) for ref in refs])[site, column]
-        is_add, flat = np.array(adds)[column], field.reshape(-1)
-        last = last_writes(places[~is_add], self._state.sites[site[~is_add]])
-        flat[places[~is_add][last]] = values[~is_add][last]
-        np.add.at(flat, places[is_add], values[is_add])
+        verb, flat = np.array(verbs)[column], field.reshape(-1)
+        writes = verb == WRITE
+        last = settled(places[writes], values[writes], self._state.sites[site[writes]])
+        flat[places[writes][last]] = values[writes][last]
+        combine(flat, places[~writes], values[~writes], verb[~writes])
 
     def _evaluate(self, roots: Iterable[int], scope: int) -> None:
         for ref in self._graph.live(roots, known=self._values):
@@ -153,6 +154,12 @@ class _Run:
                 draws = value(op.args[0], I64).astype(U64)
                 words = random.block(state.seed, state.epoch, state.sites.astype(U64), draws)
                 return random.uniform(words, op.half, op.dtype)
+            case ir.Array():
+                return np.column_stack([value(x, op.dtype) for x in op.args])
+            case ir.Routine():
+                return routines.evaluate(op, [self._values[x] for x in op.args])
+            case ir.Pick():
+                return self._values[op.args[0]][np.arange(len(state.sites)), value(op.args[1], I64)]
             case ir.Retry():
                 return self._retry(ref, op)
             case ir.Counter():

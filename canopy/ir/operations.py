@@ -1,5 +1,6 @@
 """The kinds of operation. Each gives one scalar of its `dtype`, from the values in `args`.
 
+Only an `Array` and a `Routine` give several, which a `Pick` takes apart.
 They are tuples, which are quick to make and to hash; `name` keeps two kinds from being equal.
 """
 
@@ -154,6 +155,33 @@ class Draw(NamedTuple):
     name: str = "uniform"
 
 
+class Array(NamedTuple):
+    """Its arguments, side by side in a site's own memory."""
+
+    dtype: DType
+    args: Refs
+    name: str = "array"
+
+
+class Routine(NamedTuple):
+    """An array that one of the `routines` works out, by loops, from the arrays in `args`."""
+
+    dtype: DType
+    args: Refs
+    what: str
+    form: tuple[int, ...]  # such as the extents; each routine says what they mean
+    size: int
+    name: str = "routine"
+
+
+class Pick(NamedTuple):
+    """The element of an array at a position, which must lie inside it."""
+
+    dtype: DType
+    args: Refs
+    name: str = "pick"
+
+
 class Retry(NamedTuple):
     """A loop that runs a trial until it is accepted. It gives true where it ran out of tries.
 
@@ -218,6 +246,9 @@ Operation = (
     | Lookup
     | UnknownInput
     | Draw
+    | Array
+    | Routine
+    | Pick
     | Retry
     | Counter
     | Outcome

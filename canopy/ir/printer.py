@@ -7,6 +7,7 @@ import numpy as np
 from canopy.ir import operations as ir
 from canopy.ir.analysis import loop_depth, scopes
 from canopy.ir.program import Address, Computed, Program, Through
+from canopy.task.writes import VERBS
 
 
 def printed(program: Program, also: Iterable[int] = ()) -> str:
@@ -25,7 +26,7 @@ def printed(program: Program, also: Iterable[int] = ()) -> str:
     for update in program.updates:
         target = f"field{update.slot}{list(update.numbers)}{name.address(update.address)}"
         values = ", ".join(map(name.value, update.values))
-        lines.append(f"{'add' if update.add else 'write'}({target}, {values})")
+        lines.append(f"{VERBS[update.verb]}({target}, {values})")
     shown = (x for n, x in enumerate(program.totals) if n not in (program.returns, program.drew))
     lines += [f"{total.how} over the sites: {name.value(total.ref)}" for total in shown]
     return "\n".join(lines + [f"fails if {name.value(program.fails)}"] * bool(program.fails))
@@ -55,6 +56,8 @@ class _Names:
                 library = "numpy" if isinstance(op.function, np.ufunc) else "math"
                 part = "" if op.part is None else (".real", ".imag")[op.part]
                 return f"{library}.{op.function.__name__}{part}"
+            case ir.Routine():
+                return f"{op.what}{list(op.form)}"
             case ir.Retry():
                 return f"limit={op.limit}"
         return ""

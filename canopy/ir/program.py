@@ -49,13 +49,13 @@ class FieldType(NamedTuple):
 
 
 class Update(NamedTuple):
-    """A write or an add of `values`, to these `numbers` of a field at a computed address."""
+    """A change to these `numbers` of a field at a computed address, by one of `writes.VERBS`."""
 
     slot: int
     numbers: tuple[int, ...]
     values: Refs
     address: int
-    add: bool
+    verb: int
 
 
 class Total(NamedTuple):

@@ -78,6 +78,15 @@ def _operand_types(program: Program, op: ir.Operation, ref: int, what: str) -> l
             _require(not is_late, what, "comes before its address")
         case ir.Lookup() | ir.Counter() | ir.UnknownInput(input=ir.Lookup()):
             return [I64]
+        case ir.Array():
+            return [op.dtype] * len(op.args)
+        case ir.Routine() | ir.Pick():
+            is_pick = isinstance(op, ir.Pick)
+            arrays = (program.graph.ops[x] for x in (op.args[:1] if is_pick else op.args))
+            _require(
+                all(isinstance(x, ir.Array | ir.Routine) for x in arrays), what, "needs arrays"
+            )
+            return [op.dtype, I64] if is_pick else [op.dtype] * len(op.args)
         case ir.Retry():
             _require(op.types[:1] == (I64,), what, "must keep the count of draws first")
             return [BOOL, I64, BOOL, *op.types]

@@ -58,6 +58,6 @@ def _outline(trace: Trace) -> int:
     """All that decides which collective calls a compiled sweep makes, and what they carry."""
     program = trace.program
     totals = [(total.dtype, total.how) for total in program.totals]
-    updates = [(update.slot, update.numbers, update.add) for update in program.updates]
+    updates = [(update.slot, update.numbers, update.verb) for update in program.updates]
     flags = program.graph.value(program.flag(program.drew)), bool(program.fails)
     return digest(repr((totals, program.result, updates, flags, len(stage_refs(trace)))))

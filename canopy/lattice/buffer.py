@@ -1,6 +1,7 @@
 """What a field needs of the memory that it lies in. A back end provides it."""
 
 import abc
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -40,6 +41,10 @@ class Buffer(abc.ABC):
         self, dtype: np.dtype[Any], places: Places, source: Self, of: Places, shift: int, add: bool
     ) -> None:
         """Store or add the numbers at `of` in `source`, one after the other."""
+
+    @abc.abstractmethod
+    def change(self, dtype: np.dtype[Any], action: Callable[[NDArray[Any]], None]) -> None:
+        """Let `action` change all the numbers, as an array on the host."""
 
     @abc.abstractmethod
     def pack(

@@ -64,7 +64,7 @@ def _misuse(error: BaseException) -> CanopyError | None:
             f"Only site.read, site.gather and async functions are awaited ({error}).\n"
             "  wrong:  await site.write(field, value)\n"
             "  right:  site.write(field, value)\n"
-            "The same goes for site.add, random, normal, retry and work."
+            "The same goes for site.add, minimum, maximum, random, normal, retry and work."
         )
     used = [error.obj] if isinstance(error, AttributeError) else operands(error, _gives_awaitable)
     if "CALL" in instruction and used and _is_python_function(used[0]):

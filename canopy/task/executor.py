@@ -41,6 +41,7 @@ class Executor(abc.ABC):
     """The state of one site's task. It computes with real values, or with traced ones."""
 
     __slots__ = ("coords", "domain", "in_trial", "unawaited")
+    index: int  # in C order
 
     def __init__(self, domain: Domain, coords: Coords) -> None:
         self.domain, self.coords = domain, coords
@@ -52,7 +53,8 @@ class Executor(abc.ABC):
         """The values, in at most one suspension."""
 
     @abc.abstractmethod
-    def store(self, view: View, destination: Destination, value: Any, add: bool) -> None: ...
+    def store(self, view: View, destination: Destination, value: Any, verb: int) -> None:
+        """`verb` is a position among the `writes.VERBS`."""
 
     @abc.abstractmethod
     def draw(self, normal: bool, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any: ...

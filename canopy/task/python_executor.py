@@ -25,17 +25,17 @@ T = TypeVar("T")
 
 
 class Change(NamedTuple):
-    """One call of `site.write` or `site.add`."""
+    """One call of `site.write`, `site.add` or their like."""
 
     source: int  # the calling site's C-order index
     view: View
     target: tuple[int, ...]
     value: NDArray[Any]
-    add: bool
+    verb: int
 
 
 class PythonExecutor(Executor):
-    """A real site, short of where its reads come from and its changes go. `index` is in C order."""
+    """A real site, short of where its reads come from and its changes go."""
 
     __slots__ = ("declared", "draws", "index", "sweep")
 
@@ -64,12 +64,12 @@ class PythonExecutor(Executor):
             return view.domain.geometry.site_at(map(operator.index, destination.coords))
         return view.domain.geometry.site_at(map(operator.add, self.coords, destination))
 
-    def store(self, view: View, destination: Destination, value: Any, add: bool) -> None:
+    def store(self, view: View, destination: Destination, value: Any, verb: int) -> None:
         target = self.reach(view, destination)
         if target is not None:
             stored = np.empty(view.shape, view.dtype)
             stored[...] = value
-            self.post(Change(self.index, view, target, stored, add), destination)
+            self.post(Change(self.index, view, target, stored, verb), destination)
 
     @abc.abstractmethod
     def post(self, change: Change, destination: Destination) -> None: ...

@@ -17,6 +17,7 @@ from canopy.lattice.handles import Field, Grid, Map, site_map_of, view_of
 from canopy.lattice.offset import Coords
 from canopy.task import random
 from canopy.task.executor import FORGOT_AWAIT, At, Executor, Read, Request
+from canopy.task.writes import ADD, MAXIMUM, MINIMUM, VERBS, WRITE
 
 T = TypeVar("T")
 
@@ -43,8 +44,16 @@ class Site:
 
     @property
     def coords(self) -> Coords:
-        """This site's position: a tuple of ints, to which offsets can be added."""
+        """This site's position: a tuple of ints, to which offsets can be added.
+
+        Such a sum does not wrap at the grid's edge until it is given as `at=`.
+        """
         return self._executor.coords
+
+    @property
+    def index(self) -> int:
+        """This site's place among those of its grid, in C order."""
+        return self._executor.index
 
     def read(self, field: Field, where: OffsetOrMap = None, *, at: Any = None) -> Read:
         """Await the value here, at an offset, through a map, or `at` absolute coordinates."""
@@ -102,11 +111,23 @@ class Site:
 
     def write(self, field: Field, value: Any, where: OffsetOrMap = None, *, at: Any = None) -> None:
         """Store `value`. It appears when the sweep ends."""
-        self._change("write", field, value, where, at)
+        self._change(WRITE, field, value, where, at)
 
     def add(self, field: Field, value: Any, where: OffsetOrMap = None, *, at: Any = None) -> None:
         """Add `value` to what is there, after all the sweep's writes."""
-        self._change("add", field, value, where, at)
+        self._change(ADD, field, value, where, at)
+
+    def minimum(
+        self, field: Field, value: Any, where: OffsetOrMap = None, *, at: Any = None
+    ) -> None:
+        """Keep the lesser of `value` and what is there, after all the sweep's writes."""
+        self._change(MINIMUM, field, value, where, at)
+
+    def maximum(
+        self, field: Field, value: Any, where: OffsetOrMap = None, *, at: Any = None
+    ) -> None:
+        """Keep the greater of `value` and what is there, after all the sweep's writes."""
+        self._change(MAXIMUM, field, value, where, at)
 
     def random(self, shape: int | Sequence[int] = (), dtype: DTypeLike = float) -> Any:
         """Uniform numbers in (0, 1)."""
@@ -147,16 +168,18 @@ class Site:
             raise CanopyError(f"site.work needs a finite count of flops, not {amount!r}.")
         self._executor.work(float(amount))
 
-    def _change(self, verb: str, field: Field, value: Any, where: OffsetOrMap, at: Any) -> None:
-        view, destination = self._request(verb, field, where, at)
+    def _change(self, verb: int, field: Field, value: Any, where: OffsetOrMap, at: Any) -> None:
+        view, destination = self._request(name := VERBS[verb], field, where, at)
+        if verb in (MINIMUM, MAXIMUM) and view.dtype.kind == "c":
+            raise CanopyError(f"site.{name} needs a real field, but this one is {view.dtype}.")
         if inspect.iscoroutine(value):
             value.close()
             raise CanopyError(FORGOT_AWAIT)
-        what = f"The value given to site.{verb}"
+        what = f"The value given to site.{name}"
         array = self._executor.array(value, what)
         values.check_shape(array.shape, view.shape, what)
         values.check_kind(array.dtype, view.dtype, what)
-        self._executor.store(view, destination, array, verb == "add")
+        self._executor.store(view, destination, array, verb)
 
     def _request(
         self, verb: str, field: Any, where: Any, at: Any, anywhere: bool = False

@@ -24,9 +24,10 @@ from canopy.ir.program import (
 from canopy.lattice.storage import Storage
 from canopy.task import results
 from canopy.task.demands import Cost, Pattern
+from canopy.task.writes import ADD
 from canopy.tracing.cost import flops_of, mixes
 from canopy.tracing.dependences import Dependences
-from canopy.tracing.executor import Change, Effects
+from canopy.tracing.executor import Change, Effects, combined
 from canopy.tracing.rules.python_numbers import EXACT_IN_A_FLOAT, fits_a_float
 from canopy.tracing.signals import Untraceable
 from canopy.tracing.trace import Trace
@@ -98,7 +99,7 @@ class Assembler:
                 here = self._graph.select(I64, change.reached, 0, self._graph.const(-1, I64))
                 addresses.append(Computed(here, slot, Shift((0,) * ndim)))
             address = len(addresses) - 1 if change.address is None else change.address
-            yield Update(slot, change.numbers, change.values, address, change.add)
+            yield Update(slot, change.numbers, change.values, address, change.verb)
 
     def _merge(self, refs: dict[int, int], dtype: Any) -> int:
         return self._tracer.merge(
@@ -112,9 +113,9 @@ class Assembler:
         self, effects: Effects, fields: tuple[FieldType, ...], updated: list[int]
     ) -> dict[Place, int]:
         final = dict(effects.writes)
-        for place, condition, value in effects.adds:
+        for place, verb, condition, value in effects.adds:
             dtype, before = fields[place[0]].dtype, final.get(place, self._old(place, fields))
-            after = self._graph.add(dtype, before, value)
+            after = combined(self._graph, dtype, verb, before, value)
             final[place] = self._graph.select(dtype, condition, after, before)
         return {place: ref for place, ref in final.items() if place[0] not in updated}
 
@@ -127,7 +128,9 @@ class Assembler:
         addresses = [address.ref for address in used if isinstance(address, Computed)]
         sent = [change for change in effects.changes if change.slot in updated]
         adds = sum(
-            len(x.values) for x in sent if x.add and program.fields[x.slot].dtype.kind == "f"
+            len(x.values)
+            for x in sent
+            if x.verb == ADD and program.fields[x.slot].dtype.kind == "f"
         )
         values = [*final.values(), *(ref for change in sent for ref in change.values)]
         values += self._paths[n].escaped

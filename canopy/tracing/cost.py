@@ -7,10 +7,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from canopy.base.hardware import Mix
+from canopy.ir import routines
 from canopy.ir.analysis import Analysis
 from canopy.ir.builder import Builder
 from canopy.ir.graph import Graph
-from canopy.ir.operations import Apply, Load, Lookup, Operation, Refined
+from canopy.ir.operations import Apply, Load, Lookup, Operation, Refined, Routine
 from canopy.ir.primitives import ARITHMETIC, LIBM, NUMPY
 from canopy.ir.program import Address, Computed, Place, Program, Shift
 
@@ -26,8 +27,13 @@ _KINDS = {
 
 def flops_of(graph: Graph, roots: Iterable[int]) -> int:
     """Each arithmetic operation or function of floats is one flop; moving and comparing is free."""
-    names = (op.name for op in _distinct(graph, [*roots]) if op.dtype.kind == "f")
-    return sum(4 if name == "hypot" else name in ARITHMETIC for name in names)
+    return sum(map(_flops, _distinct(graph, [*roots])))
+
+
+def _flops(op: Operation) -> int:
+    if type(op) is Routine:
+        return routines.flops(op)
+    return (4 if op.name == "hypot" else op.name in ARITHMETIC) * (op.dtype.kind == "f")
 
 
 def _distinct(graph: Graph, roots: list[int]) -> list[Operation]:

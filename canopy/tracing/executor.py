@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
+from canopy.ir.builder import Builder
 from canopy.ir.graph import TRUE
-from canopy.ir.operations import I64, U64, Coordinate, Draw, Load
+from canopy.ir.operations import BOOL, I64, U64, Coordinate, Draw, DType, Load
 from canopy.ir.program import Address, Computed, Place, Shift, Through
 from canopy.lattice.domain import Domain
 from canopy.lattice.geometry import MAX_SITES
@@ -19,6 +20,7 @@ from canopy.lattice.view import View
 from canopy.task import random
 from canopy.task.demands import Access, Part, Step
 from canopy.task.executor import At, Destination, Executor, Request
+from canopy.task.writes import ADD, MINIMUM, WRITE
 from canopy.tracing.control import retry
 from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import Tracer
@@ -30,12 +32,12 @@ from canopy.tracing.values.uniform import Uniform
 
 
 class Change(NamedTuple):
-    """One call of `site.write` or `site.add`."""
+    """One call of `site.write`, `site.add` or their like."""
 
     slot: int
     numbers: tuple[int, ...]
     values: tuple[int, ...]
-    add: bool
+    verb: int
     reached: int  # true at the sites that make the call
     address: int | None  # None for the site itself
 
@@ -45,7 +47,7 @@ class Effects:
     """What one path does to fields and to the schedule."""
 
     writes: dict[Place, int] = attrs.Factory(dict)
-    adds: list[tuple[Place, int, int]] = attrs.Factory(list)  # place, condition, value
+    adds: list[tuple[Place, int, int, int]] = attrs.Factory(list)  # place, verb, where, value
     changes: list[Change] = attrs.Factory(list)  # all of them, in order
     steps: list[Step] = attrs.Factory(list)
     declared: float = 0.0
@@ -63,6 +65,13 @@ class TracingExecutor(Executor):
         refs = [tracer.graph.emit(Coordinate(*axis)) for axis in enumerate(domain.shape)]
         super().__init__(domain, Coords(Traced(tracer, ref, I64, weak=True) for ref in refs))
         self._tracer, self._addresses, self.effects = tracer, addresses, Effects()
+
+    @property
+    def index(self) -> Any:  # type: ignore[override]
+        index: Any = 0
+        for x, extent in zip(self.coords, self.domain.shape, strict=True):
+            index = index * extent + x
+        return index
 
     def array(self, value: Any, what: str) -> Traced:
         return lift(self._tracer, value, what)
@@ -109,7 +118,7 @@ class TracingExecutor(Executor):
         yield from ()
         return found
 
-    def store(self, view: View, destination: Destination, value: Any, add: bool) -> None:
+    def store(self, view: View, destination: Destination, value: Any, verb: int) -> None:
         graph, effects, active = self._tracer.graph, self.effects, self._tracer.active
         view, dtype = self._accessed(view), view.storage.part_dtype
         numbers, refs = _numbers(view), tuple(cast(value, view.dtype).parts(view.shape))
@@ -118,11 +127,11 @@ class TracingExecutor(Executor):
             address = self._number(self._computed(view, destination, reached))
             effects.steps.append(Step(True, (_access(view, address),)))
         if numbers:
-            effects.changes.append(Change(view.slot, numbers, refs, add, reached, address))
+            effects.changes.append(Change(view.slot, numbers, refs, verb, reached, address))
         for number, ref in zip(numbers, refs, strict=True) if address is None else ():
             place = view.slot, number
-            if add:
-                effects.adds.append((place, active, ref))
+            if verb != WRITE:
+                effects.adds.append((place, verb, active, ref))
             else:
                 old = effects.writes.get(place, graph.emit(Load(dtype, *place)))
                 effects.writes[place] = graph.select(dtype, active, ref, old)
@@ -204,6 +213,14 @@ class TracingExecutor(Executor):
             raise Untraceable("computes in float16", "Use 32-bit or 64-bit floats.")
         self.effects.memory_bytes += view.nbytes
         return view
+
+
+def combined(graph: Builder, dtype: DType, verb: int, old: int, value: int) -> int:
+    """What an add, a minimum or a maximum leaves in place of `old`."""
+    if verb == ADD:
+        return graph.add(dtype, old, value)
+    names = ("and", "or") if dtype == BOOL else ("min", "max")
+    return graph.apply(names[verb != MINIMUM], dtype, old, value)
 
 
 def _numbers(view: View) -> tuple[int, ...]:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -40,6 +41,9 @@ class HostBuffer(Buffer):
         self, dtype: np.dtype[Any], places: Places, source: Self, of: Places, shift: int, add: bool
     ) -> None:
         _scatter(self.raw.view(dtype)[shift:], places, source.raw.view(dtype)[shift:], of, add)
+
+    def change(self, dtype: np.dtype[Any], action: Callable[[NDArray[Any]], None]) -> None:
+        action(self.raw.view(dtype))
 
     def pack(
         self, width: int, rows: Places, numbers: Places, message: NDArray[np.uint8], out: bool

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from canopy.backends.cpu import tables
 from canopy.backends.cpu.addressing import FieldLayout, vector_address
 from canopy.backends.cpu.frame import Signature
@@ -13,7 +11,7 @@ from canopy.backends.cpu.reads import Edges, Reads, Run
 from canopy.backends.cpu.tactics import Tactics
 from canopy.backends.interface import kinds_of_totals
 from canopy.backends.llvm import arithmetic
-from canopy.backends.llvm.body import Body, Surroundings
+from canopy.backends.llvm.body import Body, Surroundings, to_memory
 from canopy.backends.llvm.builder import Function, Module, Variable, scalar_type, stored_type
 from canopy.ir import passes
 from canopy.ir.analysis import Analysis
@@ -220,8 +218,7 @@ class Loops(Surroundings):
         values = {}
         for (slot, number), ref in program.stores.items():
             dtype = self._fields[slot].dtype
-            value = self._body.value(ref, dtype)
-            value = arithmetic.cast(code, value, BOOL, np.dtype("u1")) if dtype == BOOL else value
+            value = to_memory(code, self._body.value(ref, dtype), dtype)
             values[slot, number] = code.variable(code.vector(stored_type(dtype)), value)
         for slot, numbers in self._analysis.stores.items():
             field = self._fields[slot]

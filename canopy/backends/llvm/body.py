@@ -6,7 +6,9 @@ import random
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 
-from canopy.backends.llvm import arithmetic, libraries, vector_math
+import numpy as np
+
+from canopy.backends.llvm import arithmetic, libraries, routines, vector_math
 from canopy.backends.llvm.builder import Function, Variable, scalar_type, stored_type
 from canopy.ir import operations as ir
 from canopy.ir import primitives
@@ -18,6 +20,7 @@ from canopy.ir.program import Program
 from canopy.ir.remote import RemotePart
 
 _BULKY = {"uniform", "hypot", *vector_math.FUNCTIONS}
+_ARRAYS = (ir.Array, ir.Routine)  # their values are addresses
 _MAX_INLINE = 160  # bulky operations; LLVM takes seconds over more
 _MANY = 16  # bulky operations that take LLVM a noticeable time
 _DILUTED = 32  # operations for each bulky one, among which a call costs only a few percent
@@ -136,11 +139,15 @@ class Body:
             self._values.update(self._outer.align(address, unaligned))
             self._loaded.clear()
             self._unused.clear()
-        elif type(op) is ir.Load:
-            return self._loaded.get(ref) or self._loaded.setdefault(ref, self._outer.load(op))
+        elif self._is_load(op):
+            return self._loaded.get(ref) or self._loaded.setdefault(ref, self._emit(ref))
         else:
             self._values[ref] = self._emit(ref)
         return self._values[ref]
+
+    def _is_load(self, op: ir.Operation) -> bool:
+        is_element = type(op) is ir.Pick and self._graph.value(op.args[1]) is not None
+        return is_element or type(op) is ir.Load
 
     def _remotely(self, refs: list[int], known: dict[int, str]) -> dict[int, str]:
         own = self._values, self._remote
@@ -156,14 +163,15 @@ class Body:
         refs = [
             ref
             for ref in needed
-            if type(graph.ops[ref]) not in (ir.Load, ir.Const)
+            if not (type(graph.ops[ref]) is ir.Const or self._is_load(graph.ops[ref]))
             and not (ref in self._remote or self._scope[ref] & ~scope)
         ]
         for ref in ordered(graph, refs, late):
             if ref not in self._values:
+                op = graph.ops[ref]
                 self._values[ref] = value = self._emit(ref)
-                if scope == PER_SITE and graph.ops[ref].dtype.kind == "f":
-                    self._unused[ref] = self._code.vector(graph.ops[ref].dtype), value
+                if scope == PER_SITE and op.dtype.kind == "f" and type(op) not in _ARRAYS:
+                    self._unused[ref] = self._code.vector(op.dtype), value
 
     def _emit(self, ref: int) -> str:
         code, op = self._code, self._graph.ops[ref]
@@ -192,6 +200,15 @@ class Body:
                 return self._emit_lookup(op)
             case ir.Draw():
                 return self._emit_draw(op)
+            case ir.Load():
+                return self._outer.load(op)
+            case ir.Array():
+                return self._emit_array(op)
+            case ir.Routine():
+                operands = [self.value(x, op.dtype) for x in op.args]
+                return routines.emit(code, op, operands, self._jitter)
+            case ir.Pick():
+                return self._emit_pick(op)
             case ir.Retry():
                 return self._emit_retry(ref, op)
             case ir.Counter():
@@ -270,6 +287,25 @@ class Body:
             )
         return from_memory(code, loaded, op.dtype)
 
+    def _emit_array(self, op: ir.Array) -> str:
+        code, vector = self._code, self._code.vector(stored_type(op.dtype))
+        array = code.scratch(f"[{len(op.args)} x {vector}]")
+        for position, ref in enumerate(op.args):
+            value = to_memory(code, self.value(ref, op.dtype), op.dtype)
+            if self._jitter and op.dtype.kind == "f":
+                value = self._jittered(value, op.dtype)
+            code.store(vector, value, code.offset(array, position, vector))
+        return array
+
+    def _emit_pick(self, op: ir.Pick) -> str:
+        code, element = self._code, stored_type(op.dtype)
+        array, fixed = self.value(op.args[0], op.dtype), self._graph.value(op.args[1])
+        if fixed is not None:
+            vector = code.vector(element)
+            return from_memory(code, code.load(vector, code.offset(array, fixed, vector)), op.dtype)
+        picked = code.pick(element, array, self.value(op.args[1], I64))
+        return from_memory(code, picked, op.dtype)
+
     def _emit_draw(self, op: ir.Draw) -> str:
         code, (draw,), half, dtype = self._code, op.args, op.half, op.dtype
         if draw in self._blocks:
@@ -317,3 +353,7 @@ def from_memory(code: Function, loaded: str, dtype: DType) -> str:
         if dtype == BOOL
         else loaded
     )
+
+
+def to_memory(code: Function, value: str, dtype: DType) -> str:
+    return arithmetic.cast(code, value, BOOL, np.dtype("u1")) if dtype == BOOL else value

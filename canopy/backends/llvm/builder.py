@@ -156,6 +156,12 @@ class Function:
         )
         return self.gather_each(element, pointer, map(self.let, each))
 
+    def pick(self, element: str, array: str, positions: str) -> str:
+        """From an array of vectors: each lane's element of the one at its own position."""
+        wide, lanes = self.vector("i64"), ", ".join(f"i64 {n}" for n in range(self.lanes))
+        starts = self.let(f"mul {wide} {positions}, splat (i64 {self.lanes})")
+        return self.gather(element, array, self.let(f"add {wide} {starts}, <{lanes}>"))
+
     def gather_each(self, element: str, pointer: str, positions: Iterable[str]) -> str:
         """Lane by lane: on most processors that beats their gather instruction."""
         vector, result = self.vector(element), "poison"

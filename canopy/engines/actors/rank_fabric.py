@@ -31,7 +31,7 @@ class _Reply(NamedTuple):
 class _Changes(NamedTuple):
     """A transfer of writes and adds: each `Change`, with its view named and its value as bytes."""
 
-    changes: list[tuple[int, _Name, tuple[int, ...], bytes, bool]]
+    changes: list[tuple[int, _Name, tuple[int, ...], bytes, int]]
 
 
 class RankFabric(Fabric):
@@ -75,8 +75,8 @@ class RankFabric(Fabric):
             self._post.send(blocks[0].owner, _Request([(_name(x.view), x.coords) for x in blocks]))
         for writes in scatters:
             changes = [
-                (source, _name(view), target, value.tobytes(), add)
-                for _, (source, view, target, value, add), _ in writes
+                (source, _name(view), target, value.tobytes(), verb)
+                for _, (source, view, target, value, verb), _ in writes
             ]
             self._post.send(writes[0].owner, _Changes(changes))
 
@@ -92,9 +92,9 @@ class RankFabric(Fabric):
             for block, data in zip(self._awaited[sender].pop(0), letter.values, strict=True):
                 block.value = _value(block.view, data)[()]
         elif isinstance(letter, _Changes):
-            for source, name, target, data, add in letter.changes:
+            for source, name, target, data, verb in letter.changes:
                 view = self._view(name)
-                self._shard.accept(Change(source, view, target, _value(view, data), add))
+                self._shard.accept(Change(source, view, target, _value(view, data), verb))
         else:
             super().fail(letter)
 

@@ -12,7 +12,7 @@ from canopy.lattice.box import Box
 from canopy.lattice.storage import Storage
 from canopy.lattice.view import View
 from canopy.task.python_executor import Change
-from canopy.task.writes import Clash, last_writes
+from canopy.task.writes import WRITE, Clash, combine, settled
 
 
 class Shard:
@@ -76,12 +76,13 @@ class Shard:
         at = np.array(targets)
         places = np.repeat(np.ravel_multi_index(tuple((at - box.start).T), box.shape), sizes)
         places = places * storage.components + components
-        sources, adds = np.repeat(callers, sizes), np.repeat(kinds, sizes)
+        sources, verbs = np.repeat(callers, sizes), np.repeat(kinds, sizes)
 
-        writes = np.flatnonzero(~adds)
+        writes, others = np.flatnonzero(verbs == WRITE), verbs != WRITE
         calls = np.repeat(np.arange(len(changes)), sizes)[writes]
-        writes = writes[last_writes(places[writes], sources[writes], lambda n: at[calls[n]].T)]
+        written = places[writes], values[writes], sources[writes]
+        writes = writes[settled(*written, lambda n: at[calls[n]].T)]
         flat = copy.reshape(-1)
         flat[places[writes]] = values[writes]
-        np.add.at(flat, places[adds], values[adds])
+        combine(flat, places[others], values[others], verbs[others])
         return lambda: View(storage).put(box, copy.reshape(*box.shape, -1))

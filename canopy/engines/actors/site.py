@@ -16,6 +16,7 @@ from canopy.task.executor import AWAITED_TWICE, At, Destination, Executor, Read,
 from canopy.task.python_executor import Change, PythonExecutor
 from canopy.task.site import OffsetOrMap, Site
 from canopy.task.sweep import Sweep
+from canopy.task.writes import ADD
 
 _MOST_OFFSETS = 32  # with a table of their own; a task's offsets may differ at every site
 
@@ -117,13 +118,11 @@ class ActorSite(Site):
                 return _Ready(thread, thread.node.shard.values_at(view, places))
         return super().gather(field, wheres, at=at)
 
-    def _change(self, verb: str, field: Field, value: Any, where: OffsetOrMap, at: Any) -> None:
+    def _change(self, verb: int, field: Field, value: Any, where: OffsetOrMap, at: Any) -> None:
         view = where is None and at is None and self._usual(field)
-        if view and view.scalar is not None and type(value) is view.dtype.type:  # nothing to copy
-            thread = self._executor
-            thread.node.shard.accept(
-                Change(thread.index, view, thread.coords, value, verb == "add")
-            )
+        if view and verb <= ADD and view.scalar is not None and type(value) is view.dtype.type:
+            thread = self._executor  # there is nothing to check or to copy
+            thread.node.shard.accept(Change(thread.index, view, thread.coords, value, verb))
         else:
             super()._change(verb, field, value, where, at)
 

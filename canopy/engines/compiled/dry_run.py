@@ -15,6 +15,7 @@ from canopy.task.executor import Destination, Request
 from canopy.task.python_executor import Change, PythonExecutor, read_only_arguments
 from canopy.task.site import Site
 from canopy.task.sweep import Sweep
+from canopy.task.writes import COMBINERS, WRITE
 
 
 class OutOfReach(BaseException):
@@ -68,11 +69,12 @@ class DryRun(PythonExecutor):
     def final_value(self, storage: Storage) -> Any:
         """The site's own value, after its writes and then its adds."""
         value = self._value_at(storage, self.coords)
-        for change in sorted(self.changes, key=lambda change: change.add):
-            if change.view.storage is storage and change.add:
-                np.add.at(value, change.view.components, change.value)
-            elif change.view.storage is storage:
-                value[change.view.components] = change.value
+        own = (change for change in self.changes if change.view.storage is storage)
+        for _, view, _, given, verb in sorted(own, key=lambda change: change.verb != WRITE):
+            if verb == WRITE:
+                value[view.components] = given
+            else:
+                COMBINERS[verb].at(value, view.components, given)
         return value
 
     def _value_at(self, storage: Storage, coords: tuple[Any, ...]) -> Any:

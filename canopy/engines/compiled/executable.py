@@ -50,13 +50,14 @@ class CompiledSweep(Executable):
         if sends:
             calls = transport.calls(sends, reach)
             self._scatter = Scatter(sites.domain.world, sends, *calls, reach.storages)
-        self._name, self._clash = sweep.name, None if self._scatter is None else self._scatter.clash
+        self._name, may_clash = sweep.name, self._scatter is not None and self._scatter.is_contested
         is_known = program.graph.value(program.flag(program.drew)) is not None and not program.fails
         self._shares_totals = self.halo is not None and not (is_known and program.result is None)
         self._written = [slot for slot in analysis.stores if slot < len(inputs.storages)]
         # For each field that is written to its spare: the numbers to copy back, or None to swap.
         self._spared: dict[int, Ints | None] = {}
-        for slot in sorted(set(self._written) - analysis.in_place(self.launch.reaches_sweep)):
+        in_place = set() if may_clash else analysis.in_place(self.launch.reaches_sweep)
+        for slot in sorted(set(self._written) - in_place):
             numbers = analysis.stores[slot]
             is_whole = len(numbers) == len(program.fields[slot].outside)
             self._spared[slot] = (
@@ -88,8 +89,6 @@ class CompiledSweep(Executable):
 
     def run(self, inputs: Inputs, seed: int, epoch: int) -> tuple[Any, bool]:
         storages, halo = inputs.storages, self.halo
-        if self._clash is not None and not self._program.fails:  # it might write in place
-            raise self._clash.explain(self._name, self._domain.geometry)
         if halo is not None:  # now, so that the spares get the same size
             halo.reserve(storages)
         if self._spared:
@@ -104,8 +103,10 @@ class CompiledSweep(Executable):
             totals = over_all_ranks(self._domain.world, self._program, own)
         if totals[-1] != NO_FAILURE:
             raise self._failure(int(totals[-1]))
-        if self._clash is not None:  # a site's own exception comes first
-            raise self._clash.explain(self._name, self._domain.geometry)
+        if (scatter := self._scatter) is not None:
+            scatter.fetch(inputs.storages)
+            if scatter.is_contested and (clash := scatter.clash(inputs.storages)) is not None:
+                raise clash.explain(self._name, self._domain.geometry)
         return self.value_of(totals), self._drew is not None and bool(totals[self._drew])
 
     def commit(self, inputs: Inputs) -> None:

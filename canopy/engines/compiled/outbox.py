@@ -20,7 +20,7 @@ class Send(NamedTuple):
     slot: int
     components: tuple[int, ...]
     address: int
-    add: bool
+    verb: int
     outbox: int  # its slot
     boxed: range
 
@@ -31,11 +31,11 @@ def lowered(program: Program) -> tuple[Program, list[Send]]:
     for slot in dict.fromkeys(update.slot for update in program.updates):
         dtype, _, parts = fields[slot]
         outbox, used = len(fields), 0
-        for _, numbers, values, address, add in (x for x in program.updates if x.slot == slot):
+        for _, numbers, values, address, verb in (x for x in program.updates if x.slot == slot):
             stores |= {(outbox, number): ref for number, ref in enumerate(values, used)}
             boxed, used = range(used // parts, (used + len(values)) // parts), used + len(values)
             components = tuple(number // parts for number in numbers[::parts])
-            sends.append(Send(slot, components, address, add, outbox, boxed))
+            sends.append(Send(slot, components, address, verb, outbox, boxed))
         fields.append(FieldType(dtype, (0,) * used, parts))
     return attrs.evolve(program, fields=tuple(fields), stores=stores, updates=()), sends
 

@@ -1,5 +1,6 @@
 """Deliver a sweep's updates, from the outboxes in which the kernel has left their values."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,13 +13,13 @@ from canopy.lattice.box import Ints
 from canopy.lattice.ghosts import NO_GHOSTS, Ghosts
 from canopy.lattice.storage import Storage
 from canopy.ranks.world import World
-from canopy.task.writes import Clash, first, last_writes
+from canopy.task.writes import ADD, WRITE, Clash, Rivals, combine, first, last_writes
 
 _CALL = "planning writes"
 
 
 class Calls(NamedTuple):
-    """Calls of `site.write` and `site.add`, by site in C order and then by call."""
+    """Calls of `site.write`, `site.add` and their like, by site in C order and then by call."""
 
     site: Ints
     send: Ints
@@ -38,7 +39,7 @@ def own_calls(sends: list[Send], wheres: Sequence[Any]) -> Calls:
 class Scatter:
     """The updates of the held sites, in the order in which they apply. `storages` has the outboxes.
 
-    With a `clash` it cannot deliver. Making one is collective.
+    If it `is_contested`, it may deliver only once it has found no `clash`. It is collective.
     """
 
     def __init__(
@@ -49,36 +50,64 @@ class Scatter:
         exchange: Exchange | None,
         storages: Sequence[Storage],
     ) -> None:
-        self._exchange = exchange
-        ghosts = NO_GHOSTS if self._exchange is None else self._exchange.ghosts
-        self._moves, clashes = [], []
+        self._world, self._exchange = world, exchange
+        ghosts = NO_GHOSTS if exchange is None else exchange.ghosts
         with world.together(_CALL):
-            for slot, outbox in {send.slot: send.outbox for send in sends}.items():
-                for which in (slot, outbox, False), (slot, outbox, True):
-                    try:
-                        self._moves.append(_moves(sends, calls, which, storages, ghosts))
-                    except Clash as clash:
-                        clashes.append(clash.with_traceback(None))
-        self.clash = first(world.gather(_CALL, first(clashes)))
+            self._moves = [
+                _moves(sends, calls, (slot, outbox, writes), storages, ghosts)
+                for slot, outbox in {send.slot: send.outbox for send in sends}.items()
+                for writes in (True, False)
+            ]
+        self.is_contested = world.any(_CALL, any(x.rivals is not None for x in self._moves))
 
-    def deliver(self, storages: Sequence[Storage]) -> None:
+    def fetch(self, storages: Sequence[Storage]) -> None:
+        """Bring the values from other ranks' outboxes."""
         if self._exchange is not None:
             self._exchange.start(storages).finish()
-        for slot, outbox, add, targets, sources in self._moves:
+
+    def clash(self, storages: Sequence[Storage]) -> Clash | None:
+        clashes = []
+        for moves in self._moves:
+            source = storages[moves.outbox]
+            for shift in _shifts(source) if moves.rivals is not None else ():
+                assert moves.rivals is not None
+                pair = (source.buffer.take(source.part_dtype, x, shift) for x in moves.rivals[:2])
+                try:
+                    moves.rivals.check(*pair)
+                except Clash as clash:
+                    clashes.append(clash.with_traceback(None))
+        return first(self._world.gather(_CALL, first(clashes)))
+
+    def deliver(self, storages: Sequence[Storage]) -> None:
+        for slot, outbox, verbs, targets, sources, _ in self._moves:
             field, source = storages[slot], storages[outbox].buffer
-            for shift in range(0, field.parts * field.lanes, field.lanes):
-                field.buffer.scatter(field.part_dtype, targets, source, sources, shift, add)
+            dtype = field.part_dtype
+            for shift in _shifts(field):
+                if isinstance(verbs, int):
+                    field.buffer.scatter(dtype, targets, source, sources, shift, verbs == ADD)
+                else:
+                    moved = {
+                        "places": targets + shift,
+                        "values": source.take(dtype, sources, shift),
+                    }
+                    field.buffer.change(dtype, functools.partial(combine, **moved, verbs=verbs))
             field.touch()
 
 
+def _shifts(field: Storage) -> range:
+    """From a component's real part to each of its parts."""
+    return range(0, field.parts * field.lanes, field.lanes)
+
+
 class _Moves(NamedTuple):
-    """One field's writes, or its adds: places in the field's and in the outbox's buffer."""
+    """One field's writes, or its other updates: places in the field's and in the outbox's buffer."""
 
     slot: int
     outbox: int
-    add: bool
+    verbs: int | Ints  # one for all, if they only write or only add
     targets: Ints
     sources: Ints
+    rivals: Rivals | None = None  # by their sources
 
 
 def _moves(
@@ -88,9 +117,11 @@ def _moves(
     storages: Sequence[Storage],
     ghosts: Ghosts,
 ) -> _Moves:
-    slot, outbox, add = which
+    slot, outbox, writes = which
     field, source = storages[slot], storages[outbox]
-    widths = np.array([len(x.components) * (x.slot == slot and x.add == add) for x in sends])
+    verbs = np.array([x.verb for x in sends])
+    chosen = np.array([x.slot == slot for x in sends]) & ((verbs == WRITE) == writes)
+    widths = np.array([len(x.components) for x in sends]) * chosen
     call = np.repeat(np.arange(len(calls.send)), widths[calls.send])
     within = np.arange(len(call)) - np.searchsorted(call, call) if widths.max() > 1 else 0
     site, send, target = calls.only(call)
@@ -99,7 +130,11 @@ def _moves(
     boxed = np.array([k for x in sends for k in x.boxed], np.int64)[column]
     targets = field.places(ghosts.slots_of(field.domain, target), components)
     sources = source.places(ghosts.slots_of(source.domain, site), boxed)
-    if add:
-        return _Moves(*which, targets, sources)
-    last = last_writes(targets, site, lambda n: np.unravel_index(target[n], field.domain.shape))
-    return _Moves(*which, targets[last], sources[last])
+    if not writes:
+        only_adds = (verbs[chosen] == ADD).all()
+        return _Moves(slot, outbox, ADD if only_adds else verbs[send], targets, sources)
+    shape = field.domain.shape
+    last, rivals = last_writes(targets, site, lambda n: np.unravel_index(target[n], shape))
+    rivals = Rivals(sources[rivals.earlier], sources[rivals.later], rivals.labels)
+    contested = rivals if len(rivals.later) else None
+    return _Moves(slot, outbox, WRITE, targets[last], sources[last], contested)

@@ -92,17 +92,17 @@ class SpotCheck:
         held, sent = self.sweep.sites.domain.held.relative(coords), []
         for send in self.sends:
             if (target := int(self.wheres[send.address].indices[held])) >= 0:
-                place = id(self.inputs.storages[send.slot]), target, send.add, *send.components
+                place = id(self.inputs.storages[send.slot]), target, send.verb, *send.components
                 sent.append((place, values[send.outbox][send.boxed]))
         value = reader(kernel.analysis.program, self.sweep.reduce)(totals)
         return _flattened((value, *(values[n] for n in self._written), *_by_field(sent)))
 
     def _real(self, real: DryRun) -> Parts:
         written, sent = [self.inputs.storages[slot] for slot in self._written], []
-        for _, view, target, value, add in real.changes:
+        for _, view, target, value, verb in real.changes:
             if value.size and view.storage not in written:
                 index = np.ravel_multi_index(target, view.domain.shape)
-                sent.append(((id(view.storage), index, add, *view.components.flat), value.ravel()))
+                sent.append(((id(view.storage), index, verb, *view.components.flat), value.ravel()))
         returned = results.combine([real.returned], self.sweep.reduce)
         return _flattened((returned, *map(real.final_value, written), *_by_field(sent)))
 
