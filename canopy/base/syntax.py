@@ -34,7 +34,7 @@ class Tree:
             elif isinstance(node, ast.FunctionDef):
                 line = min([node.lineno, *(x.lineno for x in node.decorator_list)])
                 self._functions[line, node.name] = node
-            if name := _bound_by(node):
+            if name := bound_by(node):
                 self._bindings[self.scope(node), name].append(node)
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
@@ -98,7 +98,7 @@ def _parsed(source: str) -> Tree:
         return Tree(ast.parse(""))
 
 
-def _bound_by(node: ast.AST) -> str | None:
+def bound_by(node: ast.AST) -> str | None:
     match node:
         case ast.Name(name, ast.Store() | ast.Del()) | ast.arg(name):
             return name

@@ -2,12 +2,13 @@
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
 from canopy.base.hardware import Schedule
 from canopy.ir.inputs import Inputs
+from canopy.schedule.accesses import Amounts
 from canopy.task.sweep import Sweep
 from canopy.tracing.trace import Binding
 
@@ -23,6 +24,14 @@ class Declined(Exception):
         self.reason, self.recheck = reason, recheck
 
 
+class Work(NamedTuple):
+    """What is counted of each held site, by position, where that follows from its trips."""
+
+    flops: Amounts
+    memory_bytes: Amounts
+    trips: Sequence[float]  # through each of the cost's loops: the mean over the whole sweep
+
+
 class Executable(abc.ABC):
     """A sweep that is ready: its `schedule` is known, and nothing has changed yet.
 
@@ -32,6 +41,7 @@ class Executable(abc.ABC):
     schedule: Schedule
     is_repeatable = False  # whether it serves any later sweep of its trace over the same sites
     seconds_spent = 0.0  # on the sweep's own work, while it was being prepared
+    trips: Sequence[float] = ()  # as in `Work`
     is_tuned = True  # whether `tune` has no more to do
 
     def tune(self) -> None:  # noqa: B027
@@ -58,6 +68,7 @@ class Finished(Executable):
     drew: bool | None
     stores: Sequence[Callable[[], None]] = ()
     seconds_spent: float = 0.0
+    trips: Sequence[float] = ()
 
     def run(self, inputs: Inputs, seed: int, epoch: int) -> tuple[Any, bool | None]:
         return self.value, self.drew

@@ -3,13 +3,16 @@
 from collections import defaultdict
 from collections.abc import Callable
 
+from canopy.ir import operations as ir
 from canopy.ir.graph import Graph
-from canopy.ir.operations import F32, F64, Coordinate, Counter, Draw, Load, Refined, Retry
+from canopy.ir.operations import F32, F64, Load, Refined
 from canopy.ir.program import Program
 
 PER_SITE = 1  # the bit of a scope that says that a value differs between sites
 
-_OF_THE_SITE = (Load, Coordinate, Draw, Counter, Retry)
+OF_UNKNOWN_VALUE = (Load, ir.Fetch, ir.UnknownInput)  # in a prediction
+
+_OF_THE_SITE = (Load, ir.Coordinate, ir.Position, ir.Draw)
 
 
 class Analysis:
@@ -23,6 +26,7 @@ class Analysis:
         for op in self.ops:
             if type(op) is Load:
                 self.loads[op.slot, op.address].append(op.number)
+        self.fetched = sorted({op.slot for op in self.ops if type(op) is ir.Fetch})  # slots
         self.stores: dict[int, list[int]] = defaultdict(list)  # by slot
         for slot, number in program.stores:
             self.stores[slot].append(number)
@@ -34,8 +38,12 @@ class Analysis:
             if total.how == "sum" or graph.value(total.ref) is None
         ]
         kinds = set(map(type, self.ops))
+        self.needs_values = not kinds.isdisjoint(OF_UNKNOWN_VALUE)
+        self.draws = ir.Draw in kinds
         types = [op.dtype for op in self.ops if type(op) is not Refined]
-        self.needs_coordinates = bool(kinds & {Coordinate, Draw} or program.fails)
+        self.needs_coordinates = bool(
+            kinds & {ir.Coordinate, ir.Position, ir.Draw} or program.fails
+        )
         self.singles, self.doubles = types.count(F32), types.count(F64)  # operations
         is_single = self.singles or any(field.dtype == F32 for field in program.fields)
         self.precision = F32 if is_single else F64
@@ -64,10 +72,10 @@ def scopes(graph: Graph, live: list[int]) -> dict[int, int]:
         scope = PER_SITE if type(op) in _OF_THE_SITE else 0
         for arg in op.args:
             scope |= found[abs(arg)]
-        if type(op) is Counter:
-            scope |= within(op.depth)
-        elif type(op) is Retry:
-            scope = within(op.depth - 1)
+        if type(op) is ir.Carried or type(op) is ir.Fetch:
+            scope = within(len(op.nest))
+        elif type(op) is ir.Loop:
+            scope = within(len(op.nest) - 1)
         found[ref] = scope
     return found
 

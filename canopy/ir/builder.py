@@ -235,7 +235,7 @@ class Builder(Graph):
                 exact = op.value, op.value
             case ir.Coordinate():
                 exact = 0, op.extent - 1
-            case ir.Parameter():
+            case ir.Parameter() | ir.Carried():
                 exact = op.bounds
             case ir.Array():
                 lows, highs = zip(*(self.bounds(x, op.dtype) for x in op.args), strict=True)

@@ -19,11 +19,11 @@ def exact_where_it_decides(program: Program) -> Program:
     What depends on a random number meets no ties, and stays quick.
     """
     graph, ops = program.graph, list(program.graph.ops)
-    live = graph.live(program.roots)
+    live = graph.live(program.all_roots)
     if not any(ops[ref].name == "call" or ops[ref].name in primitives.QUICK for ref in live):
         return program
     textbook, random = graph.textbook(), _random(graph, live)
-    results = attrs.evolve(program, fails=0).roots
+    results = attrs.evolve(program, fails=0).all_roots
     deciding = {ref for ref in textbook.live(results) if jumps(ops[ref])}
     deciding |= {ref for ref in textbook.live([program.fails]) if _tests_a_value(graph, ops[ref])}
     deciding |= {ref for ref in live if _changes_base(graph, ops[ref])}

@@ -5,7 +5,8 @@ from collections import Counter
 import attrs
 
 from canopy.ir.graph import Graph
-from canopy.ir.operations import MultiplyAdd
+from canopy.ir.loops import loops_among, needed, without_stops
+from canopy.ir.operations import Append, Fetch, MultiplyAdd
 from canopy.ir.program import Program
 from canopy.ir.sensitivity import jumps, shortly_before
 
@@ -18,9 +19,9 @@ _ABRUPT = {
 
 def fused(program: Program) -> Program:
     """Each sum takes in a product that nothing else uses. Every value keeps its ref."""
-    graph, live = program.graph, program.graph.live(program.roots)
+    graph, live = program.graph, program.graph.live(program.all_roots)
     uses = Counter(abs(arg) for ref in live for arg in graph.ops[ref].args)
-    uses.update(map(abs, program.roots))
+    uses.update(map(abs, program.all_roots))
     delicate, ops = _delicate(program, live), list(graph.ops)
     for ref in live:
         op = graph.ops[ref]
@@ -37,8 +38,20 @@ def _delicate(program: Program, live: list[int]) -> set[int]:
     """The values that must round as NumPy's do: fused, `a * a - b * b` is not 0 where `a == b`."""
     graph = program.graph
     abrupt = {ref for ref in live if jumps(graph.ops[ref]) or graph.ops[ref].name in _ABRUPT}
-    return shortly_before(graph, live, abrupt) | _inside_refinements(program, live)
+    close = shortly_before(graph, live, abrupt)
+    return close | _inside_refinements(program, live) | _steering(program, live)
+
+
+def _steering(program: Program, live: list[int]) -> set[int]:
+    """What decides an address, or when a loop ends. There, any last bit may grow to count."""
+    graph, loops = program.graph, loops_among(program.graph, live)
+    roots = [loop.again for loop in loops.values() if loop.trips is None] + program.address_refs
+    for op in map(graph.ops.__getitem__, live):
+        roots += (
+            op.args if type(op) is Fetch else (op.where, op.target) if type(op) is Append else ()
+        )
+    return needed(without_stops(graph), roots, loops) if roots else set()
 
 
 def _inside_refinements(program: Program, live: list[int]) -> set[int]:
-    return {*live} - {*program.graph.textbook().live(program.roots)}
+    return {*live} - {*program.graph.textbook().live(program.all_roots)}

@@ -14,11 +14,11 @@ _FINITE_AT_INFINITY |= {"min", "max"}
 def without_idle_infinities(program: Program) -> Program:
     """So a norm costs only its squares, and `1 / abs(z) ** 2` is still 0 after an overflow."""
     graph, ops = program.graph, list(program.graph.ops)
-    live = graph.live(program.roots)
+    live = graph.live(program.all_roots)
     guarded = [(ref, op) for ref in live if type(op := ops[ref]) is Refined and op.keeps_infinity]
     if not guarded:
         return program
-    written = graph.textbook().live(program.roots)
+    written = graph.textbook().live(program.all_roots)
     absorbing = {ref for ref in written if jumps(ops[ref]) or ops[ref].name in _FINITE_AT_INFINITY}
     needed = shortly_before(graph.textbook(), written, absorbing)
     for ref, op in guarded:

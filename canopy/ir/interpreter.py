@@ -1,5 +1,7 @@
 """Run a program with NumPy, on plain arrays. It states what a back end has to compute."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +12,7 @@ from canopy.ir import operations as ir
 from canopy.ir import primitives, routines
 from canopy.ir.analysis import PER_SITE, scopes, within
 from canopy.ir.operations import BOOL, I64, U64, DType
-from canopy.ir.program import Address, Computed, Program, Shift, Through
+from canopy.ir.program import Address, Computed, Log, Program, Shift, Through, fixed_part
 from canopy.lattice.box import Ints
 from canopy.lattice.geometry import Geometry
 from canopy.task import random, results
@@ -47,6 +49,8 @@ def interpret(program: Program, state: State) -> Effects:
             fields[slot][state.sites, number] = run.value(ref, fields[slot].dtype)
         for slot in {update.slot for update in program.updates if not failed.size}:
             run.update(slot, fields[slot])
+        for log in () if failed.size else program.logs:
+            run.replay(log, fields[log.slot])
         totals = [
             results.UFUNCS[how].reduce(
                 run.value(ref, dtype), initial=primitives.identity(dtype, how)
@@ -54,6 +58,13 @@ def interpret(program: Program, state: State) -> Effects:
             for ref, dtype, how in program.totals
         ]
     return Effects(fields, totals, failed)
+
+
+def _apply(flat: NDArray[Any], sites: Ints, places: Ints, values: Any, verbs: Ints) -> None:
+    writes = verbs == WRITE
+    last = settled(places[writes], values[writes], sites[writes])
+    flat[places[writes][last]] = values[writes][last]
+    combine(flat, places[~writes], values[~writes], verbs[~writes])
 
 
 def _called(op: ir.Call, inputs: list[NDArray[Any]]) -> Any:
@@ -81,9 +92,10 @@ class _Run:
         self._coords = np.unravel_index(state.sites, state.geometry.shape)
         self._active = np.ones(len(state.sites), bool)
         self._values: dict[int, Any] = {}
-        self._counters: dict[int, Ints] = {}  # by depth
+        self._carried: dict[ir.Nest, list[Any]] = {}
+        self._entries: dict[int | None, list[tuple[Any, ...]]] = defaultdict(list)  # by log
         self._outcomes: dict[int, list[Any]] = {}  # by loop
-        roots = [*program.roots, *program.address_refs]
+        roots = [*program.all_roots]
         self._scope = scopes(self._graph, self._graph.live(roots))
         self._evaluate(roots, PER_SITE)
 
@@ -106,11 +118,19 @@ class _Run:
         site, column = np.nonzero(reached >= 0)
         places = reached[site, column] * field.shape[1] + np.array(numbers)[column]
         values = np.column_stack([self.value(ref, field.dtype) for ref in refs])[site, column]
-        verb, flat = np.array(verbs)[column], field.reshape(-1)
-        writes = verb == WRITE
-        last = settled(places[writes], values[writes], self._state.sites[site[writes]])
-        flat[places[writes][last]] = values[writes][last]
-        combine(flat, places[~writes], values[~writes], verb[~writes])
+        _apply(field.reshape(-1), self._state.sites[site], places, values, np.array(verbs)[column])
+
+    def replay(self, log: Log, field: NDArray[Any]) -> None:
+        rows = []
+        for site, _, kind, target, *values in sorted(self._entries[log.slot]):
+            numbers, verb, address = log.kinds[kind]
+            fixed = None if address is None else fixed_part(self._program.addresses[address])
+            target = self._reached(fixed)[site] if fixed and target >= 0 else target
+            for number, value in zip(numbers, values, strict=True) if target >= 0 else ():
+                rows.append((site, target * field.shape[1] + number, value, verb))
+        if rows:
+            site, *others = map(np.array, zip(*rows, strict=True))
+            _apply(field.reshape(-1), self._state.sites[site], *others)
 
     def _evaluate(self, roots: Iterable[int], scope: int) -> None:
         for ref in self._graph.live(roots, known=self._values):
@@ -147,9 +167,13 @@ class _Run:
             case ir.Load(address=None):
                 return state.fields[op.slot][state.sites, op.number]
             case ir.Load(address=int(address)):
-                sites = self._reached(self._program.addresses[address])
-                outside = op.dtype.type(self._program.fields[op.slot].outside[op.number])
-                return np.where(sites >= 0, state.fields[op.slot][sites, op.number], outside)
+                return self._load(op, self._reached(self._program.addresses[address]))
+            case ir.Fetch():
+                return self._load(op, value(op.args[0], I64))
+            case ir.Position():
+                return state.sites
+            case ir.Append():
+                return self._append(op)
             case ir.Draw():
                 draws = value(op.args[0], I64).astype(U64)
                 words = random.block(state.seed, state.epoch, state.sites.astype(U64), draws)
@@ -160,10 +184,10 @@ class _Run:
                 return routines.evaluate(op, [self._values[x] for x in op.args])
             case ir.Pick():
                 return self._values[op.args[0]][np.arange(len(state.sites)), value(op.args[1], I64)]
-            case ir.Retry():
-                return self._retry(ref, op)
-            case ir.Counter():
-                return self._counters[op.depth]
+            case ir.Loop():
+                return self._loop(ref, op)
+            case ir.Carried():
+                return self._carried[op.nest][op.position]
             case ir.Outcome():
                 return self._outcomes[op.args[0]][op.position]
         raise ValueError(f"t{ref} has no value outside a prediction")
@@ -178,20 +202,33 @@ class _Run:
                 index = self.value(ref, I64)
                 return index if along is None else np.where(index >= 0, self._reached(along), -1)
 
-    def _retry(self, ref: int, loop: ir.Retry) -> Any:
-        trial = loop.accept, *loop.kept
-        self._evaluate(trial, within(loop.depth - 1))
+    def _load(self, op: ir.Load | ir.Fetch, sites: Ints) -> Any:
+        outside = op.dtype.type(self._program.fields[op.slot].outside[op.number])
+        return np.where(sites >= 0, self._state.fields[op.slot][sites, op.number], outside)
+
+    def _append(self, op: ir.Append) -> Any:
+        before, where = self.value(op.before, I64), self.value(op.where, BOOL)
+        dtype = I64 if op.log is None else self._program.fields[op.log].dtype
+        columns = [self.value(op.target, I64), *(self.value(x, dtype) for x in op.values)]
+        for site in np.flatnonzero(where & self._active):
+            entry = site, before[site], op.kind, *(column[site] for column in columns)
+            self._entries[op.log].append(entry)
+        return before + where
+
+    def _loop(self, ref: int, loop: ir.Loop) -> Any:
+        body, depth = (loop.again, *loop.nexts), len(loop.nest)
+        self._evaluate(body, within(depth - 1))
         outer_values, outer_active = self._values, self._active
-        waiting = outer_active & self.value(loop.enters, BOOL)
-        kept = [self.value(loop.start, I64), *(self.value(0, dtype) for dtype in loop.types[1:])]
-        for _ in range(loop.limit):
-            if not waiting.any():
+        running = outer_active & self.value(loop.enters, BOOL)
+        carried = list(map(self.value, loop.starts, loop.types))
+        for _ in itertools.count() if loop.limit is None else range(loop.limit):
+            if not running.any():
                 break
-            self._values, self._active = dict(outer_values), waiting
-            self._counters[loop.depth] = kept[0]
-            self._evaluate(trial, within(loop.depth))
-            new = map(self.value, loop.kept, loop.types)
-            kept = [np.where(waiting, *pair) for pair in zip(new, kept, strict=True)]
-            waiting = waiting & ~self.value(loop.accept, BOOL)
-        self._values, self._active, self._outcomes[ref] = outer_values, outer_active, kept
-        return waiting
+            self._values, self._active = dict(outer_values), running
+            self._carried[loop.nest] = carried
+            self._evaluate(body, within(depth))
+            new = map(self.value, loop.nexts, loop.types)
+            carried = [np.where(running, *pair) for pair in zip(new, carried, strict=True)]
+            running = running & self.value(loop.again, BOOL)
+        self._values, self._active, self._outcomes[ref] = outer_values, outer_active, carried
+        return running

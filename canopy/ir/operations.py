@@ -10,6 +10,7 @@ import numpy as np
 
 DType = np.dtype[Any]
 Refs = tuple[int, ...]
+Nest = tuple[int, ...]  # a number for each loop that an operation is in, the outermost first
 
 BOOL, I64, U64 = np.dtype(bool), np.dtype(np.int64), np.dtype(np.uint64)
 F32, F64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -116,6 +117,69 @@ class Load(NamedTuple):
     name: str = "load"
 
 
+class Fetch(NamedTuple):
+    """A load through the argument: a C-order index in the field's grid, or -1 for no site.
+
+    It stays in its `nest`. For a back end, `tables` has the field's *rows*, and on ranks their
+    directory. If it `stalls`, a site that finds no row makes no more trips through any loop.
+    """
+
+    dtype: DType
+    args: Refs
+    slot: int
+    number: int
+    nest: Nest = ()
+    tables: tuple[int, ...] = ()
+    stalls: bool = False
+    name: str = "fetch"
+
+
+class Position(NamedTuple):
+    """The site's place in C order, among those that this process holds."""
+
+    dtype: DType = I64
+    args: Refs = ()
+    name: str = "position"
+
+
+class Append(NamedTuple):
+    """Add an entry of some `kind` to the site's part of a `log`. It gives the new count of entries.
+
+    The log is that of the field in a slot, or None for that of all accesses. For a back end,
+    `tables` has the log's arrays.
+    """
+
+    args: Refs
+    log: int | None
+    kind: int
+    tables: tuple[int, ...] = ()
+    dtype: DType = I64
+    name: str = "append"
+
+    @property
+    def before(self) -> int:
+        """The count of entries so far."""
+        return self.args[0]
+
+    @property
+    def position(self) -> int:
+        return self.args[1]
+
+    @property
+    def where(self) -> int:
+        """True at the sites that add the entry."""
+        return self.args[2]
+
+    @property
+    def target(self) -> int:
+        """A C-order index, or -1 for no site."""
+        return self.args[3]
+
+    @property
+    def values(self) -> Refs:
+        return self.args[4:]
+
+
 class Parameter(NamedTuple):
     """A scalar that the host passes in. An integer may be promised to lie within `bounds`."""
 
@@ -182,49 +246,53 @@ class Pick(NamedTuple):
     name: str = "pick"
 
 
-class Retry(NamedTuple):
-    """A loop that runs a trial until it is accepted. It gives true where it ran out of tries.
+class Loop(NamedTuple):
+    """Each site that enters makes a trip, and then more for as long as `again` holds there.
 
-    Its *region*, the trial, is all that depends on the `Counter` of its `depth`. That holds the
-    site's count of draws: `start` in the first trial, and then the first of the `kept` values.
+    Its *body* is all that depends on what it carries from trip to trip. It gives true at the sites
+    that its `limit` has stopped. A cost takes it to make so many `trips`, unless they are None.
     """
 
     args: Refs
-    depth: int  # 1 if it is in no other loop
-    limit: int
-    types: tuple[DType, ...]  # of the kept values
+    nest: Nest  # with its own number last
+    types: tuple[DType, ...]  # of the values that it carries
+    limit: int | None = None
+    trips: int | None = None
     dtype: DType = BOOL
-    name: str = "retry"
+    name: str = "loop"
 
     @property
     def enters(self) -> int:
-        """True at the sites that enter the loop."""
         return self.args[0]
 
     @property
-    def start(self) -> int:
+    def again(self) -> int:
         return self.args[1]
 
     @property
-    def accept(self) -> int:
-        return self.args[2]
+    def starts(self) -> Refs:
+        """What it carries into the first trip."""
+        return self.args[2::2]
 
     @property
-    def kept(self) -> Refs:
-        return self.args[3:]
+    def nexts(self) -> Refs:
+        """What a trip leaves for the next."""
+        return self.args[3::2]
 
 
-class Counter(NamedTuple):
-    """The value that a `Retry` carries from trial to trial. The argument is its `start`."""
+class Carried(NamedTuple):
+    """One of a `Loop`'s values, as a trip finds it. The argument is its start."""
 
+    dtype: DType
     args: Refs
-    depth: int
-    dtype: DType = I64
-    name: str = "counter"
+    nest: Nest
+    position: int
+    bounds: tuple[int, int] | None = None  # within which an integer is promised to stay
+    name: str = "carried"
 
 
 class Outcome(NamedTuple):
-    """One of the values that the argument, a `Retry`, kept from its last trial."""
+    """One of the values of the argument, a `Loop`, after the site's last trip."""
 
     dtype: DType
     args: Refs
@@ -242,6 +310,9 @@ Operation = (
     | Cast
     | Coordinate
     | Load
+    | Fetch
+    | Position
+    | Append
     | Parameter
     | Lookup
     | UnknownInput
@@ -249,7 +320,7 @@ Operation = (
     | Array
     | Routine
     | Pick
-    | Retry
-    | Counter
+    | Loop
+    | Carried
     | Outcome
 )

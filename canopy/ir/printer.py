@@ -11,9 +11,9 @@ from canopy.task.writes import VERBS
 
 
 def printed(program: Program, also: Iterable[int] = ()) -> str:
-    """It shows what the results, the addresses and the refs in `also` need. Trials are indented."""
+    """It shows what the results, the addresses and the refs in `also` need. Loops are indented."""
     name = _Names(program)
-    live = program.graph.live([*program.roots, *program.address_refs, *also])
+    live = program.graph.live([*program.all_roots, *also])
     scope, lines = scopes(program.graph, live), []
     for ref in live:
         op = program.graph.ops[ref]
@@ -27,6 +27,9 @@ def printed(program: Program, also: Iterable[int] = ()) -> str:
         target = f"field{update.slot}{list(update.numbers)}{name.address(update.address)}"
         values = ", ".join(map(name.value, update.values))
         lines.append(f"{VERBS[update.verb]}({target}, {values})")
+    for slot, entries, kinds in program.logs:
+        changes = (f"{VERBS[x.verb]}{list(x.numbers)}{name.address(x.address)}" for x in kinds)
+        lines.append(f"field{slot} takes {name.value(entries)} entries: {'; '.join(changes)}")
     shown = (x for n, x in enumerate(program.totals) if n not in (program.returns, program.drew))
     lines += [f"{total.how} over the sites: {name.value(total.ref)}" for total in shown]
     return "\n".join(lines + [f"fails if {name.value(program.fails)}"] * bool(program.fails))
@@ -48,6 +51,7 @@ class _Names:
                 ir.Coordinate(axis=n)
                 | ir.Parameter(slot=n)
                 | ir.Lookup(slot=n)
+                | ir.Carried(position=n)
                 | ir.Outcome(position=n)
                 | ir.Draw(half=n)
             ):
@@ -58,7 +62,11 @@ class _Names:
                 return f"{library}.{op.function.__name__}{part}"
             case ir.Routine():
                 return f"{op.what}{list(op.form)}"
-            case ir.Retry():
+            case ir.Fetch():
+                return f"field{op.slot}[{op.number}]"
+            case ir.Append():
+                return f"{'accesses' if op.log is None else f'field{op.log}'}, kind {op.kind}"
+            case ir.Loop() if op.limit is not None:
                 return f"limit={op.limit}"
         return ""
 

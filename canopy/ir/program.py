@@ -40,6 +40,10 @@ class Computed:
 Address = Shift | Through | Computed
 
 
+def fixed_part(address: Address) -> Shift | Through | None:
+    return address.along if isinstance(address, Computed) else address
+
+
 class FieldType(NamedTuple):
     """One site's value as real numbers, each real part before its imaginary one."""
 
@@ -56,6 +60,27 @@ class Update(NamedTuple):
     values: Refs
     address: int
     verb: int
+
+
+class Change(NamedTuple):
+    """What one kind of entry in a `Log` does, by one of `writes.VERBS`."""
+
+    numbers: tuple[int, ...]
+    verb: int
+    address: int | None  # if the `fixed_part` of one gives the site, in place of the entry
+
+
+class Log(NamedTuple):
+    """The changes to the field in `slot`, of which a site may make any number: its `Append`s."""
+
+    slot: Any  # in a kernel that notes accesses, None for the log of those
+    entries: int  # the ref that counts a site's
+    kinds: tuple[Change, ...]
+
+    @property
+    def width(self) -> int:
+        """The most values in an entry."""
+        return max((len(kind.numbers) for kind in self.kinds), default=0)
 
 
 class Total(NamedTuple):
@@ -82,9 +107,9 @@ Result = Returned | list["Result"] | None  # a list stands for a tuple
 class Program:
     """All sites run it at once, and every load sees the fields as they were before.
 
-    A field has `stores`, each a site's new value of one of its own numbers; or it has `updates`,
-    which follow the rule of writes. If `fails` is true at any site, the program says nothing of
-    the sweep: the real task raises there, or may.
+    A field has `stores`, each a site's new value of one of its own numbers; or it has `updates`
+    or a log, which follow the rule of writes. If `fails` is true at any site, the program says
+    nothing of the sweep: the real task raises there, or may.
     """
 
     graph: Graph
@@ -97,16 +122,24 @@ class Program:
     returns: int | None = None  # the total that tells whether any site returned a value
     drew: int | None = None  # the total that tells whether any site drew
     fails: int = 0
+    logs: tuple[Log, ...] = ()
+    halt: int | None = None  # a table whose one word ends all loops, once the host has set it
 
     @property
     def roots(self) -> list[int]:
         """The values that come out of it."""
-        updated = (ref for update in self.updates for ref in update.values)
+        updated = [ref for update in self.updates for ref in update.values]
+        updated += [log.entries for log in self.logs]
         return [*self.stores.values(), *updated, *(x.ref for x in self.totals), self.fails]
 
     @property
     def address_refs(self) -> list[int]:
         return [address.ref for address in self.addresses if isinstance(address, Computed)]
+
+    @property
+    def all_roots(self) -> list[int]:
+        """Passes go by these, so that no bit depends on which code follows the addresses."""
+        return [*self.roots, *self.address_refs]
 
     def flag(self, total: int | None) -> int:
         """The ref behind `returns` or `drew`."""

@@ -30,7 +30,7 @@ def verify(program: Program) -> None:
             _check_operand(program, what, arg, dtype, ref)
     scope = scopes(graph, live)
     for what, ref, _ in results:
-        _require(scope[abs(ref)] <= PER_SITE, what, "uses a value of a trial outside its loop")
+        _require(scope[abs(ref)] <= PER_SITE, what, "uses a value of a trip outside its loop")
 
 
 def _results(program: Program) -> list[tuple[str, int, DType]]:
@@ -40,6 +40,7 @@ def _results(program: Program) -> list[tuple[str, int, DType]]:
     found += [(f"total {n}", total.ref, total.dtype) for n, total in enumerate(program.totals)]
     for (slot, number), ref in program.stores.items():
         found.append(("a store", ref, _number_type(program, "a store", slot, number)))
+    found += [("a log", log.entries, I64) for log in program.logs]
     stored = {slot for slot, _ in program.stores}
     for slot, numbers, values, address, _ in program.updates:
         what = "an update"
@@ -76,7 +77,7 @@ def _operand_types(program: Program, op: ir.Operation, ref: int, what: str) -> l
             address = None if op.address is None else _address(program, what, op.address)
             is_late = isinstance(address, Computed) and address.ref >= ref
             _require(not is_late, what, "comes before its address")
-        case ir.Lookup() | ir.Counter() | ir.UnknownInput(input=ir.Lookup()):
+        case ir.Lookup() | ir.UnknownInput(input=ir.Lookup()):
             return [I64]
         case ir.Array():
             return [op.dtype] * len(op.args)
@@ -87,12 +88,20 @@ def _operand_types(program: Program, op: ir.Operation, ref: int, what: str) -> l
                 all(isinstance(x, ir.Array | ir.Routine) for x in arrays), what, "needs arrays"
             )
             return [op.dtype, I64] if is_pick else [op.dtype] * len(op.args)
-        case ir.Retry():
-            _require(op.types[:1] == (I64,), what, "must keep the count of draws first")
-            return [BOOL, I64, BOOL, *op.types]
+        case ir.Fetch():
+            dtype = _number_type(program, what, op.slot, op.number)
+            _require(op.dtype == dtype, what, f"gives {dtype}")
+            return [I64]
+        case ir.Append():
+            values = [] if op.log is None else [program.fields[op.log].dtype] * len(op.values)
+            return [I64, I64, BOOL, I64, *values]
+        case ir.Loop():
+            return [BOOL, BOOL, *(dtype for dtype in op.types for _ in ("start", "next"))]
+        case ir.Carried():
+            return [op.dtype]
         case ir.Outcome():
             loop = program.graph.ops[op.args[0]]
-            kept = loop.types[op.position :][:1] if isinstance(loop, ir.Retry) else ()
+            kept = loop.types[op.position :][:1] if isinstance(loop, ir.Loop) else ()
             _require(kept == (op.dtype,), what, "is not a value that a loop keeps")
             return [BOOL]
     return []

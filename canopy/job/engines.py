@@ -12,11 +12,12 @@ from canopy.base.errors import CanopyError
 from canopy.base.hardware import Schedule
 from canopy.base.launcher import notice
 from canopy.engines.compiled import dry_run
+from canopy.engines.compiled.direct.engine import DirectSweeps
 from canopy.engines.compiled.engine import CompiledEngine, compiled
 from canopy.engines.compiled.planner import Planner
 from canopy.engines.compiled.rank_transport import RankTransport
 from canopy.engines.compiled.transport import Transport
-from canopy.engines.interface import Engine
+from canopy.engines.interface import Engine, Work
 from canopy.engines.prediction.engine import PredictionEngine
 from canopy.ir.inputs import Inputs
 from canopy.job import lockstep
@@ -58,6 +59,7 @@ class Engines:
         self.traces = Traces(cache.trace, self.on_ranks, on_new=self.repeats.forget, on_disk=True)
         transport = (RankTransport if self.on_ranks else Transport)(policy)
         self._planner = Planner(backend, transport, posts_ahead)
+        self._direct = DirectSweeps(backend, transport, posts_ahead)
         self._fallen_back: Counter[str] = Counter()  # sites, by task
         is_asked = engine == "actors"
         self.label = (
@@ -69,8 +71,10 @@ class Engines:
     @functools.cached_property
     def first(self) -> Engine:
         if self.settings.scope.predict:
-            return PredictionEngine(self._planner)
-        return self.actors if self.settings.engine == "actors" else CompiledEngine(self._planner)
+            return PredictionEngine(self._planner, self._direct)
+        if self.settings.engine == "actors":
+            return self.actors
+        return CompiledEngine(self._planner, self._direct)
 
     @functools.cached_property
     def actors(self) -> Engine:
@@ -79,10 +83,16 @@ class Engines:
         from canopy.engines.actors.fabric import Fabric
 
         if not self.on_ranks:
-            return ActorEngine(self.settings.policy, Fabric)
+            return ActorEngine(self.settings.policy, Fabric, self._work)
         from canopy.engines.actors.rank_fabric import RankFabric
 
-        return ActorEngine(self.settings.policy, RankFabric)
+        return ActorEngine(self.settings.policy, RankFabric, self._work)
+
+    def _work(self, sweep: Sweep, binding: Binding) -> Work | None:
+        trace = binding.trace
+        if not (isinstance(trace, Trace) and trace.cost.loops):
+            return None
+        return self._direct.findings(trace, sweep, binding.inputs).work
 
     @functools.cached_property
     def _sketches(self) -> Traces:
@@ -129,13 +139,20 @@ class Engines:
             return played
         # Under another engine, a trace that comes to the actors has failed on these values.
         if self.settings.engine == "actors" and isinstance(binding.trace, Trace):
-            kept, world = self._planner.kept(sweep, binding), sweep.sites.domain.world
-            if len(set(world.meet("timing a sweep", 0 if kept is None else kept.serial)[0])) > 1:
-                self._planner.drop(sweep, binding)
-            inspected = self._planner.plan(binding.trace, sweep, binding.inputs).schedule
+            inspected = self._inspected(binding.trace, sweep, binding)
             if waves.same_transfers(played, inspected):
                 return attrs.evolve(played, wave=inspected.wave)
         return waves.by_round(played)
+
+    def _inspected(self, trace: Trace, sweep: Sweep, binding: Binding) -> Schedule:
+        if trace.notes is not None:
+            return self._direct.findings(trace, sweep, binding.inputs).inspected(
+                sweep, binding.inputs
+            )[0]
+        kept, world = self._planner.kept(sweep, binding), sweep.sites.domain.world
+        if len(set(world.meet("timing a sweep", 0 if kept is None else kept.serial)[0])) > 1:
+            self._planner.drop(sweep, binding)
+        return self._planner.plan(trace, sweep, binding.inputs).schedule
 
     def trace(self, sweep: Sweep) -> tuple[Trace, Inputs]:
         trace, inputs, _ = self.traces.bind(sweep)
@@ -145,6 +162,8 @@ class Engines:
 
     def assembly(self, sweep: Sweep) -> str:
         trace, inputs = self.trace(sweep)
+        if (noted := self._direct.noted(trace, sweep)) is not None:
+            return self._direct.value_code(noted, sweep, inputs).kernel.assembly()
         return compiled(self.settings.backend, trace, sweep, inputs).kernel.assembly()
 
 

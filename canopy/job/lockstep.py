@@ -60,4 +60,7 @@ def _outline(trace: Trace) -> int:
     totals = [(total.dtype, total.how) for total in program.totals]
     updates = [(update.slot, update.numbers, update.verb) for update in program.updates]
     flags = program.graph.value(program.flag(program.drew)), bool(program.fails)
-    return digest(repr((totals, program.result, updates, flags, len(stage_refs(trace)))))
+    work = trace.notes and [program.graph.value(ref) is None for ref in trace.notes.work]
+    logs = [(log.slot, [kind[:2] for kind in log.kinds]) for log in program.logs]
+    stages = len(stage_refs(trace))
+    return digest(repr((totals, program.result, updates, flags, stages, work, logs)))

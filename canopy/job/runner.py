@@ -4,6 +4,8 @@ import time
 import weakref
 from typing import Any
 
+import attrs
+
 from canopy.base.interrupts import uninterrupted
 from canopy.base.unknown import without_nans
 from canopy.engines.compiled.executable import CompiledSweep
@@ -17,6 +19,8 @@ from canopy.lattice.handles import Grid, sites_of
 from canopy.task import random, results
 from canopy.task.sweep import Sweep, Task, fields_in, may_return_value, name_of, swept
 from canopy.tracing.trace import Binding, Trace
+
+_AFTER_A_FAILURE = "the trips that a site makes once its compiled code has failed"
 
 
 class Runner:
@@ -107,13 +111,16 @@ class Runner:
 
     def _entry(self, executable: Executable, sweep: Sweep, binding: Binding, label: Label) -> Entry:
         sites, cost = sweep.sites, binding.cost
-        fields, mix = binding.inputs.storages, None if cost is None or cost.gap else cost.mix(sites)
+        fields = binding.inputs.storages
+        mix = None if cost is None or cost.gap else cost.mix(sites, executable.trips)
         if label.engine == "actors":
             executable.schedule = self.engines.with_waves(executable.schedule, sweep, binding)
         bill = self.ledger.bill(executable.schedule, sites.domain.partition.nodes, fields, mix)
         may_return = not sites.size or may_return_value(sweep.task)
         no_value = results.nothing(sweep.reduce) if may_return else None
         estimate = "" if isinstance(binding.trace, Trace) else how_estimated(cost)
+        if cost is not None and cost.loops and label != self.engines.label:
+            estimate = how_estimated(attrs.evolve(cost, gap=_AFTER_A_FAILURE))
         entry = self._entries[executable] = Entry(Charge(bill, *label, estimate), no_value)
         return entry
 

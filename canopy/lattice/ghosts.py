@@ -29,8 +29,12 @@ class Ghosts:
 
     def room(self, domain: Domain) -> int:
         """The slots that a field of `domain` needs, its own among them."""
-        count, lanes = len(self._tables.get(domain, (_NONE,))[0]), domain.layout.lanes
+        count, lanes = len(self.copies(domain)[0]), domain.layout.lanes
         return domain.layout.slots + -(-count // lanes) * lanes
+
+    def copies(self, domain: Domain) -> tuple[Ints, Ints]:
+        """The C-order indices of the remote sites, and their slots."""
+        return self._tables.get(domain, (_NONE, _NONE))
 
     def slots_at(self, domain: Domain, coords: Coordinates) -> Ints:
         """As `Layout.slots_at`, for any site; -1 for one that has no copy here."""
@@ -40,7 +44,7 @@ class Ghosts:
         remote = ~domain.held.holds(coords)
         if not remote.any():
             return slots
-        indices, theirs = self._tables.get(domain, (_NONE, _NONE))
+        indices, theirs = self.copies(domain)
         slots = np.where(remote, -1, slots)
         if len(indices):
             index = np.ravel_multi_index(coords, domain.shape)[remote]

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from canopy.lattice.box import Ints
 
+Amounts = NDArray[np.float64]  # of work: one for each of some sites, or with no axis one for all
+
 
 class Rounds(NamedTuple):
     """Node `n` has the rounds `first[n]:first[n + 1]`. Each has work, and then makes accesses."""

@@ -12,13 +12,13 @@ from canopy.base.hardware import Schedule
 from canopy.lattice.box import Ints, ranges, unravel
 from canopy.lattice.sets import Sites, Where
 from canopy.schedule import rounds, symmetry, waves
-from canopy.schedule.accesses import Accesses, Rounds
+from canopy.schedule.accesses import Accesses, Amounts, Rounds
 from canopy.schedule.owners import Owners
 from canopy.schedule.policy import Policy
 from canopy.schedule.surface import surface
 from canopy.task.demands import Access, Cost, Pattern
 
-_AT_ONCE = 1 << 16  # accesses; this bounds the temporaries
+AT_ONCE = 1 << 16  # accesses; this bounds the temporaries
 
 
 class Demand(NamedTuple):
@@ -39,6 +39,18 @@ class Manifest(NamedTuple):
     kind: Ints
     place: Ints  # of the site that makes it, in the held box
     transfer: Ints
+    entry: Ints | None = None  # in the log of accesses, if there is one
+    target: Ints | None = None  # as that entry has it
+
+
+class Remote(NamedTuple):
+    """The remote accesses of some sites, site by site and in the order of the calls."""
+
+    site: Ints
+    kind: Ints
+    distance: NDArray[Any]
+    step: NDArray[Any] | None  # tells a site's `await`s apart, if it has several
+    entry: Ints | None = None
 
 
 def whole_schedule(demand: Demand, policy: Policy) -> Schedule:
@@ -48,10 +60,8 @@ def whole_schedule(demand: Demand, policy: Policy) -> Schedule:
         played, model_of = symmetry.models(domain, demand.wheres, sites.parity is not None)
     else:
         played = model_of = np.arange(domain.partition.count)
-    inspector = Inspector(demand, policy)
-    batch = inspector.nodes_at_once
-    parts = [inspector.play(played[n : n + batch])[0] for n in range(0, len(played), batch)]
-    return symmetry.spread(Schedule.joined(parts), played, model_of, domain, policy)
+    schedule = Inspector(demand, policy).play_all(played)
+    return symmetry.spread(schedule, played, model_of, domain, policy)
 
 
 class Inspector:
@@ -75,38 +85,55 @@ class Inspector:
         self._sends_address = np.array([access.sends_address for _, access in self._kinds], bool)
         self._lengths = np.array([len(pattern.accesses) for pattern in patterns])
         self._flops = np.array([demand.cost.flops + x.declared for x in patterns], float)
-        self._memory_bytes = float(demand.cost.memory_bytes)
+        self._memory_bytes = np.array(demand.cost.memory_bytes, float)
         share = 1.0
         if self._borders is not None:
             share = min(1, np.sum(np.divide(list(map(len, self._borders)), domain.shape)))
         accesses = share * domain.partition.fullest * max(1, int(self._lengths.max()))
-        self.nodes_at_once = math.ceil(_AT_ONCE / (1 + accesses))
+        self.nodes_at_once = math.ceil(AT_ONCE / (1 + accesses))
+
+    def play_all(self, nodes: Ints) -> Schedule:
+        batch = self.nodes_at_once
+        return Schedule.joined(
+            [self.play(nodes[n : n + batch])[0] for n in range(0, len(nodes), batch)]
+        )
 
     def play(self, nodes: Ints) -> tuple[Schedule, Manifest]:
         """The schedule of these nodes alone."""
-        sites, choices = self._demand.sites, self._demand.choices
+        sites = self._demand.sites
         boxes = list(map(sites.domain.partition.box, nodes.tolist()))
         listed = surface(sites, boxes, self._borders)
         node = np.repeat(nodes, np.diff(listed.first))
-        pattern: NDArray[Any] = np.array(0) if choices is None else choices.take(listed.places)
-        site, kind, distance = self._remote(self._owners.distances(node, listed.places), pattern)
-        waits, waited = self._waits(site, kind, len(node))
-        limit, flops = self._policy.thread_limit(sites.domain.size), self._flops[pattern]
-        work, starts = rounds.play(listed, waits, limit, flops, self._memory_bytes)
-        when = starts[site] + waited
+        remote = self._remote(node, listed.places)
+        waits, waited = self._waits(remote, len(node))
+        limit = self._policy.thread_limit(sites.domain.size)
+        work, starts = rounds.play(listed, waits, limit, *self._work(listed.places))
+        when, (site, kind, distance, _, entry) = starts[remote.site] + waited, remote
         if np.any(when[1:] < when[:-1]):  # within a round the sites stay in order
             order = np.argsort(when, kind="stable")
             when, site, kind, distance = when[order], site[order], kind[order], distance[order]
+            entry = None if entry is None else entry[order]
         node, place = node[site], listed.places[site]
         columns = self._nbytes[kind], self._writes[kind], self._sends_address[kind]
         accesses = Accesses(when, node, node + distance, *columns)
-        schedule, transfer = self._scheduled(work, accesses, kind, place)
-        return schedule, Manifest(self._kinds, kind, place, transfer)
+        schedule, transfer = self._scheduled(work, accesses, kind, place, entry)
+        return schedule, Manifest(self._kinds, kind, place, transfer, entry)
 
-    def _remote(self, distances: NDArray[np.int32], pattern: Ints) -> tuple[Ints, Ints, Ints]:
-        """The site, the kind and the distance of each remote access, site by site."""
-        count = distances.shape[1]
-        if pattern.ndim:
+    def _work(self, places: Ints) -> tuple[Amounts, Amounts]:
+        """The flops and the bytes of these sites."""
+        choices = self._demand.choices
+        return np.asarray(
+            self._flops[0 if choices is None else choices.take(places)]
+        ), self._memory_bytes
+
+    def _remote(self, node: Ints, places: Ints) -> Remote:
+        distances, choices, count = (
+            self._owners.distances(node, places),
+            self._demand.choices,
+            len(node),
+        )
+        if choices is not None:
+            pattern = choices.take(places)
             lengths, ends = self._lengths[pattern], np.cumsum(self._lengths)[pattern]
             site, kind = np.repeat(np.arange(count), lengths), ranges(ends - lengths, lengths)
             remote = np.flatnonzero(distances[self._address[kind], site])
@@ -114,34 +141,36 @@ class Inspector:
         else:
             remote = np.flatnonzero((distances != 0)[self._address].T)
             site, kind = unravel(remote, (count, max(1, len(self._kinds))))
-        return site, kind, distances.take((self._address * count)[kind] + site)
+        step = self._step[kind] if self._step.any() else None
+        return Remote(site, kind, distances.take((self._address * count)[kind] + site), step)
 
-    def _waits(self, site: Ints, kind: Ints, sites: int) -> tuple[Ints, Ints | int]:
+    def _made(self, kind: Ints, place: Ints, entry: Ints | None) -> waves.Made:
+        return self._needs.made(kind, place)
+
+    def _waits(self, remote: Remote, sites: int) -> tuple[Ints, Ints | int]:
         """How often each site waits, and how often it has done so before each access."""
-        reads = ~self._writes[kind]
-        if self._policy.merge_rounds or not self._step.any():
+        site, step, reads = remote.site, remote.step, ~self._writes[remote.kind]
+        if self._policy.merge_rounds or step is None:
             waits = np.zeros(sites, np.int64)
             waits[site if reads.all() else site[reads]] = 1
             return waits, 0
-        step, opens = self._step[kind], reads.copy()
+        opens = reads.copy()
         opens[1:] &= (site[1:] != site[:-1]) | (step[1:] != step[:-1])
         waits = np.bincount(site[opens], minlength=sites)
         return waits, np.cumsum(opens) - reads - (np.cumsum(waits) - waits)[site]
 
     def _scheduled(
-        self, work: Rounds, accesses: Accesses, kind: Ints, place: Ints
+        self, work: Rounds, accesses: Accesses, kind: Ints, place: Ints, entry: Ints | None
     ) -> tuple[Schedule, Ints]:
         """As `Policy.schedule`, where no access may leave before a reply that it needs."""
-        needs, choices, merged = self._needs, self._demand.choices, self._policy.merge_rounds
+        needs, merged = self._needs, self._policy.merge_rounds
         if needs and merged:
-            own = needs.waves(kind, place, np.arange(len(kind)))
-            chosen = np.zeros_like(place) if choices is None else choices.take(place)
-            work, accesses = waves.in_rounds(
-                work, accesses, own, place, self._flops[chosen], self._memory_bytes
-            )
+            own = needs.waves(self._made(kind, place, entry), np.arange(len(kind)))
+            work, accesses = waves.in_rounds(work, accesses, own, place, *self._work(place))
         schedule, transfer = self._policy.schedule(work, accesses)
         if not (needs and self._demand.posts_ahead):
             return schedule, transfer
         if merged:
             return waves.by_round(schedule), transfer
-        return attrs.evolve(schedule, wave=needs.waves(kind, place, transfer)), transfer
+        wave = needs.waves(self._made(kind, place, entry), transfer)
+        return attrs.evolve(schedule, wave=wave), transfer

@@ -22,10 +22,10 @@ class Owners:
 
     def __init__(self, domain: Domain, wheres: Sequence[Where]) -> None:
         self._domain, self._count = domain, len(wheres)
-        self._wheres = {  # those that may leave a node
+        self._wheres = {  # those that are known, and may leave a node
             address: where
             for address, where in enumerate(wheres)
-            if domain.partition.count * target_of(domain, where).partition.count > 1
+            if where and domain.partition.count * target_of(domain, where).partition.count > 1
         }
 
     def borders(self) -> list[Ints] | None:

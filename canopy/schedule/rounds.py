@@ -9,18 +9,18 @@ from numpy.typing import NDArray
 
 from canopy.base.hardware import jit, plain_if_short
 from canopy.lattice.box import Ints
-from canopy.schedule.accesses import Rounds
+from canopy.schedule.accesses import Amounts, Rounds
 from canopy.schedule.surface import Surface
 
 _TERMS_AT_ONCE = 1 << 18
 
 
 def play(
-    surface: Surface, waits: Ints, limit: int, flops: NDArray[np.float64], memory_bytes: float
+    surface: Surface, waits: Ints, limit: int, flops: Amounts, memory_bytes: Amounts
 ) -> tuple[Rounds, Ints]:
     """The rounds, and the one in which each site of the surface starts.
 
-    `flops` has the work of each of those, or a single number that holds for all sites.
+    The work is that of each of those, or a single number that holds for all sites.
     """
     first, _, totals, ordinals = surface
     counts = np.diff(first)
@@ -42,8 +42,11 @@ def play(
         leading[listed], between[tails] = ordinals[heads], totals[listed] - ordinals[tails] - 1
         ended[first_round[:-1][totals > 0]] += leading[totals > 0]
         np.add.at(ended, origin + following, between)
-    work = np.bincount(ends, flops, total) if flops.ndim else _added_up(float(flops), ended)
-    return Rounds(first_round, work.astype(float), _added_up(memory_bytes, ended), resumed), starts
+    work = (
+        np.bincount(ends, x, total).astype(float) if x.ndim else _added_up(float(x), ended)
+        for x in (flops, memory_bytes)
+    )
+    return Rounds(first_round, next(work), next(work), resumed), starts
 
 
 def _next_starts(first: Ints, waits: Ints, limit: int) -> Ints:

@@ -4,6 +4,7 @@ What needs no reply is in *wave* 0. All else is one wave after the latest reply 
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -11,8 +12,17 @@ from numpy.typing import NDArray
 
 from canopy.base.hardware import Schedule, jit, plain_if_short
 from canopy.lattice.box import Ints
-from canopy.schedule.accesses import Accesses, Rounds
+from canopy.schedule.accesses import Accesses, Amounts, Rounds
 from canopy.task.demands import Pattern
+
+
+class Made(NamedTuple):
+    """Remote accesses, each as one `call` in a stretch of `kinds` that has all of its site's."""
+
+    kinds: Ints  # -1 for none
+    place: Ints
+    first: Ints  # where that stretch begins
+    call: Ints
 
 
 class Needs:
@@ -24,33 +34,35 @@ class Needs:
         self._first = np.cumsum([0, *(len(access.after) for _, access in rows)])
         self._after = np.array([x for _, access in rows for x in access.after], np.int64)
 
+    def made(self, kind: Ints, place: Ints) -> Made:
+        """For sites that follow the patterns."""
+        return Made(np.arange(len(self._position)), place, kind - self._position[kind], kind)
+
     def __bool__(self) -> bool:
         return bool(self._after.size)
 
-    def waves(self, kind: Ints, place: Ints, transfer: Ints) -> NDArray[np.int32]:
-        """Each transfer's wave, from the kind, the site and the transfer of each remote access.
+    def waves(self, made: Made, transfer: Ints) -> NDArray[np.int32]:
+        """Each transfer's wave, given that of each remote access.
 
         A site's accesses come in the order of its calls, and a transfer's before any that need it.
         """
-        sites, row = np.unique(place, return_inverse=True)
-        shape = len(sites), self._position.max() + 1
+        _, first, row = np.unique(made.place, return_index=True, return_inverse=True)
+        shape = len(first), self._position.max() + 1
         wave = np.zeros(transfer.max(initial=-1) + 1, np.int32)
-        tables = np.zeros(len(sites), np.int64), np.zeros(shape, np.int32), np.full(shape, -1)
-        _fill(wave, kind, row, transfer, self._position, self._first, self._after, *tables)
+        tables = made.first[first], np.zeros(shape, np.int32), np.full(shape, -1)
+        given = made.kinds, self._position, self._first, self._after
+        _fill(wave, made.call, row, transfer, *given, *tables)
         return wave
 
 
-@plain_if_short(
-    lambda wave, kind, row, transfer, position, first, after, passed, *_: (
-        2 * len(kind) + len(passed) * (len(position) + len(after))
-    )
-)
+@plain_if_short(lambda wave, call, row, transfer, kinds, *_: 2 * len(call) * len(kinds))
 @jit
 def _fill(
     wave: NDArray[np.int32],
-    kind: Ints,
+    call: Ints,
     row: Ints,
     transfer: Ints,
+    kinds: Ints,
     position: Ints,
     first: Ints,
     after: Ints,
@@ -58,17 +70,26 @@ def _fill(
     earliest: NDArray[np.int32],
     carrier: Ints,
 ) -> None:
-    """A local read has no `carrier`, but what needs it must still wait for what it needed."""
-    for access in range(len(kind)):
-        site, own = row[access], position[kind[access]]
-        for call in range(passed[site], own + 1):
-            number = kind[access] - own + call
-            for read in after[first[number] : first[number + 1]]:
+    """A local read has no `carrier`, but what needs it must still wait for what it needed.
+
+    What needs a read in a loop waits for all of its trips so far.
+    """
+    for access in range(len(call)):
+        site, own = row[access], 0
+        for kind in kinds[passed[site] : call[access] + 1]:
+            if kind < 0:
+                continue
+            own, column = 0, position[kind]
+            for read in after[first[kind] : first[kind + 1]]:
                 sent = carrier[site, read]
-                arrived = earliest[site, read] if sent < 0 else wave[sent] + 1
-                earliest[site, call] = max(earliest[site, call], arrived)
-        passed[site], carrier[site, own] = own + 1, transfer[access]
-        wave[transfer[access]] = max(wave[transfer[access]], earliest[site, own])
+                own = max(own, earliest[site, read], 0 if sent < 0 else wave[sent] + 1)
+            sent, carrier[site, column] = carrier[site, column], -1
+            earliest[site, column] = max(
+                own, earliest[site, column], 0 if sent < 0 else wave[sent] + 1
+            )
+        passed[site] = call[access] + 1
+        carrier[site, position[kinds[call[access]]]] = transfer[access]
+        wave[transfer[access]] = max(wave[transfer[access]], own)
 
 
 def by_round(schedule: Schedule) -> Schedule:
@@ -89,12 +110,12 @@ def in_rounds(
     accesses: Accesses,
     wave: NDArray[np.int32],
     place: Ints,
-    flops: NDArray[np.float64],
-    memory_bytes: float,
+    flops: Amounts,
+    memory_bytes: Amounts,
 ) -> tuple[Rounds, Accesses]:
     """Give each wave a round of its own, where all accesses were in their node's first round.
 
-    Each access has its `wave`, and its site's `place` and `flops`. A site ends with its last reply.
+    Each access has its `wave`, and its site's `place` and work. A site ends with its last reply.
     """
     reads = np.flatnonzero(~accesses.is_write)
     reads = reads[np.lexsort((wave[reads], place[reads]))]
@@ -109,8 +130,8 @@ def in_rounds(
     ending = np.bincount(ends, minlength=total)
     work = Rounds(
         first,
-        np.bincount(ends, flops[last], total).astype(float),
-        ending.astype(float) * memory_bytes,
+        np.bincount(ends, np.broadcast_to(flops, place.shape)[last], total).astype(float),
+        np.bincount(ends, np.broadcast_to(memory_bytes, place.shape)[last], total).astype(float),
         np.cumsum(np.bincount(begins + 1, minlength=total) - ending) + ending,
     )
     work.flops[first[busy]] = merged.flops[merged.first[busy]]

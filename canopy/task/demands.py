@@ -1,6 +1,7 @@
 """What one site asks of a machine, whatever its values are: its work, and its accesses."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -17,9 +18,25 @@ class Cost:
     mixes: tuple[Mix, Mix] = (Mix(), Mix())  # on any set of sites, and on a parity
     computes_offsets: bool = False  # from the site's values
     gap: str = ""  # work that could not be counted, in words
+    loops: tuple["Cost", ...] = ()  # of one trip through each whose trips differ from site to site
 
-    def mix(self, sites: Sites) -> Mix:
-        return self.mixes[sites.parity is not None]._replace(sites=sites.size)
+    def with_trips(self, trips: Sequence[Any], sites: int = 1) -> tuple[Any, Any]:
+        """The flops and the bytes of so many sites, that make these trips through the `loops`."""
+        terms = [(sites, self), *zip(trips, self.loops, strict=False)]
+        return sum(n * x.flops for n, x in terms), sum(n * x.memory_bytes for n, x in terms)
+
+    def mix(self, sites: Sites, trips: Sequence[float] = ()) -> Mix:
+        """`trips` has a site's mean through each of the `loops`."""
+        mix = self.mixes[sites.parity is not None]
+        for loop, count in zip(self.loops, trips, strict=False):
+            mix = added(mix, loop.mixes[0], count)
+        return mix._replace(sites=sites.size)
+
+
+def added(mix: Mix, other: Mix, times: float) -> Mix:
+    """With the other's counts so many times over."""
+    counts = {name: getattr(mix, name) + times * getattr(other, name) for name in Mix._fields[1:-1]}
+    return mix._replace(**counts)
 
 
 def sends_address(is_at: bool, is_offset: bool, computes_offsets: bool) -> bool:
@@ -30,6 +47,9 @@ def sends_address(is_at: bool, is_offset: bool, computes_offsets: bool) -> bool:
     return is_at or (is_offset and computes_offsets)
 
 
+LOGGED = -1  # in place of an address: the site is in the access's entry in a log
+
+
 class Part(NamedTuple):
     """A field's slot, and the components that a view of it has."""
 
@@ -38,7 +58,7 @@ class Part(NamedTuple):
 
 
 class Access(NamedTuple):
-    """One value that a site reads or changes at one of its program's addresses."""
+    """One value that a site reads or changes at one of its program's addresses, or at `LOGGED`."""
 
     address: int
     nbytes: int

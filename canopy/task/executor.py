@@ -1,6 +1,8 @@
 """What an engine puts behind a `Site`: it carries out the calls that the site has checked."""
 
 import abc
+import math
+import numbers
 import operator
 from collections.abc import Callable, Generator
 from typing import Any, NoReturn, TypeVar
@@ -63,7 +65,8 @@ class Executor(abc.ABC):
     def retry(self, trial: Callable[[], tuple[Any, T]], limit: int) -> T: ...
 
     @abc.abstractmethod
-    def work(self, flops: float) -> None: ...
+    def work(self, flops: Any) -> None:
+        """`flops` is yet to be checked."""
 
     def array(self, value: Any, what: str) -> Any:
         """`value` as this executor's kind of array."""
@@ -71,10 +74,6 @@ class Executor(abc.ABC):
 
     def stack(self, parts: list[Any]) -> Any:
         return np.array(parts)
-
-    def plain(self, value: Any) -> Any:
-        """`value` as an ordinary Python object."""
-        return value
 
     def step(self, where: Any) -> Destination:
         """Where an offset leads."""
@@ -99,6 +98,13 @@ class Executor(abc.ABC):
     def check_finished(self) -> None:
         if self.unawaited:
             raise CanopyError(FORGOT_AWAIT)
+
+
+def checked_work(flops: Any) -> float:
+    amount = flops[()] if isinstance(flops, np.ndarray) else flops
+    if not isinstance(amount, numbers.Real | np.bool_) or not 0 <= float(amount) < math.inf:
+        raise CanopyError(f"site.work needs a finite count of flops, not {flops!r}.")
+    return float(amount)
 
 
 class Read:

@@ -15,7 +15,7 @@ from canopy.lattice.offset import Coords
 from canopy.lattice.sets import SiteMap
 from canopy.lattice.view import View
 from canopy.task import random, results
-from canopy.task.executor import At, Destination, Executor
+from canopy.task.executor import At, Destination, Executor, checked_work
 from canopy.task.site import Site
 from canopy.task.sweep import Sweep, start
 
@@ -90,8 +90,8 @@ class PythonExecutor(Executor):
             "Check the trial's condition for NaN, or pass a larger limit."
         )
 
-    def work(self, flops: float) -> None:
-        self.declared += flops
+    def work(self, flops: Any) -> None:
+        self.declared += checked_work(flops)
 
 
 @contextlib.contextmanager

@@ -162,11 +162,8 @@ class Site:
             self._executor.in_trial = outer
 
     def work(self, flops: float) -> None:
-        """Declare work that cannot be counted, such as a library FFT."""
-        amount = self._executor.plain(flops)
-        if not isinstance(amount, numbers.Real) or not 0 <= float(amount) < math.inf:
-            raise CanopyError(f"site.work needs a finite count of flops, not {amount!r}.")
-        self._executor.work(float(amount))
+        """Declare work that cannot be counted, such as a library FFT. It may differ by site."""
+        self._executor.work(flops)
 
     def _change(self, verb: int, field: Field, value: Any, where: OffsetOrMap, at: Any) -> None:
         view, destination = self._request(name := VERBS[verb], field, where, at)

@@ -6,6 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from canopy.ir import loops
 from canopy.ir.graph import FALSE, TRUE, Graph
 from canopy.ir.operations import BOOL, F64, I64, Load
 from canopy.ir.primitives import identity
@@ -31,7 +32,7 @@ from canopy.tracing.executor import Change, Effects, combined
 from canopy.tracing.rules.python_numbers import EXACT_IN_A_FLOAT, fits_a_float
 from canopy.tracing.signals import Untraceable
 from canopy.tracing.trace import Trace
-from canopy.tracing.tracer import Path, Tracer
+from canopy.tracing.tracer import DRAWS, Path, Tracer
 from canopy.tracing.values.lifting import cast, leaves, lift
 from canopy.tracing.values.mixed import cases_of
 from canopy.tracing.values.traced import Traced
@@ -53,41 +54,65 @@ class Assembler:
 
     def trace(self, storages: list[Storage], addresses: list[Address], ndim: int) -> Trace:
         graph, effects = self._graph, self._effects
-        fields = tuple(map(_field_type, storages))
+        fields = tuple(map(field_type, storages))
         changes = (change for one in effects.values() for change in one.changes)
         updated = sorted({change.slot for change in changes if change.address is not None})
         finals = {n: self._final_values(one, fields, updated) for n, one in effects.items()}
+        stores = self._stores(finals, fields)
+        updates = [x for slot in updated for x in self._updates(slot, addresses, ndim)]
+        computes_offsets = bool(self._tracer.progress.offsets)
+        dependences = Dependences(graph, fields, addresses, self._paths, effects, computes_offsets)
+        followed = {n: Pattern(dependences.steps(n), one.declared) for n, one in effects.items()}
+        patterns = tuple(dict.fromkeys(followed.values()))
+        chosen = {n: graph.const(patterns.index(one), I64) for n, one in followed.items()}
+        program = attrs.evolve(self._program(fields, addresses, stores), updates=tuple(updates))
+        choice, textbook = self._merge(chosen, I64), graph.textbook()
+        flops = max(self._flops(n, finals[n], program, textbook, updated) for n in effects)
+        pruned = loops.pruned(program.graph, [*program.all_roots, choice])
+        program = attrs.evolve(program, graph=pruned)
+        mix = mixes(attrs.evolve(program, graph=pruned.textbook()))
+        cost = Cost(flops, self._memory_bytes(), mix, computes_offsets)
+        return Trace(program, cost, patterns, choice)
+
+    def _stores(
+        self, finals: dict[int, dict[Place, int]], fields: tuple[FieldType, ...]
+    ) -> dict[Place, int]:
         stores: dict[Place, int] = {}
         for place in sorted({place for final in finals.values() for place in final}):
             old = self._old(place, fields)
             merged = {n: final.get(place, old) for n, final in finals.items()}
             stores[place] = self._merge(merged, fields[place[0]].dtype)
-        updates = [x for slot in updated for x in self._updates(slot, addresses, ndim)]
+        return stores
+
+    def _program(
+        self, fields: tuple[FieldType, ...], addresses: list[Address], stores: dict[Place, int]
+    ) -> Program:
+        """With the results, but with no changes to other sites yet."""
+        graph, effects = self._graph, self._effects
         returned = {n: one.returned for n, one in effects.items() if one.returned is not None}
-        dependences = Dependences(graph, fields, addresses, self._paths, effects)
-        followed = {n: Pattern(dependences.steps(n), one.declared) for n, one in effects.items()}
-        patterns = tuple(dict.fromkeys(followed.values()))
-        chosen = {n: graph.const(patterns.index(one), I64) for n, one in followed.items()}
         result = self._result(returned)
         returns = self._flag(dict.fromkeys(returned, TRUE))
-        drew = self._flag({n: graph.cast(self._paths[n].draws, I64, BOOL) for n in effects})
-        program = Program(
+        drew = self._flag({n: graph.cast(self._paths[n].recall(DRAWS), I64, BOOL) for n in effects})
+        return Program(
             graph=Graph(graph.ops),
             fields=fields,
             addresses=tuple(addresses),
             stores=stores,
-            updates=tuple(updates),
             totals=tuple(self._totals),
             result=result,
             returns=returns,
             drew=drew,
             fails=self._tracer.merge(self._paths, [path.fails for path in self._paths]),
         )
-        counted = attrs.evolve(program, graph=graph.textbook())
-        flops = max(self._flops(n, finals[n], counted, updated) for n in effects)
-        memory_bytes = max(one.memory_bytes for one in effects.values())
-        cost = Cost(flops, memory_bytes, mixes(counted), dependences.computes_offsets)
-        return Trace(program, cost, patterns, self._merge(chosen, I64))
+
+    def _memory_bytes(self) -> int:
+        return max(self._paths[n].memory_bytes for n in self._effects)
+
+    def _own_roots(self, n: int) -> list[int]:
+        """What path `n` has to work out, besides what it reads and changes."""
+        returned = (x for x in leaves(self._effects[n].returned) if x is not None)
+        decisions = [condition for condition, _ in self._paths[n].decisions]
+        return [*(ref for x in returned for ref in x.parts()), *decisions, *self._paths[n].escaped]
 
     def _updates(self, slot: int, addresses: list[Address], ndim: int) -> Iterator[Update]:
         """All changes to one field. Those at the site itself get an address too."""
@@ -119,22 +144,18 @@ class Assembler:
             final[place] = self._graph.select(dtype, condition, after, before)
         return {place: ref for place, ref in final.items() if place[0] not in updated}
 
-    def _flops(self, n: int, final: dict[Place, int], program: Program, updated: list[int]) -> int:
+    def _flops(
+        self, n: int, final: dict[Place, int], program: Program, textbook: Graph, updated: list[int]
+    ) -> int:
         """Those of path `n` alone."""
         effects = self._effects[n]
-        returned = [ref for x in leaves(effects.returned) if x is not None for ref in x.parts()]
-        decisions = [condition for condition, _ in self._paths[n].decisions]
         used = (program.addresses[x.address] for step in effects.steps for x in step.accesses)
         addresses = [address.ref for address in used if isinstance(address, Computed)]
         sent = [change for change in effects.changes if change.slot in updated]
-        adds = sum(
-            len(x.values)
-            for x in sent
-            if x.verb == ADD and program.fields[x.slot].dtype.kind == "f"
-        )
+        floats = (x for x in sent if program.fields[x.slot].dtype.kind == "f")
+        adds = sum(len(x.values) for x in floats if x.verb == ADD)
         values = [*final.values(), *(ref for change in sent for ref in change.values)]
-        values += self._paths[n].escaped
-        return adds + flops_of(program.graph, [*values, *returned, *decisions, *addresses])
+        return adds + flops_of(textbook, [*values, *addresses, *self._own_roots(n)])[()]
 
     def _total(self, refs: dict[int, int], default: int, dtype: Any, how: str) -> int:
         ref = self._merge({n: refs.get(n, default) for n in self._effects}, dtype)
@@ -190,6 +211,6 @@ def lifted_result(tracer: Tracer, returned: Any) -> Any:
     return None if returned is None else lift(tracer, returned, results.WHAT)
 
 
-def _field_type(storage: Storage) -> FieldType:
+def field_type(storage: Storage) -> FieldType:
     outside = tuple(storage.outside.view(storage.part_dtype).tolist())
     return FieldType(storage.part_dtype, outside, storage.parts)

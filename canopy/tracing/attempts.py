@@ -1,33 +1,36 @@
-"""Trace a task, again and again until it is known which of its `if`s can merge."""
+"""Trace a task, again and again until it is known which of its `if`s merge and loops stay."""
 
 import functools
-import traceback
 import warnings
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import attrs
 
+from canopy.ir import loops
+from canopy.ir.analysis import OF_UNKNOWN_VALUE
 from canopy.ir.program import Address
 from canopy.task.diagnostics import no_dropped_coroutines
 from canopy.task.site import Site
 from canopy.task.sweep import Sweep, start
 from canopy.tracing.assembling import Assembler, lifted_result
-from canopy.tracing.budget import Budget
+from canopy.tracing.assembling_notes import NotesAssembler
+from canopy.tracing.budget import TOO_LONG, Budget
 from canopy.tracing.capture.mirror import Mirror
 from canopy.tracing.control import splitting
 from canopy.tracing.control.branching import Branches
 from canopy.tracing.executor import Effects, TracingExecutor
 from canopy.tracing.guards import Script
 from canopy.tracing.history import History
-from canopy.tracing.signals import CannotMerge, Namespace, Signal, Untraceable, describe, place
+from canopy.tracing.noting import Notebook, NotingExecutor
+from canopy.tracing.signals import CannotMerge, Signal, Untraceable, describe, raised_when_traced
 from canopy.tracing.trace import Refusal, Trace
-from canopy.tracing.tracer import OFFSETS, ZEROS, Tracer
+from canopy.tracing.tracer import NOTED, OFFSETS, UNROLLED, ZEROS, Path, Tracer
 from canopy.tracing.values.source import Source
 
 
 class _Forks(Signal):
-    """The first `if` on a site's value. Only now is it worth rewriting the task's source."""
+    """The first `if` on a site's value, or a long trace. Only now does rewriting pay."""
 
 
 class Tools(NamedTuple):
@@ -38,22 +41,40 @@ class Tools(NamedTuple):
 
 
 _FAITHFUL = Tools(Tracer, Mirror)
+_MOST_NOTED_SITES = 1 << 22
 
 
 def trace(
     sweep: Sweep, history: History, tools: Tools = _FAITHFUL
 ) -> tuple[Script, Trace | Refusal]:
     """`history` has the numbers that earlier traces of the task took as constant."""
-    attempt = functools.partial(_until_merged, sweep, history, tools, Budget())
+    attempt = functools.partial(_until_merged, sweep, history, tools)
+    budget = Budget()
     try:
-        return attempt(rewrite=False, may_fork=False)
+        plain = attempt(budget, set(), rewrite=False, may_fork=False)
     except _Forks:
-        merged = attempt(rewrite=True, may_fork=True)
-    if isinstance(merged[1], Refusal):  # merging makes values of constants, which may be the cause
-        unmerged = attempt(rewrite=False, may_fork=True)
-        if isinstance(unmerged[1], Trace):
-            return unmerged
-    return merged
+        plain = None
+    if plain is not None and _will_do(sweep, plain[1]):
+        return plain
+    found = attempt(budget, set(), rewrite=True, may_fork=True)
+    if isinstance(found[1], Trace) and _will_do(sweep, found[1]):
+        return found
+    # A loop or a merge makes values of constants, which may be the cause.
+    for rewrite in True, False:
+        other = attempt(Budget(), {UNROLLED}, rewrite=rewrite, may_fork=True)
+        if isinstance(other[1], Trace):
+            return other
+    return found
+
+
+def _will_do(sweep: Sweep, traced: Trace | Refusal) -> bool:
+    """A prediction can take notes only if they need no values, and then only on so many sites."""
+    if isinstance(traced, Refusal) or traced.notes is None or not sweep.sites.domain.scope.predict:
+        return True
+    graph, roots = loops.without_stops(traced.program.graph), traced.notes.roots
+    needed = loops.needed(graph, roots, loops.loops_among(graph, graph.live(roots)))
+    needs_values = any(type(graph.ops[ref]) in OF_UNKNOWN_VALUE for ref in needed)
+    return not needs_values and sweep.sites.domain.size <= _MOST_NOTED_SITES
 
 
 def _until_merged(
@@ -61,6 +82,7 @@ def _until_merged(
     history: History,
     tools: Tools,
     budget: Budget,
+    forked: set[Hashable],
     rewrite: bool,
     may_fork: bool,
 ) -> tuple[Script, Trace | Refusal]:
@@ -70,15 +92,17 @@ def _until_merged(
         if not may_fork:
             raise _Forks
 
-    forked: set[Hashable] = set()
-    merges, costed = rewrite, None
+    merges, costed, first = rewrite, None, None
     while True:
         tracer = tools.tracer(splitting.call, on_fork, forked, budget)
         mirror = tools.mirror(tracer, history, Branches(tracer) if merges else None)
         try:
             inputs, traced = _Attempt(sweep, tracer, mirror).run()
             computes = tracer.guards.derive_from([*tracer.scalars, *tracer.tables], mirror.steps)
-            if mirror.steps and (computes or isinstance(traced, Refusal)):
+            if isinstance(traced, Refusal) and tracer.rolled:
+                forked.add((tracer.rolled[-1], UNROLLED))
+                first = first or traced
+            elif mirror.steps and (computes or isinstance(traced, Refusal)):
                 forked.add(OFFSETS)  # constants fold, and so count for less
             elif isinstance(traced, Trace) and tracer.shows_zeros and ZEROS not in forked:
                 costed = traced  # zeros stay free
@@ -91,6 +115,8 @@ def _until_merged(
             forked.add(signal.branch)
         finally:
             mirror.release()
+    if first and isinstance(traced, Refusal) and TOO_LONG in traced.reason:
+        traced = first  # which tells why the loop could not stay one
     if costed and isinstance(traced, Trace):
         program = costed.program if traced.offsets else None
         traced = attrs.evolve(traced, cost=costed.cost, costed=program)
@@ -103,6 +129,7 @@ class _Attempt:
     def __init__(self, sweep: Sweep, tracer: Tracer, mirror: Mirror) -> None:
         self._sweep, self._tracer, self._mirror = sweep, tracer, mirror
         self._addresses: list[Address] = []
+        self._notebook = Notebook() if NOTED in tracer.forked else None
 
     def run(self) -> tuple[list[list[str]], Trace | Refusal]:
         """The names of the inputs in the guards, and the outcome."""
@@ -124,20 +151,23 @@ class _Attempt:
         try:
             return self._trace()
         except Exception as error:
-            return _refusal_for(error)
+            what, place = raised_when_traced(error)
+            return Refusal(describe(what, "", place), raised=True)
 
     def _trace(self) -> Trace:
         sweep, mirror = self._sweep, self._mirror
         task = mirror.of(sweep.task, Source("task", "task"))
         args = mirror.of(sweep.args, Source("args", "args", is_argument=True))
         kwargs = mirror.of(sweep.kwargs, Source("kwargs", "kwargs", is_argument=True))
-        explored = self._tracer.explore(lambda: self._follow_path(task, args, kwargs), draws=0)
-        return Assembler(self._tracer, explored, sweep.reduce).trace(
-            [*mirror.storages], self._addresses, sweep.grid.ndim
-        )
+        explored = self._tracer.explore(lambda: self._follow_path(task, args, kwargs), Path())
+        given = self._tracer, explored, sweep.reduce
+        assembler = NotesAssembler(self._notebook, *given) if self._notebook else Assembler(*given)
+        return assembler.trace([*mirror.storages], self._addresses, sweep.grid.ndim)
 
     def _follow_path(self, task: Any, args: Any, kwargs: Any) -> Effects:
-        executor = TracingExecutor(self._tracer, self._sweep.sites.domain, self._addresses)
+        given = self._tracer, self._sweep.sites.domain, self._addresses
+        notebook = self._notebook
+        executor = NotingExecutor(*given, notebook) if notebook else TracingExecutor(*given)
         self._tracer.context.clear()
         self._tracer.entangled.clear()
         self._tracer.unordered.clear()
@@ -152,11 +182,3 @@ class _Attempt:
         executor.check_finished()
         self._mirror.check_path()
         return executor.effects
-
-
-def _refusal_for(error: Exception) -> Refusal:
-    frames = traceback.walk_tb(error.__traceback__)
-    own = [(frame.f_code, line) for frame, line in frames if isinstance(frame.f_globals, Namespace)]
-    message = str(error).partition("\n")[0].rstrip(".")
-    what = f"raised {type(error).__name__} when it was traced: {message}"
-    return Refusal(describe(what, "", place(*own[-1]) if own else ""), raised=True)

@@ -5,6 +5,7 @@ from canopy.tracing.signals import Untraceable
 STEPS = 700_000  # each is about the time that it takes to add an operation to the graph
 CALL = 20  # the steps of one operator or NumPy call, apart from its operations
 MAX_OPERATIONS = 100_000
+TOO_LONG = "is too long to compile"
 
 
 class Budget:
@@ -27,6 +28,6 @@ class Budget:
 
 def too_long() -> Untraceable:
     return Untraceable(
-        "is too long to compile",
-        "Move a long loop out of the task, into the loop over sweeps, or use site.retry.",
+        TOO_LONG,
+        "Write a long loop as a `for` over a range, in a file; or split the task into sweeps.",
     )

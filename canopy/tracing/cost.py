@@ -4,30 +4,66 @@ The graph is a `textbook()` one, as what guards a function's edges is not the ta
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from canopy.base.hardware import Mix
-from canopy.ir import routines
+from canopy.ir import loops, routines
 from canopy.ir.analysis import Analysis
 from canopy.ir.builder import Builder
 from canopy.ir.graph import Graph
-from canopy.ir.operations import Apply, Load, Lookup, Operation, Refined, Routine
+from canopy.ir.operations import (
+    Append,
+    Apply,
+    Fetch,
+    Load,
+    Lookup,
+    Nest,
+    Operation,
+    Refined,
+    Routine,
+)
 from canopy.ir.primitives import ARITHMETIC, LIBM, NUMPY
-from canopy.ir.program import Address, Computed, Place, Program, Shift
+from canopy.ir.program import Address, Place, Program, Shift, fixed_part
 
 _KINDS = {
     **dict.fromkeys([*NUMPY, "select", "cast"], "integer"),
     **dict.fromkeys(["div", "sqrt", "hypot", "floordiv", "mod"], "division"),
     **dict.fromkeys(["exp", "log", "sin", "cos"], "function"),
     **dict.fromkeys(LIBM, "library"),
-    "table": "gather",
+    **dict.fromkeys(["table", "fetch"], "gather"),
     "uniform": "draw",
 }
 
 
-def flops_of(graph: Graph, roots: Iterable[int]) -> int:
+class Weights:
+    """Says to which trips an operation counts: a site's one, or those of a loop that are noted.
+
+    A loop of fixed length counts to what it is in, once for each of its trips.
+    """
+
+    def __init__(self, graph: Graph, live: list[int]) -> None:
+        self.loops = loops.loops_among(graph, live)
+
+    def __getitem__(self, nest: Nest) -> tuple[Nest, int]:
+        times = 1
+        while nest and (trips := self.loops[nest].trips) is not None:
+            nest, times = nest[:-1], times * trips
+        return nest, times
+
+
+def flops_of(graph: Graph, roots: Iterable[int]) -> Counter[Nest]:
     """Each arithmetic operation or function of floats is one flop; moving and comparing is free."""
-    return sum(map(_flops, _distinct(graph, [*roots])))
+    flops: Counter[Nest] = Counter()
+    for op, nest, times in _weighed(*_distinct(loops.pruned(graph, roots := [*roots]), roots)):
+        flops[nest] += times * _flops(op)
+    return flops
+
+
+def _weighed(graph: Graph, live: list[int]) -> Iterator[tuple[Operation, Nest, int]]:
+    weights = Weights(graph, live)
+    nests = loops.nests(graph, live) if weights.loops else dict.fromkeys(live, ())
+    return ((graph.ops[ref], *weights[nests[ref]]) for ref in live)
 
 
 def _flops(op: Operation) -> int:
@@ -36,11 +72,11 @@ def _flops(op: Operation) -> int:
     return (4 if op.name == "hypot" else op.name in ARITHMETIC) * (op.dtype.kind == "f")
 
 
-def _distinct(graph: Graph, roots: list[int]) -> list[Operation]:
+def _distinct(graph: Graph, roots: list[int]) -> tuple[Graph, list[int]]:
     """The live operations. Where a `Refined` hides that two are one, they are built again."""
     live = {ref: graph.ops[ref] for ref in graph.live(roots)}
     if Refined not in map(type, live.values()):
-        return [*live.values()]
+        return graph, [*live]
     again, refs = Builder(), {0: 0}
     for ref, op in live.items():
         args = tuple(refs[arg] if arg >= 0 else -refs[-arg] for arg in op.args)
@@ -49,17 +85,29 @@ def _distinct(graph: Graph, roots: list[int]) -> list[Operation]:
         else:
             refs[ref] = args[0] if type(op) is Refined else again.emit(op._replace(args=args))
     plain = again.textbook()
-    return [plain.ops[ref] for ref in plain.live(refs[abs(root)] for root in roots)]
+    return plain, plain.live(refs[abs(root)] for root in roots)
 
 
 def mixes(program: Program) -> tuple[Mix, Mix]:
-    """For a sweep over any set of sites, and for one over a parity."""
+    """For a sweep over any set of sites, and for one over a parity. It leaves out noted trips."""
     analysis = Analysis(program)
-    kinds = Counter(_kind(op, program) for op in analysis.ops)
     single = analysis.singles / (analysis.singles + analysis.doubles or 1)
-    mix = Mix(single, **{kind: count for kind, count in kinds.items() if kind})
-    anywhere, on_parity = (_cached_bytes(analysis, classes) for classes in (1, 2))
+    mix = mixes_by_nest(program).get((), Mix())._replace(single=single)
+    anywhere, on_parity = (mix.cached_bytes + _cached_bytes(analysis, n) for n in (1, 2))
     return mix._replace(cached_bytes=anywhere), mix._replace(cached_bytes=on_parity)
+
+
+def mixes_by_nest(program: Program) -> dict[Nest, Mix]:
+    """Of the bytes, these have only those that go through a `Fetch` or a log."""
+    kinds: dict[Nest, Counter[Any]] = defaultdict(Counter)
+    for op, nest, times in _weighed(program.graph, program.graph.live(program.roots)):
+        kinds[nest][_kind(op, program)] += times
+        if type(op) is Fetch:
+            kinds[nest]["cached_bytes"] += times * op.dtype.itemsize
+        elif type(op) is Append and op.log is not None:
+            size = program.fields[op.log].dtype.itemsize
+            kinds[nest]["cached_bytes"] += 2 * times * size * len(op.values)
+    return {nest: Mix(**{k: n for k, n in x.items() if k}) for nest, x in kinds.items()}
 
 
 def _kind(op: Operation, program: Program) -> str | None:
@@ -75,7 +123,7 @@ def _kind(op: Operation, program: Program) -> str | None:
 
 
 def _shift(address: Address) -> Shift | None:
-    fixed = address.along if isinstance(address, Computed) else address
+    fixed = fixed_part(address)
     return fixed if isinstance(fixed, Shift) else None
 
 

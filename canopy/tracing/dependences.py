@@ -8,7 +8,7 @@ from typing import Any
 
 from canopy.ir.graph import Graph
 from canopy.ir.operations import Load, Refs
-from canopy.ir.program import Address, Computed, FieldType, Shift
+from canopy.ir.program import Address, Computed, FieldType, Shift, fixed_part
 from canopy.task.demands import Access, Step, sends_address
 from canopy.tracing.executor import Effects
 from canopy.tracing.tracer import Path
@@ -31,6 +31,7 @@ class Dependences:
         addresses: list[Address],
         paths: list[Path],
         effects: dict[int, Effects],
+        computes_offsets: bool,
     ) -> None:
         self._graph, self._fields, self._addresses = graph, fields, addresses
         self._paths, self._effects = paths, effects
@@ -41,14 +42,16 @@ class Dependences:
         deciding = functools.cache(self._deciding)
         self._conditions = {call: deciding(frozenset(x)) for call, x in makers.items()}
         self._sources: dict[Refs, set[_Source]] = {}
-        self.computes_offsets = any(one.computes_offsets for one in effects.values())
+        self._computes_offsets = computes_offsets
 
     def steps(self, number: int) -> tuple[Step, ...]:
         """Those of one path, with what each access needs and whether its address is sent."""
         effects, steps = self._effects[number], []
         calls = enumerate(_calls(effects.steps))
         sent = (change.values for change in effects.changes if change.address is not None)
-        replies: dict[_Source, int] = {}  # the position of the first read that brings each
+        # The positions of the reads that may bring each, up to the first that is sure to.
+        replies: dict[_Source, list[int]] = defaultdict(list)
+        sure: set[_Source] = set()
         for writes, accesses in effects.steps:
             made = dict(itertools.islice(calls, len(accesses)))
             values = next(sent) if writes and accesses[0].nbytes else ()
@@ -57,20 +60,26 @@ class Dependences:
             )
             for position, (_, access, _) in () if writes else made.items():
                 assert access.part is not None
-                for component in access.part.components:
-                    replies.setdefault((access.address, access.part.slot, component), position)
+                fixed = fixed_part(self._addresses[access.address])
+                loaded = access.address if fixed is None else self._addresses.index(fixed)
+                sources = {(loaded, access.part.slot, x) for x in access.part.components} - sure
+                for source in sources:
+                    replies[source].append(position)
+                sure |= sources if loaded == access.address else set()
         return tuple(steps)
 
-    def _marked(self, call: _Call, values: Refs, replies: dict[_Source, int]) -> Access:
+    def _marked(self, call: _Call, values: Refs, replies: dict[_Source, list[int]]) -> Access:
         access = call[1]
         address, refs = self._addresses[access.address], [*values, *self._conditions[call]]
-        fixed = address.along if isinstance(address, Computed) else address
+        fixed = fixed_part(address)
         if isinstance(address, Computed):
             refs.append(address.ref)
         needed = self._sources_of(tuple(refs)) if replies else ()
         return access._replace(
-            sends_address=sends_address(fixed is None, type(fixed) is Shift, self.computes_offsets),
-            after=tuple(sorted({replies[x] for x in needed if x in replies})),
+            sends_address=sends_address(
+                fixed is None, type(fixed) is Shift, self._computes_offsets
+            ),
+            after=tuple(sorted({n for x in needed for n in replies.get(x, ())})),
         )
 
     def _sources_of(self, refs: Refs) -> set[_Source]:

@@ -1,8 +1,9 @@
 """What the calls on a site do while its task is traced: they add to the graph."""
 
+import functools
 import math
 import operator
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from typing import Any, NamedTuple
 
 import attrs
@@ -10,7 +11,7 @@ import numpy as np
 
 from canopy.ir.builder import Builder
 from canopy.ir.graph import TRUE
-from canopy.ir.operations import BOOL, I64, U64, Coordinate, Draw, DType, Load
+from canopy.ir.operations import BOOL, I64, U64, Coordinate, Draw, DType, Load, Operation
 from canopy.ir.program import Address, Computed, Place, Shift, Through
 from canopy.lattice.domain import Domain
 from canopy.lattice.geometry import MAX_SITES
@@ -19,11 +20,11 @@ from canopy.lattice.sets import SiteMap, Where
 from canopy.lattice.view import View
 from canopy.task import random
 from canopy.task.demands import Access, Part, Step
-from canopy.task.executor import At, Destination, Executor, Request
+from canopy.task.executor import At, Destination, Executor, Request, checked_work
 from canopy.task.writes import ADD, MINIMUM, WRITE
 from canopy.tracing.control import retry
 from canopy.tracing.signals import Untraceable
-from canopy.tracing.tracer import Tracer
+from canopy.tracing.tracer import DRAWS, NOTED, Tracer
 from canopy.tracing.values.lifting import cast, from_elements, lift, plain
 from canopy.tracing.values.stand_ins import TracedMap, TracedView
 from canopy.tracing.values.symbolic import Symbolic
@@ -51,8 +52,6 @@ class Effects:
     changes: list[Change] = attrs.Factory(list)  # all of them, in order
     steps: list[Step] = attrs.Factory(list)
     declared: float = 0.0
-    memory_bytes: int = 0
-    computes_offsets: bool = False
     returned: Any = None
 
 
@@ -79,9 +78,6 @@ class TracingExecutor(Executor):
     def stack(self, parts: list[Any]) -> Traced:
         return lift(self._tracer, parts)
 
-    def plain(self, value: Any) -> Any:
-        return plain(value)
-
     def step(self, where: Any) -> Destination:
         """An offset that is computed from a site's values leads to a computed position."""
         is_row = isinstance(where, Symbolic) and where.ndim == 1
@@ -96,36 +92,40 @@ class TracingExecutor(Executor):
             self._tracer.call(int, x) if isinstance(x, Traced) and x.is_index else operator.index(x)
             for x in steps
         ]
-        self.effects.computes_offsets = True
+        self._tracer.progress.offsets += 1
         return At(tuple(self.coords + whole))
 
     def fetch(self, requests: list[Request]) -> Generator[Any, Any, list[Any]]:
+        self._outside_loops()
         found, accesses, tracer = [], [], self._tracer
         for given, destination in requests:
             view, address = self._accessed(given), None
             if isinstance(destination, At):
                 address = self._number(self._computed(view, destination, tracer.active))
+                accesses.append(access_to(view, address))
             elif destination is not None:
-                tracer.leave_merged_arm()  # the sites that skip it would send less
-                address = self._number(self._fixed(destination))
-            if address is not None:
-                accesses.append(_access(view, address))
-            dtype, emit = view.storage.part_dtype, tracer.graph.emit
-            refs = [emit(Load(dtype, view.slot, number, address)) for number in _numbers(view)]
-            found.append(from_elements(tracer, refs, view.shape, view.dtype))
+                # All sites load it, but only those in this arm ask for it.
+                address = asked = self._number(self._fixed(destination))
+                if tracer.active != TRUE:
+                    asked = self._number(self._computed(view, destination, tracer.active))
+                accesses.append(access_to(view, asked))
+            found.append(self._loaded(view, functools.partial(Load, address=address)))
         if accesses:
             self.effects.steps.append(Step(False, tuple(accesses)))
+        self._note_addresses(destination for _, destination in requests)
         yield from ()
         return found
 
     def store(self, view: View, destination: Destination, value: Any, verb: int) -> None:
+        self._outside_loops()
+        self._note_addresses([destination])
         graph, effects, active = self._tracer.graph, self.effects, self._tracer.active
         view, dtype = self._accessed(view), view.storage.part_dtype
-        numbers, refs = _numbers(view), tuple(cast(value, view.dtype).parts(view.shape))
+        numbers, refs = numbers_of(view), tuple(cast(value, view.dtype).parts(view.shape))
         reached, address = graph.both(self._tracer.path.reached, active), None
         if destination is not None:
             address = self._number(self._computed(view, destination, reached))
-            effects.steps.append(Step(True, (_access(view, address),)))
+            effects.steps.append(Step(True, (access_to(view, address),)))
         if numbers:
             effects.changes.append(Change(view.slot, numbers, refs, verb, reached, address))
         for number, ref in zip(numbers, refs, strict=True) if address is None else ():
@@ -137,11 +137,11 @@ class TracingExecutor(Executor):
                 effects.writes[place] = graph.select(dtype, active, ref, old)
 
     def draw(self, normal: bool, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
-        tracer, graph, first = self._tracer, self._tracer.graph, self._tracer.path.draws
+        tracer, graph, first = self._tracer, self._tracer.graph, self._tracer.path.recall(DRAWS)
         *numbers, after = (
             graph.add(I64, first, graph.const(n, I64)) for n in range(math.prod(shape) + 1)
         )
-        tracer.path.draws = graph.select(I64, tracer.active, after, first)
+        tracer.path.state[DRAWS] = graph.select(I64, tracer.active, after, first)
 
         def uniforms(half: int) -> Traced:
             refs = [graph.emit(Draw(dtype, (number,), half)) for number in numbers]
@@ -152,13 +152,26 @@ class TracingExecutor(Executor):
     def retry(self, trial: Callable[[], tuple[Any, Any]], limit: int) -> Any:
         return retry.trace_loop(self._tracer, trial, limit)
 
-    def work(self, flops: float) -> None:
-        self._tracer.leave_merged_arm()
-        if self._tracer.loops:
-            raise Untraceable(
-                "calls site.work in a trial", "Declare the mean work after site.retry."
-            )
-        self.effects.declared += flops
+    def work(self, flops: Any) -> None:
+        tracer, varies = self._tracer, differs_by_site(flops)
+        if tracer.keeps_loops and (varies or tracer.path.arms or tracer.path.nest):
+            tracer.insist_on_paths(NOTED)
+        if not varies:  # or else this is a sketch, and the actors add up what is declared
+            self.effects.declared += checked_work(plain(flops))
+
+    def _outside_loops(self) -> None:
+        if self._tracer.path.nest:
+            self._tracer.insist_on_paths(NOTED)
+
+    def _note_addresses(self, destinations: Iterable[Destination]) -> None:
+        if any(isinstance(x, At) for x in destinations):
+            self._tracer.note_address()
+
+    def _loaded(self, view: TracedView, load: Callable[..., Operation]) -> Traced:
+        """`load` takes the type, the slot and the number."""
+        dtype, emit = view.storage.part_dtype, self._tracer.graph.emit
+        refs = [emit(load(dtype, slot=view.slot, number=n)) for n in numbers_of(view)]
+        return from_elements(self._tracer, refs, view.shape, view.dtype)
 
     def _given(self, parts: list[Any]) -> Destination:
         """An offset that the trace need not know, unless it is too long for 64 bits."""
@@ -211,7 +224,7 @@ class TracingExecutor(Executor):
             raise Untraceable("makes a field", "Make it before the sweep, and pass it in.")
         if view.dtype == np.float16:
             raise Untraceable("computes in float16", "Use 32-bit or 64-bit floats.")
-        self.effects.memory_bytes += view.nbytes
+        self._tracer.path.memory_bytes += view.nbytes
         return view
 
 
@@ -223,12 +236,18 @@ def combined(graph: Builder, dtype: DType, verb: int, old: int, value: int) -> i
     return graph.apply(names[verb != MINIMUM], dtype, old, value)
 
 
-def _numbers(view: View) -> tuple[int, ...]:
+def differs_by_site(value: Any) -> bool:
+    """Whether it is a real number that does."""
+    is_real = isinstance(value, Traced) and not value.shape and value.dtype.kind != "c"
+    return is_real and not value.is_constant()
+
+
+def numbers_of(view: View) -> tuple[int, ...]:
     parts = view.storage.parts
     return tuple(k * parts + n for k in view.components.ravel().tolist() for n in range(parts))
 
 
-def _access(view: TracedView, address: int) -> Access:
+def access_to(view: TracedView, address: int) -> Access:
     return Access(address, view.nbytes, Part(view.slot, tuple(view.components.ravel().tolist())))
 
 

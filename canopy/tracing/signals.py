@@ -3,6 +3,7 @@
 import inspect
 import linecache
 import sys
+import traceback
 from collections.abc import Hashable
 from pathlib import Path
 from types import CodeType, FrameType
@@ -60,6 +61,15 @@ def place_of(frame: FrameType | None) -> str:
 def place(code: CodeType, line: int) -> str:
     text = linecache.getline(code.co_filename, line).strip()
     return f"{Path(code.co_filename).name}, line {line}" + (f": {text}" if text else "")
+
+
+def raised_when_traced(error: Exception) -> tuple[str, str]:
+    """What the task did, and where."""
+    frames = traceback.walk_tb(error.__traceback__)
+    own = [(frame.f_code, line) for frame, line in frames if isinstance(frame.f_globals, Namespace)]
+    message = str(error).partition("\n")[0].rstrip(".")
+    what = f"raised {type(error).__name__} when it was traced: {message}"
+    return what, place(*own[-1]) if own else ""
 
 
 def describe(what: str, remedy: str, where: str) -> str:

@@ -14,14 +14,34 @@ from canopy.task.sweep import Sweep
 from canopy.tracing.guards import Guard
 
 
+class Notes(NamedTuple):
+    """The refs by which a sweep's accesses and work are found, where no pattern gives them."""
+
+    entries: int  # a site's count of them in the log of accesses
+    declared: int
+    trips: tuple[int, ...]  # through each of the cost's loops
+
+    @property
+    def work(self) -> list[int]:
+        return [self.declared, *self.trips]
+
+    @property
+    def roots(self) -> list[int]:
+        return [self.entries, *self.work]
+
+
 @attrs.frozen(eq=False)
 class Trace:
-    """A task's values as a program, and beside it what the task asks of a machine."""
+    """A task's values as a program, and beside it what the task asks of a machine.
+
+    With `notes` it has one pattern, which only lists the kinds of entry in the log of accesses.
+    """
 
     program: Program
     cost: Cost
     patterns: tuple[Pattern, ...]
     choice: int  # the ref that tells which of them a site follows
+    notes: Notes | None = None
     offsets: Offsets = ()  # those among the program's addresses that are inputs
     costed: Program | None = None  # what the cost was counted on, if that is another program
     model: "Trace | None" = None  # the trace that this one differs from only in its `offsets`
@@ -39,6 +59,8 @@ class Trace:
 
     def without_parts(self) -> "Trace":
         """For an emulation, which counts bytes: patterns that differ in their fields become one."""
+        if self.notes is not None:  # a log's targets are in the grids of its fields
+            return self
         plain = [x._replace(steps=tuple(map(_without_parts, x.steps))) for x in self.patterns]
         patterns = tuple(dict.fromkeys(plain))
         if len(patterns) == len(plain):
@@ -57,7 +79,13 @@ class Trace:
 
     def __str__(self) -> str:
         heading = f"# {self.cost.flops:g} flops and {self.cost.memory_bytes:g} bytes a site"
-        return f"{heading}\n{printed(self.program, also=[self.choice])}".rstrip()
+        trips = () if self.notes is None else self.notes.trips
+        for ref, loop in zip(trips, self.cost.loops, strict=True):
+            heading += (
+                f"\n# and t{ref} trips of {loop.flops:g} flops and {loop.memory_bytes:g} bytes"
+            )
+        noted = [] if self.notes is None else self.notes.roots
+        return f"{heading}\n{printed(self.program, also=[self.choice, *noted])}".rstrip()
 
 
 class Refusal(NamedTuple):

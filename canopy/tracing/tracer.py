@@ -1,5 +1,6 @@
 """The state of one trace: its graph, its run-time inputs, and the path being followed."""
 
+import operator
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
@@ -8,7 +9,7 @@ import attrs
 from canopy.base.errors import CanopyError
 from canopy.ir.builder import Builder
 from canopy.ir.graph import TRUE
-from canopy.ir.operations import BOOL
+from canopy.ir.operations import BOOL, I64, DType, Nest
 from canopy.task.operands import failed_instruction, last_entry
 from canopy.tracing.budget import CALL, Budget
 from canopy.tracing.guards import Guards
@@ -28,9 +29,17 @@ IDENTITIES = "identities"  # arrays and tuples, in a task that asks which of two
 NUMBERS = "numbers"  # likewise, in one that asks it of numbers
 ZEROS = "zeros"  # no branch: a task that would show how zeros are folded gets a strict builder
 OFFSETS = "offsets"  # no branch: a task that computes with an `Offset` gets it as a constant
+NOTED = "noted"  # no branch: a task whose accesses or work fit no fixed pattern has them noted
+UNROLLED = "unrolled"  # every loop that can be is traced trip by trip
 
+LONG_TRACE = 6000  # operations, which take LLVM most of a second
+MANY_ADDRESSES = 24  # computed ones
 
-_ABOUT_VALUES = (ArithmeticError, AssertionError, LookupError, ValueError)
+_ABOUT_VALUES = (ArithmeticError, AssertionError, LookupError, UnboundLocalError, ValueError)
+_PLAIN_LOOP = (
+    "Write it as a `while` in a function of a file, with no `yield`, and no exit from a `try`, "
+    "`with` or `match`."
+)
 
 
 class Arm(NamedTuple):
@@ -40,26 +49,59 @@ class Arm(NamedTuple):
     active: int
 
 
+class Key(NamedTuple):
+    """Names a value that a site keeps beside the task's variables, and that loops carry."""
+
+    name: Hashable
+    dtype: DType = I64
+    initial: int = 0
+
+
+DRAWS = Key("draws")
+
+
 @attrs.define
 class Path:
-    """One way through the `if`s that could not be merged on the spot."""
+    """One way through the `if`s that could not be merged on the spot: a task's, or one trip's."""
 
-    script: list[bool]
-    reached: int  # true at the sites that come this way
-    facts: dict[int, bool]
-    draws: int
+    reached: int = TRUE  # true at the sites that come this way
+    facts: dict[int, bool] = attrs.Factory(dict)
+    nest: Nest = ()
+    inherit: Callable[[Key], int] = lambda key: key.initial  # the value before this path
+    script: list[bool] = attrs.Factory(list)
+    state: dict[Key, int] = attrs.Factory(dict)
     fails: int = 0
+    memory_bytes: int = 0
+    loops: int = 0  # that it has begun
     decisions: list[tuple[int, bool]] = attrs.Factory(list)
     arms: list[Arm] = attrs.Factory(list)
     formatted: str | None = None  # the place where a traced value was turned into text
     escaped: list[int] = attrs.Factory(list)  # in a sketch, the refs that left the graph
 
+    def recall(self, key: Key) -> int:
+        return self.state[key] if key in self.state else self.inherit(key)
+
+
+@attrs.define
+class Progress:
+    """What has been traced so far, repeats included. So a stretch adds the same on any path."""
+
+    operations: int = 0
+    addresses: int = 0  # calls that have computed some
+    offsets: int = 0  # computed ones
+    decisions: int = 0
+
+    def since(self, earlier: "Progress") -> "Progress":
+        return Progress(*map(operator.sub, attrs.astuple(self), attrs.astuple(earlier)))
+
 
 class Tracer:
     """Follows a task along each of its paths, and builds one graph and one set of guards.
 
-    `forked` names the branches that must be separate paths.
+    `forked` names the branches that must be separate paths, and the loops that need special care.
     """
+
+    keeps_loops = True
 
     def __init__(
         self,
@@ -69,10 +111,11 @@ class Tracer:
         budget: Budget,
     ) -> None:
         self._dispatch, self.on_fork, self.forked, self._budget = dispatch, on_fork, forked, budget
-        self.graph = Builder(watch=budget.grow, strict=ZEROS in forked)
+        self.progress = Progress()
+        self.graph = Builder(watch=self._grow, strict=ZEROS in forked)
         self.shows_zeros = False
         self.guards = Guards()
-        self.path = Path([], TRUE, {}, 0)
+        self.path = Path()
         self.scalars: list[str] = []
         self.tables: list[str] = []
         self.offsets = UsedOffsets(self.guards)
@@ -82,7 +125,10 @@ class Tracer:
         # Arrays whose order in memory is not the same at all sites.
         self.unordered: dict[int, tuple[Any, Hashable]] = {}
         self.signals: list[Signal] = []
-        self.loops = 0  # how many trials enclose the current line
+        self.nests: dict[Hashable, Nest] = {}  # by the place on a path at which a loop begins
+        self.trip_bytes: dict[Nest, int] = {}
+        self.fixed_trips = 1  # how often the loops of fixed length go through the current line
+        self.rolled: list[Hashable] = []  # the loops that could also have been unrolled
         self.context: dict[Any, Any] = {}  # the context variables that the site has set
         self.indices: dict[int, int] = {}  # ref: the plain int that it was last found to be
         self.in_rule = False  # if so, a call is a step of a rule and not the task's own
@@ -91,6 +137,18 @@ class Tracer:
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         self._budget.spend(CALL)
         return self._dispatch(self, function, args, kwargs)
+
+    def _grow(self, size: int) -> None:
+        self._budget.grow(size)
+        self.progress.operations += 1
+        if size == LONG_TRACE and self.keeps_loops:
+            self.on_fork()  # in the rewritten source, a loop can stay one
+
+    def note_address(self) -> None:
+        """A call on the site has computed one, or several."""
+        self.progress.addresses += 1
+        if self.progress.addresses == MANY_ADDRESSES and self.keeps_loops:
+            self.on_fork()
 
     @property
     def active(self) -> int:
@@ -114,14 +172,16 @@ class Tracer:
         depth = len(path.decisions)
         if depth >= MAX_DECISIONS:
             raise Untraceable(
-                "loops for as long as a value of the site says so",
-                "Use site.retry, or a loop of fixed length with an `if` inside.",
+                "repeats for as long as a site's value says so, in a way that cannot stay a loop",
+                _PLAIN_LOOP,
             )
         if self._paths >= MAX_PATHS:
             raise Untraceable(
                 f"has more than {MAX_PATHS} paths through its `if`s",
-                "Use np.where, or arms that only compute, draw and write.",
+                "Keep the task in a file, and let the arms of an `if` only set numbers and arrays, "
+                "and call the site.",
             )
+        self.progress.decisions += 1
         outcome = path.script[depth] if depth < len(path.script) else True
         path.decisions.append((condition, outcome))
         path.facts[condition], path.facts[graph.negate(condition)] = outcome, not outcome
@@ -138,31 +198,19 @@ class Tracer:
         if self.path.arms:
             raise CannotMerge(self.path.arms[0].branch)
 
-    def explore(self, run: Callable[[], T], draws: int) -> list[tuple[Path, T | None]]:
-        """Call `run` once for each path, true arms first. A path that raises gives None."""
-        outer, results, first_error = self.path, [], None
-        reached = self.graph.both(outer.reached, self.active)
+    def paths(self, like: Path) -> Iterator[Path]:
+        """Each path in turn, true arms first. Follow it, and call `end_path`, before the next."""
+        outer = self.path
         script: list[bool] | None = []
-        try:
-            while script is not None:
-                self._paths += bool(script)
-                self.path = Path(script, reached, dict(outer.facts), draws)
-                result, error = self._follow(run)
-                results.append((self.path, result))
-                first_error = first_error or error
-                script = _next_script([outcome for _, outcome in self.path.decisions])
-        finally:
-            self.path = outer
-        if first_error is not None and all(result is None for _, result in results):
-            raise first_error
-        return results
+        while script is not None:
+            self._paths += bool(script)
+            self.path = path = Path(like.reached, dict(like.facts), like.nest, like.inherit, script)
+            yield path
+            script = _next_script([outcome for _, outcome in path.decisions])
+        self.path = outer
 
-    def _follow(self, run: Callable[[], T]) -> tuple[T | None, Exception | None]:
-        result, error = None, None
-        try:
-            result = run()
-        except Exception as raised:
-            error = raised
+    def end_path(self, error: Exception | None) -> None:
+        """Raises the path's `error` again if it may be a mere artefact of tracing."""
         if self.signals:
             raise self.signals[0]
         self.leave_merged_arm()  # an exception has cut an arm short
@@ -172,7 +220,25 @@ class Tracer:
         if error is not None and not _is_deliberate(error, self.path):
             raise error
         self.path.fails = self.path.fails if error is None else TRUE
-        return result, error
+
+    def explore(self, run: Callable[[], T], like: Path) -> list[tuple[Path, T | None]]:
+        """Call `run` once for each of the `paths`. One that raises gives None."""
+        outer, results, first_error = self.path, [], None
+        try:
+            for path in self.paths(like):
+                result, error = None, None
+                try:
+                    result = run()
+                except Exception as raised:
+                    error = raised
+                self.end_path(error)
+                results.append((path, result))
+                first_error = first_error or error
+        finally:
+            self.path = outer
+        if first_error is not None and all(result is None for _, result in results):
+            raise first_error
+        return results
 
     def merge(self, paths: list[Path], refs: list[int | None], dtype: Any = BOOL) -> int:
         """One value out of each path's own. None stands for a value that nothing will use."""

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from canopy.ir.analysis import Analysis
 from canopy.ir.inputs import Inputs
-from canopy.ir.operations import F64, Lookup, Parameter
+from canopy.ir.operations import F64, Append, Fetch, Lookup, Parameter
 from canopy.lattice.buffer import Buffer
 from canopy.lattice.geometry import MAX_AXES
 
-_TERMS = "index", *(f"axis{axis}" for axis in range(MAX_AXES))
+_TERMS = "index", "position", *(f"axis{axis}" for axis in range(MAX_AXES))
 _COORDINATES = [f"{term}.{kind}" for term in _TERMS for kind in ("blocks", "lanes")]
 _ARRAYS = "runs", "shuffles", "chunks", "totals", "order", "feed", *_COORDINATES
 
@@ -28,7 +28,10 @@ class Signature:
     def __init__(self, analysis: Analysis) -> None:
         fields = range(len(analysis.program.fields))
         types = {op.slot: op.dtype for op in analysis.ops if type(op) is Parameter}
-        self.tables = sorted({op.slot for op in analysis.ops if type(op) is Lookup})
+        tables = {op.slot for op in analysis.ops if type(op) is Lookup}
+        tables |= {x for op in analysis.ops if isinstance(op, Fetch | Append) for x in op.tables}
+        halt = analysis.program.halt
+        self.tables = sorted(tables if halt is None else {*tables, halt})
         self.scalars = 1 + max(types, default=-1)
         self.words = [
             *((name, 0) for name in ("seed", "epoch")),

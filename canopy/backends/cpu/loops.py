@@ -11,8 +11,9 @@ from canopy.backends.cpu.reads import Edges, Reads, Run
 from canopy.backends.cpu.tactics import Tactics
 from canopy.backends.interface import kinds_of_totals
 from canopy.backends.llvm import arithmetic
-from canopy.backends.llvm.body import Body, Surroundings, to_memory
+from canopy.backends.llvm.body import Surroundings, to_memory
 from canopy.backends.llvm.builder import Function, Module, Variable, scalar_type, stored_type
+from canopy.backends.llvm.regions import LoopingBody
 from canopy.ir import passes
 from canopy.ir.analysis import Analysis
 from canopy.ir.operations import BOOL, I64, Load
@@ -72,9 +73,11 @@ class Loops(Surroundings):
         header = "void @kernel(ptr noalias %frame, i64 %first, i64 %end)"
         self.code = code = Function(Module(setting.lanes(analysis)), "kernel", header)
         self.signature = Signature(analysis)
+        # Loops would load these again on each trip.
+        self._tables = {slot: self._word("table", "ptr", slot) for slot in self.signature.tables}
         offsets = {n for n, address in enumerate(program.addresses) if isinstance(address, Shift)}
         remote = remote_parts(program, offsets)
-        self._body = Body(code, program, self, remote, jitter, tactics.inlines)
+        self._body = LoopingBody(code, program, self, remote, jitter, tactics.inlines)
         self._body.emit_invariants()
         self._outside: dict[int, str] = {}  # what the remote parts give past an open edge
         for part in remote.values() if self._edges.are_open else ():
@@ -102,6 +105,9 @@ class Loops(Surroundings):
         code.finish()
 
     def word(self, name: str, kind: str, slot: int = 0) -> str:
+        return self._tables[slot] if name == "table" else self._word(name, kind, slot)
+
+    def _word(self, name: str, kind: str, slot: int) -> str:
         position = self.signature.positions[name, slot]
         return self.code.load(kind, self.code.offset("%frame", position, "i64"))
 
@@ -115,8 +121,13 @@ class Loops(Surroundings):
         return dict(zip(values, self._reads.align(address, typed), strict=True))
 
     def coordinate(self, axis: int | None) -> str:
+        return self._sum_of_terms("index" if axis is None else f"axis{axis}")
+
+    def position(self) -> str:
+        return self._sum_of_terms("position")
+
+    def _sum_of_terms(self, name: str) -> str:
         code, halves = self.code, self._block_lanes // self.code.lanes
-        name = "index" if axis is None else f"axis{axis}"
         block = code.let(f"udiv i64 {self._vector}, {halves}")
         half = code.let(f"urem i64 {self._vector}, {halves}")
         inner = code.load("i64", code.offset(self.word(f"{name}.blocks", "ptr"), block, "i64"))

@@ -1,7 +1,7 @@
 """The tables that lead a kernel through a set of sites and to the sites that they read."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import attrs
 import numpy as np
@@ -109,13 +109,19 @@ def _rows(parts: list[Runs], addresses: int) -> NDArray[np.int32]:
 
 @functools.lru_cache(maxsize=16)
 def coordinate_tables(layout: Layout, shape: tuple[int, ...]) -> dict[str, NDArray[np.int64]]:
-    """Each coordinate, and the C-order index, as a term for the block plus a term for the lane."""
+    """Each coordinate, the index and the position: a term for the block plus one for the lane."""
     by_block = layout.steps_of(np.arange(layout.blocks))
     tables: dict[str, NDArray[np.int64]] = {}
     for kind, terms in (("blocks", by_block), ("lanes", layout.lane_origins())):
         tables |= {f"axis{axis}.{kind}": term for axis, term in enumerate(terms)}
-        index = np.zeros_like(terms[0])
-        for term, extent in zip(terms, shape, strict=True):
-            index = index * extent + term
-        tables[f"index.{kind}"] = index
+        corner = layout.box.start if kind == "lanes" else [0] * len(shape)
+        tables[f"index.{kind}"] = _in_c_order(terms, shape)
+        tables[f"position.{kind}"] = _in_c_order(map(np.subtract, terms, corner), layout.box.shape)
     return {name: np.ascontiguousarray(table, np.int64) for name, table in tables.items()}
+
+
+def _in_c_order(coordinates: Iterable[Ints], shape: tuple[int, ...]) -> Ints:
+    index = np.zeros((), np.int64)
+    for x, extent in zip(coordinates, shape, strict=True):
+        index = index * extent + x
+    return index

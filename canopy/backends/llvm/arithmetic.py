@@ -16,6 +16,7 @@ _INTRINSICS = {
     "abs": "fabs",
 }
 _FLOAT_COMPARISONS = {"lt": "olt", "le": "ole", "eq": "oeq", "ne": "une"}
+_LONG_AXIS = 64
 
 
 def apply(code: Function, op: str, dtype: DType, *args: str) -> str:
@@ -174,7 +175,12 @@ def divide_by_constant(code: Function, op: str, dtype: DType, a: str, b: int) ->
         if op == "mod":
             return code.let(f"and {vector} {a}, {code.constant(b - 1, dtype)}")
         return apply(code, "shr", dtype, a, code.constant(b.bit_length() - 1, dtype))
-    return _divide(code, op, dtype, a, divisor)
+    if op != "mod" or b < _LONG_AXIS:
+        return _divide(code, op, dtype, a, divisor)
+    rest = code.variable(vector, a)  # as a rule it is an address, which needs no wrapping
+    with code.when(code.any(code.let(f"icmp uge {vector} {a}, {divisor}")), rarely=True):
+        rest.set(_divide(code, op, dtype, a, divisor))
+    return rest.get()
 
 
 class Word:

@@ -1,4 +1,4 @@
-"""Emit the operations of a program, for one vector of sites."""
+"""Emit the operations of a program, for one vector of sites. `regions` adds its loops."""
 
 import abc
 import contextlib
@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMappin
 import numpy as np
 
 from canopy.backends.llvm import arithmetic, libraries, routines, vector_math
-from canopy.backends.llvm.builder import Function, Variable, scalar_type, stored_type
+from canopy.backends.llvm.builder import Function, scalar_type, stored_type
 from canopy.ir import operations as ir
 from canopy.ir import primitives
-from canopy.ir.analysis import PER_SITE, scopes, within
+from canopy.ir.analysis import PER_SITE, scopes
 from canopy.ir.graph import FALSE, TRUE
 from canopy.ir.operations import BOOL, I64, DType
 from canopy.ir.ordering import ordered
@@ -50,11 +50,15 @@ class Surroundings(abc.ABC):
         """With no axis, the site's index in C order."""
 
     @abc.abstractmethod
+    def position(self) -> str:
+        """The site's place in C order among the held ones."""
+
+    @abc.abstractmethod
     def word(self, name: str, kind: str, slot: int = 0) -> str:
         """One of the kernel's arguments: "seed", "epoch", or the "scalar" or "table" in a slot."""
 
 
-class Body:
+class Body(abc.ABC):
     """Emits each value once, outside every loop in which it does not change.
 
     The `remote` parts, by address, are worked out in the lanes in which their loads lie.
@@ -86,8 +90,6 @@ class Body:
         }
         self._blocks: dict[int, tuple[arithmetic.Word, ...]] = {}
         self._called: dict[ir.Call, list[str]] = {}  # the parts of a result
-        self._outcomes: dict[int, list[Variable]] = {}
-        self._counters: dict[int, str] = {}
         self._active = ""
         live = self._graph.live(self._roots)
         self._scope = scopes(self._graph, live)
@@ -209,13 +211,13 @@ class Body:
                 return routines.emit(code, op, operands, self._jitter)
             case ir.Pick():
                 return self._emit_pick(op)
-            case ir.Retry():
-                return self._emit_retry(ref, op)
-            case ir.Counter():
-                return self._counters[op.depth]
-            case ir.Outcome():
-                return self._outcomes[op.args[0]][op.position].get()
-        raise ValueError(f"t{ref} has no value outside a prediction")
+            case ir.Position():
+                return self._outer.position()
+        return self._emit_other(ref, op)
+
+    @abc.abstractmethod
+    def _emit_other(self, ref: int, op: ir.Operation) -> str:
+        """One that has to do with loops, and so with the lanes that are active."""
 
     def _emit_apply(self, op: ir.Apply) -> str:
         dtype, values = op.operands, [self.value(x, op.operands) for x in op.args]
@@ -321,30 +323,6 @@ class Body:
             )
         self._blocks[draw] = arithmetic.block(code, *inputs)
         return arithmetic.uniform(code, self._blocks[draw], half, dtype)
-
-    def _emit_retry(self, ref: int, loop: ir.Retry) -> str:
-        """Run the trial until every lane has accepted one. Each keeps its first."""
-        code, mask, trial = self._code, self._code.vector(BOOL), (loop.accept, *loop.kept)
-        self._emit_all(trial, within(loop.depth - 1))
-        waiting = code.variable(
-            mask, code.let(f"and {mask} {self._active}, {self.value(loop.enters, BOOL)}")
-        )
-        results = [code.variable(code.vector(dtype), "zeroinitializer") for dtype in loop.types]
-        results[0].set(self.value(loop.start, I64))
-        left, top = code.variable("i64", str(min(loop.limit, 1 << 62))), code.label()
-        code.begin(top)
-        active, self._counters[loop.depth], tries = waiting.get(), results[0].get(), left.get()
-        has_tries = code.let(f"icmp ne i64 {tries}, 0")
-        goes_on = code.let(f"and i1 {has_tries}, {code.any(active)}")
-        with self._region(), code.repeat_while(goes_on, top):
-            self._active = active
-            self._emit_all(trial, within(loop.depth))
-            for result, value, dtype in zip(results, loop.kept, loop.types, strict=True):
-                result.set(code.select(result.kind, active, self.value(value, dtype), result.get()))
-            waiting.set(code.select(mask, self.value(loop.accept, BOOL), "zeroinitializer", active))
-            left.set(code.let(f"sub i64 {tries}, 1"))
-        self._outcomes[ref] = results
-        return waiting.get()
 
 
 def from_memory(code: Function, loaded: str, dtype: DType) -> str:

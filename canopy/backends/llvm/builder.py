@@ -205,11 +205,55 @@ class Function:
             counter.set(self.let(f"add i64 {index}, 1"))
 
     @contextlib.contextmanager
+    def each_lane(self, mask: str) -> Iterator["Lane"]:
+        """Code that is run for one of these lanes after the other."""
+        bits = self.let(f"bitcast {self.vector('i1')} {mask} to i{self.lanes}")
+        left, top = (
+            self.variable("i64", self.let(f"zext i{self.lanes} {bits} to i64")),
+            self.label(),
+        )
+        self.begin(top)
+        bits = left.get()
+        with self.repeat_while(self.let(f"icmp ne i64 {bits}, 0"), top):
+            left.set(self.let(f"and i64 {bits}, {self.let(f'sub i64 {bits}, 1')}"))
+            yield Lane(self, self.call("llvm.cttz.i64", "i64", ("i64", bits), ("i1", "1")))
+
+    @contextlib.contextmanager
     def repeat_while(self, condition: str, top: str) -> Iterator[None]:
         body, after = self.label(), self.label()
         self.do(f"br i1 {condition}, label %{body}, label %{after}\n{body}:")
         yield
         self.do(f"br label %{top}\n{after}:")
+
+
+class Lane(Function):
+    """Adds code for one `lane` to a function. Its vectors are single numbers."""
+
+    def __init__(self, function: Function, lane: str) -> None:
+        vars(self).update(vars(function))
+        self.lane = lane
+
+    def vector(self, element: str | DType) -> str:
+        return element if isinstance(element, str) else scalar_type(element)
+
+    def constant(self, value: Any, dtype: DType) -> str:
+        return literal(value, dtype)
+
+    def splat(self, element: str, value: str) -> str:
+        return value
+
+    def any(self, mask: str) -> str:
+        return mask
+
+    def suffix(self, dtype: DType) -> str:
+        return f"{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
+
+    def gather(self, element: str, pointer: str, positions: str) -> str:
+        return self.load(element, self.offset(pointer, positions, element))
+
+    def pick(self, element: str, array: str, positions: str) -> str:
+        vector = self.offset(array, positions, f"[{self.lanes} x {element}]")
+        return self.gather(element, vector, self.lane)
 
 
 class Variable:

@@ -3,7 +3,7 @@
 import contextlib
 import operator
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import trio
 
@@ -12,7 +12,7 @@ from canopy.base.hardware import Schedule
 from canopy.engines.actors.fabric import Fabric
 from canopy.engines.actors.node import Node
 from canopy.engines.actors.turns import Turns
-from canopy.engines.interface import Engine, Executable, Finished
+from canopy.engines.interface import Engine, Executable, Finished, Work
 from canopy.lattice import memory
 from canopy.schedule.policy import Policy
 from canopy.task import results, writes
@@ -30,8 +30,11 @@ _PATIENCE = 1000  # rounds in which no site ends, after one of an untraced task 
 class ActorEngine(Engine):
     """Runs any task, and never declines. A trace or a sketch only counts each site's work."""
 
-    def __init__(self, policy: Policy, fabric: type[Fabric]) -> None:
-        self._policy, self._fabric = policy, fabric
+    def __init__(
+        self, policy: Policy, fabric: type[Fabric], count: Callable[[Sweep, Binding], Work | None]
+    ) -> None:
+        """`count` gives the work of a task whose loops make it differ from site to site."""
+        self._policy, self._fabric, self._count = policy, fabric, count
 
     def prepare(self, sweep: Sweep, binding: Binding) -> Executable:
         if trio.lowlevel.in_trio_run():
@@ -51,13 +54,14 @@ class ActorEngine(Engine):
         return played.pop()
 
     async def prepare_async(self, sweep: Sweep, binding: Binding) -> Executable:
-        began, scope = time.perf_counter(), sweep.sites.domain.scope
+        scope = sweep.sites.domain.scope
         world, call = scope.world, f"the end of job.sweep({sweep.name})"
         geometry = sweep.sites.domain.geometry
         needed = _BYTES_A_SITE * sweep.sites.size // world.size
         memory.check_fits(needed, f"Running {sweep.name} on the actors", "Use fewer sites.")
+        work, began = self._count(sweep, binding), time.perf_counter()
         fabric = self._fabric(scope, self._policy)
-        nodes, error = await _run_nodes(sweep, binding, fabric)
+        nodes, error = await _run_nodes(sweep, binding, work, fabric)
         fabric.finish(error)
         with world.together(call):
             if error is not None:
@@ -77,12 +81,13 @@ class ActorEngine(Engine):
         if (clash := writes.first(clashes)) is not None:
             raise clash.explain(sweep.name, geometry)
         value, seconds = results.combine(partials, sweep.reduce), time.perf_counter() - began
-        return Finished(Schedule.joined(schedules), value, any(drew), stores, seconds)
+        trips = () if work is None else work.trips
+        return Finished(Schedule.joined(schedules), value, any(drew), stores, seconds, trips)
 
 
 @trio.lowlevel.enable_ki_protection  # parked sites rely on the `finally`
 async def _run_nodes(
-    sweep: Sweep, binding: Binding, fabric: Fabric
+    sweep: Sweep, binding: Binding, work: Work | None, fabric: Fabric
 ) -> tuple[list[Node], BaseException | None]:
     """An error that is no site's is returned and not raised, so that no group is its context."""
     is_traced, cost = isinstance(binding.trace, Trace), binding.cost or _UNCOUNTED
@@ -90,7 +95,9 @@ async def _run_nodes(
         try:
             async with trio.open_nursery() as nursery:
                 turns, nodes = Turns(nursery, sweep.name, is_traced), []
-                nodes += [Node(x, sweep, arguments, cost, fabric, turns) for x in fabric.shards]
+                nodes += [
+                    Node(x, sweep, arguments, cost, work, fabric, turns) for x in fabric.shards
+                ]
                 for node in nodes:
                     nursery.start_soon(node.serve)
                 try:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import trio
 
+from canopy.engines import interface
 from canopy.engines.actors.fabric import Fabric, Reads, RemoteRead, RemoteWrite, Work
 from canopy.engines.actors.shard import Shard
 from canopy.engines.actors.site import ActorSite, Places, Thread
@@ -41,6 +42,7 @@ class Node:
         sweep: Sweep,
         arguments: Arguments,
         cost: Cost,
+        work: interface.Work | None,
         fabric: Fabric,
         turns: Turns,
     ) -> None:
@@ -50,7 +52,7 @@ class Node:
         self.drew = False
         self.failure: Failure | None = None  # the first in C order
         self._sweep, self._arguments, self.cost = sweep, arguments, cost
-        self._fabric, self._turns = fabric, turns
+        self._work, self._fabric, self._turns = work, fabric, turns
         box = sweep.sites.domain.partition.box(self.number)
         self._unstarted, self.places = _sites_in(box, sweep), Places(box)
         self._size = len(self._unstarted)
@@ -106,10 +108,18 @@ class Node:
         failed = self._fabric.first_failed
         return bool(self._unstarted) and (failed is None or self._unstarted[0][1] < failed)
 
+    def _cost_of(self, thread: Thread) -> Cost:
+        if self._work is None:
+            return thread.estimate() if self.cost.gap else self.cost
+        held = self._sweep.sites.domain.held
+        position = np.ravel_multi_index(held.relative(thread.coords), held.shape)
+        flops, memory_bytes = (float(x[position] if x.ndim else x) for x in self._work[:2])
+        return Cost(flops, memory_bytes)
+
     def _end_round(self, resumed: int) -> None:
         flops = memory_bytes = 0.0
         for thread in sorted(self._ended, key=operator.attrgetter("index")):
-            cost = thread.estimate() if self.cost.gap else self.cost
+            cost = self._cost_of(thread)
             flops += cost.flops + thread.declared
             memory_bytes += cost.memory_bytes
         reads, writes = self._reads, self._writes

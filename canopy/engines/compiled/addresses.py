@@ -13,11 +13,12 @@ from canopy.backends.interface import Backend, Kernel, Launch
 from canopy.base.interrupts import uninterrupted
 from canopy.engines.compiled.exchange import Exchange
 from canopy.engines.compiled.transport import Reach, Transport
+from canopy.ir import loops
 from canopy.ir.analysis import Analysis
 from canopy.ir.builder import Builder
 from canopy.ir.inputs import Inputs
-from canopy.ir.operations import I64, Draw, Load, Lookup, Parameter, UnknownInput
-from canopy.ir.program import Computed, FieldType, Program, Shift, Through
+from canopy.ir.operations import I64, Load, Lookup, Parameter
+from canopy.ir.program import Computed, FieldType, Program, Shift, Through, fixed_part
 from canopy.lattice import maps
 from canopy.lattice.ghosts import NO_GHOSTS
 from canopy.lattice.sets import SiteMap, Where, indices_reached
@@ -43,6 +44,31 @@ def stage_refs(trace: Trace) -> list[list[int]]:
     return [[ref for ref in depths if depths[ref] == n] for n in sorted(set(depths.values()))]
 
 
+def fixed_wheres(program: Program, inputs: Inputs) -> list[Where]:
+    """Each address, or the fixed one that it follows. One that follows none stands as ()."""
+    return [() if x is None else _fixed(x, inputs) for x in map(fixed_part, program.addresses)]
+
+
+class Sources:
+    """What some code's outcome depends on, besides the addresses that it is given."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        ops, self._analysis = analysis.ops, analysis
+        self.slots = sorted({*(slot for slot, _ in analysis.loads), *analysis.fetched})
+        self._scalars = sorted({op.slot for op in ops if type(op) is Parameter})
+        self._tables = sorted({op.slot for op in ops if type(op) is Lookup})
+
+    def state(self, sweep: Sweep, inputs: Inputs) -> list[Any]:
+        """Equal for sweeps in which the outcome is."""
+        state: list[Any] = [inputs.storages[slot].stamp for slot in self.slots]
+        state += [repr(inputs.scalars[slot]) for slot in self._scalars]
+        state += [inputs.tables[slot].tobytes() for slot in self._tables]
+        return state + [(sweep.seed, sweep.epoch)] * self._analysis.draws
+
+    def can_be_predicted(self, sweep: Sweep) -> bool:
+        return not self._analysis.needs_values and (sweep.knows_epoch or not self._analysis.draws)
+
+
 class Stage:
     """Integers that one kernel can compute for every site, from the addresses of earlier stages."""
 
@@ -50,24 +76,13 @@ class Stage:
         self, program: Program, refs: list[int], backend: Backend, transport: Transport
     ) -> None:
         self.refs, self._backend, self._transport = refs, backend, transport
-        graph, slot = Builder(program.graph), len(program.fields)
+        needed = loops.pruned(loops.without_stops(program.graph), [*refs, *program.address_refs])
+        graph, slot = Builder(needed), len(program.fields)
         stores = {(slot, n): graph.cast(ref, I64, INDEX) for n, ref in enumerate(refs)}
         fields = *program.fields, FieldType(INDEX, (0,) * len(refs))
         self.analysis = Analysis(Program(graph, fields, program.addresses, stores))
-        ops = self.analysis.ops
-        self.slots = sorted({slot for slot, _ in self.analysis.loads})
-        self._scalars = sorted({op.slot for op in ops if type(op) is Parameter})
-        self._tables = sorted({op.slot for op in ops if type(op) is Lookup})
-        self.draws = any(type(op) is Draw for op in ops)
-        self.needs_values = any(type(op) in (Load, UnknownInput) for op in ops)
+        self.sources = Sources(self.analysis)
         self._kernel: Kernel | None = None
-
-    def depends_on(self, sweep: Sweep, inputs: Inputs) -> list[Any]:
-        """Everything but the addresses that decides the outcome."""
-        state: list[Any] = [inputs.storages[slot].stamp for slot in self.slots]
-        state += [repr(inputs.scalars[slot]) for slot in self._scalars]
-        state += [inputs.tables[slot].tobytes() for slot in self._tables]
-        return state + [(sweep.seed, sweep.epoch)] * self.draws
 
     def prepare(self, sweep: Sweep, wheres: list[Where], inputs: Inputs) -> Ready:
         sites = sweep.sites
@@ -122,7 +137,7 @@ class Addresses:
     def update(self, sweep: Sweep, inputs: Inputs) -> None:
         on_any_rank = sweep.sites.domain.world.any
         for stage in self._stages:
-            last, state = self._results.get(stage), stage.depends_on(sweep, inputs)
+            last, state = self._results.get(stage), stage.sources.state(sweep, inputs)
             followed = [self._maps[n] for n in stage.analysis.followed if n in self._maps]
             if last is not None and last.followed == followed:
                 if not on_any_rank("checking addresses", last.state != state):

@@ -1,6 +1,5 @@
 """A compiled sweep, from its kernel's run to its commit."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,14 +8,13 @@ from canopy.backends.interface import NO_FAILURE, Kernel, Step
 from canopy.engines.compiled import dry_run, outbox
 from canopy.engines.compiled.planner import Plan
 from canopy.engines.compiled.scatter import Scatter
-from canopy.engines.compiled.spares import Spares
+from canopy.engines.compiled.spares import Spared, Spares
 from canopy.engines.compiled.totals import over_all_ranks, reader
 from canopy.engines.compiled.transport import Reach, Transport
 from canopy.engines.interface import Declined, Executable
 from canopy.ir.inputs import Inputs
-from canopy.lattice.box import Ints
-from canopy.lattice.ghosts import NO_GHOSTS
-from canopy.lattice.storage import Storage
+from canopy.lattice.domain import Domain
+from canopy.lattice.ghosts import NO_GHOSTS, Ghosts
 from canopy.task.sweep import Sweep
 
 
@@ -38,7 +36,7 @@ class CompiledSweep(Executable):
     ) -> None:
         analysis, sites, wheres = kernel.analysis, sweep.sites, plan.addresses.wheres(inputs)
         self._program = program = analysis.program
-        self.schedule, self._spares = plan.schedule, spares
+        self.schedule = plan.schedule
         self._domain, self._is_empty = sites.domain, not sites.size
         self.value_of, self._drew = reader(program, sweep.reduce), program.drew
         self._outboxes = outbox.outboxes(sends, sites.domain, inputs.storages)
@@ -53,16 +51,9 @@ class CompiledSweep(Executable):
         self._name, may_clash = sweep.name, self._scatter is not None and self._scatter.is_contested
         is_known = program.graph.value(program.flag(program.drew)) is not None and not program.fails
         self._shares_totals = self.halo is not None and not (is_known and program.result is None)
-        self._written = [slot for slot in analysis.stores if slot < len(inputs.storages)]
-        # For each field that is written to its spare: the numbers to copy back, or None to swap.
-        self._spared: dict[int, Ints | None] = {}
+        written = [slot for slot in analysis.stores if slot < len(inputs.storages)]
         in_place = set() if may_clash else analysis.in_place(self.launch.reaches_sweep)
-        for slot in sorted(set(self._written) - in_place):
-            numbers = analysis.stores[slot]
-            is_whole = len(numbers) == len(program.fields[slot].outside)
-            self._spared[slot] = (
-                None if is_whole and sites.size == sites.domain.size else np.array(numbers)
-            )
+        self._spared = Spared(spares, analysis, sites, written, in_place)
         self.is_repeatable = plan.addresses.are_offsets
         self.is_tuned = self.launch.is_tuned
         is_plain = self.is_repeatable and is_known and self.halo is None and not self._is_empty
@@ -75,7 +66,7 @@ class CompiledSweep(Executable):
     def put_off(self, inputs: Inputs, seed: int, epoch: int) -> tuple[Step, bool]:
         """In place of `run`: a step for a wavefront, and whether it draws. `commit` may follow."""
         storages, program = inputs.storages, self._program
-        self._provide_spares(storages)
+        self._spared.provide(storages)
         sources = [storage.buffer for storage in storages]
         targets = [
             x.spare if n in self._spared and x.spare else x.buffer for n, x in enumerate(storages)
@@ -92,7 +83,7 @@ class CompiledSweep(Executable):
         if halo is not None:  # now, so that the spares get the same size
             halo.reserve(storages)
         if self._spared:
-            self._provide_spares(storages)
+            self._spared.provide(storages)
         inputs = self.with_outboxes(inputs) if self._outboxes else inputs
         arrival = None if halo is None else halo.start(storages)
         totals = self.launch.run(inputs, seed, epoch, self._spared, arrival)
@@ -102,7 +93,7 @@ class CompiledSweep(Executable):
             own = None if self.launch.is_empty else totals
             totals = over_all_ranks(self._domain.world, self._program, own)
         if totals[-1] != NO_FAILURE:
-            raise self._failure(int(totals[-1]))
+            raise failure_at(self._domain, int(totals[-1]), self.ghosts)
         if (scatter := self._scatter) is not None:
             scatter.fetch(inputs.storages)
             if scatter.is_contested and (clash := scatter.clash(inputs.storages)) is not None:
@@ -110,33 +101,19 @@ class CompiledSweep(Executable):
         return self.value_of(totals), self._drew is not None and bool(totals[self._drew])
 
     def commit(self, inputs: Inputs) -> None:
-        storages = inputs.storages
-        for slot, numbers in self._spared.items():
-            storage = storages[slot]
-            if numbers is None:
-                assert storage.spare is not None
-                storage.buffer, storage.spare = storage.spare, storage.buffer
-            else:
-                self.launch.copy_back(storage, numbers)
-        for slot in self._written:
-            storages[slot].touch()
+        self._spared.commit(inputs.storages, self.launch)
         if self._scatter is not None:
-            self._scatter.deliver(storages + self._outboxes)
+            self._scatter.deliver(inputs.storages + self._outboxes)
 
-    def _provide_spares(self, storages: Sequence[Storage]) -> None:
-        for slot in self._spared:
-            storage = storages[slot]
-            if storage.spare is None or storage.spare.nbytes != storage.buffer.nbytes:
-                self._spares.provide(storage, [storages[x] for x in self._spared])
 
-    def _failure(self, index: int) -> Declined:
-        reason = (
-            f"at site {self._domain.geometry.coords_of(index)} it catches an error, "
-            "outgrows 64-bit ints, or meets a nearly singular matrix."
-        )
+def failure_at(domain: Domain, index: int, ghosts: Ghosts) -> Declined:
+    reason = (
+        f"at site {domain.geometry.coords_of(index)} it catches an error, "
+        "outgrows 64-bit ints, or meets a nearly singular matrix."
+    )
 
-        def recheck(sweep: Sweep) -> None:
-            with self._domain.world.together("a failed sweep"):
-                dry_run.raise_own_error(sweep, [index], self.ghosts)  # as a rule, it does
+    def recheck(sweep: Sweep) -> None:
+        with domain.world.together("a failed sweep"):
+            dry_run.raise_own_error(sweep, [index], ghosts)  # as a rule, it does
 
-        return Declined(reason, recheck)
+    return Declined(reason, recheck)

@@ -92,7 +92,9 @@ class Planner:
 
     def _key(self, trace: Trace, sweep: Sweep, inputs: Inputs) -> tuple[Any, ...]:
         """A plan is for its sites, and the maps and the fields that its addresses come from."""
-        sources = [inputs.storages[slot] for stage in self.stages(trace) for slot in stage.slots]
+        sources = [
+            inputs.storages[slot] for stage in self.stages(trace) for slot in stage.sources.slots
+        ]
         return trace, *map(weakref.ref, (sweep.sites, *inputs.maps, *sources))
 
 

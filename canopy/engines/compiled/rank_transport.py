@@ -11,9 +11,12 @@ from canopy.engines.compiled.outbox import Send
 from canopy.engines.compiled.scatter import Calls, own_calls
 from canopy.engines.compiled.transport import Reach, Storages, Transport
 from canopy.ir.analysis import Analysis
+from canopy.ir.tables import targets_in
 from canopy.lattice.sets import indices_reached
+from canopy.ranks.world import World
 from canopy.schedule.inspector import Demand, Inspector, Manifest
-from canopy.task.demands import Part
+from canopy.schedule.noted import LogInspector, Noted
+from canopy.task.demands import LOGGED, Part
 
 
 class RankTransport(Transport):
@@ -23,9 +26,12 @@ class RankTransport(Transport):
     """
 
     def inspect(self, demand: Demand, storages: Storages) -> tuple[Schedule, Manifest]:
-        world = demand.sites.domain.world
-        own, manifest = Inspector(demand, self._policy).play(np.array([world.rank]))
-        return Schedule.joined(world.gather("planning a sweep", own)), manifest
+        return _gathered(demand.sites.domain.world, Inspector(demand, self._policy))
+
+    def inspect_notes(self, demand: Demand, notes: Noted) -> tuple[Schedule, Manifest]:
+        inspector = LogInspector(demand, self._policy, notes)
+        schedule, manifest = _gathered(demand.sites.domain.world, inspector)
+        return schedule, manifest._replace(target=targets_in(notes.words[manifest.entry]))
 
     def halo(self, analysis: Analysis, reach: Reach) -> Exchange:
         sites, _, storages, manifest = reach
@@ -34,7 +40,7 @@ class RankTransport(Transport):
         )
         # A lane loads for every path through the task, and so also where nothing was sent.
         loaded = {slot for slot, address in analysis.loads if address is not None}
-        return Exchange(sites.domain.world, reads, storages, loaded)
+        return Exchange(sites.domain.world, reads, storages, [*loaded, *analysis.fetched])
 
     def calls(self, sends: list[Send], reach: Reach) -> tuple[Calls, Exchange]:
         sites, wheres, storages, manifest = reach
@@ -70,13 +76,21 @@ class RankTransport(Transport):
         return calls, Exchange(world, Blocks.joined(pieces), storages)
 
 
+def _gathered(world: World, inspector: Inspector) -> tuple[Schedule, Manifest]:
+    own, manifest = inspector.play(np.array([world.rank]))
+    return Schedule.joined(world.gather("planning a sweep", own)), manifest
+
+
 def _scheduled_reads(manifest: Manifest, reach: Reach) -> Blocks:
     domain, pieces = reach.sites.domain, []
     for number, (writes, (address, nbytes, part, *_)) in enumerate(manifest.kinds):
         if not writes and nbytes and part:
             chosen = manifest.kind == number
-            readers = domain.held.sites(manifest.place[chosen])
-            index = indices_reached(domain, readers, reach.wheres[address])
+            if manifest.target is not None and address == LOGGED:
+                index = manifest.target[chosen]
+            else:
+                readers = domain.held.sites(manifest.place[chosen])
+                index = indices_reached(domain, readers, reach.wheres[address])
             pieces.append((part, index, manifest.transfer[chosen]))
     return Blocks.joined(pieces)
 

@@ -1,8 +1,14 @@
 """Second buffers, for the fields that a sweep cannot write in place."""
 
 import weakref
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
+import numpy as np
+
+from canopy.backends.interface import Launch
+from canopy.ir.analysis import Analysis
+from canopy.lattice.box import Ints
+from canopy.lattice.sets import Sites
 from canopy.lattice.storage import Storage
 
 
@@ -33,3 +39,41 @@ class Spares:
     def free(self) -> None:
         for storage in self.holders:
             storage.spare = None
+
+
+class Spared(dict[int, Ints | None]):
+    """By slot, the fields that a kernel writes to their spares.
+
+    Each has the numbers that are then copied back, or None if the two buffers are swapped.
+    """
+
+    def __init__(
+        self,
+        spares: Spares,
+        analysis: Analysis,
+        sites: Sites,
+        written: list[int],
+        in_place: Collection[int],
+    ) -> None:
+        self._spares, self._written = spares, written
+        for slot in sorted({*written} - {*in_place}):
+            numbers = analysis.stores[slot]
+            is_whole = len(numbers) == len(analysis.program.fields[slot].outside)
+            self[slot] = None if is_whole and sites.size == sites.domain.size else np.array(numbers)
+
+    def provide(self, storages: Sequence[Storage]) -> None:
+        for slot in self:
+            storage = storages[slot]
+            if storage.spare is None or storage.spare.nbytes != storage.buffer.nbytes:
+                self._spares.provide(storage, [storages[x] for x in self])
+
+    def commit(self, storages: Sequence[Storage], launch: Launch) -> None:
+        for slot, numbers in self.items():
+            storage = storages[slot]
+            if numbers is None:
+                assert storage.spare is not None
+                storage.buffer, storage.spare = storage.spare, storage.buffer
+            else:
+                launch.copy_back(storage, numbers)
+        for slot in self._written:
+            storages[slot].touch()

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.backends.interface import NO_FAILURE, Backend, Kernel, Launch
+from canopy.backends.interface import NO_FAILURE, Backend, Kernel, Launch, Totals
 from canopy.engines.compiled.dry_run import DryRun, OutOfReach
 from canopy.engines.compiled.outbox import Send
 from canopy.engines.compiled.totals import reader
@@ -25,6 +25,9 @@ _JITTERS = (1, -1, 0.5, -0.5)  # shares of it: under chaos, a few may land close
 _SLACK = 8
 
 Parts = list[NDArray[Any]]  # what a site returns, leaves in each written field, and sends
+Sent = list[
+    tuple[tuple[Any, ...], Any]
+]  # each change's field, site, verb and components; its value
 
 
 @attrs.frozen(slots=False)
@@ -41,7 +44,8 @@ class SpotCheck:
     inputs: Inputs
     wheres: list[Any]
     ghosts: Ghosts
-    agreed: list[tuple[int, ...]] = attrs.Factory(list)  # the sites so far; others showed nothing
+    # The sites so far; others showed nothing.
+    agreed: list[tuple[int, ...]] = attrs.Factory(list)
 
     def disagreement(self, launch: Launch) -> tuple[int, ...] | None:
         """A site, out of a few, where the kernel and the real task differ beyond rounding."""
@@ -81,10 +85,19 @@ class SpotCheck:
 
     @functools.cached_property
     def _written(self) -> list[int]:
-        outboxes = {send.outbox for send in self.sends}
-        return [slot for slot in self.kernel.analysis.stores if slot not in outboxes]
+        own = len(self.inputs.storages) - len({send.outbox for send in self.sends})
+        return [slot for slot in self.kernel.analysis.stores if slot < own]
 
     def _computed(self, kernel: Kernel, slot: int, coords: tuple[int, ...]) -> Parts | None:
+        if (tried := self._tried(kernel, slot, coords)) is None:
+            return None
+        totals, values, sent = tried
+        value = reader(kernel.analysis.program, self.sweep.reduce)(totals)
+        return _flattened((value, *(values[n] for n in self._written), *_by_field(sent)))
+
+    def _tried(
+        self, kernel: Kernel, slot: int, coords: tuple[int, ...]
+    ) -> tuple[Totals, dict[int, Any], Sent] | None:
         """None if the kernel fails there."""
         totals, values = kernel.try_site(slot, self.sweep, self.inputs, self.wheres, self.ghosts)
         if totals[-1] != NO_FAILURE:
@@ -94,8 +107,7 @@ class SpotCheck:
             if (target := int(self.wheres[send.address].indices[held])) >= 0:
                 place = id(self.inputs.storages[send.slot]), target, send.verb, *send.components
                 sent.append((place, values[send.outbox][send.boxed]))
-        value = reader(kernel.analysis.program, self.sweep.reduce)(totals)
-        return _flattened((value, *(values[n] for n in self._written), *_by_field(sent)))
+        return totals, values, sent
 
     def _real(self, real: DryRun) -> Parts:
         written, sent = [self.inputs.storages[slot] for slot in self._written], []
@@ -107,7 +119,7 @@ class SpotCheck:
         return _flattened((returned, *map(real.final_value, written), *_by_field(sent)))
 
 
-def _by_field(sent: list[tuple[tuple[Any, ...], Any]]) -> list[tuple[Any, Any]]:
+def _by_field(sent: Sent) -> list[tuple[Any, Any]]:
     return [(np.array(place), value) for place, value in sorted(sent, key=lambda pair: pair[0][0])]
 
 

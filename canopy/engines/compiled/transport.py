@@ -10,8 +10,9 @@ from canopy.engines.compiled.scatter import Calls, own_calls
 from canopy.ir.analysis import Analysis
 from canopy.lattice.sets import SiteCache, Sites, Where
 from canopy.lattice.storage import Storage
-from canopy.schedule import inspector
+from canopy.schedule import inspector, noted
 from canopy.schedule.inspector import Demand, Manifest
+from canopy.schedule.noted import Noted
 from canopy.schedule.policy import Policy
 
 Storages = Sequence[Storage]
@@ -44,6 +45,13 @@ class Transport:
             demand.sites, demand.wheres, key, lambda: inspector.whole_schedule(demand, self._policy)
         )
         return schedule, None
+
+    def inspect_notes(self, demand: Demand, notes: Noted) -> tuple[Schedule, Manifest | None]:
+        """The same, for a sweep whose accesses have been noted."""
+        return noted.LogInspector(demand, self._policy, notes).whole_schedule(), None
+
+    def on_one_node(self, flops: float, memory_bytes: float, sites: int) -> Schedule:
+        return noted.on_one_node(flops, memory_bytes, sites, self._policy)
 
     def halo(self, analysis: Analysis, reach: Reach) -> Exchange | None:
         """What brings the values that a kernel loads from other processes, if there are any."""

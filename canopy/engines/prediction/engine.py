@@ -6,7 +6,7 @@ import numpy as np
 
 from canopy.base.errors import PredictionError
 from canopy.base.unknown import Unknown
-from canopy.engines.compiled.addresses import Stage
+from canopy.engines.compiled.direct.engine import DirectSweeps
 from canopy.engines.compiled.planner import Planner
 from canopy.engines.interface import Engine, Executable, Finished
 from canopy.ir.inputs import Inputs
@@ -22,8 +22,8 @@ class PredictionEngine(Engine):
     It gives the compiled engine's schedule, or raises `PredictionError`. It never declines.
     """
 
-    def __init__(self, planner: Planner) -> None:
-        self._planner = planner
+    def __init__(self, planner: Planner, direct: DirectSweeps) -> None:
+        self._planner, self._direct = planner, direct
 
     def prepare(self, sweep: Sweep, binding: Binding) -> Executable:
         trace, inputs, _ = binding
@@ -31,15 +31,25 @@ class PredictionEngine(Engine):
             raise _cannot_predict(
                 sweep, trace.reason, "Only a task that compiles can be predicted."
             )
-        if not all(_can_run(stage, sweep) for stage in self._planner.stages(trace)):
+        sources = [stage.sources for stage in self._planner.stages(trace)]
+        if trace.notes is not None:
+            sources.append(self._direct.noting_code(trace, sweep, inputs, may_fail=False).sources)
+        if not all(x.can_be_predicted(sweep) for x in sources):
+            also = ", or how much work it does," if trace.notes else ""
             raise _cannot_predict(
                 sweep,
-                "which values it reads or writes depends on values in the fields or from a sweep.",
+                f"which values it reads or writes{also} depends on values in the fields or from a "
+                "sweep.",
                 "Run it for real, or use offsets, maps, or at= from site.coords and site.random()."
                 if sweep.knows_epoch
                 else "So does the random epoch, since an earlier task drew only for some values.",
             )
-        program, schedule = trace.program, self._planner.plan(trace, sweep, inputs).schedule
+        program, trips = trace.program, list[float]()
+        if trace.notes is None:
+            schedule = self._planner.plan(trace, sweep, inputs).schedule
+        else:
+            findings = self._direct.findings(trace, sweep, inputs, may_fail=False)
+            schedule, trips = findings.inspected(sweep, inputs)[0], [*findings.work.trips]
         flags = map(program.flag, (program.returns, program.drew))
         returns, drew = (self._any(ref, trace, sweep, inputs) for ref in flags)
         if returns is None:
@@ -48,20 +58,17 @@ class PredictionEngine(Engine):
                 "whether it returns a value, and so pays for a global sum, depends on the fields.",
                 "Return 0 where it returns nothing.",
             )
-        return Finished(schedule, _unknown(program.result, sweep.reduce) if returns else None, drew)
+        value = _unknown(program.result, sweep.reduce) if returns else None
+        return Finished(schedule, value, drew, trips=trips)
 
     def _any(self, ref: int, trace: Trace, sweep: Sweep, inputs: Inputs) -> bool | None:
         """Whether a flag is set at any site; None if only values could tell."""
         if trace.program.graph.value(ref) is not None or not sweep.sites.size:
             return bool(ref and sweep.sites.size)
         stage = self._planner.stage(trace, [ref])
-        if not _can_run(stage, sweep):
+        if not stage.sources.can_be_predicted(sweep):
             return None
         return bool(stage.run(stage.prepare(sweep, [], inputs), sweep, inputs).max() > 0)
-
-
-def _can_run(stage: Stage, sweep: Sweep) -> bool:
-    return not stage.needs_values and (sweep.knows_epoch or not stage.draws)
 
 
 def _cannot_predict(sweep: Sweep, reason: str, remedy: str) -> PredictionError:

@@ -71,8 +71,11 @@ class Scratch:
 
     def set(self, value: Any) -> Refused:
         self._tracer.leave_merged_arm()
-        if self._tracer.loops:
-            raise Untraceable("sets a ContextVar in a trial", "Return the value from the trial.")
+        if self._tracer.path.nest:
+            raise Untraceable(
+                "sets a ContextVar in a trial, or in a loop whose length differs by site",
+                "Keep the value in a variable, and set it afterwards.",
+            )
         self._tracer.context[self._real] = value
         return Refused(lambda: Untraceable("resets a ContextVar", "Each site has its own."))
 

@@ -7,15 +7,13 @@ from typing import Any
 
 from canopy.ir.graph import FALSE, TRUE
 from canopy.ir.operations import BOOL
-from canopy.tracing.control import identity, lookups
-from canopy.tracing.control.merging import ABSENT, merged
+from canopy.tracing.control import identity, lookups, spans, trips
+from canopy.tracing.control.merging import ABSENT, Unbound, merged
 from canopy.tracing.control.snapshot import Snapshot
 from canopy.tracing.control.templates import UNMERGED
 from canopy.tracing.signals import CannotMerge
 from canopy.tracing.tracer import Arm, Tracer
 from canopy.tracing.values.lifting import cast
-from canopy.tracing.values.stand_ins import Refused
-from canopy.tracing.values.symbolic import Symbolic
 from canopy.tracing.values.traced import Traced
 
 
@@ -25,12 +23,15 @@ class Branches:
     A `branch` names one `if`, `and` or `or` of the source.
     """
 
-    ABSENT = ABSENT
+    ABSENT, WHILE = ABSENT, trips.WHILE
     locals = staticmethod(builtins.locals)
     item = staticmethod(lookups.item)
 
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
+        self.trips = functools.partial(trips.Trips, tracer)
+        self.called = functools.partial(spans.called, tracer)
+        self.sliced = functools.partial(spans.sliced, tracer)
 
     def truth(self, value: Any) -> Any:
         if not isinstance(value, Traced) or value.size != 1:
@@ -47,11 +48,9 @@ class Branches:
     def same(self, a: Any, b: Any) -> Any:
         return identity.same(self._tracer, a, b)
 
-    def has_stopped(self, looping: Any, items: Any) -> bool:
-        """Whether to leave a `for` loop. Only one whose items cost nothing may run on, idle."""
-        if isinstance(looping, Traced) and isinstance(items, range | tuple | list | Symbolic):
-            return False
-        return not looping
+    def is_looping(self, loop: trips.Trips, looping: Any) -> Any:
+        """In a loop that stays one, only the sites that are still in it make a trip."""
+        return loop.rebinds or looping
 
     def fork(self, branch: str, truth: Any, variables: dict[str, Any], names: list[str]) -> "Fork":
         merging = isinstance(truth, Traced) and branch not in self._tracer.forked
@@ -84,12 +83,6 @@ class Fork:
         self.runs_first, self.runs_second = outcome, not outcome
 
 
-class _Unbound(Refused):
-    """A variable that only one arm of a merged `if` has set."""
-
-    __slots__ = ()
-
-
 class Merge(Fork):
     """An `if` of which both arms run. After each, the code rebinds its `names` from `values`."""
 
@@ -100,7 +93,7 @@ class Merge(Fork):
     ) -> None:
         self._tracer, self._condition, self._branch = tracer, condition, branch
         self._before = {name: x for name, x in before.items() if not name.startswith(UNMERGED)}
-        self._unbound = _Unbound(functools.partial(CannotMerge, branch))
+        self._unbound = Unbound(functools.partial(CannotMerge, branch))
         self.values = {name: before.get(name, self._unbound) for name in names}
         self._snapshot = Snapshot([*self._before.values(), tracer.context], with_elements=False)
         self._enter(condition)
@@ -114,7 +107,7 @@ class Merge(Fork):
             self.values[name] = self._merged(self._first[name], second)
 
     def _merged(self, first: Any, second: Any) -> Any:
-        if first is not second and _Unbound in (type(first), type(second)):
+        if first is not second and Unbound in (type(first), type(second)):
             return self._unbound
         value = merged(self._tracer, self._condition, first, second, self._branch)
         if value is NotImplemented:

@@ -6,14 +6,15 @@
                                         value = log(x); going = False
                                     return value
 
-An exit inside `while`, `try`, `with` or `match` stays as it is, and the `if`s around it fork.
+An exit from a `try`, `with` or `match` stays as it is, and the `if`s around it fork.
+A loop that has lost its exits has a `flag`, which is false at the sites that have left it.
 """
 
 import ast
 from collections.abc import Iterator
 from typing import Any
 
-from canopy.tracing.control.templates import RUNTIME, UNMERGED, statements
+from canopy.tracing.control.templates import RUNTIME, statements
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -61,7 +62,7 @@ def _is_suitable(function: Function) -> bool:
         return False
     compound = [x for x in nodes if isinstance(x, ast.stmt) and hasattr(x, "body")]
     compound += [x for x in nodes if isinstance(x, ast.Match)]
-    kept = exits([x for x in compound if not isinstance(x, ast.If | ast.For)])
+    kept = exits([x for x in compound if not isinstance(x, ast.If | ast.For | ast.While)])
     conditional = exits([x for x in compound if isinstance(x, ast.If)])
     # A `break` that stayed would leave its loop's flag standing.
     return any(conditional) and all(isinstance(x, ast.Return) for x in kept)
@@ -73,13 +74,15 @@ def _block(block: list[ast.stmt], loops: list[str]) -> list[ast.stmt]:
         before, rest = block[:position], block[position + 1 :]
         if isinstance(node, ast.Return | ast.Break | ast.Continue):
             return before + _exit(node, loops)
-        if isinstance(node, ast.If | ast.For):
+        if isinstance(node, ast.If | ast.For | ast.While):
             may_exit = any(exits([node]))
-            lowered = _loop(node, loops) if isinstance(node, ast.For) else _branch(node, loops)
+            lowered = _branch(node, loops) if isinstance(node, ast.If) else _loop(node, loops)
             after = _block(rest, loops)
             return (
                 before + lowered + (_when(_GOING, after, rest[0]) if may_exit and rest else after)
             )
+        if isinstance(node, ast.With | ast.Try) and not any(exits([node])):
+            node.body = _block(node.body, loops)  # for the loops in there
     return block
 
 
@@ -97,28 +100,19 @@ def _branch(node: ast.If, loops: list[str]) -> list[ast.stmt]:
     return [node]
 
 
-def _loop(node: ast.For, loops: list[str]) -> list[ast.stmt]:
+def _loop(node: ast.For | ast.While, loops: list[str]) -> list[ast.stmt]:
     if not any(exits(node.body)):
         node.body, node.orelse = _block(node.body, loops), _block(node.orelse, loops)
         return [node]
-    place = f"{node.lineno}_{node.col_offset}__"
-    looping, item, items = f"__looping_{place}", f"{UNMERGED}item{place}", f"{UNMERGED}all{place}"
-    start, source, loop, end = statements(
-        f"{looping} = {_RUNNING} = True\n"
-        f"{items} = None\n"
-        f"for {item} in {items}:\n"
-        f"    {_GOING} = True\n"
-        f"    target = {item}\n"
-        f"    if {RUNTIME}.has_stopped({looping}, {items}): break\n"
+    looping = node.flag = f"__looping_{node.lineno}_{node.col_offset}__"  # type: ignore[union-attr]
+    start, resume, end = statements(
+        f"{looping} = {_RUNNING} = True; {looping} = {_RUNNING} = {_GOING} = True\n"
         f"{_GOING} = {_RUNNING}",
         node,
     )
-    resume, bind, stop = loop.body
-    source.value, bind.targets = node.iter, [node.target]
-    turn = [resume, bind, *_block(node.body, [*loops, looping])]
-    loop.body = [*_when(looping, turn, node), stop]
     orelse = _when(looping, _block(node.orelse, loops), node.orelse[0]) if node.orelse else []
-    return [start, source, loop, end, *orelse]
+    node.body, node.orelse = [resume, *_block(node.body, [*loops, looping])], []
+    return [start, node, end, *orelse]
 
 
 def _when(flag: str, body: list[ast.stmt], where: ast.stmt) -> list[ast.stmt]:

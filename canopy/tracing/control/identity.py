@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from canopy.tracing.control.merging import NUMERIC
+from canopy.tracing.control.merging import NUMERIC, Unbound
 from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import BOOLS, IDENTITIES, NUMBERS, Tracer
 from canopy.tracing.values.stand_ins import original_of
@@ -13,6 +13,9 @@ _KEPT_APART = {"name": [IDENTITIES], "truth": [BOOLS], "value": [IDENTITIES, NUM
 
 
 def same(tracer: Tracer, a: Any, b: Any) -> Any:
+    for value in a, b:
+        if isinstance(value, Unbound):
+            Unbound.refuse_use(value)
     if a is b:
         return True
     if isinstance(a, tuple) and isinstance(b, tuple):

@@ -10,6 +10,7 @@ from canopy.ir.operations import BOOL, DType
 from canopy.tracing.tracer import ALIASES, IDENTITIES, NUMBERS, Tracer
 from canopy.tracing.values.lifting import cast, lift, select
 from canopy.tracing.values.mixed import Mixed, cases_of
+from canopy.tracing.values.stand_ins import Refused
 from canopy.tracing.values.strides import lie_alike
 from canopy.tracing.values.symbolic import Symbolic
 from canopy.tracing.values.traced import Traced
@@ -17,6 +18,12 @@ from canopy.tracing.values.traced import Traced
 ABSENT = object()  # a value that the sites which hold it never use
 
 NUMERIC = (Symbolic, np.number, np.bool_, int, float, complex)
+
+
+class Unbound(Refused):
+    """A variable that has no one value, as when only one arm of a merged `if` has set it."""
+
+    __slots__ = ()
 
 
 def merged(
@@ -55,7 +62,7 @@ def merged(
             cases.append((holds, _selected(condition, a, b, branch, are_new)))
     if len(cases) == 1:
         return cases[0][1].settled()
-    dtype = _promoted_type([x for _, x in types.values()])
+    dtype = promoted_type([x for _, x in types.values()])
     return Mixed(select(condition, cast(yes, dtype), cast(no, dtype)), cases).settled()
 
 
@@ -109,7 +116,7 @@ def _selected(condition: int, yes: Traced, no: Traced, branch: Hashable, are_new
     return result
 
 
-def _promoted_type(values: list[Traced]) -> DType:
+def promoted_type(values: list[Traced]) -> DType:
     """Python's floats give way to NumPy's, as they do in the arithmetic that follows."""
     dtype = np.result_type(*(x.kind(0) if x.weak else x.dtype for x in values))
     return dtype if dtype.kind in "fc" else np.result_type(*(x.dtype for x in values))

@@ -1,4 +1,4 @@
-"""`site.retry` as a loop in the graph. The trial is traced once, on the loop's count of draws."""
+"""`site.retry` as a loop in the graph. The trial is traced once, and counts as made once."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from canopy.ir.graph import FALSE, TRUE
-from canopy.ir.operations import BOOL, I64, Counter, DType, Outcome, Retry
+from canopy.ir.operations import BOOL, DType
 from canopy.tracing.control import merging
+from canopy.tracing.control.region import Region, new_nest
 from canopy.tracing.control.snapshot import Snapshot
 from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import ALIASES, IDENTITIES, Tracer
@@ -19,7 +20,7 @@ _TRIALS = "trials"  # the paths through a trial, which always merge
 
 
 def trace_loop(tracer: Tracer, trial: Callable[[], tuple[Any, Any]], limit: int) -> Any:
-    graph, outer = tracer.graph, tracer.path
+    graph, region = tracer.graph, Region(tracer, new_nest(tracer))
     snapshot = Snapshot([trial, tracer.context], with_elements=True)
 
     def run() -> tuple[int, Any]:
@@ -31,33 +32,19 @@ def trace_loop(tracer: Tracer, trial: Callable[[], tuple[Any, Any]], limit: int)
             )
         return lift(tracer, tracer.call(bool, accepted)).ref, value
 
-    tracer.loops += 1
-    try:
-        depth = tracer.loops
-        explored = tracer.explore(run, graph.emit(Counter((outer.draws,), depth)))
-    finally:
-        tracer.loops -= 1
+    explored = tracer.explore(run, region.like)
     paths = [path for path, _ in explored]
     accepts = [FALSE if result is None else result[0] for _, result in explored]
-    fails = tracer.merge(paths, [path.fails for path in paths])
-    kept: list[tuple[int, DType]] = [
-        (tracer.merge(paths, [path.draws for path in paths], I64), I64),
-        (fails, BOOL),
-    ]
     values = {n: result[1] for n, (_, result) in enumerate(explored) if result and accepts[n]}
-    options = [(paths[n].reached, value) for n, value in values.items()]
-    rebuild = _Keeper(tracer, kept, snapshot).keep(options)
-    enters = graph.both(outer.reached, tracer.active)
-    accept = graph.either(tracer.merge(paths, [*accepts]), fails)
-    refs, types = zip(*kept, strict=True)
-    loop = graph.emit(Retry((enters, outer.draws, accept, *refs), depth, limit, types))
-    outcomes = [
-        ref if graph.value(ref) is not None else graph.emit(Outcome(dtype, (loop,), position))
-        for position, (ref, dtype) in enumerate(kept)
-    ]
-    outer.draws = outcomes[0]
-    tracer.require(graph.negate(graph.either(loop, outcomes[1])))
-    return rebuild(outcomes)
+    kept: list[tuple[int, DType]] = []
+    rebuild = _Keeper(tracer, kept, snapshot).keep(
+        [(paths[n].reached, x) for n, x in values.items()]
+    )
+    carried = [region.carry(dtype, ref if graph.value(ref) else 0) for ref, dtype in kept]
+    for one, (ref, _) in zip(carried, kept, strict=True):
+        region.leave(one, paths, [ref] * len(paths))
+    region.close(TRUE, paths, list(map(graph.negate, accepts)), limit, trips=1)
+    return rebuild(list(map(region.outcome, carried)))
 
 
 Rebuild = Callable[[list[int]], Any]  # from the loop's outcomes

@@ -1,4 +1,4 @@
-"""Rewrite a function so that both arms of an `if` can run in one trace.
+"""Rewrite a function so that both arms of an `if` can run in one trace, and a loop can stay one.
 
 Without this each `if` on a site's value doubles the number of paths. The rewritten code calls
 `branching.Branches`, and does just what the original did wherever a condition is a plain one.
@@ -7,6 +7,7 @@ Without this each `if` on a site's value doubles the number of paths. The rewrit
 import __future__
 
 import ast
+import copy
 import functools
 import inspect
 import itertools
@@ -15,6 +16,7 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
+from canopy.base.syntax import bound_by
 from canopy.tracing.control import exits
 from canopy.tracing.control.templates import RUNTIME, UNMERGED, expression, statements
 
@@ -27,7 +29,8 @@ _TESTS: dict[type, tuple[str, bool]] = {
     ast.Is: ("same", False),
     ast.IsNot: ("same", True),
 }
-_MERGEABLE = (  # `_assigned` knows the names that these bind
+_SPANNING = "range", "enumerate", "zip", "reversed"
+_MERGEABLE = (
     *(ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Pass, ast.FunctionDef),
     *(ast.If, ast.For, ast.While, ast.With, ast.Break, ast.Continue),
 )
@@ -83,7 +86,7 @@ def _find(like: CodeType, unit: ast.Module) -> CodeType | None:
 
 
 class _Rewriter(ast.NodeTransformer):
-    """Turns each `if`, `and`, `or` and lookup of a function into a call on `Branches`."""
+    """Turns each `if`, `and`, `or`, loop and lookup of a function into a call on `Branches`."""
 
     def __init__(self, prefix: str) -> None:
         self._keys = (f"{prefix}:{number}" for number in itertools.count())
@@ -104,7 +107,7 @@ class _Rewriter(ast.NodeTransformer):
         if not is_mergeable:
             return node
         fork = next(self._forks)
-        rebind = "".join(f"; {name} = {fork}.values[{name!r}]" for name in names)
+        rebind = _rebinding(names, fork)
         start, first, switch, second, join = statements(
             f"{fork} = {RUNTIME}.fork({next(self._keys)!r}, None, {RUNTIME}.locals(), {names!r})\n"
             f"if {fork}.runs_first: pass\n"
@@ -116,6 +119,82 @@ class _Rewriter(ast.NodeTransformer):
         start.value.args[1] = test
         first.body, second.body = node.body, node.orelse or second.body
         return [start, first, switch, second, join]
+
+    def visit_For(self, node: ast.For) -> Any:
+        flag, loop = getattr(node, "flag", None), next(self._forks)
+        if not _may_be_led(node):
+            return self.generic_visit(node)
+        (bind,) = statements(f"target = {loop}.item", node)
+        bind.targets, trip = [node.target], [bind, *node.body]
+        if flag is not None:
+            text = f"if {RUNTIME}.is_looping({loop}, {flag}): pass\nelse: {flag} = False"
+            (guard,) = statements(text, node)
+            guard.body, trip = trip, [guard]
+        return self._led(node, loop, self._items(node.iter), flag or "True", trip)
+
+    def visit_While(self, node: ast.While) -> Any:
+        """The test comes before the loop and again at the end of its body."""
+        flag, loop = getattr(node, "flag", None), next(self._forks)
+        if not _may_be_led(node):
+            return self.generic_visit(node)
+        more = f"__more_{node.lineno}_{node.col_offset}__"
+        first, last = statements(
+            f"{more} = 0\nif {flag or True}: {more} = 0\nelse: {more} = False", node
+        )
+        for assignment in first, last.body[0]:
+            assignment.value = _Truth(copy.deepcopy(node.test))
+        items = expression(f"{RUNTIME}.WHILE", node)
+        trip = [*node.body, *([last] if flag else last.body)]
+        return [self.visit(first), *self._led(node, loop, items, more, trip)]
+
+    def visit__Truth(self, node: "_Truth") -> Any:
+        return self._truth(node.value)
+
+    def _led(
+        self, node: ast.For | ast.While, loop: str, items: ast.expr, looping: str, trip: list[Any]
+    ) -> list[ast.stmt]:
+        names = sorted(set(_assigned(trip)))
+        bound = names if _is_whole(trip) else None
+        rebind = f"if {loop}.rebinds: pass{_rebinding(names, loop)}\n"
+        start, repeat, end = statements(
+            f"{loop} = {RUNTIME}.trips({next(self._keys)!r}, {bound!r})\n"
+            f"while {loop}.goes_on({looping}, {RUNTIME}.locals()):\n"
+            f"    {rebind}"
+            f"    with {loop}: pass\n"
+            f"{rebind}",
+            node,
+        )
+        start.value.args.append(items)
+        repeat.body[1].body = self._block(trip)
+        return [start, repeat, end, *self._block(node.orelse)]
+
+    def _block(self, block: list[ast.stmt]) -> list[ast.stmt]:
+        holder = ast.Module(block, [])
+        self.generic_visit(holder)
+        return holder.body
+
+    def _items(self, node: ast.expr, in_a_for: bool = True) -> Any:
+        """Ranges and slices may have ends that are a site's values."""
+        told = expression(repr(in_a_for), node)
+        match node:
+            case ast.Call(ast.Name(name) as function) if name in _SPANNING:
+                call = _call(
+                    "called",
+                    node,
+                    told,
+                    function,
+                    *(map(self._items if in_a_for else self.visit, node.args)),
+                )
+                call.keywords = list(map(self.visit, node.keywords))
+                return call
+            case ast.Subscript(value, ast.Slice(start, stop, step), ast.Load()):
+                ends = (self.visit(x or expression("None", node)) for x in (start, stop, step))
+                return _call("sliced", node, told, self.visit(value), *ends)
+        return self.visit(node)
+
+    def visit_Call(self, node: ast.Call) -> Any:
+        is_range = isinstance(node.func, ast.Name) and node.func.id == "range"
+        return self._items(node, in_a_for=False) if is_range else self.generic_visit(node)
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
         if _must_stay(node.body) or _must_stay(node.orelse):
@@ -153,6 +232,8 @@ class _Rewriter(ast.NodeTransformer):
         return self.visit(chain)
 
     def visit_Subscript(self, node: ast.Subscript) -> Any:
+        if isinstance(node.slice, ast.Slice) and isinstance(node.ctx, ast.Load):
+            return self._items(node, in_a_for=False)
         self.generic_visit(node)
         has_slice = any(isinstance(part, ast.Slice) for part in ast.walk(node.slice))
         if has_slice or not isinstance(node.ctx, ast.Load):
@@ -168,7 +249,32 @@ class _Rewriter(ast.NodeTransformer):
         return _call(method, where, expression(repr(next(self._keys)), where), *args)
 
 
-def _call(method: str, where: ast.expr, *args: ast.expr) -> ast.expr:
+class _Truth(ast.expr):
+    """The truth of an expression that is yet to be rewritten."""
+
+    _fields = ("value",)
+    value: ast.expr
+
+    def __init__(self, value: ast.expr) -> None:
+        self.value = value
+
+
+def _rebinding(names: list[str], holder: str) -> str:
+    return "".join(f"; {name} = {holder}.values[{name!r}]" for name in names)
+
+
+def _may_be_led(loop: ast.For | ast.While) -> bool:
+    """A real `break` would skip the `else`, and a `continue` the test."""
+    return all(isinstance(x, ast.Return) for x in exits.exits(loop.body))
+
+
+def _is_whole(block: list[ast.stmt]) -> bool:
+    """Whether it can only be left at its end, or by an error."""
+    yields = (isinstance(x, ast.Yield | ast.YieldFrom) for x in exits.own_nodes(block))
+    return not (any(exits.exits(block)) or any(yields))
+
+
+def _call(method: str, where: ast.expr, *args: ast.expr) -> ast.Call:
     call: ast.Call = expression(f"{RUNTIME}.{method}()", where)
     call.args += args
     return call
@@ -189,16 +295,16 @@ def _must_stay(node: ast.AST) -> bool:
 
 
 def _is_mergeable(arms: list[ast.stmt]) -> bool:
-    nodes = list(exits.own_nodes(arms))
-    if any(exits.exits(arms)) or any(isinstance(x, ast.Yield | ast.YieldFrom) for x in nodes):
-        return False
-    return all(isinstance(node, _MERGEABLE) for node in nodes if isinstance(node, ast.stmt))
+    inner = (x for x in exits.own_nodes(arms) if isinstance(x, ast.stmt))
+    return _is_whole(arms) and all(isinstance(x, _MERGEABLE) for x in inner)
 
 
 def _assigned(nodes: list[Any]) -> Iterator[str]:
     for node in nodes:
-        if isinstance(node, ast.FunctionDef):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             yield node.name
+        elif isinstance(node, ast.alias | ast.MatchAs | ast.MatchStar | ast.MatchMapping):
+            yield from filter(None, [bound_by(node), *_assigned(list(ast.iter_child_nodes(node)))])
         elif isinstance(node, ast.Name):
             if isinstance(node.ctx, ast.Store) and not node.id.startswith(UNMERGED):
                 yield node.id

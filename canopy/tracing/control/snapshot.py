@@ -34,6 +34,10 @@ class Snapshot:
         """Whether this object, or an array's `memory`, was within reach."""
         return any(value is held for held in self._state)
 
+    def reached(self, kind: Any) -> list[Any]:
+        """The objects of this kind, each as often as something held it."""
+        return [value for value in self._state if isinstance(value, kind)]
+
     def _walk(self, values: Iterable[Any], seen: set[int]) -> Iterator[Any]:
         for value in values:
             yield value

@@ -25,6 +25,8 @@ _FIRST_SLOT = sys.maxsize // 2  # of the made-up values, beyond any real paramet
 class Sketcher(Tracer):
     """Gives made-up values for the calls that have no rule. `gap` names the first work left out."""
 
+    keeps_loops = False
+
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self.gap = ""
@@ -89,7 +91,7 @@ class Sketcher(Tracer):
             del self.signals[signals:]
         return self.on_samples(function, args, kwargs, is_free=function is round)
 
-    def explore(self, run: Callable[[], T], draws: int) -> list[tuple[Path, T | None]]:
+    def explore(self, run: Callable[[], T], like: Path) -> list[tuple[Path, T | None]]:
         first = next(self._slots)
 
         def follow() -> T:
@@ -98,7 +100,7 @@ class Sketcher(Tracer):
             self.path.formatted = None
             return result
 
-        return super().explore(follow, draws)
+        return super().explore(follow, like)
 
 
 class LoopCutter(Sketcher):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from canopy.ir.graph import TRUE
-from canopy.ir.operations import BOOL, I64
+from canopy.ir.operations import BOOL, I64, Pick
 from canopy.tracing.rules import python_numbers
 from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import ALIASES, Tracer
@@ -29,6 +29,7 @@ from canopy.tracing.values.traced import Traced
 from canopy.tracing.values.uniform import Uniform
 
 SHORT_AXIS = 8  # a parameter that indexes no more than this is worth a trace for each value
+_MOST_SELECTS = 16  # an array with more to choose from is put in memory
 
 
 def get_item(tracer: Tracer, array: Any, index: Any) -> Traced:
@@ -161,6 +162,8 @@ def _cases(array: Traced, parts: tuple[Any, ...]) -> list[tuple[int, tuple[Any, 
 
 
 def _choose(array: Traced, parts: tuple[Any, ...]) -> Traced:
+    if math.prod(array.shape[axis] for axis, _ in _axes(array, parts).values()) > _MOST_SELECTS:
+        return _picked(array, _positions(array, parts))
     (_, first), *others = _cases(array, parts)
     chosen = Traced(array.tracer, array.refs[first], array.dtype)
     for condition, place in others:
@@ -168,7 +171,21 @@ def _choose(array: Traced, parts: tuple[Any, ...]) -> Traced:
     return chosen
 
 
+def _picked(array: Traced, positions: Traced) -> Traced:
+    graph, dtype, refs = array.graph, array.part_dtype, array.parts()
+    count = 2 if array.dtype.kind == "c" else 1
+    stored = [graph.array(dtype, tuple(refs[n::count])) for n in range(count) if refs]
+    picks = [graph.emit(Pick(dtype, (x, at))) for at in positions.elements() for x in stored]
+    return from_elements(array.tracer, picks, positions.shape, array.dtype)
+
+
 def _from_table(table: Uniform, parts: tuple[Any, ...]) -> Traced:
+    positions = _positions(table, parts)
+    return look_up(table, positions.elements(), positions.shape)
+
+
+def _positions(table: Symbolic, parts: tuple[Any, ...]) -> Traced:
+    """Those in C order of the elements that are meant."""
     tracer, graph = table.tracer, table.tracer.graph
     axes, start = _axes(table, parts), 0
     for axis, ref in axes.values():
@@ -179,7 +196,6 @@ def _from_table(table: Uniform, parts: tuple[Any, ...]) -> Traced:
         start = graph.add(I64, start, graph.mul(I64, inside, stride))
     corner = tuple(0 if position in axes else part for position, part in enumerate(parts))
     fixed = lift(tracer, np.arange(table.size).reshape(table.shape)[corner])
-    positions = python_numbers.apply_operator(
+    return python_numbers.apply_operator(
         operator.add, fixed, from_elements(tracer, [start], (), I64)
     )
-    return look_up(table, positions.elements(), positions.shape)

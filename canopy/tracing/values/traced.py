@@ -165,12 +165,12 @@ class Traced(Symbolic):
             return int(np.asarray(uniform.pin())[index])
         low, high = self.graph.bounds(self.ref, self.dtype)
         if low < high:
-            self.tracer.on_fork()  # the rewritten source can index a list or a dict with this
+            self.tracer.on_fork()  # the rewritten source can index a list with this, or loop
         if self.has_many_values:
             raise Untraceable(
                 "needs a plain int, but this one differs from site to site",
-                "For range(n) or a slice [:n], write `for k in range(WIDTH): if k < n:` with a "
-                "fixed WIDTH. For a lookup, index a NumPy array.",
+                "Use it to index an array, or in the range or slice of a `for` statement. "
+                "An array needs a fixed size: mask it with np.where.",
             )
         wide = self.graph.cast(self.ref, self.dtype, I64)
         for value in range(low, high):

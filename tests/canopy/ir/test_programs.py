@@ -9,19 +9,18 @@ from canopy.ir.builder import Builder
 from canopy.ir.graph import TRUE, Graph
 from canopy.ir.interpreter import State, interpret
 from canopy.ir.operations import (
-    BOOL,
     F32,
     F64,
     I64,
     Apply,
+    Carried,
     Cast,
     Coordinate,
-    Counter,
     Draw,
     Load,
+    Loop,
     Outcome,
     Parameter,
-    Retry,
     Select,
 )
 from canopy.ir.printer import printed
@@ -57,11 +56,11 @@ def halving(add):
 def rejection(limit=100):
     """The first of a site's draws that is below 0.3."""
     graph = Builder()
-    count = graph.emit(Counter((0,), depth=1))
+    count = graph.emit(Carried(I64, (0,), nest=(0,), position=0))
     draw = graph.emit(Draw(F64, (count,), half=0))
-    accept = graph.apply("lt", F64, draw, graph.const(0.3, F64))
-    kept = graph.add(I64, count, graph.const(1, I64)), draw
-    loop = graph.emit(Retry((TRUE, 0, accept, *kept), 1, limit, (I64, F64)))
+    again = graph.apply("le", F64, graph.const(0.3, F64), draw)
+    carried = 0, graph.add(I64, count, graph.const(1, I64)), 0, draw
+    loop = graph.emit(Loop((TRUE, again, *carried), (0,), (I64, F64), limit))
     return Program(
         graph, (SCALAR,), stores={(0, 0): graph.emit(Outcome(F64, (loop,), 1))}, fails=loop
     )
@@ -100,11 +99,11 @@ def test_a_loop_keeps_each_sites_first_accepted_trial_or_fails_there():
 
 def test_the_text_of_a_loop():
     assert printed(rejection()).splitlines() == [
-        "  t2: int64 = counter(0)",
+        "  t2: int64 = carried(0, 0)",
         "  t3: float64 = uniform(t2, 0)",
-        "  t5: bool = lt(t3, 0.3)",
+        "  t5: bool = le(0.3, t3)",
         "  t7: int64 = add(t2, 1)",
-        "t8: bool = retry(True, 0, t5, t7, t3, limit=100)",
+        "t8: bool = loop(True, t5, 0, t7, 0, t3, limit=100)",
         "t9: float64 = outcome(t8, 1)",
         "field0[0] = t9",
         "fails if t8",
@@ -142,9 +141,9 @@ def with_op(program, ref, op):
         (attrs.evolve(halving(True), totals=(Total(-2, I64, "sum"),)), "negates t2"),
         (attrs.evolve(halving(True), stores={(0, 0): 0}), "a field that has stores"),
         (attrs.evolve(halving(True), addresses=(Shift((1,)),)), "is not computed"),
-        (attrs.evolve(rejection(), stores={(0, 0): 3}), "a trial outside its loop"),
+        (attrs.evolve(rejection(), stores={(0, 0): 3}), "a trip outside its loop"),
         (with_op(rejection(), 9, Outcome(F64, (8,), 2)), "not a value that a loop keeps"),
-        (with_op(rejection(), 8, Retry((1, 0, 5, 5), 1, 9, (BOOL,))), "count of draws first"),
+        (with_op(rejection(), 8, Loop((1, 5, 0, 3), (0,), (I64,))), "needs int64"),
     ],
 )
 def test_the_verifier_names_the_fault(program, fault):

@@ -66,7 +66,7 @@ def random_sweep(seed, engine):
 @pytest.mark.parametrize("seed", range(60))
 def test_offsets_and_regular_maps(seed, monkeypatch):
     monkeypatch.setattr(rounds, "_TERMS_AT_ONCE", 7)
-    monkeypatch.setattr(inspector, "_AT_ONCE", [1, 1000][seed // 2 % 2])
+    monkeypatch.setattr(inspector, "AT_ONCE", [1, 1000][seed // 2 % 2])
     schedule, threads, scripts = random_sweep(seed, "compiled")
     for node in range(len(schedule["first_round"]) - 1):
         own = [steps for home, steps in scripts if home == node]

@@ -1,0 +1,193 @@
+"""Emit a program's loops, and what only the lanes that are still in them may do."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from canopy.backends.llvm import arithmetic, tables, vector_math
+from canopy.backends.llvm.body import Body, from_memory, to_memory
+from canopy.backends.llvm.builder import Lane, Variable, stored_type
+from canopy.ir import operations as ir
+from canopy.ir import primitives
+from canopy.ir.analysis import loop_depth, within
+from canopy.ir.operations import BOOL, I64, DType
+from canopy.ir.program import Program
+
+_JITTERED_TRIPS = 1 << 20  # of all loops together: with its errors, a loop might never end
+_FLOATS_A_FETCH = 6  # with more operations than this, SIMD pays for gathers and idle lanes
+_NEED_VECTORS = {"call", "uniform", "array", "routine", "hypot", *primitives.LIBM}
+_NEED_VECTORS |= {*vector_math.FUNCTIONS}
+
+
+class LoopingBody(Body):
+    """Runs a loop until no lane is left in it. Each lane keeps the values of its own last trip.
+
+    A loop that does little but follow addresses is run for one lane after the other instead.
+    That gives the same bits.
+    """
+
+    def __init__(self, code: Any, program: Program, *others: Any) -> None:
+        super().__init__(code, program, *others)
+        self._program = program
+        self._carried: dict[ir.Nest, dict[int, str]] = {}  # by position, as are the outcomes
+        self._outcomes: dict[int, dict[int, str]] = {}
+        ops = map(self._graph.ops.__getitem__, self._scope)
+        self._may_stall = any(type(op) is ir.Fetch and op.stalls for op in ops)
+        self._fuel = code.variable("i64", str(_JITTERED_TRIPS)) if self._jitter else None
+        self._unstalled: Variable | None = None
+
+    @contextlib.contextmanager
+    def emitted(self, active: str) -> Iterator[None]:
+        if self._may_stall:
+            self._unstalled = self._code.variable(self._code.vector(BOOL), active)
+        with super().emitted(active):
+            yield
+
+    def _emit_other(self, ref: int, op: ir.Operation) -> str:
+        match op:
+            case ir.Loop():
+                self._emit_all((op.again, *op.nexts), within(len(op.nest) - 1))
+                free = self._free_values(op)
+                return self._emit_loop(ref, op) if free is None else self._by_lane(ref, op, free)
+            case ir.Carried():
+                return self._carried[op.nest].get(op.position, "zeroinitializer")
+            case ir.Outcome():
+                return self._outcomes[op.args[0]].get(op.position, "zeroinitializer")
+            case ir.Fetch():
+                return self._emit_fetch(op)
+            case ir.Append():
+                return self._emit_append(op)
+        raise ValueError(f"t{ref} has no value outside a prediction")
+
+    def _emit_loop(self, ref: int, loop: ir.Loop) -> str:
+        code, kept = self._code, _kept(loop)
+        state = {
+            n: code.variable(code.vector(dtype), self.value(start, dtype))
+            for n, (dtype, start, _) in kept.items()
+        }
+        running = code.variable(code.vector(BOOL), self._of_the_active(loop.enters))
+        tries = None if loop.limit is None else code.variable("i64", str(min(loop.limit, 1 << 62)))
+        with code.when(code.any(running.get())), self._region():
+            top, after = code.label(), code.label()
+            code.begin(top)
+            self._active = "true" if isinstance(code, Lane) else running.get()
+            self._carried[loop.nest] = old = {n: x.get() for n, x in state.items()}
+            self._emit_all((loop.again, *loop.nexts), within(len(loop.nest)))
+            for n, (dtype, _, new) in kept.items():
+                state[n].set(
+                    code.select(state[n].kind, self._active, self.value(new, dtype), old[n])
+                )
+            running.set(again := self._of_the_active(loop.again))
+            for condition in code.any(again), *self._allowances(tries, loop):
+                further = code.label()
+                code.do(f"br i1 {condition}, label %{further}, label %{after}\n{further}:")
+            code.do(f"br label %{top}\n{after}:")
+        self._outcomes[ref] = {n: x.get() for n, x in state.items()}
+        return running.get()
+
+    def _allowances(self, tries: Variable | None, loop: ir.Loop) -> Iterator[str]:
+        """What must hold for any lane to make another trip."""
+        code = self._code
+        for left in filter(None, (tries, self._fuel if loop.trips is None else None)):
+            left.set(fewer := code.let(f"sub i64 {left.get()}, 1"))
+            yield code.let(f"icmp sgt i64 {fewer}, 0")
+        if self._program.halt is not None:
+            word = self._outer.word("table", "ptr", self._program.halt)
+            yield code.let(f"icmp eq i64 {code.let(f'load volatile i64, ptr {word}')}, 0")
+
+    def _of_the_active(self, condition: int) -> str:
+        lanes = arithmetic.apply(self._code, "and", BOOL, self._active, self.value(condition, BOOL))
+        if self._unstalled is None:
+            return lanes
+        return arithmetic.apply(self._code, "and", BOOL, lanes, self._unstalled.get())
+
+    def _free_values(self, loop: ir.Loop) -> list[int] | None:
+        """Those from outside that a loop uses, if it is better run lane by lane."""
+        if isinstance(self._code, Lane) or self._may_stall or loop.limit is not None:
+            return None
+        graph, depth = self._graph, len(loop.nest)
+        live = graph.live((loop.again, *loop.nexts), known=self._values)
+        inside = {x: graph.ops[x] for x in live if loop_depth(self._scope[x]) >= depth}
+        ops = inside.values()
+        follows = sum(type(op) in (ir.Fetch, ir.Append) for op in ops)
+        floats = sum(op.dtype.kind == "f" for op in ops)
+        if floats >= _FLOATS_A_FETCH * follows or any(op.name in _NEED_VECTORS for op in ops):
+            return None
+        used = {abs(arg) for op in (loop, *ops) for arg in op.args} - inside.keys()
+        return sorted(x for x in used if graph.value(x) is None)
+
+    def _by_lane(self, ref: int, loop: ir.Loop, free: list[int]) -> str:
+        code, kept, ops = self._code, _kept(loop), self._graph.ops
+        arrays = {x: self._values[x] for x in free if type(ops[x]) in (ir.Array, ir.Routine)}
+        given = {x: self._in_memory(x, ops[x].dtype) for x in free if x not in arrays}
+        results = {n: self._in_memory(start, dtype) for n, (dtype, start, _) in kept.items()}
+        with self._each_lane(self._of_the_active(loop.enters)) as lane:
+            self._values = arrays | {x: _own(lane, at, ops[x].dtype) for x, at in given.items()}
+            self._emit_loop(ref, loop._replace(args=(1, *loop.args[1:])))
+            for n, (dtype, *_) in kept.items():
+                element, value = stored_type(dtype), to_memory(lane, self._outcomes[ref][n], dtype)
+                lane.store(element, value, lane.offset(results[n], lane.lane, element))
+        self._outcomes[ref] = {
+            n: from_memory(code, code.load(code.vector(stored_type(dtype)), results[n]), dtype)
+            for n, (dtype, *_) in kept.items()
+        }
+        return "zeroinitializer"
+
+    @contextlib.contextmanager
+    def _each_lane(self, mask: str) -> Iterator[Lane]:
+        whole = self._code
+        with self._region(), whole.each_lane(mask) as lane:
+            self._code, self._active = lane, "true"
+            yield lane
+        self._code = whole
+
+    def _in_memory(self, ref: int, dtype: DType) -> str:
+        code = self._code
+        vector = code.vector(stored_type(dtype))
+        code.store(
+            vector, to_memory(code, self.value(ref, dtype), dtype), at := code.scratch(vector)
+        )
+        return at
+
+    def _emit_fetch(self, op: ir.Fetch) -> str:
+        code, (rows, *directory) = self._code, self._tables(op)
+        row = tables.row(code, self.value(op.args[0], I64), *directory)
+        if op.stalls and self._unstalled is not None:
+            is_missing = arithmetic.apply(code, "eq", I64, row, "zeroinitializer")
+            stalls = arithmetic.apply(code, "and", BOOL, self._active, is_missing)
+            unstalled = self._unstalled
+            unstalled.set(code.select(unstalled.kind, stalls, "zeroinitializer", unstalled.get()))
+        width = len(self._program.fields[op.slot].outside)
+        return from_memory(code, tables.number(code, op, rows, row, width), op.dtype)
+
+    def _emit_append(self, op: ir.Append) -> str:
+        code, logs = self._code, self._program.logs
+        dtype = I64 if op.log is None else self._program.fields[op.log].dtype
+        width = next((log.width for log in logs if log.slot == op.log), 0)
+        typed = [(x, I64) for x in (op.before, op.position, op.target)]
+        typed += [(x, dtype) for x in op.values]
+        arrays, where = self._tables(op), self.value(op.where, BOOL)
+        if isinstance(code, Lane):
+            numbers = [to_memory(code, self.value(*x), x[1]) for x in typed]
+            with code.when(where):
+                tables.append(code, op, arrays, stored_type(dtype), width, *numbers)
+        else:
+            places = [(stored_type(x[1]), self._in_memory(*x)) for x in typed]
+            with code.each_lane(arithmetic.apply(code, "and", BOOL, self._active, where)) as lane:
+                numbers = [lane.gather(*place, lane.lane) for place in places]
+                tables.append(lane, op, arrays, stored_type(dtype), width, *numbers)
+        added = arithmetic.cast(code, where, BOOL, I64)
+        return arithmetic.apply(code, "add", I64, self.value(op.before, I64), added)
+
+    def _tables(self, op: ir.Fetch | ir.Append) -> list[str]:
+        return [self._outer.word("table", "ptr", slot) for slot in op.tables]
+
+
+def _kept(loop: ir.Loop) -> dict[int, tuple[DType, int, int]]:
+    """By position: the type, the start and the next of each value that is not always 0."""
+    values = enumerate(zip(loop.types, loop.starts, loop.nexts, strict=True))
+    return {n: value for n, value in values if any(value[1:])}
+
+
+def _own(lane: Lane, vector: str, dtype: DType) -> str:
+    return from_memory(lane, lane.gather(stored_type(dtype), vector, lane.lane), dtype)
