@@ -22,7 +22,7 @@ from canopy.tracing.guards import Script
 from canopy.tracing.history import History
 from canopy.tracing.signals import CannotMerge, Namespace, Signal, Untraceable, describe, place
 from canopy.tracing.trace import Refusal, Trace
-from canopy.tracing.tracer import OFFSETS, ZEROS, Tracer
+from canopy.tracing.tracer import OFFSETS, POWERS, ZEROS, Tracer
 from canopy.tracing.values.source import Source
 
 
@@ -80,6 +80,8 @@ def _until_merged(
             computes = tracer.guards.derive_from([*tracer.scalars, *tracer.tables], mirror.steps)
             if mirror.steps and (computes or isinstance(traced, Refusal)):
                 forked.add(OFFSETS)  # constants fold, and so count for less
+            elif isinstance(traced, Refusal) and tracer.has_mixed_powers:
+                forked.add(POWERS)
             elif isinstance(traced, Trace) and tracer.shows_zeros and ZEROS not in forked:
                 costed = traced  # zeros stay free
                 forked.add(ZEROS)

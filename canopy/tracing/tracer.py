@@ -28,6 +28,8 @@ IDENTITIES = "identities"  # arrays and tuples, in a task that asks which of two
 NUMBERS = "numbers"  # likewise, in one that asks it of numbers
 ZEROS = "zeros"  # no branch: a task that would show how zeros are folded gets a strict builder
 OFFSETS = "offsets"  # no branch: a task that computes with an `Offset` gets it as a constant
+POWERS = "powers"  # no branch: a task that needs `a ** b` to be an int fails where it is a float
+PRODUCTS = "products"  # no branch: a task with many dense products gets a routine for each
 
 
 _ABOUT_VALUES = (ArithmeticError, AssertionError, LookupError, ValueError)
@@ -71,6 +73,7 @@ class Tracer:
         self._dispatch, self.on_fork, self.forked, self._budget = dispatch, on_fork, forked, budget
         self.graph = Builder(watch=budget.grow, strict=ZEROS in forked)
         self.shows_zeros = False
+        self.has_mixed_powers = False
         self.guards = Guards()
         self.path = Path([], TRUE, {}, 0)
         self.scalars: list[str] = []
@@ -86,6 +89,8 @@ class Tracer:
         self.context: dict[Any, Any] = {}  # the context variables that the site has set
         self.indices: dict[int, int] = {}  # ref: the plain int that it was last found to be
         self.in_rule = False  # if so, a call is a step of a rule and not the task's own
+        self.in_products = 0  # the operations of dense products that were written out
+        self.in_arrays = 0  # the numbers that routines take and give
         self._paths = 0
 
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
