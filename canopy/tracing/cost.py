@@ -11,7 +11,7 @@ from canopy.ir import routines
 from canopy.ir.analysis import Analysis
 from canopy.ir.builder import Builder
 from canopy.ir.graph import Graph
-from canopy.ir.operations import Apply, Load, Lookup, Operation, Refined, Routine
+from canopy.ir.operations import Apply, Load, Lookup, Operation, Refined
 from canopy.ir.primitives import ARITHMETIC, LIBM, NUMPY
 from canopy.ir.program import Address, Computed, Place, Program, Shift
 
@@ -27,20 +27,20 @@ _KINDS = {
 
 def flops_of(graph: Graph, roots: Iterable[int]) -> int:
     """Each arithmetic operation or function of floats is one flop; moving and comparing is free."""
-    return sum(map(_flops, _distinct(graph, [*roots])))
+    graph, live = _distinct(graph, [*roots])
+    used = routines.used_flops(graph, live)
+    return sum(used[op] if op in used else _flops(op) for op in map(graph.ops.__getitem__, live))
 
 
 def _flops(op: Operation) -> int:
-    if type(op) is Routine:
-        return routines.flops(op)
     return (4 if op.name == "hypot" else op.name in ARITHMETIC) * (op.dtype.kind == "f")
 
 
-def _distinct(graph: Graph, roots: list[int]) -> list[Operation]:
+def _distinct(graph: Graph, roots: list[int]) -> tuple[Graph, list[int]]:
     """The live operations. Where a `Refined` hides that two are one, they are built again."""
     live = {ref: graph.ops[ref] for ref in graph.live(roots)}
     if Refined not in map(type, live.values()):
-        return [*live.values()]
+        return graph, [*live]
     again, refs = Builder(), {0: 0}
     for ref, op in live.items():
         args = tuple(refs[arg] if arg >= 0 else -refs[-arg] for arg in op.args)
@@ -49,7 +49,7 @@ def _distinct(graph: Graph, roots: list[int]) -> list[Operation]:
         else:
             refs[ref] = args[0] if type(op) is Refined else again.emit(op._replace(args=args))
     plain = again.textbook()
-    return [plain.ops[ref] for ref in plain.live(refs[abs(root)] for root in roots)]
+    return plain, plain.live(refs[abs(root)] for root in roots)
 
 
 def mixes(program: Program) -> tuple[Mix, Mix]:
