@@ -1,6 +1,7 @@
 """Check a new kernel against the real task, at a few sites."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,8 @@ from canopy.engines.compiled.outbox import Send
 from canopy.engines.compiled.totals import reader
 from canopy.engines.interface import Declined
 from canopy.ir.inputs import Inputs
+from canopy.ir.operations import Routine
+from canopy.ir.routines import FREE_BASES
 from canopy.lattice.ghosts import Ghosts
 from canopy.task import results
 from canopy.task.sweep import Sweep
@@ -22,6 +25,7 @@ CHECKED_SITES = 4
 
 _JITTER = 1024  # in units of the last place
 _JITTERS = (1, -1, 0.5, -0.5)  # shares of it: under chaos, a few may land close by chance
+_MORE_JITTERS = tuple(n / 16 for n in range(-7, 8) if n)  # each flips a free sign, or does not
 _SLACK = 8
 
 Parts = list[NDArray[Any]]  # what a site returns, leaves in each written field, and sends
@@ -65,8 +69,8 @@ class SpotCheck:
             scale = max(map(_size, real.read), default=0.0)  # rounding errors are relative to it
             agree = functools.partial(_agree, computed, self._real(real), self._epsilon, scale)
             # Cancellation, a near tie or chaos can make much of little. Then so does a little more.
-            strays = ([self._computed(self._jittered(x), slot, coords)] for x in _JITTERS)
-            if not (agree() or any(map(agree, strays))):
+            strays = ([self._computed(self._jittered(x), slot, coords)] for x in self._shares)
+            if not (agree() or any(map(agree, itertools.accumulate(strays)))):
                 return coords
             self.agreed.append(coords)
         return None
@@ -74,6 +78,13 @@ class SpotCheck:
     @property
     def _epsilon(self) -> float:
         return float(np.finfo(self.kernel.analysis.precision).eps)
+
+    @property
+    def _shares(self) -> tuple[float, ...]:
+        ops = self.kernel.analysis.ops
+        return _JITTERS + _MORE_JITTERS * any(
+            type(x) is Routine and x.what in FREE_BASES for x in ops
+        )
 
     def _jittered(self, share: float) -> Kernel:
         what = self.kernel.analysis, self.sweep.sites.domain, self.inputs.storages
