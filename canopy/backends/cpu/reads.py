@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from canopy.backends.cpu import staging, tables
+from canopy.backends.cpu import bulk, staging, tables
 from canopy.backends.cpu.addressing import FieldLayout, vector_address
 from canopy.backends.cpu.prefetching import prefetch
 from canopy.backends.llvm.body import from_memory
@@ -89,6 +89,21 @@ class Reads:
         source = self._sources[op.slot, op.address, field.order.plane_of(op.number)]
         pointer = code.offset(source, field.offset(op.number))
         return from_memory(code, code.load(code.vector(stored_type(op.dtype)), pointer), op.dtype)
+
+    def array(self, loads: Sequence[Load]) -> str | None:
+        """An array of their aligned values, if one read brings them all."""
+        code, first, field = self._code, loads[0], self._fields[loads[0].slot]
+        keys = {(op.slot, op.address, field.order.plane_of(op.number)) for op in loads}
+        if len(keys) > 1:
+            return None
+        numbers = [op.number for op in loads]
+        array = bulk.read(code, field, numbers, self._sources[keys.pop()])
+        if self._run is None or first.address is None:
+            return array
+        if not isinstance(self._addresses[first.address], Shift):
+            return array
+        shuffle = self._run.shuffle(first.address)
+        return bulk.aligned(code, field, numbers, array, shuffle, self._run.lanes(shuffle))
 
     def align(self, address: int, values: Sequence[tuple[DType, str, str | None]]) -> list[str]:
         """Each of `values` comes with its type, and with what it is past an open edge."""
