@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from canopy.backends.cpu import tables
+from canopy.backends.cpu import bulk, tables
 from canopy.backends.cpu.addressing import FieldLayout, vector_address
 from canopy.backends.cpu.frame import Signature
 from canopy.backends.cpu.prefetching import TABLE_BYTES_AHEAD, Prefetcher, leading, pieces, prefetch
@@ -108,6 +108,11 @@ class Loops(Surroundings):
     def load(self, op: Load) -> str:
         self._prefetcher.before(op)
         return self._reads.load(op)
+
+    def array(self, loads: list[Load]) -> str | None:
+        for op in loads:
+            self._prefetcher.before(op)
+        return self._reads.array(loads)
 
     def align(self, address: int, values: dict[int, str]) -> dict[int, str]:
         ops = self._program.graph.ops
@@ -216,12 +221,23 @@ class Loops(Surroundings):
         """After every load, so that a site may overwrite what it has read."""
         code, program = self.code, self._program
         values = {}
+        arrays = {
+            slot: self._body.array(self._fields[slot].dtype, refs)
+            for slot, refs in bulk.written(self._analysis).items()
+        }
         for (slot, number), ref in program.stores.items():
+            if slot in arrays:
+                continue
             dtype = self._fields[slot].dtype
             value = to_memory(code, self._body.value(ref, dtype), dtype)
             values[slot, number] = code.variable(code.vector(stored_type(dtype)), value)
         for slot, numbers in self._analysis.stores.items():
             field = self._fields[slot]
+            if slot in arrays:
+                bases = self.word("source", "ptr", slot), self._targets[slot]
+                old, target = (vector_address(code, field, x, self._vector) for x in bases)
+                bulk.write(code, field, numbers, arrays[slot], old, target, active)
+                continue
             store = code.stream if slot in self._streamed else code.store
             with code.when(is_partial, rarely=True):
                 old = vector_address(code, field, self.word("source", "ptr", slot), self._vector)

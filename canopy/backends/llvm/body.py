@@ -24,6 +24,7 @@ _ARRAYS = (ir.Array, ir.Routine)  # their values are addresses
 _MAX_INLINE = 160  # bulky operations; LLVM takes seconds over more
 _MANY = 16  # bulky operations that take LLVM a noticeable time
 _DILUTED = 32  # operations for each bulky one, among which a call costs only a few percent
+_STORED_AT_ONCE = 32  # in an array; LLVM would take seconds to compare thousands of stores
 _ALIGNED_AT_ONCE = 3  # values: few enough to stay in registers, and enough to hide a branch
 
 
@@ -40,6 +41,10 @@ class Surroundings(abc.ABC):
     @abc.abstractmethod
     def load(self, op: ir.Load) -> str:
         """At an address that has a remote part, the lanes are yet to be aligned."""
+
+    @abc.abstractmethod
+    def array(self, loads: list[ir.Load]) -> str | None:
+        """Their aligned values as an array that lasts until the stores, or None."""
 
     @abc.abstractmethod
     def align(self, address: int, values: dict[int, str]) -> dict[int, str]:
@@ -111,6 +116,13 @@ class Body:
         value = self._values.get(abs(ref)) or self._fetch(abs(ref))
         self._unused.pop(abs(ref), None)
         return value if ref > 0 else self._code.let(f"fneg {self._code.vector(dtype)} {value}")
+
+    def array(self, dtype: DType, refs: list[int]) -> str:
+        """These values side by side, in memory that is no field's."""
+        source = routines.stretch(self._graph, refs)
+        if source is None:
+            return self._emit_array(ir.Array(dtype, tuple(refs)))
+        return self._code.offset(self.value(source[0], dtype), source[1], self._code.vector(dtype))
 
     def results_from(self, part: RemotePart, load: Callable[[ir.Load], str]) -> dict[int, str]:
         """What a remote part gives, by ref, if its loads give other values."""
@@ -203,7 +215,9 @@ class Body:
             case ir.Load():
                 return self._outer.load(op)
             case ir.Array():
-                return self._emit_array(op)
+                loads = [x for ref in op.args if type(x := self._graph.ops[max(ref, 0)]) is ir.Load]
+                is_read = len(loads) == len(op.args) and not self._jitter
+                return (is_read and self._outer.array(loads)) or self._emit_array(op)
             case ir.Routine():
                 operands = [self.value(x, op.dtype) for x in op.args]
                 return routines.emit(code, op, operands, self._jitter)
@@ -295,6 +309,8 @@ class Body:
             if self._jitter and op.dtype.kind == "f":
                 value = self._jittered(value, op.dtype)
             code.store(vector, value, code.offset(array, position, vector))
+            if position % _STORED_AT_ONCE == _STORED_AT_ONCE - 1:
+                code.do('fence syncscope("singlethread") seq_cst')  # no instruction comes of it
         return array
 
     def _emit_pick(self, op: ir.Pick) -> str:
