@@ -268,7 +268,7 @@ def test_a_loop_on_a_value_counts_once_and_the_note_says_so(task, line):
 
 @pytest.mark.parametrize(
     "function",
-    [scipy.linalg.expm, np.fft.fft, lambda x: np.linalg.eigh(x).eigenvectors, scipy.special.erf],
+    [scipy.linalg.sqrtm, np.fft.fft, lambda x: np.linalg.eig(x).eigenvectors, scipy.special.erf],
 )
 def test_the_arithmetic_around_a_library_call_counts(function):
     async def around(site, u, out):

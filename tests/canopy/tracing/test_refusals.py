@@ -147,8 +147,8 @@ async def selects_by_mask(site, x):
 
 @refused
 async def diagonalizes(site, x):
-    """calls numpy.linalg.eigvalsh"""
-    return np.linalg.eigvalsh(np.eye(2) * await site.read(x))  # here
+    """calls numpy.linalg.eigvals"""
+    return np.linalg.eigvals(np.eye(2) * await site.read(x))  # here
 
 
 @refused
