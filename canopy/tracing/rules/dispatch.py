@@ -18,6 +18,7 @@ from canopy.tracing.rules import (
     composites,
     contractions,
     elementwise,
+    flat_indices,
     indexing,
     linalg,
     python_math,
@@ -47,6 +48,7 @@ _RULES: dict[Any, Function] = {
     **reductions.RULES,
     **composites.RULES,
     **contractions.RULES,
+    **flat_indices.RULES,
     **linalg.RULES,
     **python_math.RULES,
 }

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from canopy.ir.graph import TRUE
-from canopy.ir.operations import BOOL, F64, I64, U64
+from canopy.ir.operations import BOOL, F64, I64, U64, DType
 from canopy.ir.primitives import int_range
 from canopy.tracing.rules import operators
 from canopy.tracing.rules.elementwise import COMPARISONS, apply, refined, weak
+from canopy.tracing.tracer import POWERS
 from canopy.tracing.values.lifting import cast, lift, require_within, select, too_wide
+from canopy.tracing.values.mixed import Mixed
 from canopy.tracing.values.symbolic import OPERATORS, Symbolic
 from canopy.tracing.values.traced import Traced
 
@@ -51,6 +53,8 @@ def apply_operator(function: Callable[..., Any], *operands: Traced) -> Traced:
         operands = tuple(weak(cast(x, I64)) if x.dtype == BOOL else x for x in operands)
     if ufunc is np.power and operands[1].dtype == I64 and (operands[1].constant() or 0) < 0:
         operands = operands[0], weak(cast(operands[1], F64))
+    if ufunc is np.power and _may_give_a_float(*operands):
+        return _power_of_either_sign(*operands)
     if ufunc in _DIVISIONS:
         _require_nonzero(operands[1])
     if ufunc in (np.left_shift, np.right_shift):
@@ -65,6 +69,32 @@ def apply_operator(function: Callable[..., Any], *operands: Traced) -> Traced:
     elif function is operator.pow or (function, operands[0].kind) == (operator.abs, complex):
         require_finite(result, *operands)
     return weak(result)
+
+
+def _may_give_a_float(base: Traced, exponent: Traced) -> bool:
+    is_allowed = base.dtype == exponent.dtype == I64 and POWERS not in base.tracer.forked
+    return is_allowed and base.graph.bounds(exponent.ref)[0] < 0
+
+
+def _power_of_either_sign(base: Traced, exponent: Traced) -> Traced:
+    """Of two ints: an int, but a float where the exponent is negative."""
+    graph, zero = base.graph, lift(base.tracer, 0)
+
+    def power(whole: Traced, dtype: DType) -> Traced:
+        return apply_operator(operator.pow, base, weak(cast(whole, dtype)))
+
+    if base.constant() in (1, -1):  # only the parity matters
+        whole = power(apply(np.bitwise_and, exponent, lift(base.tracer, 1)), I64)
+        real = weak(cast(whole, F64))
+    else:
+        whole = power(apply(np.maximum, exponent, zero), I64)
+        real = power(apply(np.minimum, exponent, zero), F64)
+    is_negative = graph.apply("lt", I64, exponent.ref, 0)
+    if is_negative == TRUE:
+        return real
+    base.tracer.has_mixed_powers = True
+    cases = [(is_negative, real), (graph.negate(is_negative), whole)]
+    return Mixed(select(is_negative, real, cast(whole, F64)), cases)
 
 
 def require_finite(result: Traced, *operands: Traced) -> None:
