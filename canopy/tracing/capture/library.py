@@ -20,7 +20,7 @@ from canopy.task.site import Site
 from canopy.tracing.capture import classes
 from canopy.tracing.capture.purity import is_library_code, is_literal, is_users_code
 from canopy.tracing.control import identity, merging
-from canopy.tracing.rules import zeros
+from canopy.tracing.rules import linalg, zeros
 from canopy.tracing.rules.dispatch import is_pythons
 from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import Tracer
@@ -227,7 +227,7 @@ def is_pure_function(value: Any) -> bool:
     is_pure = name == "fromfunction" or not name.startswith(_IMPURE_NUMPY)
     modules = (math, cmath, np, np.linalg, np.fft) if is_pure else ()
     is_there = any(vars(module).get(name) is value for module in modules)
-    return is_there and not is_users_code(value)
+    return (is_there or linalg.is_expm(value)) and not is_users_code(value)
 
 
 def _is_exception(value: Any) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from canopy.tracing.rules import complex_ufuncs, reductions
+from canopy.tracing.rules import complex_ufuncs, dense_products, reductions
 from canopy.tracing.tracer import Tracer
 from canopy.tracing.values.lifting import cast, from_elements, lift, plain
 from canopy.tracing.values.traced import Traced, part_of
@@ -18,14 +18,18 @@ Labelled = tuple[Traced, list[Any]]
 
 def _contract(left: Labelled, right: Labelled, output: list[Any]) -> Traced:
     """Multiply two tensors, and sum over each label that is not in `output`."""
-    tracer, graph = left[0].tracer, left[0].graph
     dtype = np.result_type(left[0].dtype, right[0].dtype)
     order = output + [label for label in dict.fromkeys(left[1] + right[1]) if label not in output]
     a, b = (_aligned(cast(array, dtype), labels, order) for array, labels in (left, right))
-    shape = np.broadcast_shapes(a.shape, b.shape)
-    kept = shape[: len(output)]
+    return dense_products.contracted(a, b, len(output), _written_out)
+
+
+def _written_out(a: Traced, b: Traced, axes: int) -> Traced:
+    """The sums of `a * b` over all but so many first axes."""
+    tracer, graph, dtype, shape = a.tracer, a.graph, a.dtype, np.broadcast_shapes(a.shape, b.shape)
+    kept = shape[:axes]
     factors = list(zip(a.elements(shape), b.elements(shape), strict=True))
-    count, part = int(np.prod(shape[len(output) :])), part_of(dtype)
+    count, part = int(np.prod(shape[axes:])), part_of(dtype)
     sums = []
     for position in range(int(np.prod(kept))):
         total: Any = (0, 0) if dtype.kind == "c" else 0

@@ -243,6 +243,8 @@ def _accepts(rule: Function, count: int, keywords: tuple[str, ...]) -> bool:
 def _rule_for(function: Any) -> Function | None:
     if function in _RULES:
         return _RULES[function]
+    if linalg.is_expm(function):
+        return linalg.expm
     if function is operator.matmul:
         return _RULES[np.matmul]
     if function in OPERATORS:

@@ -1,146 +1,171 @@
-"""Determinants, inverses and solutions of small matrices, by Gaussian elimination.
+"""The functions of `np.linalg`, and SciPy's `expm`, on matrices and stacks of them."""
 
-Each site picks its own pivots, by selects. As in NumPy, the work is done in double precision.
-"""
-
-import functools
-import itertools
-import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from canopy.ir.operations import F64
-from canopy.tracing.rules import elementwise, reductions
+from canopy.tracing.rules import elimination, reductions
+from canopy.tracing.rules.routines import on_stacks
+from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import Tracer
-from canopy.tracing.values.lifting import cast, lift
+from canopy.tracing.values.lifting import cast, lift, plain
 from canopy.tracing.values.traced import Traced
 
-MAX_SIZE = 4  # the selects grow as the cube of this
+MAX_DIRECT = 12  # rows or columns, for the methods that take a fixed number of steps
+MAX_ITERATIVE = 4
 
-_ROUNDING = 8 * float(np.finfo(float).eps)  # of one step, here and in LAPACK together
-
-Rows = list[list[Any]]  # an entry is a number, or an array of them for a stack of matrices
+_QR_MODES = ("reduced", "complete", "r", "raw")
 
 
-class _Elimination:
-    """Makes the square at the left of `rows` upper triangular."""
-
-    def __init__(self, rows: Rows) -> None:
-        self.rows, self.size = rows, len(rows)
-        self.is_odd: Any = np.False_  # the number of exchanges
-        self._errors: Rows = [[0.0] * self.size for _ in rows]  # bounds, in units of `_ROUNDING`
-        for k in range(self.size):
-            for i in range(k + 1, self.size):
-                self._exchange_if_larger(k, i)
-            for i in range(k + 1, self.size):
-                self._clear(k, i)
-        self.pivots = [row[k] for k, row in enumerate(rows)]
-
-    def may_be_singular(self) -> Any:
-        """Whether a pivot is so near zero that NumPy's, rounded otherwise, may be zero."""
-        doubts = (
-            (pivot == 0) | (_size(pivot) < _ROUNDING * self._errors[k][k])
-            for k, pivot in enumerate(self.pivots)
+def _matrices(tracer: Tracer, value: Any, name: str, limit: int, is_square: bool = True) -> Traced:
+    """Raises NumPy's error for what is no matrix, and refuses one that is too large."""
+    a = reductions.floating(tracer, value)
+    if a.ndim < 2 or (is_square and a.shape[-2] != a.shape[-1]):
+        np.linalg.det(np.zeros(a.shape))
+    if not a.size:
+        raise Untraceable(f"calls {name} on an empty array", "Test the size first.")
+    if max(a.shape[-2:]) > limit:
+        raise Untraceable(
+            f"calls {name} on a {a.shape[-2]}×{a.shape[-1]} matrix, "
+            f"and that compiles only up to {limit}×{limit}",
+            "Work on smaller blocks, or leave this task to the actors.",
         )
-        return np.any(functools.reduce(operator.or_, doubts))
-
-    def solution(self) -> Rows:
-        """For each of the columns beyond the square."""
-        found = [row[self.size :] for row in self.rows]
-        for k in reversed(range(self.size)):
-            found[k] = [x / self.pivots[k] for x in found[k]]
-            for i in range(k):
-                pairs = zip(found[i], found[k], strict=True)
-                found[i] = [x - self.rows[i][k] * known for x, known in pairs]
-        return found
-
-    def _exchange_if_larger(self, k: int, i: int) -> None:
-        swaps = _size(self.rows[i][k]) > _size(self.rows[k][k])
-        self.is_odd = self.is_odd ^ swaps
-        for table in self.rows, self._errors:
-            for j in range(k, len(table[k])):
-                upper, lower = table[k][j], table[i][j]
-                table[k][j], table[i][j] = _where(swaps, lower, upper), _where(swaps, upper, lower)
-
-    def _clear(self, k: int, i: int) -> None:
-        top, row, errors = self.rows[k], self.rows[i], self._errors
-        pivot = _where(top[k] == 0, 1, top[k])  # below a zero there are only zeros
-        factor = row[k] / pivot
-        for j in range(k + 1, len(row)):
-            row[j] = row[j] - factor * top[j]
-        weight = _size(factor)
-        spread = weight + (errors[i][k] + weight * errors[k][k]) / _size(pivot)
-        for j in range(k + 1, self.size):
-            errors[i][j] = errors[i][j] + weight * errors[k][j] + spread * _size(top[j])
+    return a
 
 
-def _where(condition: Any, yes: Any, no: Any) -> Any:
-    chosen: Any = np.where(condition, yes, no)
-    return chosen[()]
+def _is_written_out(a: Traced) -> bool:
+    return a.shape[-1] <= elimination.MAX_SIZE
 
 
-def _size(entry: Any) -> Any:
-    return abs(entry.real) + abs(entry.imag) if entry.dtype.kind == "c" else abs(entry)
+def _part(array: Traced, index: Any, dtype: Any) -> Traced:
+    return cast(Traced(array.tracer, array.refs[index].copy(), array.dtype), dtype)
 
 
-def _is_small_square(a: Traced) -> bool:
-    return a.ndim >= 2 and 0 < a.shape[-2] == a.shape[-1] <= MAX_SIZE
+def _unless_in_doubt(result: Traced, doubt: Traced) -> Traced:
+    for ref in doubt.parts():
+        result.tracer.require(result.graph.apply("eq", doubt.dtype, ref, 0))
+    return result
 
 
-def _rows(matrix: Traced) -> Rows:
-    wide = cast(matrix, np.result_type(matrix.dtype, F64))
-    height, width = matrix.shape[-2:]
-    return [[wide[..., i, j][()] for j in range(width)] for i in range(height)]
+def _finite(a: Traced) -> Traced:
+    """Whether LAPACK gives NaNs or an error for any other matrix is left to it."""
+    a.tracer.require(lift(a.tracer, np.all(np.isfinite(a))).ref)
+    return a
 
 
-def _balanced_product(factors: list[Any]) -> Any:
-    """A large product takes the smallest factor next, so only the last step can overflow."""
-    product, *rest = factors
-    while rest:
-        is_large = _size(product) > 1
-        for k in range(1, len(rest)):
-            swaps = (_size(rest[k]) < _size(rest[0])) == is_large
-            rest[0], rest[k] = _where(swaps, rest[k], rest[0]), _where(swaps, rest[0], rest[k])
-        product = product * rest.pop(0)
-    return product
+def _hermitian(a: Traced, is_upper: bool) -> Traced:
+    """The matrix of which `a` has one triangle. A ref's negative is that of its number."""
+    lower = np.tril(a.refs.mT.conj() if is_upper else a.refs, -1)
+    return Traced(a.tracer, lower + lower.mT.conj() + a.refs.real * np.eye(a.shape[-1]), a.dtype)
 
 
-def _determinant(tracer: Tracer, matrix: Any) -> Any:
-    a = reductions.floating(tracer, matrix)
-    if not _is_small_square(a):
-        return NotImplemented
-    done = _Elimination(_rows(a))
-    product = lift(tracer, functools.reduce(operator.mul, done.pivots))
-    if done.size > 2 and a.part_dtype == F64:
-        product = elementwise.refined(lift(tracer, _balanced_product(done.pivots)), product)
-    return cast(lift(tracer, _where(done.is_odd, np.negative(product), product)), a.dtype)
+def _adjoint(a: Traced) -> Traced:
+    return Traced(a.tracer, a.refs.mT.conj().copy(), a.dtype)
+
+
+def _det(tracer: Tracer, a: Any) -> Traced:
+    a = _matrices(tracer, a, "numpy.linalg.det", MAX_DIRECT)
+    if _is_written_out(a):
+        return elimination.determinant(a)
+    return _part(on_stacks("det", a)[0], np.s_[..., 0, 0], a.dtype)
+
+
+def _inv(tracer: Tracer, a: Any) -> Traced:
+    a = _matrices(tracer, a, "numpy.linalg.inv", MAX_DIRECT)
+    if _is_written_out(a):
+        return elimination.solve(a, lift(tracer, np.eye(a.shape[-1], dtype=a.part_dtype)))
+    return cast(_unless_in_doubt(*on_stacks("inv", a)), a.dtype)
 
 
 def _solve(tracer: Tracer, a: Any, b: Any) -> Any:
-    a, b = reductions.floating(tracer, a), reductions.floating(tracer, b)
-    if not _is_small_square(a) or not b.size:
+    a, b = _matrices(tracer, a, "numpy.linalg.solve", MAX_DIRECT), reductions.floating(tracer, b)
+    if not b.size:
         return NotImplemented
-    shape = np.matmul(np.zeros(a.shape), np.zeros(b.shape)).shape  # or NumPy's own error
-    sides = zip(_rows(a), _rows(b[:, None] if b.ndim == 1 else b), strict=True)
-    done = _Elimination([left + right for left, right in sides])
-    tracer.require(tracer.graph.negate(lift(tracer, done.may_be_singular()).ref))
-    dtype, stack = np.result_type(a.dtype, b.dtype), shape[: -1 if b.ndim == 1 else -2]
-    entries = (cast(lift(tracer, x), dtype) for x in itertools.chain(*done.solution()))
-    refs = np.stack([np.broadcast_to(x.refs, stack) for x in entries], axis=-1)
-    return Traced(tracer, refs.reshape(shape), dtype)
+    if _is_written_out(a):
+        return elimination.solve(a, b)
+    np.matmul(np.zeros(a.shape), np.zeros(b.shape))  # raises NumPy's own error
+    dtype, sides = np.result_type(a.dtype, b.dtype), b.refs[:, None] if b.ndim == 1 else b.refs
+    if a.dtype.kind == "c":
+        x = _unless_in_doubt(*on_stacks("solve", a, cast(Traced(tracer, sides, b.dtype), dtype)))
+    else:  # each part of a complex side is a side of its own
+        parts = Traced(tracer, sides.copy().view(float), b.part_dtype)
+        x = _unless_in_doubt(*on_stacks("solve", a, parts))
+        x = Traced(tracer, x.refs.view(sides.dtype), sides.dtype)
+    return _part(x, np.s_[..., 0] if b.ndim == 1 else ..., dtype)
 
 
-def _inverse(tracer: Tracer, matrix: Any) -> Any:
-    a = reductions.floating(tracer, matrix)
-    if not _is_small_square(a):
+def _cholesky(tracer: Tracer, a: Any, /, *, upper: Any = False) -> Traced:
+    a, upper = _matrices(tracer, a, "numpy.linalg.cholesky", MAX_DIRECT), plain(upper)
+    factor = _unless_in_doubt(*on_stacks("cholesky", _hermitian(a, upper)))
+    factor = Traced(tracer, np.tril(_hermitian(factor, False).refs), factor.dtype)  # so zeros fold
+    return cast(_adjoint(factor) if upper else factor, a.dtype)
+
+
+def _qr(tracer: Tracer, a: Any, mode: Any = "reduced") -> Any:
+    a = _matrices(tracer, a, "numpy.linalg.qr", MAX_DIRECT, is_square=False)
+    if mode not in _QR_MODES:
+        np.linalg.qr(np.eye(1), mode)  # raises, unless it is one of the deprecated modes
         return NotImplemented
-    return _solve(tracer, a, np.eye(a.shape[-1], dtype=a.part_dtype))
+    kept = a.shape[-2] if mode == "complete" else min(a.shape[-2:])
+    packed, factors, q = on_stacks("qr", a, option=0 if mode in ("r", "raw") else kept)
+    if mode == "raw":
+        transposed = Traced(tracer, packed.refs.mT, packed.dtype)
+        return cast(transposed, a.dtype), _part(factors, np.s_[..., 0, :], a.dtype)
+    upper = np.triu(packed.refs[..., :kept, :])
+    upper = np.triu(upper, 1) + upper.real * np.eye(*upper.shape[-2:])
+    r = cast(Traced(tracer, upper, packed.dtype), a.dtype)
+    return r if mode == "r" else (cast(q, a.dtype), r)
+
+
+def _eigen(what: str, tracer: Tracer, a: Any, triangle: Any) -> list[Traced]:
+    a = _matrices(tracer, a, f"numpy.linalg.{what}", MAX_ITERATIVE)
+    np.linalg.eigvalsh(np.eye(1), triangle)  # raises NumPy's own error
+    values, *vectors = on_stacks(what, _finite(_hermitian(a, triangle.upper() == "U")))
+    return [_part(values, np.s_[..., 0, :], a.part_dtype), *(cast(x, a.dtype) for x in vectors)]
+
+
+def _svd(
+    tracer: Tracer,
+    a: Any,
+    full_matrices: Any = True,
+    compute_uv: Any = True,
+    hermitian: Any = False,
+) -> Any:
+    full_matrices, compute_uv, hermitian = plain((full_matrices, compute_uv, hermitian))
+    a = _matrices(tracer, a, "numpy.linalg.svd", MAX_ITERATIVE, is_square=hermitian)
+    a, is_wide = _finite(_hermitian(a, False) if hermitian else a), a.shape[-2] < a.shape[-1]
+    values, *bases = on_stacks("svd" if compute_uv else "svdvals", _adjoint(a) if is_wide else a)
+    values = _part(values, np.s_[..., 0, :], a.part_dtype)
+    if not compute_uv:
+        return values
+    kept = np.s_[..., : None if full_matrices else values.shape[-1]]
+    left, right = (_part(x, kept, a.dtype) for x in (bases[::-1] if is_wide else bases))
+    return left, values, _adjoint(right)
+
+
+def is_expm(function: Any) -> bool:
+    """A task that holds it has imported SciPy, and no other needs to."""
+    module = sys.modules.get("scipy.linalg._matfuncs")
+    return module is not None and function is vars(module).get("expm")
+
+
+def expm(tracer: Tracer, A: Any) -> Any:
+    a = reductions.floating(tracer, A)
+    a = a.reshape(1, 1) if a.ndim < 2 and a.size == 1 else a
+    a = _matrices(tracer, a, "scipy.linalg.expm", MAX_ITERATIVE)
+    return np.exp(a) if a.shape[-1] == 1 else cast(on_stacks("expm", a)[0], a.dtype)
 
 
 RULES: dict[Any, Callable[..., Any]] = {
-    np.linalg.det: _determinant,
-    np.linalg.inv: _inverse,
+    np.linalg.det: _det,
+    np.linalg.inv: _inv,
     np.linalg.solve: _solve,
+    np.linalg.cholesky: _cholesky,
+    np.linalg.qr: _qr,
+    np.linalg.eigh: lambda t, a, UPLO="L": tuple(_eigen("eigh", t, a, UPLO)),
+    np.linalg.eigvalsh: lambda t, a, UPLO="L": _eigen("eigvalsh", t, a, UPLO)[0],
+    np.linalg.svd: _svd,
+    np.linalg.svdvals: lambda t, x: _svd(t, x, compute_uv=False),
 }

@@ -16,7 +16,7 @@ from canopy.tracing.values.lifting import leaves
 from canopy.tracing.values.traced import Traced
 
 _SEE_SIGNS = {np.arctan2, np.angle, np.copysign, np.signbit, math.atan2, math.copysign}
-_SEE_SIGNS |= {cmath.phase, cmath.polar, cmath.sqrt, cmath.log}
+_SEE_SIGNS |= {cmath.phase, cmath.polar, cmath.sqrt, cmath.log, np.linalg.qr}
 _POWERS = {np.power, operator.pow}
 _CUT = {np.sqrt, np.log, *_POWERS}  # on complex numbers
 _SEE_NANS = {np.isnan, np.isinf, np.isfinite, np.fmax, np.fmin, np.nan_to_num}

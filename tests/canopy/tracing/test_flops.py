@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import scipy.linalg
 
 from programs.qcd import wilson
 from tests.canopy.tracing.harness import Run, sample
@@ -49,3 +50,28 @@ def test_what_counts(function, flops):
     run.sweep(task)
     assert run.job.report().flops == flops * 24
     assert run.job.graph(task, *run.fields).startswith(f"# {flops} flops")
+
+
+@pytest.mark.parametrize(("dtype", "factor"), [(float, 1), (complex, 4)])
+@pytest.mark.parametrize(
+    ("function", "shape", "flops"),
+    [
+        (np.linalg.det, (6, 6), 144),
+        (np.linalg.inv, (2, 6, 6), 2 * 432),
+        (lambda a: np.linalg.solve(a[:6], a[6]), (7, 6), 216),
+        (np.linalg.cholesky, (6, 6), 72),
+        (lambda a: np.linalg.qr(a, "r"), (6, 3), 90),
+        (np.linalg.qr, (6, 3), 180),
+        (np.linalg.eigvalsh, (3, 3), 36),
+        (np.linalg.eigh, (3, 3), 243),
+        (np.linalg.svdvals, (3, 4), 108),
+        (np.linalg.svd, (3, 3), 567),
+        (scipy.linalg.expm, (3, 3), 396),
+    ],
+)
+def test_a_routine_has_its_textbook_count(function, shape, flops, dtype, factor):
+    async def task(site, a):
+        return function(await site.read(a))
+
+    run = Run("actors", sample(dtype, shape))
+    assert run.job.graph(task, *run.fields).startswith(f"# {flops * factor} flops")

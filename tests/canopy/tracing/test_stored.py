@@ -8,6 +8,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import scipy.linalg
 
 import canopy
 from canopy.backends.cpu.kernel import Cpu
@@ -104,6 +105,18 @@ def test_a_library_function_that_has_been_replaced_is_seen(monkeypatch):
     first = Pair(sample()).sweep(task)
     monkeypatch.setattr(np, "sin", np.cos)
     assert Pair(sample()).sweep(task) != first
+
+
+def test_scipys_exponential_is_stored_and_watched(monkeypatch):
+    async def task(site, x, step):
+        turn = scipy.linalg.expm(step * np.ones((2, 2)))
+        return scipy.linalg.expm(turn * await site.read(x))
+
+    assert work_of(task, 0.5) == BOTH
+    assert work_of(task, 0.25) == []
+    first = Pair(sample()).sweep(task, 0.5)
+    monkeypatch.setattr(scipy.linalg, "expm", np.exp)
+    assert not np.allclose(Pair(sample()).sweep(task, 0.5), first)
 
 
 def test_a_replaced_method_of_the_site_is_seen(monkeypatch):
