@@ -25,7 +25,7 @@ from canopy.tracing.history import History
 from canopy.tracing.noting import Notebook, NotingExecutor
 from canopy.tracing.signals import CannotMerge, Signal, Untraceable, describe, raised_when_traced
 from canopy.tracing.trace import Refusal, Trace
-from canopy.tracing.tracer import NOTED, OFFSETS, UNROLLED, ZEROS, Path, Tracer
+from canopy.tracing.tracer import NOTED, OFFSETS, POWERS, UNROLLED, ZEROS, Path, Tracer
 from canopy.tracing.values.source import Source
 
 
@@ -104,6 +104,8 @@ def _until_merged(
                 first = first or traced
             elif mirror.steps and (computes or isinstance(traced, Refusal)):
                 forked.add(OFFSETS)  # constants fold, and so count for less
+            elif isinstance(traced, Refusal) and tracer.has_mixed_powers:
+                forked.add(POWERS)
             elif isinstance(traced, Trace) and tracer.shows_zeros and ZEROS not in forked:
                 costed = traced  # zeros stay free
                 forked.add(ZEROS)

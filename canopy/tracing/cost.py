@@ -21,7 +21,6 @@ from canopy.ir.operations import (
     Nest,
     Operation,
     Refined,
-    Routine,
 )
 from canopy.ir.primitives import ARITHMETIC, LIBM, NUMPY
 from canopy.ir.program import Address, Place, Program, Shift, fixed_part
@@ -54,9 +53,10 @@ class Weights:
 
 def flops_of(graph: Graph, roots: Iterable[int]) -> Counter[Nest]:
     """Each arithmetic operation or function of floats is one flop; moving and comparing is free."""
-    flops: Counter[Nest] = Counter()
-    for op, nest, times in _weighed(*_distinct(loops.pruned(graph, roots := [*roots]), roots)):
-        flops[nest] += times * _flops(op)
+    graph, live = _distinct(loops.pruned(graph, roots := [*roots]), roots)
+    flops, used = Counter[Nest](), routines.used_flops(graph, live)
+    for op, nest, times in _weighed(graph, live):
+        flops[nest] += times * (used[op] if op in used else _flops(op))
     return flops
 
 
@@ -67,8 +67,6 @@ def _weighed(graph: Graph, live: list[int]) -> Iterator[tuple[Operation, Nest, i
 
 
 def _flops(op: Operation) -> int:
-    if type(op) is Routine:
-        return routines.flops(op)
     return (4 if op.name == "hypot" else op.name in ARITHMETIC) * (op.dtype.kind == "f")
 
 

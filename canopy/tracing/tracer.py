@@ -29,6 +29,8 @@ IDENTITIES = "identities"  # arrays and tuples, in a task that asks which of two
 NUMBERS = "numbers"  # likewise, in one that asks it of numbers
 ZEROS = "zeros"  # no branch: a task that would show how zeros are folded gets a strict builder
 OFFSETS = "offsets"  # no branch: a task that computes with an `Offset` gets it as a constant
+POWERS = "powers"  # no branch: a task that needs `a ** b` to be an int fails where it is a float
+PRODUCTS = "products"  # no branch: a task with many dense products gets a routine for each
 NOTED = "noted"  # no branch: a task whose accesses or work fit no fixed pattern has them noted
 UNROLLED = "unrolled"  # every loop that can be is traced trip by trip
 
@@ -114,6 +116,7 @@ class Tracer:
         self.progress = Progress()
         self.graph = Builder(watch=self._grow, strict=ZEROS in forked)
         self.shows_zeros = False
+        self.has_mixed_powers = False
         self.guards = Guards()
         self.path = Path()
         self.scalars: list[str] = []
@@ -132,6 +135,8 @@ class Tracer:
         self.context: dict[Any, Any] = {}  # the context variables that the site has set
         self.indices: dict[int, int] = {}  # ref: the plain int that it was last found to be
         self.in_rule = False  # if so, a call is a step of a rule and not the task's own
+        self.in_products = 0  # the operations of dense products that were written out
+        self.in_arrays = 0  # the numbers that routines take and give
         self._paths = 0
 
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

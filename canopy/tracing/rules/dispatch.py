@@ -18,6 +18,7 @@ from canopy.tracing.rules import (
     composites,
     contractions,
     elementwise,
+    flat_indices,
     indexing,
     linalg,
     python_math,
@@ -47,6 +48,7 @@ _RULES: dict[Any, Function] = {
     **reductions.RULES,
     **composites.RULES,
     **contractions.RULES,
+    **flat_indices.RULES,
     **linalg.RULES,
     **python_math.RULES,
 }
@@ -241,6 +243,8 @@ def _accepts(rule: Function, count: int, keywords: tuple[str, ...]) -> bool:
 def _rule_for(function: Any) -> Function | None:
     if function in _RULES:
         return _RULES[function]
+    if linalg.is_expm(function):
+        return linalg.expm
     if function is operator.matmul:
         return _RULES[np.matmul]
     if function in OPERATORS:

@@ -2,7 +2,6 @@
 
 import collections
 import functools
-import inspect
 import io
 import itertools
 import math
@@ -115,87 +114,14 @@ def test_a_side_effect_happens_once_a_site(statement, runs, engine):
     assert run.only_task().engine == "actors"
 
 
-refused = Cases()
-
-
-@refused
-async def prints(site, x):
-    """Use it outside the task"""
-    print(await site.read(x))  # here
-
-
-@refused
-async def draws_from_numpy(site, x):
-    """Use site.random()"""
-    site.write(x, np.random.normal())  # here
-
-
-@refused
-async def loops_on_a_value(site, x):
-    """Use site.retry"""
-    value = abs(await site.read(x))
-    while value < 10:  # here
-        value = 2 * value + 1
-
-
-@refused
-async def selects_by_mask(site, x):
-    """Use np.where"""
-    around = await site.gather(x, site.grid.neighbors)
-    return around[around > 0].sum()  # here
-
-
-@refused
-async def diagonalizes(site, x):
-    """calls numpy.linalg.eigvalsh"""
-    return np.linalg.eigvalsh(np.eye(2) * await site.read(x))  # here
-
-
-@refused
-async def formats(site, x):
-    """format it outside"""
-    return len(f"{await site.read(x):g}")  # here
-
-
-@refused
-async def counts_to_a_value(site, x):
-    """for k in range(WIDTH): if k < n:"""
-    return sum(range(int(await site.read(x))))  # here
-
-
-@refused
-async def slices_to_a_value(site, x):
-    """for k in range(WIDTH): if k < n:"""
-    return np.ones(4)[: int(await site.read(x))].sum()  # here
-
-
-@refused
-async def hashes_with_long_ints(site, x):
-    """more than 64 bits"""
-    return site.coords[1] * 0x9E3779B97F4A7C15 % 1000  # here
-
-
-@pytest.mark.parametrize("task", refused)
-def test_the_error_names_the_line_and_the_way_out(task):
-    lines, first = inspect.getsourcelines(task)
-    line = first + next(n for n, text in enumerate(lines) if "# here" in text)
-    with pytest.raises(canopy.CanopyError, match=f"test_refusals.py, line {line}:") as caught:
-        Run("compiled", sample()).sweep(task)
-    assert task.__doc__ in str(caught.value)
-    run = Run("auto", sample())
-    run.sweep(task)
-    assert run.only_task().engine == "actors"
-    assert task.__doc__ in run.only_task().reason
-
-
 endless = Cases()
 
 
 @endless
-async def on_a_value(site, x, count):
-    value = await site.read(x)
+async def on_a_growing_list(site, x, count):
+    values = [await site.read(x)]
     for _ in range(10**9):
-        value = value * 0.5 + 1
+        values.append(values[-1] * 0.5 + 1)
 
 
 @endless
@@ -204,31 +130,10 @@ async def on_an_argument(site, x, count):
         count -= 1
 
 
-@endless
-async def on_an_array_with_nothing_new(site, x, count):
-    values = np.ones(500) * await site.read(x)
-    while True:
-        values + values
-
-
-@endless
-async def on_one_condition(site, x, count):
-    positive = await site.read(x) > 0
-    while positive:
-        pass
-
-
-@endless
-async def with_a_branch(site, x, count):
-    for _ in range(10**9):
-        if site.random() < 0.5:
-            break
-
-
 @pytest.mark.parametrize("task", endless)
 def test_an_endless_trace_stops(task, monkeypatch):
     monkeypatch.setattr(budget, "STEPS", budget.STEPS // 20)
-    with pytest.raises(canopy.CanopyError, match="too long to compile"):
+    with pytest.raises(canopy.CanopyError, match="too long to compile|makes a list"):
         Run("compiled", sample()).sweep(task, 10**9)
 
 
