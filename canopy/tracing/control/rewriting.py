@@ -99,14 +99,13 @@ class _Rewriter(ast.NodeTransformer):
     visit_AsyncFunctionDef = visit_FunctionDef
 
     def visit_If(self, node: ast.If) -> Any:
-        arms = node.body + node.orelse
-        is_mergeable, names = _is_mergeable(arms), sorted(set(_assigned(arms)))
+        is_mergeable = _is_mergeable(node.body + node.orelse)
         test, node.test = self._truth(node.test), ast.Constant(True)
         self.generic_visit(node)
         node.test = test
         if not is_mergeable:
             return node
-        fork = next(self._forks)
+        fork, names = next(self._forks), sorted(set(_assigned(node.body + node.orelse)))
         rebind = _rebinding(names, fork)
         start, first, switch, second, join = statements(
             f"{fork} = {RUNTIME}.fork({next(self._keys)!r}, None, {RUNTIME}.locals(), {names!r})\n"
@@ -153,6 +152,7 @@ class _Rewriter(ast.NodeTransformer):
     def _led(
         self, node: ast.For | ast.While, loop: str, items: ast.expr, looping: str, trip: list[Any]
     ) -> list[ast.stmt]:
+        trip = self._block(trip)
         names = sorted(set(_assigned(trip)))
         bound = names if _is_whole(trip) else None
         rebind = f"if {loop}.rebinds: pass{_rebinding(names, loop)}\n"
@@ -165,7 +165,7 @@ class _Rewriter(ast.NodeTransformer):
             node,
         )
         start.value.args.append(items)
-        repeat.body[1].body = self._block(trip)
+        repeat.body[1].body = trip
         return [start, repeat, end, *self._block(node.orelse)]
 
     def _block(self, block: list[ast.stmt]) -> list[ast.stmt]:

@@ -7,6 +7,7 @@ from canopy.engines.compiled import spot_check
 from tests.canopy.random_tasks import (
     chains,
     functions,
+    loops,
     numbers_of_any_type,
     predictions,
     surroundings,
@@ -20,6 +21,7 @@ SHARES = {
     functions: 20,
     surroundings: 12,
     chains: 3,
+    loops: 3,
     predictions: 2,
 }
 

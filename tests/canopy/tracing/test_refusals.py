@@ -133,7 +133,7 @@ async def on_an_argument(site, x, count):
 @pytest.mark.parametrize("task", endless)
 def test_an_endless_trace_stops(task, monkeypatch):
     monkeypatch.setattr(budget, "STEPS", budget.STEPS // 20)
-    with pytest.raises(canopy.CanopyError, match="too long to compile|makes a list"):
+    with pytest.raises(canopy.CanopyError, match=r"too long to compile|makes a list"):
         Run("compiled", sample()).sweep(task, 10**9)
 
 

@@ -94,7 +94,9 @@ class DirectSweeps:
         if world.any("planning a sweep", direct is None or direct.manifest is not manifest):
             kept.sweep = direct = None  # so that its logs are freed before the new ones are made
             code = self.value_code(trace, sweep, inputs)
-            direct = kept.sweep = DirectSweep(code, sweep, inputs, manifest, self._tools, spares)
+            direct = kept.sweep = DirectSweep(
+                code, trace.program, sweep, inputs, manifest, self._tools, spares
+            )
         assert direct is not None
         began = time.perf_counter()
         totals = direct.totals(sweep, inputs, rows := direct.rows(inputs))

@@ -21,7 +21,7 @@ from canopy.engines.compiled.transport import Reach
 from canopy.ir.analysis import Analysis
 from canopy.ir.inputs import Inputs
 from canopy.ir.operations import F64, I64
-from canopy.ir.program import Log, Total
+from canopy.ir.program import Log, Program, Total
 from canopy.lattice.ghosts import NO_GHOSTS
 from canopy.schedule.inspector import Manifest
 from canopy.task import writes
@@ -59,15 +59,17 @@ class DirectSweep:
     def __init__(
         self,
         code: ValueCode,
+        program: Program,
         sweep: Sweep,
         inputs: Inputs,
         manifest: Manifest | None,
         tools: Tools,
         spares: Spares,
     ) -> None:
+        """`program` has this sweep's offsets, which need not be those that `code` was made for."""
         analysis, sites, storages = code.kernel.analysis, sweep.sites, inputs.storages
         self.code, self.manifest, self._copies = code, manifest, tools.copies
-        wheres = fixed_wheres(analysis.program, inputs)
+        self._program, wheres = program, fixed_wheres(program, inputs)
         self._halo = tools.transport.halo(analysis, Reach(sites, wheres, storages, manifest))
         self.ghosts = NO_GHOSTS if self._halo is None else self._halo.ghosts
         self.run = Run(code.lowered, code.kernel, sites, wheres, self.ghosts)
@@ -120,7 +122,7 @@ class DirectSweep:
 
     def _entries(self, sweep: Sweep, inputs: Inputs) -> Iterator[tuple[Log, Any, Any]]:
         """For each log, what a `Delivery` needs."""
-        program, swept = self.run.code.program, sweep.sites.domain
+        program, swept = self._program, sweep.sites.domain
         wheres, logs = (
             fixed_wheres(program, inputs),
             list(zip(program.logs, self.run.pages, strict=True)),
