@@ -12,6 +12,7 @@ from programs.common import checks, stopping
 from programs.formats import matrix_market, vector_files
 from programs.sparse import definiteness, poisson
 from programs.sparse.conjugate_gradient import solve
+from programs.sparse.csr import CsrMatrix
 from programs.sparse.matrix import MAX_BLOCK, Matrix, check_memory
 
 DEFAULT_SIZE = (24, 24, 24)
@@ -30,7 +31,7 @@ def main(
     tolerance: float | None = None,
     iterations: int | None = None,
     max_iterations: int | None = None,
-    storage: Literal["ellpack-r", "blocked"] = "ellpack-r",
+    storage: Literal["ellpack-r", "blocked", "csr"] = "ellpack-r",
     block: int | None = None,
     order: Literal["natural", "rcm"] = "natural",
     out: Path | None = None,
@@ -45,7 +46,7 @@ def main(
         tolerance: The relative residual to reach; 1e-8 by default.
         iterations: Take exactly this many iterations, with no test of convergence.
         max_iterations: Give up after this many; by default 10 for each row, and at least 1,000.
-        storage: One row on each site, or one row of dense blocks.
+        storage: On each site a padded row, a row of dense blocks, or a plain CSR row.
         block: The side of a block in blocked storage; 3 by default.
         order: Keep the rows in their order, or narrow the band by reverse Cuthill-McKee.
         out: Write x to this .npy file, in the matrix's own order.
@@ -67,7 +68,10 @@ def main(
     if iterations is None and max_iterations is None:
         stop = stopping.Stop(stop.tolerance, max(stop.iterations, 10 * n))
 
-    stored = Matrix(job, a, side, reorder=order == "rcm")
+    reorder = order == "rcm"
+    stored = (
+        CsrMatrix(job, a, reorder=reorder) if storage == "csr" else Matrix(job, a, side, reorder)
+    )
     dtype, unit = np.result_type(a.dtype, b.dtype), _unit(b)
     x, source = stored.vector(dtype), stored.from_numpy(b.astype(dtype) / unit)
     m = stored.from_numpy(1 / a.diagonal().real) if preconditioner == "jacobi" else None
@@ -111,6 +115,8 @@ def _stop(
 def _block_side(storage: str, block: int | None) -> int:
     if block is None:
         return DEFAULT_BLOCK if storage == "blocked" else 1
+    if storage == "csr":
+        raise canopy.CanopyError("CSR has no blocks. Leave out --block, or use --storage blocked.")
     if storage != "blocked":
         raise canopy.CanopyError("ELLPACK-R has no blocks. Add --storage blocked.")
     if not 1 <= block <= MAX_BLOCK:

@@ -14,6 +14,7 @@ import canopy
 from canopy import Field, Site
 from programs.common.stopping import Stop
 from programs.sparse import definiteness
+from programs.sparse.csr import CsrMatrix
 from programs.sparse.matrix import Matrix
 
 VANISHED = 1e-60  # an |r|² beyond which steps would only underflow
@@ -51,7 +52,12 @@ async def turn(
 
 
 def solve(
-    a: Matrix, x: Field, b: Field, m: Field | None, stop: Stop, advance: Callable[[float], None]
+    a: Matrix | CsrMatrix,
+    x: Field,
+    b: Field,
+    m: Field | None,
+    stop: Stop,
+    advance: Callable[[float], None],
 ) -> tuple[int, float]:
     """From x = 0, for a b of order 1. Gives the iterations, and |b − Ax| / |b| worked out anew."""
     sweep, (tolerance, most) = a.job.sweep, stop

@@ -23,4 +23,4 @@ def permuted(a: sparse.csr_array, rows: NDArray[Any]) -> sparse.csr_array:
 def bandwidth(a: sparse.csr_array) -> int:
     """The largest |i − j| of an entry."""
     entries = a.tocoo()
-    return int(abs(entries.row - entries.col).max())
+    return int(abs(entries.row - entries.col).max(initial=0))

@@ -22,7 +22,7 @@ def solve(tmp_path):
         if b is not None:
             np.save(tmp_path / "b.npy", b)
             options["rhs"] = tmp_path / "b.npy"
-        job = job or canopy.Job(nodes=4, engine="compiled")
+        job = job or canopy.Job(nodes=4, engine="auto" if "csr" in options.values() else "compiled")
         result = sparse_cg.main(job, matrix=path, out=tmp_path / "x.npy", **options)
         a, x = scipy.io.mmread(path).tocsr(), np.load(tmp_path / "x.npy")
         b = a @ np.ones(len(x)) if b is None else b
@@ -84,7 +84,7 @@ def test_iterations_long_past_convergence_do_no_harm(solve):
     assert result["residual"] < 1e-14
 
 
-@pytest.mark.parametrize("storage", ["ellpack-r", "blocked"])
+@pytest.mark.parametrize("storage", ["ellpack-r", "blocked", "csr"])
 def test_a_narrow_band_cuts_the_traffic_and_x_keeps_the_files_order(solve, storage):
     a, b = shuffled((20, 10)), noise(200)
     if storage == "blocked":
@@ -95,10 +95,11 @@ def test_a_narrow_band_cuts_the_traffic_and_x_keeps_the_files_order(solve, stora
     assert after.bytes < before.bytes / 4  # three cuts of 40 reads each, against ¾ of 740
 
 
-def test_complex_systems_are_solved(solve):
+@pytest.mark.parametrize("storage", ["ellpack-r", "csr"])
+def test_complex_systems_are_solved(solve, storage):
     twist = 0.3j * sparse.tril(shuffled(), -1)
-    solve(shuffled() + twist + twist.conj().T + sparse.eye_array(35))
-    solve(shuffled(), noise(35) * (1 + 1j * np.arange(35)))
+    solve(shuffled() + twist + twist.conj().T + sparse.eye_array(35), storage=storage)
+    solve(shuffled(), noise(35) * (1 + 1j * np.arange(35)), storage=storage)
 
 
 @pytest.mark.parametrize("scale", [0, 1e-200, 1e200])
@@ -106,13 +107,13 @@ def test_the_size_of_b_does_not_matter(solve, scale):
     assert (solve(shuffled(), scale * noise(35))[0]["iterations"] > 0) == (scale > 0)
 
 
-@pytest.mark.parametrize("storage", ["ellpack-r", "blocked"])
+@pytest.mark.parametrize("storage", ["ellpack-r", "blocked", "csr"])
 def test_both_engines_solve_alike_with_the_same_transfers(solve, storage):
     (result, slow, on_actors), (_, fast, compiled) = (
         solve(arrow(), job=canopy.Job(nodes=4, threads=4, engine=e), iterations=2, storage=storage)
-        for e in ("actors", "compiled")
+        for e in ("actors", "auto")
     )
-    assert result["tails"] > 0
+    assert (result["tails"] > 0) == (storage != "csr")
     np.testing.assert_allclose(slow, fast, rtol=1e-12)
     assert on_actors.transfers == compiled.transfers > 0
     assert on_actors.bytes == compiled.bytes
@@ -155,6 +156,7 @@ def test_the_solve_refuses_negative_curvature_that_the_checks_missed(solve, monk
         ({"tolerance": float("nan")}, "between 0 and 1"),
         ({"iterations": -1}, "negative"),
         ({"block": 2}, "--storage blocked"),
+        ({"storage": "csr", "block": 2}, "CSR has no blocks"),
         ({"storage": "blocked", "block": 9}, "from 1 to 8"),
         ({"size": (4, 0)}, "positive extents"),
         ({"size": (10**5,) * 3}, "GiB"),
