@@ -4,6 +4,7 @@ SciPy's reader allocates whatever a header claims, and takes a Fortran 1.5D3 for
 """
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,7 +49,7 @@ def read(path: Path) -> sparse.coo_array:
         return parse(first_line(lines), lines)
 
 
-def first_line(lines: Lines) -> str:
+def first_line(lines: Iterable[str]) -> str:
     """The banner, or else the first line that is neither blank nor a comment."""
     for line in lines:
         if "\0" in content(line):

@@ -21,7 +21,7 @@ CHUNK = 1 << 20  # characters
 LONGEST_LINE = 1 << 25
 
 _NOT_TEXT = {
-    (257, b"ustar"): "a tar archive. Unpack it with `tar xf`, and give the .mtx file inside",
+    (257, b"ustar"): "a tar archive. Unpack it with `tar xf`, and give the file inside",
     (0, b"PK\3\4"): "a zip or .npz archive. Give one unpacked file",
     (0, b"\xfd7zXZ"): "compressed with xz. Unpack it, or use gzip or bzip2",
     (0, b"\x28\xb5\x2f\xfd"): "compressed with zstd. Unpack it, or use gzip or bzip2",
@@ -36,7 +36,7 @@ _RESPELLINGS = {"D": "e", "d": "e", "−": "-", "\x1a": " ", "#": "%"}
 _PERCENTAGE = re.compile(r"(?<=[\d.j)])(%|[^\S\n]++%(?=[^\S\n]*+([,;#]|$)))", re.MULTILINE)
 _INNER_HASH = re.compile(
     r"#((?<=\d\.#)(?=[A-Z]|in[fd]\b|[qs]nan)|(?<=[\d.]#)(?=\d)"
-    r"|(?=(N/A|DIV/0!|NAME\?|(NULL|NUM|REF|VALUE)!)[^\S\n]*+([,;]|$)))",
+    r"|(?=(N/A|DIV/0!|NAME\?|(NULL|NUM|REF|VALUE)!)(\t|[^\S\n]*+([,;]|$))))",
     re.MULTILINE,
 )
 
@@ -115,7 +115,7 @@ def opened(path: Path) -> Iterator[Lines]:
 
 def content(line: str) -> str:
     """The line without its comment, and with its numbers spelt as NumPy reads them."""
-    return _respelt(line).partition("%")[0].strip()
+    return respelt(line).partition("%")[0].strip()
 
 
 def quoted(line: str) -> str:
@@ -136,7 +136,8 @@ def _hint(numbers: str) -> str:
     return " Write decimals with a point." if "," in numbers else ""
 
 
-def _respelt(text: str) -> str:
+def respelt(text: str) -> str:
+    """With its numbers as NumPy reads them, and `%` at the start of every comment."""
     # In their wide forms these marks stay part of the number, which then fails.
     text = _PERCENTAGE.sub("％", text) if "%" in text else text
     text = _INNER_HASH.sub("＃", text) if "#" in text else text
@@ -148,7 +149,7 @@ def _respelt(text: str) -> str:
 def _parsed(text: str, dtype: DTypeLike) -> NDArray[Any] | None:
     try:
         with warnings.catch_warnings(action="ignore"):  # about a text with no numbers
-            table = np.loadtxt(_respelt(text).split("\n"), dtype, comments="%", ndmin=2)
+            table = np.loadtxt(respelt(text).split("\n"), dtype, comments="%", ndmin=2)
     except ValueError:
         return None
     return table if np.isfinite(table).all() else None

@@ -56,6 +56,7 @@ def test_the_report_is_the_real_one_and_no_result_is_made_up(name, options):
         ("index-gather", {"size": 64}, "Run it without --predict"),
         ("histogram", {"size": 64}, "Run it without --predict"),
         ("sparse-cg", {"iterations": 2}, "Run it without --predict"),
+        ("graph", {"iterations": 2}, "Run it without --predict"),
         ("heatbath", {"save": "u"}, "Leave out --save"),
         ("heatbath", {"checkpoint": "c"}, "Leave out --checkpoint"),
         ("gauge", {"file": "a", "out": "b"}, "Leave out --out"),

@@ -9,7 +9,7 @@ from canopy.base.installed import installed
 from canopy.study.loading.program import Program
 from canopy.study.loading.readers import PATH
 
-INPUTS = {"edges", "file", "gauge", "image", "input", "matrix", "rhs", "source"}
+INPUTS = {"edges", "file", "gauge", "graph", "image", "input", "matrix", "rhs", "source"}
 REQUIRED = {"gauge": "--file absent.nersc"}
 PROGRAM_OUTPUTS = [
     f"run {name} {REQUIRED.get(name, '')} --{option.name.replace('_', '-')}"

@@ -14,6 +14,7 @@ from tests.programs.on_ranks.commands import PROGRAMS, RELAY
 from tests.programs.test_cg import CHROMA
 
 RUNS = [(name, ranks) for name, (_, *counts) in PROGRAMS.items() for ranks in counts]
+SOLVERS = ["sparse-cg", "csr", "multigrid"]
 WITHOUT_SUMS = ["jacobi.png", "fft.npy", "transpose.npy", "index-gather.npy", "histogram.npy"]
 
 
@@ -62,7 +63,15 @@ def test_fields_without_sums_are_bit_identical(launches, name, ranks):
     assert (launches[ranks].folder / name).read_bytes() == (launches[1].folder / name).read_bytes()
 
 
-@pytest.mark.parametrize(("name", "ranks"), [x for x in RUNS if x[0] in ("sparse-cg", "multigrid")])
+def test_the_results_for_each_vertex_are_those_of_one_process(launches):
+    folder, alone = launches[3].folder, launches[1].folder
+    for name in ("bfs.txt", "parts.txt"):
+        assert (folder / name).read_text() == (alone / name).read_text()
+    found, expected = (np.load(x / "pagerank.npy")["rank"] for x in (folder, alone))
+    np.testing.assert_allclose(found, expected, rtol=1e-13)
+
+
+@pytest.mark.parametrize(("name", "ranks"), [x for x in RUNS if x[0] in SOLVERS])
 def test_solutions_are_equal_to_rounding(launches, name, ranks):
     found, alone = (np.load(launches[n].folder / f"{name}.npy") for n in (ranks, 1))
     np.testing.assert_allclose(found, alone, atol=1e-13 * abs(alone).max(), rtol=0)

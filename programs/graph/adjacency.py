@@ -1,0 +1,54 @@
+"""A graph on the host: its adjacency matrix, and the ids of its vertices."""
+
+import bisect
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+import canopy
+from programs.formats.graph_files import Edges
+from programs.sparse import csr
+
+VERTEX_BYTES, EDGE_BYTES = 100, 100  # of the host's memory at the peak of a run
+
+
+class Graph(NamedTuple):
+    """`matrix[i, j]` is true if an edge leads from vertex i to j. `ids` names them, and ascends."""
+
+    ids: NDArray[Any]
+    matrix: sparse.csr_array
+
+    @staticmethod
+    def of(edges: Edges, undirected: bool) -> "Graph":
+        """An edge that is repeated counts once. Self-loops stay."""
+        size, both_ways = len(edges.ids), undirected or edges.both_ways
+        check_memory(size, len(edges.tails) * (1 + both_ways), "Use a smaller graph.")
+        links = np.ones(len(edges.tails), bool), (edges.tails, edges.heads)
+        matrix = sparse.csr_array(links, (size, size))
+        ids = np.arange(size) + edges.ids.start if isinstance(edges.ids, range) else edges.ids
+        return Graph(ids, matrix + matrix.T if both_ways else matrix)
+
+    def vertex(self, its_id: int) -> int:
+        place = bisect.bisect_left(self.ids, its_id, key=int)
+        if place == len(self.ids) or int(self.ids[place]) != its_id:
+            raise canopy.CanopyError(
+                f"The graph has no vertex {its_id}. Its {len(self.ids):,} ids lie between "
+                f"{self.ids[0]} and {self.ids[-1]}."
+            )
+        return place
+
+    def out_degrees(self) -> NDArray[np.int32]:
+        return np.asarray(np.diff(self.matrix.indptr), np.int32)
+
+
+def neighbors(job: canopy.Job, matrix: sparse.sparray) -> csr.Rows:
+    """One vertex on each site of a new grid, with the columns of its row."""
+    grid = job.grid(matrix.shape[0], boundary="open")
+    return csr.stored(job, grid, sparse.csr_array(matrix))[0]
+
+
+def check_memory(vertices: int, edges: int, remedy: str) -> None:
+    what = f"A graph of {vertices:,} vertices and {edges:,} edges"
+    canopy.check_memory(VERTEX_BYTES * vertices + EDGE_BYTES * edges, what, remedy)
