@@ -11,7 +11,6 @@ from canopy.cli import main
 from programs import graph
 from programs.graph import rmat
 
-ENGINE = "auto"
 ALGORITHMS = list(graph.COLUMNS)
 N = 60
 IDS = 3 + 1000 * np.arange(N) ** 2
@@ -45,7 +44,7 @@ def run(tmp_path):
     def run(algorithm, edges=None, job=None, **options):
         if edges is not None:
             np.savetxt(options.setdefault("graph", tmp_path / "edges.txt"), IDS[edges], "%d")
-        job = job or canopy.Job(nodes=4, engine=ENGINE)
+        job = job or canopy.Job(nodes=4, engine="compiled")
         result = graph.main(job, algorithm=algorithm, out=tmp_path / "out.npy", **options)
         written = np.load(tmp_path / "out.npy")
         assert edges is None or written["vertex"].tolist() == IDS[np.unique(edges)].tolist()
@@ -115,7 +114,7 @@ def test_both_engines_give_the_same_values_and_counts(run, algorithm):
     options = {"iterations": 3} if algorithm == "pagerank" else {}
     (_, slow, on_actors), (_, fast, compiled) = (
         run(algorithm, awkward(), canopy.Job(nodes=4, threads=5, engine=engine), **options)
-        for engine in ("actors", ENGINE)
+        for engine in ("actors", "compiled")
     )
     np.testing.assert_allclose(slow, fast, rtol=1e-14)
     assert compiled.transfers > 0

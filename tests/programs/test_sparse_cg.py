@@ -22,7 +22,7 @@ def solve(tmp_path):
         if b is not None:
             np.save(tmp_path / "b.npy", b)
             options["rhs"] = tmp_path / "b.npy"
-        job = job or canopy.Job(nodes=4, engine="auto" if "csr" in options.values() else "compiled")
+        job = job or canopy.Job(nodes=4, engine="compiled")
         result = sparse_cg.main(job, matrix=path, out=tmp_path / "x.npy", **options)
         a, x = scipy.io.mmread(path).tocsr(), np.load(tmp_path / "x.npy")
         b = a @ np.ones(len(x)) if b is None else b
@@ -111,7 +111,7 @@ def test_the_size_of_b_does_not_matter(solve, scale):
 def test_both_engines_solve_alike_with_the_same_transfers(solve, storage):
     (result, slow, on_actors), (_, fast, compiled) = (
         solve(arrow(), job=canopy.Job(nodes=4, threads=4, engine=e), iterations=2, storage=storage)
-        for e in ("actors", "auto")
+        for e in ("actors", "compiled")
     )
     assert (result["tails"] > 0) == (storage != "csr")
     np.testing.assert_allclose(slow, fast, rtol=1e-12)

@@ -7,8 +7,6 @@ from canopy.lattice import memory
 from programs.sparse.csr import CsrMatrix
 from tests.programs.sparse.test_matrix import uneven
 
-ENGINE = "auto"
-
 
 def checked_product(job, a, **options):
     stored = CsrMatrix(job, a, **options)
@@ -22,17 +20,17 @@ def checked_product(job, a, **options):
 @pytest.mark.parametrize("reorder", [False, True])
 @pytest.mark.parametrize("dtype", [float, complex])
 def test_the_product_is_scipys(dtype, reorder):
-    checked_product(canopy.Job(nodes=3, engine=ENGINE), uneven(dtype=dtype), reorder=reorder)
+    checked_product(canopy.Job(nodes=3, engine="compiled"), uneven(dtype=dtype), reorder=reorder)
 
 
 def test_a_matrix_with_no_entries_gives_zeros():
-    checked_product(canopy.Job(nodes=2, engine=ENGINE), sparse.csr_array((5, 5)))
+    checked_product(canopy.Job(nodes=2, engine="compiled"), sparse.csr_array((5, 5)))
 
 
 @pytest.mark.parametrize("nodes", [1, 4, 7, 128])  # the last leaves some nodes empty
 def test_only_x_is_read_from_other_nodes(nodes):
     a = uneven(101)
-    report, entries = checked_product(canopy.Job(nodes=nodes, engine=ENGINE), a), a.tocoo()
+    report, entries = checked_product(canopy.Job(nodes=nodes, engine="compiled"), a), a.tocoo()
     crossing = entries.row * nodes // 101 != entries.col * nodes // 101
     assert report.remote_reads == np.count_nonzero(crossing)
 
