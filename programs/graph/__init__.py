@@ -51,7 +51,8 @@ def main(
     damping = DEFAULT_DAMPING if damping is None else damping
     stop = _stop(job, damping, tolerance, iterations)
     checks.outputs(job, out=out)
-    whole = Graph.of(_edges(job, graph, scale, edge_factor, undirected), undirected)
+    both_ways = undirected or algorithm == "components"
+    whole = Graph.of(job, _edges(job, graph, scale, edge_factor, both_ways), undirected)
     facts = {
         "vertices": len(whole.ids),
         "edges": whole.matrix.nnz,
@@ -70,11 +71,11 @@ def main(
 
 
 def _edges(
-    job: canopy.Job, path: Path | None, scale: int | None, factor: int | None, undirected: bool
+    job: canopy.Job, path: Path | None, scale: int | None, factor: int | None, both_ways: bool
 ) -> graph_files.Edges:
     if path is None:
         scale = DEFAULT_SCALE if scale is None else scale
-        return rmat.edges(job, scale, DEFAULT_EDGE_FACTOR if factor is None else factor, undirected)
+        return rmat.edges(job, scale, DEFAULT_EDGE_FACTOR if factor is None else factor, both_ways)
     if scale is not None or factor is not None:
         raise canopy.CanopyError("Give a --graph file, or a --scale and --edge-factor; not both.")
     return graph_files.read(path, functools.partial(ranks.notice, job))

@@ -11,7 +11,8 @@ import canopy
 from programs.formats.graph_files import Edges
 from programs.sparse import csr
 
-VERTEX_BYTES, EDGE_BYTES = 100, 100  # of the host's memory at the peak of a run
+VERTEX_BYTES, EDGE_BYTES = 100, 40  # of the host's memory at the peak of a run on one node
+PLAN_BYTES = 80  # more for each edge on several nodes, to plan and time its transfer
 
 
 class Graph(NamedTuple):
@@ -21,10 +22,10 @@ class Graph(NamedTuple):
     matrix: sparse.csr_array
 
     @staticmethod
-    def of(edges: Edges, undirected: bool) -> "Graph":
+    def of(job: canopy.Job, edges: Edges, undirected: bool) -> "Graph":
         """An edge that is repeated counts once. Self-loops stay."""
         size, both_ways = len(edges.ids), undirected or edges.both_ways
-        check_memory(size, len(edges.tails) * (1 + both_ways), "Use a smaller graph.")
+        check_memory(job, size, len(edges.tails) * (1 + both_ways))
         links = np.ones(len(edges.tails), bool), (edges.tails, edges.heads)
         matrix = sparse.csr_array(links, (size, size))
         ids = np.arange(size) + edges.ids.start if isinstance(edges.ids, range) else edges.ids
@@ -49,6 +50,9 @@ def neighbors(job: canopy.Job, matrix: sparse.sparray) -> csr.Rows:
     return csr.stored(job, grid, sparse.csr_array(matrix))[0]
 
 
-def check_memory(vertices: int, edges: int, remedy: str) -> None:
+def check_memory(
+    job: canopy.Job, vertices: int, edges: int, remedy: str = "Use a smaller graph."
+) -> None:
+    edge_bytes = EDGE_BYTES + (PLAN_BYTES // job.ranks if job.nodes > 1 else 0)
     what = f"A graph of {vertices:,} vertices and {edges:,} edges"
-    canopy.check_memory(VERTEX_BYTES * vertices + EDGE_BYTES * edges, what, remedy)
+    canopy.check_memory(VERTEX_BYTES * vertices + edge_bytes * edges, what, remedy)

@@ -40,7 +40,9 @@ async def jump(site: Site, parent: Field) -> int:
 
 def run(job: canopy.Job, graph: adjacency.Graph) -> tuple[NDArray[Any], dict[str, Any]]:
     """The least id in each vertex's component, and a summary. Directions are ignored."""
-    around = adjacency.neighbors(job, graph.matrix + graph.matrix.T)
+    both_ways = graph.matrix + graph.matrix.T
+    adjacency.check_memory(job, len(graph.ids), both_ways.nnz)
+    around = adjacency.neighbors(job, both_ways)
     parent, hookings = around.start.grid.field(dtype=np.int32), 0
     job.sweep(start_alone, parent)
 

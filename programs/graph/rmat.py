@@ -24,8 +24,11 @@ async def draw_edge(site: Site, tails: Field, heads: Field, scale: int) -> None:
     site.write(heads, column)
 
 
-def edges(job: canopy.Job, scale: int, edge_factor: int, undirected: bool) -> Edges:
-    """`edge_factor` draws for each of 2^`scale` vertices. They follow from the job's seed alone."""
+def edges(job: canopy.Job, scale: int, edge_factor: int, both_ways: bool) -> Edges:
+    """`edge_factor` draws for each of 2^`scale` vertices. They follow from the job's seed alone.
+
+    `both_ways` says that the caller will need room for their reverses too.
+    """
     if not 1 <= scale <= MAX_SCALE:
         raise canopy.CanopyError(
             f"--scale N makes 2^N vertices, so it is from 1 to {MAX_SCALE}, not {scale}."
@@ -34,7 +37,7 @@ def edges(job: canopy.Job, scale: int, edge_factor: int, undirected: bool) -> Ed
         raise canopy.CanopyError(f"--edge-factor must be at least 1, not {edge_factor}.")
     size, draws = 1 << scale, edge_factor << scale
     remedy = "Use a smaller --scale or --edge-factor."
-    adjacency.check_memory(size, draws * (1 + undirected), remedy)
+    adjacency.check_memory(job, size, draws * (1 + both_ways), remedy)
     grid = job.grid(draws)
     tails, heads = grid.field(dtype=np.int32), grid.field(dtype=np.int32)
     job.sweep(draw_edge, tails, heads, scale)

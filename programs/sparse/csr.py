@@ -14,6 +14,8 @@ import canopy
 from canopy import Field, Site
 from programs.sparse import ordering
 
+PLAN_BYTES = 90  # of the host's memory for each entry, to plan a product on several nodes
+
 
 class Rows(NamedTuple):
     """Where a matrix has entries: row i has them in `columns[start[i]:stop[i]]`."""
@@ -41,6 +43,9 @@ class CsrMatrix:
 
     def __init__(self, job: canopy.Job, a: sparse.csr_array, *, reorder: bool = False) -> None:
         self.job, self.size = job, a.shape[0]
+        if job.nodes > 1:
+            what = f"Planning a product with {a.nnz:,} entries"
+            canopy.check_memory(PLAN_BYTES * a.nnz // job.ranks, what, "Use a smaller matrix.")
         self.grid = job.grid(self.size, boundary="open")
         self._order = np.arange(self.size)
         if reorder:
