@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from .jit import bare_jit
 
 _LANES = 16
-_SHORT_BYTES = 2**20
+_SHORT_BYTES = 2**17
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
 

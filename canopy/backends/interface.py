@@ -124,12 +124,18 @@ class Backend(Device):
 
     @abc.abstractmethod
     def compile(
-        self, analysis: Analysis, swept: Domain, fields: Sequence[Storage], jitter: float = 0
+        self,
+        analysis: Analysis,
+        swept: Domain,
+        fields: Sequence[Storage],
+        jitter: float = 0,
+        like: Analysis | None = None,
     ) -> Kernel:
-        """The program has no updates, and every computed address will be given as a map.
+        """The program has no updates, and each computed address of a load will be given as a map.
 
         The kernel serves any fields that are laid out as these are. Those in further slots lie on
         the `swept` grid. With `jitter` it exaggerates its rounding errors, to show their effect.
+        It takes its sums in the order of a kernel of `like`, which uses no fewer of the fields.
         """
 
     @abc.abstractmethod

@@ -6,7 +6,7 @@ import attrs
 
 from canopy.ir.graph import Graph
 from canopy.ir.loops import loops_among, needed, without_stops
-from canopy.ir.operations import Append, Fetch, MultiplyAdd
+from canopy.ir.operations import Append, Carried, Fetch, MultiplyAdd
 from canopy.ir.program import Program
 from canopy.ir.sensitivity import jumps, shortly_before
 
@@ -18,7 +18,10 @@ _ABRUPT = {
 
 
 def fused(program: Program) -> Program:
-    """Each sum takes in a product that nothing else uses. Every value keeps its ref."""
+    """Each sum takes in a product that nothing else uses. Every value keeps its ref.
+
+    A loop's running sum does not: each trip would wait for the last one's product.
+    """
     graph, live = program.graph, program.graph.live(program.all_roots)
     uses = Counter(abs(arg) for ref in live for arg in graph.ops[ref].args)
     uses.update(map(abs, program.all_roots))
@@ -27,7 +30,11 @@ def fused(program: Program) -> Program:
         op = graph.ops[ref]
         if op.name == "add" and op.dtype.kind == "f" and ref not in delicate:
             for product, other in (op.args[::-1], op.args):
-                if graph.ops[abs(product)].name == "mul" and uses[abs(product)] == 1:
+                if (
+                    graph.ops[abs(product)].name == "mul"
+                    and uses[abs(product)] == 1
+                    and type(graph.ops[abs(other)]) is not Carried
+                ):
                     a, b = graph.ops[abs(product)].args
                     ops[ref] = MultiplyAdd(op.dtype, (a if product > 0 else -a, b, other))
                     break

@@ -7,6 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from canopy.lattice.arrangement import Arrangement
+
 Places = NDArray[np.int64]
 
 ABREAST = 8  # the most sites in a row of a message
@@ -41,6 +43,10 @@ class Buffer(abc.ABC):
         self, dtype: np.dtype[Any], places: Places, source: Self, of: Places, shift: int, add: bool
     ) -> None:
         """Store or add the numbers at `of` in `source`, one after the other."""
+
+    @abc.abstractmethod
+    def copy_rows(self, order: Arrangement, slots: NDArray[Any], out: NDArray[Any]) -> None:
+        """Fill `out[site, number]`, on the host, from these slots of a field."""
 
     @abc.abstractmethod
     def change(self, dtype: np.dtype[Any], action: Callable[[NDArray[Any]], None]) -> None:

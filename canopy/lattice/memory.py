@@ -31,11 +31,14 @@ _held: weakref.WeakKeyDictionary[mmap.mmap, int] = weakref.WeakKeyDictionary()
 
 
 def allocate(nbytes: int, room: int = 0) -> NDArray[np.uint8]:
-    """`room` is more memory at the end, which may well stay untouched and so cost nothing."""
+    """`room` is more memory at the end, which may well stay untouched and so cost nothing.
+
+    The cache line before the start may be read too.
+    """
     size = nbytes + room
     if nbytes < _HUGE_PAGE:
-        raw = np.zeros(size + CACHE_LINE, np.uint8)
-        return raw[-raw.ctypes.data % CACHE_LINE :][:size]
+        raw = np.zeros(size + 2 * CACHE_LINE, np.uint8)
+        return raw[CACHE_LINE + -raw.ctypes.data % CACHE_LINE :][:size]
     check_room(nbytes, "The fields and their spare copies")
     try:
         pages = mmap.mmap(-1, size + 2 * _HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
@@ -47,7 +50,7 @@ def allocate(nbytes: int, room: int = 0) -> NDArray[np.uint8]:
         pages.madvise(mmap.MADV_HUGEPAGE)
     raw = np.frombuffer(pages, np.uint8)
     # Fields that all began on a page boundary would fight for the same cache sets.
-    stagger = next(_turn) % 16 * 67 * CACHE_LINE
+    stagger = (1 + next(_turn) % 16) * 67 * CACHE_LINE
     return raw[-raw.ctypes.data % _HUGE_PAGE + stagger :][:size]
 
 

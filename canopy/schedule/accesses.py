@@ -28,3 +28,4 @@ class Accesses(NamedTuple):
     nbytes: NDArray[Any]
     is_write: NDArray[Any]
     sends_address: NDArray[Any]
+    blocks: Ints | None = None  # if a row is a bundle of so many; the others are then its sums

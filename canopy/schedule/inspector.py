@@ -95,7 +95,7 @@ class Inspector:
     def play_all(self, nodes: Ints) -> Schedule:
         batch = self.nodes_at_once
         return Schedule.joined(
-            [self.play(nodes[n : n + batch])[0] for n in range(0, len(nodes), batch)]
+            [self._schedule_of(nodes[n : n + batch]) for n in range(0, len(nodes), batch)]
         )
 
     def play(self, nodes: Ints) -> tuple[Schedule, Manifest]:
@@ -118,6 +118,9 @@ class Inspector:
         accesses = Accesses(when, node, node + distance, *columns)
         schedule, transfer = self._scheduled(work, accesses, kind, place, entry)
         return schedule, Manifest(self._kinds, kind, place, transfer, entry)
+
+    def _schedule_of(self, nodes: Ints) -> Schedule:
+        return self.play(nodes)[0]
 
     def _work(self, places: Ints) -> tuple[Amounts, Amounts]:
         """The flops and the bytes of these sites."""

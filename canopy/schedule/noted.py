@@ -1,5 +1,6 @@
 """Work out a sweep's schedule from the accesses and the work that a kernel has noted."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,10 +11,11 @@ from canopy.base.hardware import Schedule
 from canopy.ir.tables import kinds_in, targets_in
 from canopy.lattice.box import Ints, ranges
 from canopy.lattice.domain import Domain
-from canopy.schedule import symmetry, waves
+from canopy.schedule import bundles, symmetry, waves
 from canopy.schedule.accesses import Accesses, Amounts, Rounds
 from canopy.schedule.inspector import AT_ONCE, Demand, Inspector, Remote
 from canopy.schedule.policy import Policy
+from canopy.schedule.surface import surface
 from canopy.task.demands import LOGGED
 
 
@@ -31,7 +33,7 @@ def on_one_node(flops: float, memory_bytes: float, sites: int, policy: Policy) -
     count, none = min(sites, 1), np.empty(0, np.int64)
     work = np.full(count, flops, float), np.full(count, memory_bytes, float)
     rounds = Rounds(np.array([0, count]), *work, np.zeros(count, np.int64))
-    return policy.schedule(rounds, Accesses(*[none] * len(Accesses._fields)))[0]
+    return policy.schedule(rounds, Accesses(none, none, none, none, none, none))[0]
 
 
 class LogInspector(Inspector):
@@ -47,12 +49,48 @@ class LogInspector(Inspector):
         self._grids = {x: np.array([x is y for y in domains]) for x in domains}  # with their kinds
         domain = demand.sites.domain
         share = max(len(noted.words), domain.held.size) / domain.partition.count
-        self.nodes_at_once = math.ceil(AT_ONCE / (1 + share))
+        self.nodes_at_once = math.ceil(2 * AT_ONCE / (1 + share))
 
     def whole_schedule(self) -> Schedule:
         domain = self._demand.sites.domain
         nodes = np.arange(domain.partition.count)
         return symmetry.spread(self.play_all(nodes), nodes, nodes, domain, self._policy)
+
+    def _schedule_of(self, nodes: Ints) -> Schedule:
+        sites, policy = self._demand.sites, self._policy
+        if (log := self._bundled) is not None:
+            listed = surface(sites, list(map(sites.domain.partition.box, nodes.tolist())), None)
+            distances = np.zeros((0, 0), np.int32)
+            if None in self._grids:
+                distances = self._owners.distances(np.repeat(nodes, listed.totals), listed.places)
+            limits = policy.thread_limit(sites.domain.size), math.prod(sites.domain.scope.nodes)
+            played = bundles.play(log, nodes, listed, distances, self._work(listed.places), *limits)
+            if played is not None:
+                return policy.schedule(*played)[0]
+        return super()._schedule_of(nodes)
+
+    @functools.cached_property
+    def _bundled(self) -> bundles.Log | None:
+        """The log, if nothing needs its accesses one by one."""
+        policy, (firsts, words, *_) = self._policy, self._noted
+        has_waves = policy.merge_rounds or (self._needs and self._demand.posts_ahead)
+        if has_waves or not (policy.takes_bundles and len(words)):
+            return None
+        columns = self._writes, self._opens, self._nbytes, self._sends_address, self._address
+        kinds, owners = np.column_stack(columns).astype(np.int64), np.empty(len(words), np.int32)
+        for first in range(0, len(words), AT_ONCE // 4):
+            part = slice(first, first + AT_ONCE // 4)
+            owners[part] = self._owners_of(words[part])
+        return bundles.Log(firsts, words, kinds, owners)
+
+    def _owners_of(self, words: Ints) -> Ints:
+        """Of their targets. It means nothing for an entry with none, or with a fixed address."""
+        targets, grids = targets_in(words), [grid for grid in self._grids if grid is not None]
+        owners: Ints = grids[0].partition.owner_of_index(targets) if grids else targets
+        for grid in grids[1:]:
+            chosen = np.flatnonzero(self._grids[grid].take(kinds_in(words)))
+            owners[chosen] = grid.partition.owner_of_index(targets[chosen])
+        return owners
 
     def _work(self, places: Ints) -> tuple[Amounts, Amounts]:
         flops, memory_bytes = (x.take(places) if x.ndim else x for x in self._noted[-2:])
@@ -63,15 +101,11 @@ class LogInspector(Inspector):
         counts = self._noted.firsts.take(places + 1) - firsts
         site, entry = np.repeat(np.arange(len(places)), counts), ranges(firsts, counts)
         words = self._noted.words.take(entry)
-        kind, target, distance = kinds_in(words), targets_in(words), np.zeros_like(words)
-        for grid, has_it in self._grids.items():
-            chosen = slice(None) if len(self._grids) == 1 else np.flatnonzero(has_it[kind])
-            if grid is None:
-                fixed = self._owners.distances(node, places)
-                distance[chosen] = fixed[self._address[kind[chosen]].clip(0), site[chosen]]
-            else:
-                owner = grid.partition.owner_of_index(target[chosen].clip(0))
-                distance[chosen] = owner - node[site[chosen]]
+        kind, distance = kinds_in(words), self._owners_of(words) - node[site]
+        if None in self._grids:
+            fixed = np.flatnonzero(self._grids[None][kind])
+            addresses = self._address[kind[fixed]]
+            distance[fixed] = self._owners.distances(node, places)[addresses, site[fixed]]
         remote = np.flatnonzero((distance != 0) & (words > 0))
         step = (
             np.cumsum(self._opens[kind] & (words != 0))[remote]

@@ -22,6 +22,8 @@ class Policy(abc.ABC):
     # Whether other owners may mean another order. If so, a stencil's transfers are shifted from
     # node to node and then given to `transfers` as accesses, and no two of them may merge.
     orders_by_owner: ClassVar[bool]
+    # Whether a round's accesses to one owner, in one direction, may come to it as one row.
+    takes_bundles: ClassVar[bool]
     # Whether a traced task's access waits only for the replies that it needs, and not for all that
     # came before it. The actors keep the task's own order.
     merge_rounds = False
@@ -42,12 +44,13 @@ class Policy(abc.ABC):
         transfer = self.transfers(accesses)
         count = int(transfer.max(initial=-1)) + 1
         carried: Ints | slice = slice(None)  # any one access stands for its transfer
-        blocks, payload, addresses = np.ones_like(transfer), accesses.nbytes, accesses.sends_address
+        blocks = np.ones_like(transfer) if accesses.blocks is None else accesses.blocks
+        payload, addresses = accesses.nbytes, accesses.sends_address
         if count < len(transfer) or np.any(transfer[1:] < transfer[:-1]):
             carried = np.empty(count, np.int64)
             carried[transfer] = np.arange(len(transfer))
             blocks, payload, addresses = (
-                np.bincount(transfer, x) for x in (None, payload, addresses)
+                np.bincount(transfer, x) for x in (accesses.blocks, payload, addresses)
             )
         counts = np.bincount(accesses.round[carried], minlength=len(rounds.flops))
         schedule = Schedule(
@@ -69,7 +72,7 @@ class Policy(abc.ABC):
 class OneByOne(Policy):
     """Multithreading off: one site at a time, no thread switch, and a transfer for each access."""
 
-    multithreading = orders_by_owner = False
+    multithreading = orders_by_owner = takes_bundles = False
 
     def thread_limit(self, sites: int) -> int:
         return 1
@@ -94,14 +97,14 @@ class ByOwner(Policy):
     threads: int
     merge_rounds: bool = False
 
-    multithreading = orders_by_owner = True
+    multithreading = orders_by_owner = takes_bundles = True
 
     def thread_limit(self, sites: int) -> int:
         return sites if self.merge_rounds else self.threads
 
     def transfers(self, accesses: Accesses) -> Ints:
-        turn = (accesses.owner - accesses.node) % self.nodes
-        key = (2 * accesses.round + accesses.is_write) * self.nodes + turn
+        key = np.subtract(accesses.owner, accesses.node, dtype=np.int64)
+        key += (2 * accesses.round + accesses.is_write - (key >> 63)) * self.nodes  # it wraps
         if key.max(initial=0) < 4 * len(key):  # so few are possible that no sort is needed
             return np.asarray((np.cumsum(np.bincount(key) > 0) - 1)[key])
         order, transfer = np.argsort(key, kind="stable"), np.empty(len(key), np.int64)

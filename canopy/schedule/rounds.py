@@ -59,7 +59,7 @@ def _next_starts(first: Ints, waits: Ints, limit: int) -> Ints:
     if waits.sum() == longest * np.count_nonzero(waits):  # they come and go in full batches
         return _running_sums(first, waits) // (longest * limit) * longest
     following = np.empty_like(waits)
-    _take_turns(first, waits, limit, np.empty(longest + 1, np.int64), following)
+    _take_turns(first, waits, limit, ring(longest), following)
     return following
 
 
@@ -73,19 +73,30 @@ def _running_sums(first: Ints, terms: Ints) -> Ints:
 @plain_if_short(lambda first, waits, limit, ending, _: 2 * len(waits) + len(first) * len(ending))
 @jit
 def _take_turns(first: Ints, waits: Ints, limit: int, ending: Ints, following: Ints) -> None:
-    """`ending` is a ring with the number of sites that end in each of the coming rounds."""
     for node in range(len(first) - 1):
         now, free = 0, limit
         for turn in range(len(ending)):
             ending[turn] = 0
         for site in range(first[node], first[node + 1]):
-            if waits[site]:
-                free -= 1
-                ending[(now + waits[site]) % len(ending)] += 1
-            while not free:
-                now += 1
-                free, ending[now % len(ending)] = ending[now % len(ending)], 0
+            now, free = started(waits[site], now, free, ending)
             following[site] = now
+
+
+@jit
+def started(waits: int, now: int, free: int, ending: Ints) -> tuple[int, int]:
+    """The round, and the threads that are `free` in it, after a site that waits so often."""
+    if waits:
+        free -= 1
+        ending[(now + waits) & len(ending) - 1] += 1
+    while not free:
+        now += 1
+        free, ending[now & len(ending) - 1] = ending[now & len(ending) - 1], 0
+    return now, free
+
+
+def ring(longest: int) -> Ints:
+    """For the number of sites that end in each of the coming rounds."""
+    return np.zeros(1 << longest.bit_length(), np.int64)
 
 
 def _added_up(term: float, counts: Ints) -> NDArray[np.float64]:

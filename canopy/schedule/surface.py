@@ -22,6 +22,11 @@ def surface(sites: Sites, boxes: list[Box], borders: list[Ints] | None) -> Surfa
     """The sites in the nodes' `boxes` with a coordinate among the `borders`; with None, all."""
     held = sites.domain.held
     starts, stops = np.array([(box.start, box.stop) for box in boxes]).transpose(1, 2, 0)
+    if borders is None and len(starts) == 1 and sites.size == sites.domain.size:
+        totals = stops[0] - starts[0]  # the usual case for irregular addresses
+        return Surface(
+            np.append(0, np.cumsum(totals)), ranges(starts[0] - held.start[0], totals), totals, None
+        )
     node, places = _on_borders(held, starts, stops, borders)
     if sites.parity is not None or sites.mask is not None:
         chosen = np.flatnonzero(sites.contains(held.sites(places)))

@@ -92,7 +92,7 @@ def spread(
     if policy.orders_by_owner:  # a shift that wraps changes the order in which they are called
         sender = np.repeat(np.arange(nodes), counts)
         round_of = np.repeat(np.arange(len(rounds)), np.diff(first_transfer))
-        columns = (x[sent] for x in (played.payload, played.is_write, played.addresses))
+        columns = played.payload[sent], played.is_write[sent], played.addresses[sent]
         whole = Accesses(round_of, sender, peer, *columns)
         order = np.empty_like(sent)
         order[policy.transfers(whole)] = np.arange(len(sent))

@@ -207,8 +207,10 @@ class TracingExecutor(Executor):
             x, extent = lift(tracer, given), geometry.shape[axis]
             x = cast(x, U64 if x.dtype == U64 else I64)
             low, high = graph.bounds(x.ref, x.dtype)
-            inside = lift(tracer, geometry.inside(axis, x)).ref
-            if inside == TRUE and not 0 <= low <= high < extent:
+            # Unsigned, a coordinate below 0 lies past the other edge, which spares a comparison.
+            is_sure = 0 <= low <= high < extent
+            inside = lift(tracer, is_sure or geometry.inside(axis, cast(x, U64))).ref
+            if inside == TRUE and not is_sure:
                 x = lift(tracer, geometry.wrapped(axis, x))
             condition = graph.both(condition, inside)
             index = graph.add(

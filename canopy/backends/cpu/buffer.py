@@ -12,6 +12,7 @@ from canopy.backends.llvm import native
 from canopy.base.errors import CanopyError
 from canopy.base.hardware import bare_jit, jit, plain_if_short
 from canopy.lattice import memory
+from canopy.lattice.arrangement import Arrangement
 from canopy.lattice.buffer import ABREAST, Buffer, Device, Places
 
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
@@ -41,6 +42,18 @@ class HostBuffer(Buffer):
         self, dtype: np.dtype[Any], places: Places, source: Self, of: Places, shift: int, add: bool
     ) -> None:
         _scatter(self.raw.view(dtype)[shift:], places, source.raw.view(dtype)[shift:], of, add)
+
+    def copy_rows(self, order: Arrangement, slots: NDArray[Any], out: NDArray[Any]) -> None:
+        word, steps = _UNSIGNED[out.itemsize], order.steps(np.arange(order.numbers))
+        form = np.array([order.lanes.bit_length() - 1, order.groups.bit_length() - 1])
+        form = np.append(form, [order.group_step, order.stretch_step])
+        _copy_rows(
+            self.raw.view(word),
+            slots.astype(np.int32, copy=False),
+            steps,
+            form,
+            out.view(word).reshape(-1),
+        )
 
     def change(self, dtype: np.dtype[Any], action: Callable[[NDArray[Any]], None]) -> None:
         action(self.raw.view(dtype))
@@ -86,6 +99,25 @@ def _scatter(target: NDArray[Any], to: Places, source: NDArray[Any], of: Places,
             target[to[n]] += source[of[n]]
         else:
             target[to[n]] = source[of[n]]
+
+
+@plain_if_short(lambda field, slots, steps, *_: 1 + len(slots) * (1 + len(steps)) / 2)
+@bare_jit
+def _copy_rows(
+    field: NDArray[Any], slots: NDArray[np.int32], steps: Places, form: Places, out: NDArray[Any]
+) -> None:
+    lane_bits, group_bits, group_step, stretch_step = form[0], form[1], form[2], form[3]
+    if len(steps) == 1:
+        for site in range(len(slots)):
+            out[np.uint64(site)] = field[np.uint64(slots[site])]
+        return
+    for site in range(len(slots)):
+        group = np.int64(slots[site]) >> lane_bits
+        stretch = group >> group_bits
+        start = stretch * stretch_step + (group - (stretch << group_bits)) * group_step
+        start += slots[site] - (group << lane_bits)
+        for n in range(len(steps)):
+            out[np.uint64(site * len(steps) + n)] = field[np.uint64(start + steps[n])]
 
 
 @bare_jit

@@ -1,6 +1,7 @@
 """A program's machine code, in each of its variants."""
 
 import functools
+import math
 
 from canopy.backends.cpu import loops
 from canopy.backends.cpu.frame import Signature
@@ -13,10 +14,13 @@ from canopy.backends.llvm.native import NativeCode
 from canopy.base import disk_cache
 from canopy.ir.analysis import Analysis
 from canopy.ir.digest import digest
+from canopy.ir.loops import loops_among, nests
+from canopy.ir.operations import Loop
 
 _CHUNK_OPERATIONS = 1 << 15  # enough to hide the cost of starting a chunk
 _CHUNK_BYTES = 1 << 16  # a wavefront keeps several of each sweep in the cache
 _FEWEST_VECTORS = 4
+_USUAL_TRIPS = 16  # of a loop whose length is not known
 _SECONDS_TO_COMPILE = 0.02, 1e-4  # roughly: for any kernel, and for each operation
 
 
@@ -38,8 +42,9 @@ class Code:
         loaded = {(slot, n) for (slot, _), numbers in analysis.loads.items() for n in numbers}
         sizes = (setting.fields[x].dtype.itemsize for x, _ in (*loaded, *analysis.program.stores))
         self.nbytes = self.lanes * max(1, sum(sizes))
-        most = min(_CHUNK_OPERATIONS // self.operations, _CHUNK_BYTES // self.nbytes)
-        self.chunk = max(_FEWEST_VECTORS, most)  # vectors
+        self.work = self.operations + _more_trips(analysis)
+        most = min(_CHUNK_OPERATIONS // self.work, _CHUNK_BYTES // self.nbytes)
+        self.chunk = setting.walk[1] if setting.walk else max(_FEWEST_VECTORS, most)  # vectors
         self.seconds_to_compile = _SECONDS_TO_COMPILE[0] + _SECONDS_TO_COMPILE[1] * self.operations
         self._variants: dict[Tactics, NativeCode] = {}
 
@@ -67,3 +72,14 @@ class Code:
         software = disk_cache.software()
         source = repr(("kernel", software, self.name, tactics))
         return (disk_cache.cached(source, write) if software else write()).decode()
+
+
+def _more_trips(analysis: Analysis) -> int:
+    """A guess at the operations of the trips after the first."""
+    graph = analysis.program.graph
+    if not any(type(op) is Loop and op.trips != 1 for op in analysis.ops):
+        return 0
+    live = graph.live(analysis.program.roots)
+    trips = {nest: x.trips or _USUAL_TRIPS for nest, x in loops_among(graph, live).items()}
+    around = ((nest[: n + 1] for n in range(len(nest))) for nest in nests(graph, live).values())
+    return sum(math.prod(map(trips.__getitem__, x)) - 1 for x in around)

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from canopy.backends.cpu import listing, scalar
 from canopy.backends.cpu.addressing import FieldLayout
 from canopy.backends.cpu.buffer import Host, HostBuffer
 from canopy.backends.cpu.code import Code
 from canopy.backends.cpu.launch import CpuLaunch
 from canopy.backends.cpu.loops import Setting
 from canopy.backends.cpu.reads import Edges
-from canopy.backends.cpu.tables import FIRST_ADDRESS, make_tables
+from canopy.backends.cpu.tables import FIRST_ADDRESS, Tables, make_tables
 from canopy.backends.cpu.tactics import Tactics
 from canopy.backends.cpu.wavefront import Wavefronts
 from canopy.backends.interface import Backend, Kernel, Pass, Step, Totals
@@ -37,20 +38,31 @@ class Cpu(Host, Backend):
         self._wavefronts = Wavefronts()
 
     def compile(
-        self, analysis: Analysis, swept: Domain, fields: Sequence[Storage], jitter: float = 0
+        self,
+        analysis: Analysis,
+        swept: Domain,
+        fields: Sequence[Storage],
+        jitter: float = 0,
+        like: Analysis | None = None,
     ) -> Kernel:
-        types = analysis.program.fields
-        orders = [storage.arrangement for storage in fields] + [
-            Arrangement.of(np.array(x.outside, x.dtype), swept.layout) for x in types[len(fields) :]
-        ]
-        layouts = [
-            FieldLayout(x.dtype, x.outside, order) for x, order in zip(types, orders, strict=False)
-        ]
-        setting = Setting(layouts, swept.layout.lanes, Edges.of(swept), jitter)
+        setting = Setting(
+            _layouts(analysis, swept, fields), swept.layout.lanes, Edges.of(swept), jitter
+        )
+        if like is not None:
+            model = Code(like, setting._replace(fields=_layouts(like, swept, fields)))
+            setting = setting._replace(walk=(model.lanes, model.chunk))
         return CpuKernel(Code(analysis, setting), self._workers, self._tables)
 
     def wavefront(self, steps: Sequence[Step]) -> Pass:
         return self._wavefronts.get(steps)
+
+
+def _layouts(analysis: Analysis, swept: Domain, fields: Sequence[Storage]) -> list[FieldLayout]:
+    types = analysis.program.fields
+    orders = [storage.arrangement for storage in fields] + [
+        Arrangement.of(np.array(x.outside, x.dtype), swept.layout) for x in types[len(fields) :]
+    ]
+    return [FieldLayout(x.dtype, x.outside, order) for x, order in zip(types, orders, strict=False)]
 
 
 class CpuKernel(Kernel):
@@ -66,14 +78,16 @@ class CpuKernel(Kernel):
 
     def launch(self, sites: Sites, wheres: Sequence[Where], ghosts: Ghosts) -> CpuLaunch:
         followed = [wheres[address] for address in self.analysis.followed]
-        walk = self._code.lanes, self._code.chunk
+        walk = self._code.lanes, self._code.chunk, listing.may_list(self.analysis)
         tables = self._tables.get(
             sites,
             followed,
             (*walk, weakref.ref(ghosts)),
-            lambda: make_tables(sites, followed, *walk, ghosts),
+            lambda: self._made_tables(sites, followed, ghosts),
         )
-        if not self._code.setting.edges.are_ragged:  # then the code stages no offset
+        if not (
+            self._code.setting.edges.are_ragged or tables.is_listed
+        ):  # then the code stages no offset
             shuffles = tables.runs[:, FIRST_ADDRESS + 1 :: 2].min(axis=0, initial=0)
             assert not shuffles[[isinstance(x, tuple) for x in followed]].any()
         launch = CpuLaunch(self._code, tables, sites.domain, self._workers)
@@ -84,7 +98,7 @@ class CpuKernel(Kernel):
         self, slot: int, sweep: Sweep, inputs: Inputs, wheres: Sequence[Where], ghosts: Ghosts
     ) -> tuple[Totals, dict[int, NDArray[Any]]]:
         code, followed = self._code, [wheres[address] for address in self.analysis.followed]
-        tables = make_tables(sweep.sites, followed, code.lanes, code.chunk, ghosts, only=slot)
+        tables = self._made_tables(sweep.sites, followed, ghosts, only=slot)
         storages, stored = list(map(copy.copy, inputs.storages)), self.analysis.stores
         for storage in map(storages.__getitem__, stored):
             assert isinstance(storage.buffer, HostBuffer)
@@ -104,6 +118,17 @@ class CpuKernel(Kernel):
             if n in stored
         }
         return totals, values
+
+    def _made_tables(
+        self, sites: Sites, followed: list[Where], ghosts: Ghosts, only: int | None = None
+    ) -> Tables:
+        if self._code.lanes == 1:
+            return scalar.make_tables(sites, self._code.chunk, only)
+        tables = make_tables(sites, followed, self._code.lanes, self._code.chunk, ghosts, only)
+        if only is not None:
+            return listing.listed(tables) if self._tactics.is_listed else tables
+        is_better = listing.may_list(self.analysis) and listing.pays(tables)
+        return listing.listed(tables) if is_better else tables
 
     def assembly(self) -> str:
         return self._code.variant(self._tactics).assembly()

@@ -84,12 +84,11 @@ class CpuLaunch(Launch):
         self.code, self.tables, self.domain = code, tables, domain
         self._call, self._chunks = Call(code, tables, domain), len(tables.chunks) - 1
         self.is_empty, self.nbytes = not self._chunks, tables.vectors * code.nbytes
-        useful = tables.vectors * code.operations // _OPERATIONS_PER_WORKER
+        useful = tables.vectors * code.work // _OPERATIONS_PER_WORKER
         self.workers = min(workers, self._chunks, useful) or 1
-        self._between_polls = workers * max(
-            1, _OPERATIONS_PER_POLL // code.operations // code.chunk
-        )
+        self._between_polls = workers * max(1, _OPERATIONS_PER_POLL // code.work // code.chunk)
         choices = tactics.candidates(self.nbytes, code.nbytes, code.may_stream, code.may_inline)
+        choices = [x._replace(is_listed=tables.is_listed) for x in choices]
         self._tuner = Tuner(self.name, [only] if only else choices, code.seconds_to_compile)
         self.tune()
         self._heading = None

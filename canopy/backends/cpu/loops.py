@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from canopy.backends.cpu import bulk, tables
+from canopy.backends.cpu import bulk, listing, scalar, tables
 from canopy.backends.cpu.addressing import FieldLayout, vector_address
 from canopy.backends.cpu.frame import Signature
 from canopy.backends.cpu.prefetching import TABLE_BYTES_AHEAD, Prefetcher, leading, pieces, prefetch
@@ -12,7 +12,8 @@ from canopy.backends.cpu.tactics import Tactics
 from canopy.backends.interface import kinds_of_totals
 from canopy.backends.llvm import arithmetic
 from canopy.backends.llvm.body import Surroundings, to_memory
-from canopy.backends.llvm.builder import Function, Module, Variable, scalar_type, stored_type
+from canopy.backends.llvm.builder import Function, Lane, Module, Variable, scalar_type, stored_type
+from canopy.backends.llvm.native import SCALAR_CODE
 from canopy.backends.llvm.regions import LoopingBody
 from canopy.ir import passes
 from canopy.ir.analysis import Analysis
@@ -33,9 +34,12 @@ class Setting(NamedTuple):
     block_lanes: int
     edges: Edges
     jitter: float
+    walk: tuple[int, int] | None = None  # the lanes and the chunk, if they are to be another's
 
     def lanes(self, analysis: Analysis) -> int:
         """The sites in one of the kernel's vectors."""
+        if self.walk or scalar.suits(analysis):
+            return self.walk[0] if self.walk else 1
         used = {*analysis.stores, *(slot for slot, _ in analysis.loads)}
         widest = lanes_for(8 if analysis.doubles > analysis.singles else 4, self.block_lanes)
         return min([widest, *(self.fields[slot].order.lanes for slot in used)])
@@ -68,10 +72,14 @@ class Loops(Surroundings):
     def __init__(self, analysis: Analysis, setting: Setting, tactics: Tactics) -> None:
         program = analysis.program if setting.jitter else passes.tuned(analysis.program)
         self._analysis, self._program, self._tactics = analysis, program, tactics
-        self._fields, self._block_lanes, self._edges, jitter = setting
+        self._fields, self._block_lanes, self._edges, jitter, _ = setting
         self._streamed = streamed(analysis, setting) if tactics.streams else []
         header = "void @kernel(ptr noalias %frame, i64 %first, i64 %end)"
-        self.code = code = Function(Module(setting.lanes(analysis)), "kernel", header)
+        code = Function(Module(setting.lanes(analysis)), "kernel", header)
+        if code.lanes == 1:
+            code = Lane(code, "0")
+            code.module.parts[SCALAR_CODE] = SCALAR_CODE
+        self.code = code
         self.signature = Signature(analysis)
         # Loops would load these again on each trip.
         self._tables = {slot: self._word("table", "ptr", slot) for slot in self.signature.tables}
@@ -145,11 +153,19 @@ class Loops(Surroundings):
 
     def _run(self, number: str, totals: list[Total], sums: list[Variable]) -> None:
         code, analysis = self.code, self._analysis
-        width = tables.run_width(len(analysis.followed))
+        count, is_listed = len(analysis.followed), self._tactics.is_listed
+        width = listing.width(count, code.lanes) if is_listed else tables.run_width(count)
         row = code.offset(self.word("runs", "ptr"), code.let(f"mul i64 {number}, {width}"), "i32")
-        for line in range(0, 4 * width, CACHE_LINE):
+        if code.lanes == 1:
+            self._turn(None, {None: code.load_index(row, 0)}, "0", totals, sums)
+            return
+        self._row = row, 4 * width
+        for line in () if is_listed else range(0, 4 * width, CACHE_LINE):
             prefetch(code, row, TABLE_BYTES_AHEAD + line)
-        run = Run(code, analysis, row, self.word("shuffles", "ptr"))
+        run = Run(code, analysis, row, self.word("shuffles", "ptr"), is_listed)
+        if is_listed:
+            self._turn(run, run.starts(), "0", totals, sums)
+            return
         is_short = analysis.followed and len(analysis.ops) <= _SHORT_BODY
         is_plain = run.is_plain() if is_short else "false"
         if is_short:
@@ -200,6 +216,8 @@ class Loops(Surroundings):
             if not is_just_read and slot not in self._streamed:
                 uses = dict.fromkeys(numbers, len(ops))
                 prefetcher.follow(fields[slot], self._targets[slot], self._vector, uses)
+        if self._tactics.is_listed:
+            prefetcher.weave_in(*self._row)
         return prefetcher
 
     def _accumulate(self, total: Total, so_far: Variable, active: str, is_failure: bool) -> None:
@@ -225,7 +243,7 @@ class Loops(Surroundings):
                 other = code.let(f"shufflevector {shuffle}")
                 value = arithmetic.apply(code, _COMBINE[total.how], total.dtype, value, other)
             row = code.offset(self.word("totals", "ptr"), chunk, f"[{len(totals)} x i64]")
-            first = code.let(f"extractelement {so_far.kind} {value}, i32 0")
+            first = code.lane_of(so_far.kind, value, 0)
             code.store(scalar_type(total.dtype), first, code.offset(row, position, "i64"))
 
     def _store_fields(self, active: str, is_partial: str) -> None:

@@ -93,12 +93,19 @@ class Prefetcher:
             start = functools.cache(lambda n=n: code.load("ptr", code.offset(cursor, n, "ptr")))
             self._lines += [_Line(start, offset) for offset in range(0, PIECE, CACHE_LINE)]
 
+    def weave_in(self, row: str, nbytes: int) -> None:
+        """Among the other lines, those of a table that has so many bytes for each vector."""
+        ahead = max(TABLE_BYTES_AHEAD, self._tactics.bytes_ahead)
+        own = [_Line(lambda: row, ahead + offset) for offset in range(0, nbytes, CACHE_LINE)]
+        places = [(n / len(x), line) for x in (self._lines, own) for n, line in enumerate(x)]
+        self._lines = [line for _, line in sorted(places, key=operator.itemgetter(0))]
+
     def before(self, load: Load) -> None:
         done = len(self._done)
         self._done.add(load)
         due = slice(*(n * len(self._lines) // self._loads for n in (done, len(self._done))))
         for start, offset, _ in self._lines[due]:
-            prefetch(self._code, start(), offset, self._tactics.level)
+            prefetch(self._code, start(), offset, self._tactics.level or 1)
 
 
 def prefetch(code: Function, start: str, offset: int = TABLE_BYTES_AHEAD, level: int = 1) -> None:

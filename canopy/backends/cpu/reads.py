@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from canopy.backends.cpu import bulk, staging, tables
+from canopy.backends.cpu import bulk, listing, staging, tables
 from canopy.backends.cpu.addressing import FieldLayout, vector_address
 from canopy.backends.cpu.prefetching import prefetch
 from canopy.backends.llvm.body import from_memory
@@ -31,15 +31,22 @@ class Edges(NamedTuple):
 class Run:
     """A row of the tables' runs, as code sees it. `shuffles` is the address of that table."""
 
-    def __init__(self, code: Function, analysis: Analysis, row: str, shuffles: str) -> None:
+    def __init__(
+        self, code: Function, analysis: Analysis, row: str, shuffles: str, is_listed: bool
+    ) -> None:
         self._code, self._row, self._shuffles = code, row, shuffles
-        self._columns = {x: tables.run_width(n) for n, x in enumerate(analysis.followed)}
+        self._followed, self.is_listed = analysis.followed, is_listed
+        shuffled = [] if is_listed else analysis.followed
+        self._columns = {x: tables.run_width(n) for n, x in enumerate(shuffled)}
         self.count, self.mask = (code.load_index(row, column) for column in (1, 2))
 
     def starts(self) -> dict[int | None, str]:
         """The first vector, by address."""
         columns = *self._columns.items(), (None, 0)
         return {address: self._code.load_index(self._row, column) for address, column in columns}
+
+    def listed(self, field: FieldLayout, base: str, address: int) -> str:
+        return listing.staged(self._code, field, base, self._row, self._followed.index(address))
 
     def shuffle(self, address: int) -> str:
         return self._code.load_index(self._row, self._columns[address] + 1)
@@ -123,6 +130,8 @@ class Reads:
 
     def _source(self, slot: int, address: int | None, numbers: list[int]) -> str:
         code, field, base = self._code, self._fields[slot], self._bases[slot]
+        if address is not None and self._run is not None and self._run.is_listed:
+            return self._run.listed(field, base, address)
         vector = self.vectors[address]
         start = vector_address(code, field, base, vector)
         is_offset = address is None or isinstance(self._addresses[address], Shift)

@@ -12,6 +12,7 @@ class Tactics(NamedTuple):
     is_fed: bool = False  # whether it also prefetches what a wavefront lists
     is_close: bool = False  # whether it prefetches in the order of use, and for the next row too
     inlines: bool = False  # whether bulky operations are written out, though LLVM takes longer
+    is_listed: bool = False  # whether its tables are
 
 
 NEAR_BYTES = 1 << 19  # so much stays in a core's own cache

@@ -87,6 +87,9 @@ class Function:
     def select(self, vector: str, condition: str, yes: str, no: str) -> str:
         return self.let(f"select {self.vector('i1')} {condition}, {vector} {yes}, {vector} {no}")
 
+    def lane_of(self, vector: str, value: str, lane: int) -> str:
+        return self.let(f"extractelement {vector} {value}, i32 {lane}")
+
     def mask(self, bits: str) -> str:
         """One truth value for each lane, from the low bits of an i64."""
         low = self.let(f"trunc i64 {bits} to i{self.lanes}")
@@ -151,10 +154,8 @@ class Function:
         return self.let(f"sext i32 {self.load('i32', self.offset(table, position, 'i32'))} to i64")
 
     def gather(self, element: str, pointer: str, positions: str) -> str:
-        each = (
-            f"extractelement {self.vector('i64')} {positions}, i32 {n}" for n in range(self.lanes)
-        )
-        return self.gather_each(element, pointer, map(self.let, each))
+        each = (self.lane_of(self.vector("i64"), positions, n) for n in range(self.lanes))
+        return self.gather_each(element, pointer, each)
 
     def pick(self, element: str, array: str, positions: str) -> str:
         """From an array of vectors: each lane's element of the one at its own position."""
@@ -244,6 +245,9 @@ class Lane(Function):
 
     def any(self, mask: str) -> str:
         return mask
+
+    def lane_of(self, vector: str, value: str, lane: int) -> str:
+        return value
 
     def suffix(self, dtype: DType) -> str:
         return f"{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"

@@ -8,6 +8,8 @@ from typing import Any
 
 from canopy.base import disk_cache
 
+SCALAR_CODE = "; scalar code"  # a line by which a module asks to be tidied
+
 _LOCK = threading.Lock()  # LLVM's context is shared
 
 
@@ -88,12 +90,15 @@ def _target_machine() -> Any:
 
 
 def _optimized(text: str, machine: Any) -> Any:
-    """The graph is folded and vectorised already; LLVM's own passes would only cost time."""
+    """The graph is folded and vectorised already; LLVM's own passes pay only in scalar code."""
     llvm = _llvm()
     module = llvm.parse_assembly(text)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
+    if SCALAR_CODE in text:
+        passes.add_instruction_combine_pass()
+        passes.add_simplify_cfg_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
     return module

@@ -4,27 +4,19 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from canopy.backends.llvm import arithmetic, tables, vector_math
+from canopy.backends.llvm import arithmetic, tables
 from canopy.backends.llvm.body import Body, from_memory, to_memory
 from canopy.backends.llvm.builder import Lane, Variable, stored_type
 from canopy.ir import operations as ir
-from canopy.ir import primitives
-from canopy.ir.analysis import loop_depth, within
+from canopy.ir.analysis import within
 from canopy.ir.operations import BOOL, I64, DType
 from canopy.ir.program import Program
 
 _JITTERED_TRIPS = 1 << 20  # of all loops together: with its errors, a loop might never end
-_FLOATS_A_FETCH = 6  # with more operations than this, SIMD pays for gathers and idle lanes
-_NEED_VECTORS = {"call", "uniform", "array", "routine", "hypot", *primitives.LIBM}
-_NEED_VECTORS |= {*vector_math.FUNCTIONS}
 
 
 class LoopingBody(Body):
-    """Runs a loop until no lane is left in it. Each lane keeps the values of its own last trip.
-
-    A loop that does little but follow addresses is run for one lane after the other instead.
-    That gives the same bits.
-    """
+    """Runs a loop until no lane is left in it. Each lane keeps the values of its own last trip."""
 
     def __init__(self, code: Any, program: Program, *others: Any) -> None:
         super().__init__(code, program, *others)
@@ -47,8 +39,7 @@ class LoopingBody(Body):
         match op:
             case ir.Loop():
                 self._emit_all((op.again, *op.nexts), within(len(op.nest) - 1))
-                free = self._free_values(op)
-                return self._emit_loop(ref, op) if free is None else self._by_lane(ref, op, free)
+                return self._emit_loop(ref, op)
             case ir.Carried():
                 return self._carried[op.nest].get(op.position, "zeroinitializer")
             case ir.Outcome():
@@ -101,46 +92,6 @@ class LoopingBody(Body):
             return lanes
         return arithmetic.apply(self._code, "and", BOOL, lanes, self._unstalled.get())
 
-    def _free_values(self, loop: ir.Loop) -> list[int] | None:
-        """Those from outside that a loop uses, if it is better run lane by lane."""
-        if isinstance(self._code, Lane) or self._may_stall or loop.limit is not None:
-            return None
-        graph, depth = self._graph, len(loop.nest)
-        live = graph.live((loop.again, *loop.nexts), known=self._values)
-        inside = {x: graph.ops[x] for x in live if loop_depth(self._scope[x]) >= depth}
-        ops = inside.values()
-        follows = sum(type(op) in (ir.Fetch, ir.Append) for op in ops)
-        floats = sum(op.dtype.kind == "f" for op in ops)
-        if floats >= _FLOATS_A_FETCH * follows or any(op.name in _NEED_VECTORS for op in ops):
-            return None
-        used = {abs(arg) for op in (loop, *ops) for arg in op.args} - inside.keys()
-        return sorted(x for x in used if graph.value(x) is None)
-
-    def _by_lane(self, ref: int, loop: ir.Loop, free: list[int]) -> str:
-        code, kept, ops = self._code, _kept(loop), self._graph.ops
-        arrays = {x: self._values[x] for x in free if type(ops[x]) in (ir.Array, ir.Routine)}
-        given = {x: self._in_memory(x, ops[x].dtype) for x in free if x not in arrays}
-        results = {n: self._in_memory(start, dtype) for n, (dtype, start, _) in kept.items()}
-        with self._each_lane(self._of_the_active(loop.enters)) as lane:
-            self._values = arrays | {x: _own(lane, at, ops[x].dtype) for x, at in given.items()}
-            self._emit_loop(ref, loop._replace(args=(1, *loop.args[1:])))
-            for n, (dtype, *_) in kept.items():
-                element, value = stored_type(dtype), to_memory(lane, self._outcomes[ref][n], dtype)
-                lane.store(element, value, lane.offset(results[n], lane.lane, element))
-        self._outcomes[ref] = {
-            n: from_memory(code, code.load(code.vector(stored_type(dtype)), results[n]), dtype)
-            for n, (dtype, *_) in kept.items()
-        }
-        return "zeroinitializer"
-
-    @contextlib.contextmanager
-    def _each_lane(self, mask: str) -> Iterator[Lane]:
-        whole = self._code
-        with self._region(), whole.each_lane(mask) as lane:
-            self._code, self._active = lane, "true"
-            yield lane
-        self._code = whole
-
     def _in_memory(self, ref: int, dtype: DType) -> str:
         code = self._code
         vector = code.vector(stored_type(dtype))
@@ -187,7 +138,3 @@ def _kept(loop: ir.Loop) -> dict[int, tuple[DType, int, int]]:
     """By position: the type, the start and the next of each value that is not always 0."""
     values = enumerate(zip(loop.types, loop.starts, loop.nexts, strict=True))
     return {n: value for n, value in values if any(value[1:])}
-
-
-def _own(lane: Lane, vector: str, dtype: DType) -> str:
-    return from_memory(lane, lane.gather(stored_type(dtype), vector, lane.lane), dtype)

@@ -21,7 +21,8 @@ class Checks:
     """How the kernel of each of a job's traces has fared. On ranks, every method is collective."""
 
     def __init__(self) -> None:
-        self._faults: dict[Trace, str | None] = {}  # None for one that has passed
+        self._faults: dict[Trace, str] = {}
+        self._passed: dict[tuple[Trace, str], None] = {}  # a trace may have two kinds of kernel
 
     def raise_if_refused(self, trace: Trace, world: World) -> None:
         fault = self._faults.get(trace)
@@ -36,9 +37,10 @@ class Checks:
     ) -> None:
         """Raise `Declined` unless it passes, or has. `fetch` brings other ranks' values."""
         sweep, world = check.sweep, check.sweep.sites.domain.world
-        if not world.any(_CALL, trace not in self._faults):
+        kind = type(check).__name__
+        if not world.any(_CALL, (trace, kind) not in self._passed):
             return
-        verdict = Verdict(check.backend, trace, sweep, check.inputs)
+        verdict = Verdict(check.backend, trace, sweep, check.inputs, kind)
         if world.any(_CALL, not verdict.is_known()):
             fetch()
             with world.together(_CALL):
@@ -52,4 +54,4 @@ class Checks:
             if sum(storage.nbytes for storage in check.inputs.storages) >= LARGE_FIELDS:
                 gc.collect()  # a new trace leaves cycles that would keep dropped fields for long
         if sweep.sites.size:  # an empty set has checked nothing
-            remember(self._faults, trace, None)
+            remember(self._passed, (trace, kind), None)

@@ -46,7 +46,7 @@ class CompiledEngine(Engine):
         trace, inputs, _ = binding
         if isinstance(trace, Refusal):
             raise Declined(trace.reason)
-        if (noted := self._direct.noted(trace, sweep)) is not None:
+        if (noted := self._direct.chosen(trace, sweep, inputs)) is not None:
             return self._direct.finished(noted, sweep, inputs, self._checks, self.spares)
         plan = self._planner.plan(trace, sweep, inputs)
         executable = self._ready.get(plan)

@@ -16,14 +16,16 @@ class Verdict:
     As within a job, it stands for any values in the fields. Only a pass is kept.
     """
 
-    def __init__(self, backend: Backend, trace: Trace, sweep: Sweep, inputs: Inputs) -> None:
+    def __init__(
+        self, backend: Backend, trace: Trace, sweep: Sweep, inputs: Inputs, kind: str
+    ) -> None:
         sites, self._source = sweep.sites, ""
         # If NumPy is to act on floating-point errors, the real task must get its chance to.
         if trace.name and set(np.geterr().values()) <= {"ignore", "warn"}:
             domains = sites.domain, *(storage.domain for storage in inputs.storages)
             code = backend.target(), [domain.layout.lanes for domain in domains]
             check = spot_check.CHECKED_SITES, sites.domain.world.size, sites.parity, sites.size
-            self._source = repr(("passed", trace.name, code, check))
+            self._source = repr(("passed", trace.name, kind, code, check))
 
     def is_known(self) -> bool:
         return bool(self._source) and disk_cache.load(self._source) is not None

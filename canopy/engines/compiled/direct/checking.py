@@ -26,9 +26,11 @@ class LogSpotCheck(SpotCheck):
     ) -> tuple[Totals, dict[int, Any], Sent] | None:
         run, domain = self.direct.run, self.sweep.sites.domain
         position = int(np.ravel_multi_index(domain.held.relative(coords), domain.held.shape))
-        is_later = (np.arange(domain.held.size + 1) > position).astype(np.int64)
-        rooms = (np.diff(x.firsts[position : position + 2]) for x in run.pages)
-        pages = [Pages.of(x, is_later * room) for x, room in zip(run.code.logs, rooms, strict=True)]
+        pages = []
+        for form, (firsts, *_) in zip(run.code.logs, run.pages, strict=True):
+            alone = np.zeros(len(firsts), np.int64)
+            alone[position + 1 :] = firsts[position + 1] - firsts[position]
+            pages.append(Pages.of(form, alone))
         inputs = run.inputs(self.inputs, self.rows, pages)
         given = slot, self.sweep, inputs, self.wheres, self.ghosts
         totals, values = run.halting(kernel.try_site, *given)

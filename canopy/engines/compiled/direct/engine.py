@@ -17,6 +17,7 @@ from canopy.engines.compiled.direct import conversion
 from canopy.engines.compiled.direct.checking import LogSpotCheck
 from canopy.engines.compiled.direct.notes import Findings, NoteTaker, NotingCode, Tools
 from canopy.engines.compiled.direct.rows import Copies
+from canopy.engines.compiled.direct.steadiness import Steadiness
 from canopy.engines.compiled.direct.sweeps import DirectSweep, ValueCode
 from canopy.engines.compiled.planner import MEMORY_SHARE
 from canopy.engines.compiled.spares import Spares
@@ -39,6 +40,7 @@ class _Kept:
     takers: dict[bool, NoteTaker] = attrs.Factory(dict)  # by whether the sweep may fail
     sweep: DirectSweep | None = None
     alone: tuple[list[float], Schedule] | None = None  # on one node: the last work, as a schedule
+    steadiness: Steadiness = attrs.Factory(Steadiness)
 
 
 class DirectSweeps:
@@ -50,8 +52,22 @@ class DirectSweeps:
         self._codes: dict[Hashable, Any] = {}
         self._kept: Budgeted[_Kept] = Budgeted(int(MEMORY_SHARE * memory.limit()[0]), _FEWEST_KEPT)
 
+    def chosen(self, trace: Trace, sweep: Sweep, inputs: Inputs) -> Trace | None:
+        """As `noted`, unless the addresses have stayed the same. Ask once for each sweep."""
+        noted = self.noted(trace, sweep)
+        if noted is None or noted is trace:
+            return noted
+        sources, kept = (
+            self.noting_code(noted, sweep, inputs, False).sources,
+            self._kept_for(noted, sweep, inputs),
+        )
+        if not kept.steadiness.repays_a_plan(sources.state(sweep, inputs)):
+            return noted
+        kept.takers, kept.sweep = {}, None
+        return None
+
     def noted(self, trace: Trace, sweep: Sweep) -> Trace | None:
-        """The trace with notes, if the sweep is to be direct. On ranks a plan is better."""
+        """The trace with notes, if the sweep may be direct. On ranks a plan is always better."""
         if trace.notes is not None or sweep.sites.domain.world.size > 1:
             return trace if trace.notes else None
         if trace not in self._converted:

@@ -20,6 +20,7 @@ class LogForm(NamedTuple):
     dtype: DType
     width: int
     room: int | None  # for each site; None if it has to count its entries
+    is_full: bool = False  # whether every site of a sweep uses all of that
 
 
 class Lowered(NamedTuple):
@@ -69,7 +70,7 @@ def lowered(
     for n, refs in enumerate(appends.values()):
         are_sure = all(ops[ref].args[2] == TRUE for ref in refs)
         if not any(nests[ref] for ref in refs) and (are_sure or len(refs) <= _FEW_ENTRIES):
-            forms[n] = forms[n]._replace(room=len(refs))
+            forms[n] = forms[n]._replace(room=len(refs), is_full=are_sure)
     columns = [counts[form.log] for form in forms if form.room is None] + [*tallies]
     slot = len(program.fields)
     stores = {(slot, n): graph.cast(x, ops[abs(x)].dtype, F64) for n, x in enumerate(columns)}

@@ -12,7 +12,7 @@ from canopy.lattice.domain import Domain
 from canopy.lattice.ghosts import Ghosts
 from canopy.lattice.storage import Storage
 
-_AT_ONCE = 1 << 15  # numbers
+_AT_ONCE = 1 << 15  # sites
 
 _slots: weakref.WeakKeyDictionary[Domain, NDArray[np.int32]] = weakref.WeakKeyDictionary()
 
@@ -34,11 +34,7 @@ def copy_rows(
     """The real numbers in these slots, as `[site, number]`."""
     order, dtype = storage.arrangement, storage.part_dtype
     out = np.empty((len(slots), order.numbers), dtype) if out is None else out
-    steps, batch = order.steps(np.arange(order.numbers)), max(1, _AT_ONCE // (order.numbers or 1))
-    for first in range(0, len(slots), batch):
-        starts = order.starts(slots[first : first + batch, None].astype(np.int64))
-        places = starts if order.numbers == 1 else starts + steps
-        out[first : first + batch] = storage.buffer.take(dtype, places)
+    storage.buffer.copy_rows(order, slots, out)
     return out
 
 

@@ -1,6 +1,7 @@
 """Run a kernel that follows addresses itself: give it rows and logs, and let Ctrl-C stop it."""
 
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
@@ -23,6 +24,8 @@ T = TypeVar("T")
 
 Tables = Sequence[NDArray[Any]]
 
+_even: weakref.WeakValueDictionary[tuple[int, int], Ints] = weakref.WeakValueDictionary()
+
 
 class Pages(NamedTuple):
     """The arrays of a log, as `ir.tables` describes them."""
@@ -39,6 +42,14 @@ class Pages(NamedTuple):
         return cls(firsts, np.zeros(count, np.int64), np.empty((count, form.width), form.dtype))
 
 
+def _evenly(sites: int, room: int) -> Ints:
+    firsts = _even.get((sites, room))
+    if firsts is None:
+        firsts = _even[sites, room] = np.arange(sites + 1)
+        firsts *= room
+    return firsts
+
+
 class Run:
     """A lowered program's kernel on one set of sites. It keeps no field alive.
 
@@ -52,7 +63,7 @@ class Run:
         self._halt, size = np.zeros(1, np.int64), sites.domain.held.size
         self._own = (Storage(sites.domain, np.zeros(code.tallies)),) if code.tallies else ()
         self._counted = [n for n, form in enumerate(code.logs) if form.room is None]
-        self.pages = [Pages.of(x, np.arange(size + 1) * (x.room or 0)) for x in code.logs]
+        self.pages = [Pages.of(x, _evenly(size, x.room or 0)) for x in code.logs]
 
     def inputs(self, inputs: Inputs, rows: Tables, pages: Sequence[Pages]) -> Inputs:
         tables = *inputs.tables, self._halt, *rows, *(array for x in pages for array in x)
@@ -65,10 +76,9 @@ class Run:
         if not self.launch.is_tuned:
             self.launch.tune()
         while True:
-            for pages in (
-                x for x, form in zip(self.pages, self.code.logs, strict=True) if form.room
-            ):
-                pages.words.fill(0)
+            for pages, form in zip(self.pages, self.code.logs, strict=True):
+                if form.room and not form.is_full:
+                    pages.words.fill(0)
             given = self.inputs(inputs, rows, self.pages)
             totals = self.halting(self.launch.run, given, seed, epoch, spared)
             if totals[-1] != NO_FAILURE or not self._make_room():

@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 
 from canopy.backends.interface import NO_FAILURE, Totals
+from canopy.engines.compiled import outbox
 from canopy.engines.compiled.addresses import fixed_wheres
 from canopy.engines.compiled.direct import delivery
 from canopy.engines.compiled.direct.delivery import Delivery
@@ -42,7 +43,11 @@ class ValueCode:
         self._first = len(program.totals)
         program = attrs.evolve(program, totals=(*program.totals, *varying))
         self.lowered: Lowered = lowered(program, len(inputs.tables), domain.world.size > 1)
-        self.kernel = tools.backend.compile(Analysis(self.lowered.program), domain, inputs.storages)
+        # If a plan may take over, the sums must not show which kernel has run.
+        planned = trace.original
+        like = None if planned.notes else Analysis(outbox.lowered(planned.program)[0])
+        analysis = Analysis(self.lowered.program)
+        self.kernel = tools.backend.compile(analysis, domain, inputs.storages, like=like)
 
     def work(self, totals: Totals, sites: int) -> list[float]:
         """What so many sites have declared, and their trips through each loop."""

@@ -1,0 +1,71 @@
+"""Tables that list the slot which each lane reads, for maps that scatter most vectors.
+
+A row of the runs is then one vector: its three usual columns, and for each address a slot for each
+lane, or -1 past an open edge. That is less memory than shuffles take, and needs no branch.
+"""
+
+import attrs
+import numpy as np
+
+from canopy.backends.cpu.addressing import FieldLayout
+from canopy.backends.cpu.tables import FIRST_ADDRESS, Tables
+from canopy.backends.llvm.builder import Function, literal, stored_type
+from canopy.ir.analysis import Analysis
+from canopy.ir.program import Shift
+from canopy.lattice.box import ranges
+
+_SCATTERED = 1 / 4  # of the reads
+
+
+def may_list(analysis: Analysis) -> bool:
+    """Whether a kernel reads only single numbers from other sites, and those through maps."""
+    program = analysis.program
+    return bool(analysis.followed) and all(
+        len(program.fields[slot].outside) == 1 and not isinstance(program.addresses[x], Shift)
+        for slot, x in analysis.loads
+        if x is not None
+    )
+
+
+def pays(tables: Tables) -> bool:
+    is_scattered = tables.runs[:, FIRST_ADDRESS + 1 :: 2] < 0
+    reads = tables.vectors * is_scattered.shape[1]
+    return bool(tables.runs[:, 1] @ is_scattered.sum(axis=1) > _SCATTERED * reads)
+
+
+def width(addresses: int, lanes: int) -> int:
+    return FIRST_ADDRESS + lanes * addresses
+
+
+def listed(tables: Tables) -> Tables:
+    """They lead through the same vectors, in the same chunks."""
+    old, lanes = tables.runs, tables.shuffles.shape[1] - 1
+    run, lane = np.repeat(np.arange(len(old)), old[:, 1]), np.arange(lanes, dtype=np.int32)
+    step = ranges(np.zeros(len(old), np.int64), old[:, 1].astype(np.int64)).astype(np.int32)
+    runs = np.ones((len(run), width(len(tables.reaches_set), lanes)), np.int32)
+    runs[:, 0], runs[:, 2] = old[run, 0] + step, old[run, 2]
+    for n in range(len(tables.reaches_set)):
+        source, shuffle = old[run, FIRST_ADDRESS + 2 * n], old[run, FIRST_ADDRESS + 2 * n + 1]
+        rows = tables.shuffles[abs(shuffle)]
+        slots = (source + step)[:, None] * lanes + np.where(shuffle[:, None], rows[:, :-1], lane)
+        runs[:, width(n, lanes) :][:, :lanes] = np.where(rows[:, -1:] >> lane & 1, -1, slots)
+    chunks = np.append(0, np.cumsum(old[:, 1]))[tables.chunks].astype(np.int32)
+    return attrs.evolve(
+        tables, runs=runs, shuffles=tables.shuffles[:1].copy(), chunks=chunks, is_listed=True
+    )
+
+
+def staged(code: Function, field: FieldLayout, base: str, row: str, position: int) -> str:
+    """A buffer with what the lanes read at one of a row's addresses. Slot -1 is never a fault."""
+    element, first = stored_type(field.dtype), width(position, code.lanes)
+    vector, indices = code.vector(element), code.vector("i32")
+    slots = code.load(indices, code.offset(row, first, "i32"))
+    value = code.gather_each(
+        element, base, (code.load_index(row, first + n) for n in range(code.lanes))
+    )
+    outside = code.splat(element, literal(field.outside[0], field.dtype))
+    is_beyond = code.let(f"icmp slt {indices} {slots}, zeroinitializer")
+    code.store(
+        vector, code.select(vector, is_beyond, outside, value), buffer := code.scratch(vector)
+    )
+    return buffer
