@@ -100,6 +100,7 @@ class Kernel(abc.ABC):
     """A program as code. It serves any sites, addresses and inputs of the program's types."""
 
     analysis: Analysis
+    is_alike: bool  # whether its sums are in the order that was asked for
 
     @abc.abstractmethod
     def launch(self, sites: Sites, wheres: Sequence[Where], ghosts: Ghosts) -> Launch:
@@ -135,7 +136,7 @@ class Backend(Device):
 
         The kernel serves any fields that are laid out as these are. Those in further slots lie on
         the `swept` grid. With `jitter` it exaggerates its rounding errors, to show their effect.
-        It takes its sums in the order of a kernel of `like`, which uses no fewer of the fields.
+        If it can, it takes its sums in the order of a kernel of `like`.
         """
 
     @abc.abstractmethod

@@ -3,7 +3,7 @@
 That is several times quicker than listing them, wherever the table of those sums is small.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +34,29 @@ class Log(NamedTuple):
     owners: NDArray[np.int32]
 
 
+class _Sites(NamedTuple):
+    """All sites of some nodes, as in a `Surface`. A single amount of work holds for every one."""
+
+    nodes: Ints
+    first: Ints
+    places: Ints
+    distances: NDArray[np.int32]
+    flops: Amounts
+    memory_bytes: Amounts
+
+
+class _Sums(NamedTuple):
+    """What a pass adds up. A site's work counts in the round in which it ends."""
+
+    # By round, direction, and how many nodes further on the owner is: the count of blocks below
+    # that of addresses, and then the bytes.
+    cells: Ints
+    flops: Amounts
+    memory_bytes: Amounts
+    resumed: Ints
+    rounds: Ints  # by node
+
+
 def play(
     log: Log,
     nodes: Ints,
@@ -47,26 +70,23 @@ def play(
 
     `distances` are those of the fixed addresses, and the job has so many nodes as `peers`.
     """
-    sizes = np.zeros((2, len(nodes)), np.int64)
+    entries, longest = sizes = np.zeros((2, len(nodes)), np.int64)
     _measure(log.firsts, listed.first, listed.places, sizes)
-    entries, longest = sizes
     room = int(np.sum(entries // limit + longest + 2))  # for the rounds
     if 2 * peers * room > _CELLS_AN_ENTRY * entries.sum():
         return None
-    sums, done = np.zeros((room * 2 * peers, 2), np.int64), np.zeros((room, 2))
-    resumed, lengths = np.zeros(room, np.int64), np.zeros_like(nodes)
-    (flops, memory_bytes), ending = map(np.atleast_1d, work), rounds.ring(int(longest.max()))
-    sites = nodes, listed.first, listed.places, distances, flops, memory_bytes
-    _add_up(*log, *sites, limit, peers, ending, sums.reshape(-1), done, resumed, lengths)
-    first = np.append(0, np.cumsum(lengths))
-    filled = np.flatnonzero(sums[:, 0])
-    (counts, nbytes), turn = sums.take(filled, axis=0).T, filled // peers
-    blocks, addresses = counts & (1 << 32) - 1, counts >> 32
+    cells, resumed = np.zeros((room * 2 * peers, 2), np.int64), np.zeros(room, np.int64)
+    sums = _Sums(cells.reshape(-1), np.zeros(room), np.zeros(room), resumed, np.zeros_like(nodes))
+    sites = _Sites(nodes, listed.first, listed.places, distances, *map(np.atleast_1d, work))
+    _add_up(log, sites, limit, peers, rounds.ring(int(longest.max())), sums)
+    first, filled = np.append(0, np.cumsum(sums.rounds)), np.flatnonzero(cells[:, 0] != 0)
+    (counts, nbytes), turn = cells.take(filled, axis=0).T, filled // peers
     when, used = turn >> 1, slice(first[-1])
-    node = np.repeat(nodes, lengths).take(when)
+    node = np.repeat(nodes, sums.rounds).take(when)
     owner = node + filled - turn * peers
     owner -= peers * (owner >= peers)
-    played = Rounds(first, done[used, 0], done[used, 1], resumed[used])
+    played = Rounds(first, sums.flops[used], sums.memory_bytes[used], resumed[used])
+    blocks, addresses = counts & (1 << 32) - 1, counts >> 32
     return played, Accesses(when, node, owner, nbytes, turn & 1 == 1, addresses, blocks)
 
 
@@ -83,32 +103,11 @@ def _measure(firsts: Ints, first: Ints, places: Ints, sizes: Ints) -> None:
         sizes[0, n], sizes[1, n] = entries, longest
 
 
-@plain_if_short(lambda firsts, words, *_: 3 * len(firsts) + 4 * len(words))
+@plain_if_short(lambda log, *_: 3 * len(log.firsts) + 4 * len(log.words))
 @bare_jit
-def _add_up(
-    firsts: Ints,
-    words: Ints,
-    kinds: Ints,
-    owners: NDArray[np.int32],
-    nodes: Ints,
-    first: Ints,
-    places: Ints,
-    distances: NDArray[np.int32],
-    flops: NDArray[Any],
-    memory_bytes: NDArray[Any],
-    limit: int,
-    peers: int,
-    ending: Ints,
-    sums: Ints,
-    done: NDArray[Any],
-    resumed: Ints,
-    lengths: Ints,
-) -> None:
-    """The sums are by round, direction, and how many nodes further on the owner is.
-
-    Each has its count of blocks below that of addresses, and then its bytes.
-    A site's work is `done` in the round in which it ends. A single amount holds for all.
-    """
+def _add_up(log: Log, sites: _Sites, limit: int, peers: int, ending: Ints, sums: _Sums) -> None:
+    firsts, words, kinds, owners = log
+    nodes, first, places, distances, flops, memory_bytes = sites
     last, flops_step, bytes_step = -1, min(1, len(flops) - 1), min(1, len(memory_bytes) - 1)
     for n in range(len(nodes)):
         origin = now = last + 1
@@ -130,13 +129,13 @@ def _add_up(
                     distance = np.int64(distances[kinds[kind, ADDRESS], site])
                 if distance != 0 and word > 0:
                     cell = 2 * ((2 * when + 1 - reads - (distance >> 63)) * peers + distance)
-                    sums[np.uint64(cell)] += 1 + (kinds[kind, SENDS_ADDRESS] << 32)
-                    sums[np.uint64(cell + 1)] += kinds[kind, NBYTES]
-                    resumed[np.uint64(when + 1)] += reads & ~is_waiting
+                    sums.cells[np.uint64(cell)] += 1 + (kinds[kind, SENDS_ADDRESS] << 32)
+                    sums.cells[np.uint64(cell + 1)] += kinds[kind, NBYTES]
+                    sums.resumed[np.uint64(when + 1)] += reads & ~is_waiting
                     is_waiting |= reads
             when += is_waiting
-            done[np.uint64(when), 0] += flops[np.uint64(site * flops_step)]
-            done[np.uint64(when), 1] += memory_bytes[np.uint64(site * bytes_step)]
+            sums.flops[np.uint64(when)] += flops[np.uint64(site * flops_step)]
+            sums.memory_bytes[np.uint64(when)] += memory_bytes[np.uint64(site * bytes_step)]
             last = max(last, when)
             now, free = started(when - now, now, free, ending)
-        lengths[n] = last + 1 - origin
+        sums.rounds[n] = last + 1 - origin

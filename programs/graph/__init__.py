@@ -97,4 +97,4 @@ def _stop(
     stop = stopping.from_options(job, tolerance, iterations, 0, DEFAULT_TOLERANCE)
     if stop.tolerance is None:
         return stop
-    return stop._replace(iterations=pagerank.enough_iterations(damping, stop.tolerance))
+    return stopping.Stop(stop.tolerance, pagerank.enough_iterations(damping, stop.tolerance))

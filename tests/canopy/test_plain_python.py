@@ -82,7 +82,10 @@ def test_sweeps(compared, dtype):
         total, links, u = (line.field(dtype=x) for x in (dtype, np.int64, dtype))
         links.assign(rng.integers(90, size=90))
         u.assign((rng.random(90) * 2.0**62).astype(dtype))  # integers overflow as they add up
-        job.sweep(chase, total, links, u)
+        for _ in range(4):  # the last is planned
+            job.sweep(chase, total, links, u)
+    job = canopy.Job(nodes=2)
+    job.sweep(chase, *map(job.grid(90).from_numpy, (x.to_numpy() for x in (total, links, u))))
     assert compared == set(allowed_to_be_plain())
 
 

@@ -72,7 +72,7 @@ class CpuKernel(Kernel):
     """
 
     def __init__(self, code: Code, workers: int, tables: SiteCache) -> None:
-        self.analysis = code.analysis
+        self.analysis, self.is_alike = code.analysis, code.setting.walk == (code.lanes, code.chunk)
         self._code, self._workers, self._tables = code, workers, tables
         self._tactics = Tactics(0)  # those of the last launch, whose code is at hand
 

@@ -38,10 +38,11 @@ class Setting(NamedTuple):
 
     def lanes(self, analysis: Analysis) -> int:
         """The sites in one of the kernel's vectors."""
-        if self.walk or scalar.suits(analysis):
-            return self.walk[0] if self.walk else 1
+        if not self.walk and scalar.suits(analysis):
+            return 1
         used = {*analysis.stores, *(slot for slot, _ in analysis.loads)}
         widest = lanes_for(8 if analysis.doubles > analysis.singles else 4, self.block_lanes)
+        widest = self.walk[0] if self.walk else widest
         return min([widest, *(self.fields[slot].order.lanes for slot in used)])
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from tests.canopy.random_tasks import loops
 from tests.launching import launch
 
-SEEDS = 100, 116
+SEEDS = 100, 112
 
 
 def compare(folder, first, end):

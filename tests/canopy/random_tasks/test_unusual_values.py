@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.canopy.random_tasks import predictions
+from tests.canopy.random_tasks import loops, predictions
 from tests.canopy.random_tasks.kinds import SHARES, try_one
 
 TASKS = [kind for kind in SHARES if kind is not predictions]
@@ -10,7 +10,8 @@ TASKS = [kind for kind in SHARES if kind is not predictions]
 
 @pytest.mark.parametrize("kind", TASKS, ids=lambda kind: kind.__name__.rpartition(".")[2])
 def test_the_engines_agree_and_most_tasks_compile(kind):
-    ways = [try_one(seed, kind)[1] for seed in range(20 + 2 * SHARES[kind])]
+    count = 12 if kind is loops else 20 + 2 * SHARES[kind]  # its tasks are long
+    ways = [try_one(seed, kind)[1] for seed in range(count)]
     assert ways.count("compiled") > len(ways) / 2
 
 

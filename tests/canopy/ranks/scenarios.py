@@ -144,7 +144,7 @@ async def touchy(site, u):
 
 
 async def collide(site, u):
-    site.write(u, 1.0, at=site.coords[0] % 11)
+    site.write(u, site.index, at=site.coords[0] % 11)
 
 
 async def late_and_early(site, u):

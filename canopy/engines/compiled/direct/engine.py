@@ -63,6 +63,9 @@ class DirectSweeps:
         )
         if not kept.steadiness.repays_a_plan(sources.state(sweep, inputs)):
             return noted
+        has_sums = any(x.how == "sum" and x.dtype.kind == "f" for x in trace.program.totals)
+        if has_sums and not self.value_code(noted, sweep, inputs).kernel.is_alike:
+            return noted
         kept.takers, kept.sweep = {}, None
         return None
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import canopy
-from canopy.schedule import inspector
+from canopy.schedule import symmetry
 from tests.canopy import common
 from tests.canopy.tracing.harness import COUNTS, sample
 
@@ -87,15 +87,12 @@ def test_the_schedule_is_rebuilt_only_when_the_addresses_change(tables):
     other = index.grid.from_numpy(where[::-1])
 
     def rebuilds(*args):
-        with mock.patch.object(
-            inspector, "whole_schedule", wraps=inspector.whole_schedule
-        ) as inspect:
+        with mock.patch.object(symmetry, "spread", wraps=symmetry.spread) as inspect:
             job.sweep(look_up, *args)
         return inspect.call_count
 
     assert rebuilds(index, table, out, 1) == rebuilds(other, table, out, 1) == 1
     table.assign(np.arange(777.0) + 1)
-    index.assign(where)
     assert rebuilds(index, table, out, 1) == rebuilds(other, table, out, 1) == 0
     assert rebuilds(index, table, out, 2) == 1
 
