@@ -11,7 +11,7 @@ from programs.common import checks, ranks
 from programs.formats import npy_files
 from programs.sparse import requests
 
-REQUEST_BYTES = 175  # of the host's memory, most of it to plan the adds
+REQUEST_BYTES, ON_RANKS = 50, 175  # of the host's memory; ranks plan their messages
 
 
 async def count(site: Site, counts: Field, index: Field, work: float) -> None:
@@ -38,7 +38,7 @@ def main(
     checks.no_prediction(job)
     requests.check_options(size, table, work)
     checks.outputs(job, out=out)
-    requests.check_memory(job, size, table, REQUEST_BYTES)
+    requests.check_memory(job, size, table, ON_RANKS if job.ranks > 1 else REQUEST_BYTES)
     counts = job.grid(table).field(dtype=np.int64)
     index = requests.draw(job, size, table)
 

@@ -63,7 +63,10 @@ class LogInspector(Inspector):
             distances = np.zeros((0, 0), np.int32)
             if None in self._grids:
                 distances = self._owners.distances(np.repeat(nodes, listed.totals), listed.places)
-            limits = policy.thread_limit(sites.domain.size), math.prod(sites.domain.scope.nodes)
+            limits = (
+                min(policy.thread_limit(sites.domain.size), sites.domain.size + 1),
+                math.prod(sites.domain.scope.nodes),
+            )
             played = bundles.play(log, nodes, listed, distances, self._work(listed.places), *limits)
             if played is not None:
                 return policy.schedule(*played)[0]
