@@ -4,7 +4,9 @@ from collections.abc import Iterable, Mapping
 
 from canopy.ir.builder import Builder
 from canopy.ir.graph import FALSE, Graph
-from canopy.ir.operations import BOOL, Carried, Fetch, Loop, Nest, Operation, Outcome, Refined
+from canopy.ir.operations import BOOL, Carried, Fetch, Loop, Nest, Operation, Outcome, Refined, Refs
+
+LONGEST_LIMIT = 1 << 24  # of a loop that need not be open to Ctrl-C
 
 _STOP = "stop"
 
@@ -36,6 +38,14 @@ def needed(graph: Graph, roots: Iterable[int], loops: Mapping[Nest, Loop]) -> se
                 loop, position = loops[carried[0]], carried[1]
                 stack += loop.starts[position], loop.nexts[position], loop.enters, loop.again
     return found
+
+
+def passed_on(graph: Graph, op: Operation, loops: Mapping[Nest, Loop]) -> Refs:
+    """The values that it may be, if it is one that any of these `loops` carries."""
+    if (carried := _carried_by(graph, op)) is None or carried[0] not in loops:
+        return ()
+    loop, position = loops[carried[0]], carried[1]
+    return loop.starts[position], loop.nexts[position]
 
 
 def pruned(graph: Graph, roots: Iterable[int]) -> Graph:

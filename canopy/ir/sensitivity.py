@@ -4,6 +4,7 @@ from collections.abc import Container
 
 from canopy.ir import primitives
 from canopy.ir.graph import Graph
+from canopy.ir.loops import loops_among, passed_on
 from canopy.ir.operations import Operation
 
 _JUMPS = {*primitives.COMPARISONS, "floor", "ceil", "trunc", "rint", "fmod"}
@@ -22,19 +23,25 @@ def shortly_before(
 ) -> set[int]:
     """The values from which a few cheap steps, or those named in `through`, reach one `abrupt`."""
     steps_left: dict[int, int] = {}
-    for ref in reversed(live):
-        op = graph.ops[ref]
-        for arg in map(abs, op.args):
-            if ref in abrupt:
-                left = _REACH
-            elif ref not in steps_left:
-                break
-            elif op.name in ("add", "refined"):
-                left = steps_left[ref] - _TERM * (op.name == "add" and graph.ops[arg].name == "mul")
-            elif op.name in _CHEAP or op.name in through:
-                left = steps_left[ref] - 1
-            else:
-                break
-            if left > steps_left.get(arg, -1):
-                steps_left[arg] = left
-    return set(steps_left)
+    loops = {nest: x for nest, x in loops_among(graph, live).items() if x.limit is None}
+    while True:
+        before = dict(steps_left)
+        for ref in reversed(live):
+            op = graph.ops[ref]
+            passed = passed_on(graph, op, loops)
+            for arg in map(abs, passed or op.args):
+                if ref in abrupt:
+                    left = _REACH
+                elif ref not in steps_left:
+                    break
+                elif passed or op.name in ("add", "refined"):
+                    is_term = op.name == "add" and graph.ops[arg].name == "mul"
+                    left = steps_left[ref] - _TERM * is_term
+                elif op.name in _CHEAP or op.name in through:
+                    left = steps_left[ref] - 1
+                else:
+                    break
+                if left > steps_left.get(arg, -1):
+                    steps_left[arg] = left
+        if not loops or steps_left == before:  # a loop leads back to later values
+            return set(steps_left)

@@ -102,10 +102,12 @@ class LoopingBody(Body):
 
     def _emit_fetch(self, op: ir.Fetch) -> str:
         code, (rows, *directory) = self._code, self._tables(op)
-        row = tables.row(code, self.value(op.args[0], I64), *directory)
+        # An idle lane need not keep to the bounds from which its index was known to be safe.
+        index, nowhere = self.value(op.args[0], I64), code.constant(-1, I64)
+        index = code.select(code.vector(I64), self._active, index, nowhere)
+        row = tables.row(code, index, *directory)
         if op.stalls and self._unstalled is not None:
-            is_missing = arithmetic.apply(code, "eq", I64, row, "zeroinitializer")
-            stalls = arithmetic.apply(code, "and", BOOL, self._active, is_missing)
+            stalls = arithmetic.apply(code, "eq", I64, row, "zeroinitializer")
             unstalled = self._unstalled
             unstalled.set(code.select(unstalled.kind, stalls, "zeroinitializer", unstalled.get()))
         width = len(self._program.fields[op.slot].outside)

@@ -17,11 +17,13 @@ from tests.canopy.common import record_schedules, threading
 from tests.canopy.random_tasks.grammar import Grammar, listed
 from tests.canopy.random_tasks.trial import indented, loaded
 
+SHAPE = 3, 7  # which leaves lanes with no site
 RULES = {
     "int": listed("""
         ({int} + {int}) % 23; ({int} * 3 - {int}) % 19 - 4; min({int}, {int}); ({int}) // 2
         await site.read(n, at=({int}, {int})); await site.read(n, {step}); await site.read(n)
         await site.read(far, at={int}); await site.read(far, at={int}); await site.read(far, link)
+        await site.read(n, at=site.coords)
         (await site.gather(far, at=[{int}, {int}])).sum() % 17; int(site.random() * 5)
         await site.read(n, ({int} % 40 - 20, 1)); row[({int}) % 20]; TABLE[({int}) % 30]
         ({int} if {test} else {int}); await climb(site, far, {int}); site.retry(trial)
@@ -124,14 +126,14 @@ def outcome(case, engine, with_source=True, **options):
     setting["machine"] = str(rng.choice(["acpmaps", "fugaku"]))
     job = canopy.Job(engine=engine, workers=1, seed=3, **setting | options)
     edges = [str(x) for x in rng.choice(["periodic", "open"], 3)]
-    grid, other = job.grid((4, 6), boundary=edges[:2]), job.grid(13, boundary=edges[2])
-    n, x, rows = (grid.from_numpy(rng.integers(-2, 14, (4, 6, *s))) for s in ((), (), (20,)))
-    x, z = grid.from_numpy(x.to_numpy() / 2), grid.from_numpy(rng.integers(0, 5, (4, 6, 2)) * 1j)
+    grid, other = job.grid(SHAPE, boundary=edges[:2]), job.grid(13, boundary=edges[2])
+    n, x, rows = (grid.from_numpy(rng.integers(-2, 14, (*SHAPE, *s))) for s in ((), (), (20,)))
+    x, z = grid.from_numpy(x.to_numpy() / 2), grid.from_numpy(rng.integers(0, 5, (*SHAPE, 2)) * 1j)
     far = other.from_numpy(rng.integers(0, 13, 13).astype(np.int32), outside=5)
     changed = z, grid.field(dtype=int), grid.field(), grid.field()
     changed += other.field(2, int), other.field(dtype=bool)
-    link = grid.map(other, rng.integers(-1, 14, (4, 6, 1)))
-    over = [grid, grid, grid.subset(rng.random((4, 6)) < 0.6)][rng.integers(3)]
+    link = grid.map(other, rng.integers(-1, 14, (*SHAPE, 1)))
+    over = [grid, grid, grid.subset(rng.random(SHAPE) < 0.6)][rng.integers(3)]
     schedules, results = record_schedules(job), []
     for step in (1, 1), (0, 2):
         try:

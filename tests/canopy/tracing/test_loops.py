@@ -279,3 +279,13 @@ def test_trips_that_need_values_are_not_predicted_unless_the_loop_has_a_fixed_le
     with pytest.raises(canopy.PredictionError, match="how much work"):
         swept(up_to_a_value, True)
     assert swept(with_a_break, True).report().flops == 24 * 20
+
+
+def test_a_difference_of_squares_is_zero_after_a_loop_too():
+    async def task(site, n, a, b):
+        x, y, difference = await site.read(a), await site.read(b), 1.0
+        for k in range(1 + await site.read(n)):
+            difference = (x + k) * (x + k) - (y + k) * (y + k)
+        return np.sqrt(difference)
+
+    assert Run("compiled", LENGTHS, sample(), sample()).sweep(task) == 0

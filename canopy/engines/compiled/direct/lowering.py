@@ -74,7 +74,9 @@ def lowered(
     columns = [counts[form.log] for form in forms if form.room is None] + [*tallies]
     slot = len(program.fields)
     stores = {(slot, n): graph.cast(x, ops[abs(x)].dtype, F64) for n, x in enumerate(columns)}
-    may_not_end = any(loop.trips is None for loop in inner.values())
+    may_not_end = any(
+        x.trips is None or (x.limit or 0) > loops.LONGEST_LIMIT for x in inner.values()
+    )
     program = attrs.evolve(
         program,
         graph=Graph(ops),
