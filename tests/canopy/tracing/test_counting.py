@@ -236,6 +236,7 @@ async def test_a_task_that_awaits_trio_is_counted():
 
 
 async def halves(site, u, out):
+    RNG.random()  # with no side effect, these loops would compile
     value = await site.read(u) @ await site.read(u, (1,))
     while value[0, 0].imag > 0.1 and value[0, 1].imag > 0:
         value = 0.5 * value
@@ -243,6 +244,7 @@ async def halves(site, u, out):
 
 
 async def halves_up_to_a_value(site, u, out):
+    RNG.random()
     value = await site.read(u) @ await site.read(u, (1,))
     for _ in range(int(value[0, 0].imag)):
         value = 0.5 * value
@@ -250,6 +252,7 @@ async def halves_up_to_a_value(site, u, out):
 
 
 async def halves_and_draws(site, u, out):
+    RNG.random()
     value = await site.read(u) @ await site.read(u, (1,))
     while value[0, 0].imag > 0.1:
         value = site.retry(lambda: (bool(site.random() < 0.5 or None), 0.5)) * value
