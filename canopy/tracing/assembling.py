@@ -184,6 +184,8 @@ class Assembler:
             )
             return [self._result(column) for column in columns]
         wide = results.accumulator(np.result_type(*(x.dtype for x in returned.values())), self._how)
+        if wide.kind == "f" and self._tracer.powers:
+            self._note_powers(returned)
         for n, value in returned.items() if wide.kind in "fc" else ():
             self._paths[n].fails = self._graph.either(self._paths[n].fails, _loses_digits(value))
         widened = {n: cast(x, I64 if wide == BOOL else wide) for n, x in returned.items()}
@@ -193,6 +195,14 @@ class Assembler:
             self._total(dict(zip(widened, refs, strict=True)), neutral, dtype, self._how)
         totals = range(start, len(self._totals))
         return Returned(first.shape, wide, totals, self._flag(dict.fromkeys(returned, TRUE)))
+
+    def _note_powers(self, returned: dict[int, Traced]) -> None:
+        """Those whose exponent's sign helps to decide whether a site gives an int or a float."""
+        cases = [case for value in returned.values() for case in cases_of(value, TRUE)]
+        if any(x.dtype.kind != "f" for _, x in cases):
+            roots = [holds for holds, _ in cases] + [self._paths[n].reached for n in returned]
+            for ref in self._graph.live(roots):
+                self._tracer.returned_powers |= self._tracer.powers.get(ref, set())
 
 
 def _loses_digits(value: Traced) -> int:

@@ -104,7 +104,7 @@ def _until_merged(
                 first = first or traced
             elif mirror.steps and (computes or isinstance(traced, Refusal)):
                 forked.add(OFFSETS)  # constants fold, and so count for less
-            elif isinstance(traced, Refusal) and tracer.has_mixed_powers:
+            elif isinstance(traced, Refusal) and tracer.powers:
                 forked.add(POWERS)
             elif isinstance(traced, Trace) and tracer.shows_zeros and ZEROS not in forked:
                 costed = traced  # zeros stay free
@@ -122,7 +122,14 @@ def _until_merged(
     if costed and isinstance(traced, Trace):
         program = costed.program if traced.offsets else None
         traced = attrs.evolve(traced, cost=costed.cost, costed=program)
-    return tracer.guards.script(*inputs), traced
+    found = tracer.guards.script(*inputs), traced
+    if isinstance(traced, Trace) and tracer.returned_powers:
+        # A result has one type. If these powers alone make it a float, they had better be ints.
+        forked = forked - {ZEROS} | tracer.returned_powers
+        strict = _until_merged(sweep, history, tools, Budget(), forked, rewrite, may_fork)
+        if isinstance(strict[1], Trace) and strict[1].program.result != traced.program.result:
+            return strict
+    return found
 
 
 class _Attempt:

@@ -29,7 +29,7 @@ IDENTITIES = "identities"  # arrays and tuples, in a task that asks which of two
 NUMBERS = "numbers"  # likewise, in one that asks it of numbers
 ZEROS = "zeros"  # no branch: a task that would show how zeros are folded gets a strict builder
 OFFSETS = "offsets"  # no branch: a task that computes with an `Offset` gets it as a constant
-POWERS = "powers"  # no branch: a task that needs `a ** b` to be an int fails where it is a float
+POWERS = "powers"  # no branch: an `a ** b` that must be an int fails where it is a float
 PRODUCTS = "products"  # no branch: a task with many dense products gets a routine for each
 NOTED = "noted"  # no branch: a task whose accesses or work fit no fixed pattern has them noted
 UNROLLED = "unrolled"  # every loop that can be is traced trip by trip
@@ -116,7 +116,8 @@ class Tracer:
         self.progress = Progress()
         self.graph = Builder(watch=self._grow, strict=ZEROS in forked)
         self.shows_zeros = False
-        self.has_mixed_powers = False
+        self.powers: dict[int, set[Hashable]] = {}  # by where an exponent is negative, its places
+        self.returned_powers: set[Hashable] = set()  # those that may make a float of the result
         self.guards = Guards()
         self.path = Path()
         self.scalars: list[str] = []

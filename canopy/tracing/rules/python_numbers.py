@@ -3,7 +3,7 @@
 import enum
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from canopy.ir.operations import BOOL, F64, I64, U64, DType
 from canopy.ir.primitives import int_range
 from canopy.tracing.rules import operators
 from canopy.tracing.rules.elementwise import COMPARISONS, apply, refined, weak
+from canopy.tracing.signals import place_of, user_frame
 from canopy.tracing.tracer import POWERS
 from canopy.tracing.values.lifting import cast, lift, require_within, select, too_wide
 from canopy.tracing.values.mixed import Mixed
@@ -73,7 +74,12 @@ def apply_operator(function: Callable[..., Any], *operands: Traced) -> Traced:
 
 def _may_give_a_float(base: Traced, exponent: Traced) -> bool:
     is_allowed = base.dtype == exponent.dtype == I64 and POWERS not in base.tracer.forked
-    return is_allowed and base.graph.bounds(exponent.ref)[0] < 0
+    may_be_negative = is_allowed and base.graph.bounds(exponent.ref)[0] < 0
+    return may_be_negative and _this_power() not in base.tracer.forked
+
+
+def _this_power() -> Hashable:
+    return POWERS, place_of(user_frame())
 
 
 def _power_of_either_sign(base: Traced, exponent: Traced) -> Traced:
@@ -92,7 +98,7 @@ def _power_of_either_sign(base: Traced, exponent: Traced) -> Traced:
     is_negative = graph.apply("lt", I64, exponent.ref, 0)
     if is_negative == TRUE:
         return real
-    base.tracer.has_mixed_powers = True
+    base.tracer.powers.setdefault(is_negative, set()).add(_this_power())
     cases = [(is_negative, real), (graph.negate(is_negative), whole)]
     return Mixed(select(is_negative, real, cast(whole, F64)), cases)
 

@@ -81,3 +81,22 @@ def test_a_power_still_serves_where_only_an_int_will_do():
         site.write(level, step + await site.read(level, at=(site.coords[0] + step, 0)))
 
     Pair(abs(sample(int))).sweep(task)
+
+
+@pytest.mark.parametrize(
+    "power", [lambda n: 2**n, lambda n: 1 + 3**n if n else 0, lambda n: np.array([2**n, 1])]
+)
+def test_a_returned_power_is_an_int_beside_a_phase_of_either_sign(power):
+    async def task(site, counts, phases):
+        site.write(phases, (-1) ** (site.coords[0] - site.coords[1]))
+        return power(int(await site.read(counts)))
+
+    total = Pair(abs(sample(int)), sample()).sweep(task)
+    assert np.asarray(total).dtype == int
+
+
+def test_a_power_of_either_sign_compiles_in_a_result_that_is_a_float_anyway():
+    async def task(site, x):
+        return (-1) ** (site.coords[0] - site.coords[1]) * max(float(await site.read(x)), 0)
+
+    Pair(sample()).sweep(task)
