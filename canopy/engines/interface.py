@@ -14,14 +14,11 @@ from canopy.tracing.trace import Binding
 
 
 class Declined(Exception):
-    """The engine cannot do this sweep. Nothing has changed, and the actors can still run it.
+    """The engine cannot do this sweep. Nothing has changed, and the actors can still run it."""
 
-    `recheck(sweep)` raises the task's own exception, if that is what lies behind the `reason`.
-    """
-
-    def __init__(self, reason: str, recheck: Callable[[Sweep], None] | None = None) -> None:
+    def __init__(self, reason: str) -> None:
         super().__init__(reason)
-        self.reason, self.recheck = reason, recheck
+        self.reason = reason
 
 
 class Work(NamedTuple):

@@ -20,6 +20,7 @@ from canopy.ir.routines import FREE_BASES
 from canopy.lattice.ghosts import Ghosts
 from canopy.task import results
 from canopy.task.sweep import Sweep
+from canopy.tracing.signals import describe, raised_in
 
 CHECKED_SITES = 4
 
@@ -67,7 +68,10 @@ class SpotCheck:
                 return coords
             except Exception as error:  # only the actors can tell which site is the first to raise
                 what = f"raises {type(error).__name__} at site {coords} when it is run as Python"
-                raise Declined(f"it {what}, but not when it is compiled.") from error
+                where = raised_in(self.sweep.task, error)
+                raise Declined(
+                    describe(f"{what}, but not when it is compiled", "", where)
+                ) from error
             if not all(np.isfinite(value).all() for value in real.read):
                 continue  # the engines need agree on finite values only
             scale = max(map(_size, real.read), default=0.0)  # rounding errors are relative to it
