@@ -2,7 +2,6 @@
 
 import functools
 from collections import Counter
-from collections.abc import Callable
 from typing import NamedTuple
 
 import attrs
@@ -14,10 +13,11 @@ from canopy.base.launcher import notice
 from canopy.engines.compiled import dry_run
 from canopy.engines.compiled.direct.engine import DirectSweeps
 from canopy.engines.compiled.engine import CompiledEngine, compiled
+from canopy.engines.compiled.failures import FailedAtSite, Failure
 from canopy.engines.compiled.planner import Planner
 from canopy.engines.compiled.rank_transport import RankTransport
 from canopy.engines.compiled.transport import Transport
-from canopy.engines.interface import Engine, Work
+from canopy.engines.interface import Declined, Engine, Work
 from canopy.engines.prediction.engine import PredictionEngine
 from canopy.ir.inputs import Inputs
 from canopy.job import lockstep
@@ -100,6 +100,12 @@ class Engines:
 
         return Traces(sketch, keep_parts=False, on_new=lambda _: None, on_disk=False)
 
+    @functools.cached_property
+    def _explanations(self) -> Traces:
+        from canopy.tracing.explaining import explain
+
+        return Traces(explain, keep_parts=True, on_new=lambda _: None, on_disk=False)
+
     def bind(self, sweep: Sweep) -> Binding:
         """The sweep's trace; on ranks, only if all can use theirs together. Or else its sketch."""
         binding, (scope, engine, policy, *_) = self.traces.bind(sweep), self.settings
@@ -111,12 +117,9 @@ class Engines:
                 return Binding(binding.trace._replace(sketch=sketch), inputs)
         return binding
 
-    def fall_back(
-        self, sweep: Sweep, binding: Binding, reason: str, recheck: Callable[[Sweep], None] | None
-    ) -> Label:
+    def fall_back(self, sweep: Sweep, binding: Binding, why: str | Failure) -> Label:
         """Let a declined sweep go to the actors, unless the task is at fault or must compile."""
-        if recheck is not None:
-            recheck(sweep)
+        reason = why if isinstance(why, str) else why.reason(sweep, self._explanations)
         if self.settings.engine == "compiled":
             if isinstance(binding.trace, Refusal) and binding.trace.raised:
                 with sweep.sites.domain.world.together("tracing"):  # its own exception says more
@@ -165,6 +168,11 @@ class Engines:
         if (noted := self._direct.noted(trace, sweep)) is not None:
             return self._direct.value_code(noted, sweep, inputs).kernel.assembly()
         return compiled(self.settings.backend, trace, sweep, inputs).kernel.assembly()
+
+
+def why_declined(declined: Declined) -> str | Failure:
+    """What `fall_back` needs, without the exception's frames and all that they keep alive."""
+    return declined.failure if isinstance(declined, FailedAtSite) else declined.reason
 
 
 def _cannot_compile(sweep: Sweep, reason: str) -> CanopyError:

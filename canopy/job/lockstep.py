@@ -8,9 +8,14 @@ from canopy.engines.interface import Engine
 from canopy.job.arguments import watch_of
 from canopy.ranks.world import digest
 from canopy.task.sweep import Sweep, body_of
+from canopy.tracing.causes import Cause
+from canopy.tracing.signals import definition_of, describe
 from canopy.tracing.trace import Binding, Refusal, Trace
 
-_UNLIKE = Refusal("it uses other fields, or returns other forms, on one rank than on another.")
+_UNLIKE = Cause(
+    "uses other fields, or returns other forms, on one rank than on another",
+    "Give the task the same arguments and globals on every rank.",
+)
 
 
 def agree(sweep: Sweep, binding: Binding, engine: Engine, settings: str) -> Binding:
@@ -40,7 +45,7 @@ def agree(sweep: Sweep, binding: Binding, engine: Engine, settings: str) -> Bind
         refusals = world.gather(call, trace if isinstance(trace, Refusal) else None)
         return Binding.refused(sweep, next(filter(None, refusals)))
     if len(outlines) > 1:
-        return Binding.refused(sweep, _UNLIKE)
+        return Binding.refused(sweep, Refusal(describe(*_UNLIKE, definition_of(sweep.task))))
     if len(serials) > 1 or 0 in serials:
         engine.drop(sweep, binding)
     return Binding(trace, binding.inputs)

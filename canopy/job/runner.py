@@ -11,7 +11,7 @@ from canopy.base.unknown import without_nans
 from canopy.engines.compiled.executable import CompiledSweep
 from canopy.engines.interface import Declined, Executable
 from canopy.ir.inputs import Inputs
-from canopy.job.engines import Engines, Settings
+from canopy.job.engines import Engines, Settings, why_declined
 from canopy.job.ledger import Charge, Label, Ledger, how_estimated
 from canopy.job.repeats import Entry
 from canopy.job.wavefront import Outcome, Wavefront, refuse_outcome
@@ -73,8 +73,8 @@ class Runner:
             try:
                 return self._finish(engines.first.prepare(sweep, binding), sweep, binding, began)
             except Declined as declined:
-                why = declined.reason, declined.recheck
-            label = engines.fall_back(sweep, binding, *why)
+                why = why_declined(declined)
+            label = engines.fall_back(sweep, binding, why)
             return self._finish(
                 engines.actors.prepare(sweep, binding), sweep, binding, began, label
             )
@@ -87,8 +87,8 @@ class Runner:
                 executable = await engines.first.prepare_async(sweep, binding)
                 return self._finish(executable, sweep, binding, began)
             except Declined as declined:
-                why = declined.reason, declined.recheck
-            label = engines.fall_back(sweep, binding, *why)
+                why = why_declined(declined)
+            label = engines.fall_back(sweep, binding, why)
             executable = await engines.actors.prepare_async(sweep, binding)
             return self._finish(executable, sweep, binding, began, label)
 

@@ -172,10 +172,10 @@ class Assembler:
     def _result(self, returned: dict[int, Any]) -> Result:
         if not returned:
             return None
-        if len({results.form(value) for value in returned.values()}) > 1:
-            raise Untraceable(
-                "returns values of different forms on different paths", "Return one form, or None."
-            )
+        forms = {results.form(value): self._effects[n].ends_at for n, value in returned.items()}
+        if len(forms) > 1:
+            what = f"may return {' or '.join(forms)}"
+            raise Untraceable(what, "Return one form, or None.", [*forms.values()][-1])
         first = next(iter(returned.values()))
         if isinstance(first, tuple):
             columns = (

@@ -23,7 +23,15 @@ from canopy.tracing.executor import Effects, TracingExecutor
 from canopy.tracing.guards import Script
 from canopy.tracing.history import History
 from canopy.tracing.noting import Notebook, NotingExecutor
-from canopy.tracing.signals import CannotMerge, Signal, Untraceable, describe, raised_when_traced
+from canopy.tracing.signals import (
+    CannotMerge,
+    Signal,
+    Untraceable,
+    definition_of,
+    describe,
+    place_of,
+    raised_when_traced,
+)
 from canopy.tracing.trace import Refusal, Trace
 from canopy.tracing.tracer import NOTED, OFFSETS, POWERS, UNROLLED, ZEROS, Path, Tracer
 from canopy.tracing.values.source import Source
@@ -34,10 +42,11 @@ class _Forks(Signal):
 
 
 class Tools(NamedTuple):
-    """What makes each attempt's tracer and mirror."""
+    """What makes each attempt's tracer and mirror, and adds to the trace of its paths."""
 
     tracer: Callable[..., Tracer]
     mirror: type[Mirror]
+    finish: Callable[[Tracer, list[Path], Trace], Trace] = lambda tracer, paths, trace: trace
 
 
 _FAITHFUL = Tools(Tracer, Mirror)
@@ -97,7 +106,7 @@ def _until_merged(
         tracer = tools.tracer(splitting.call, on_fork, forked, budget)
         mirror = tools.mirror(tracer, history, Branches(tracer) if merges else None)
         try:
-            inputs, traced = _Attempt(sweep, tracer, mirror).run()
+            inputs, traced = _Attempt(sweep, tracer, mirror, tools).run()
             computes = tracer.guards.derive_from([*tracer.scalars, *tracer.tables], mirror.steps)
             if isinstance(traced, Refusal) and tracer.rolled:
                 forked.add((tracer.rolled[-1], UNROLLED))
@@ -135,8 +144,8 @@ def _until_merged(
 class _Attempt:
     """One pass over every path of a task, with one choice of the `if`s that merge."""
 
-    def __init__(self, sweep: Sweep, tracer: Tracer, mirror: Mirror) -> None:
-        self._sweep, self._tracer, self._mirror = sweep, tracer, mirror
+    def __init__(self, sweep: Sweep, tracer: Tracer, mirror: Mirror, tools: Tools) -> None:
+        self._sweep, self._tracer, self._mirror, self._tools = sweep, tracer, mirror, tools
         self._addresses: list[Address] = []
         self._notebook = Notebook() if NOTED in tracer.forked else None
 
@@ -149,7 +158,7 @@ class _Attempt:
                 with no_dropped_coroutines():
                     traced = self._trace_or_refusal()
             except Untraceable as refusal:
-                traced = Refusal(refusal.reason)
+                traced = Refusal(self._reason(refusal.what, refusal.remedy, refusal.place))
         offsets = tracer.offsets.finish()
         if isinstance(traced, Trace):
             traced = attrs.evolve(traced, offsets=tuple(offsets))
@@ -161,7 +170,10 @@ class _Attempt:
             return self._trace()
         except Exception as error:
             what, place = raised_when_traced(error)
-            return Refusal(describe(what, "", place), raised=True)
+            return Refusal(self._reason(what, "", place), raised=True)
+
+    def _reason(self, what: str, remedy: str, place: str) -> str:
+        return describe(what, remedy, place or definition_of(self._sweep.task))
 
     def _trace(self) -> Trace:
         sweep, mirror = self._sweep, self._mirror
@@ -171,7 +183,8 @@ class _Attempt:
         explored = self._tracer.explore(lambda: self._follow_path(task, args, kwargs), Path())
         given = self._tracer, explored, sweep.reduce
         assembler = NotesAssembler(self._notebook, *given) if self._notebook else Assembler(*given)
-        return assembler.trace([*mirror.storages], self._addresses, sweep.grid.ndim)
+        traced = assembler.trace([*mirror.storages], self._addresses, sweep.grid.ndim)
+        return self._tools.finish(self._tracer, [path for path, _ in explored], traced)
 
     def _follow_path(self, task: Any, args: Any, kwargs: Any) -> Effects:
         given = self._tracer, self._sweep.sites.domain, self._addresses
@@ -181,13 +194,20 @@ class _Attempt:
         self._tracer.entangled.clear()
         self._tracer.unordered.clear()
         coroutine = start(task, self._sweep.name, Site(self._sweep.grid, executor), *args, **kwargs)
+        frame = getattr(coroutine, "cr_frame", None)
         try:
             coroutine.send(None)
         except StopIteration as end:
-            executor.effects.returned = lifted_result(self._tracer, end.value)
+            executor.effects.ends_at = place_of(frame)
+            try:
+                executor.effects.returned = lifted_result(self._tracer, end.value)
+            except Untraceable as refusal:
+                refusal.place = refusal.place or executor.effects.ends_at
+                raise
         else:
+            where = place_of(frame)
             coroutine.close()
-            raise Untraceable("awaits something other than a read", "Await only reads.")
+            raise Untraceable("awaits something other than a read", "Await only reads.", where)
         executor.check_finished()
         self._mirror.check_path()
         return executor.effects

@@ -9,14 +9,19 @@ import attrs
 from canopy.base import caching
 from canopy.ir.inputs import Inputs
 from canopy.task.sweep import Sweep, Task, body_of
+from canopy.tracing.causes import Cause
 from canopy.tracing.guards import Guard, Script
 from canopy.tracing.history import History
 from canopy.tracing.offsets import Translations
-from canopy.tracing.signals import describe
+from canopy.tracing.signals import definition_of, describe
 from canopy.tracing.stored.shelf import Shelf, label_of
 from canopy.tracing.trace import Binding, Refusal, Trace
 
 MAX_TASKS = 256
+_UNSTEADY = Cause(
+    "reads something that is different each time that it is read",
+    "Read it before the sweep, and pass in the value.",
+)
 
 Maker = Callable[[Sweep, History], tuple[Script, Trace | Refusal]]
 
@@ -79,7 +84,7 @@ class Traces:
         if isinstance(traced, Refusal) and (traced.raised or inputs is None):
             return Binding.refused(sweep, traced)
         if inputs is None:
-            reason = describe("reads something that is different each time", "", "")
+            reason = describe(*_UNSTEADY, definition_of(sweep.task))
             return Binding.refused(sweep, Refusal(reason))
         variant = _Variant(guard, Translations(traced) if isinstance(traced, Trace) else traced)
         older = list(variants.traces)  # another thread may be going through them

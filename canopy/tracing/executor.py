@@ -53,6 +53,7 @@ class Effects:
     steps: list[Step] = attrs.Factory(list)
     declared: float = 0.0
     returned: Any = None
+    ends_at: str = ""  # the place of its `return`
 
 
 class TracingExecutor(Executor):

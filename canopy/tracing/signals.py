@@ -9,6 +9,8 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
+from canopy.task.sweep import Task, body_of
+
 
 class Namespace(dict[str, Any]):
     """The globals of a function under trace. They mark its frames as the user's."""
@@ -29,9 +31,9 @@ class Signal(BaseException):
 class Untraceable(Signal):
     """The task does something that a graph cannot hold."""
 
-    def __init__(self, what: str, remedy: str = "", place: str | None = None) -> None:
+    def __init__(self, what: str, remedy: str, place: str | None = None) -> None:
         super().__init__()
-        self.reason = describe(what, remedy, place or place_of(user_frame()))
+        self.what, self.remedy, self.place = what, remedy, place or place_of(user_frame())
 
 
 class CannotMerge(Signal):
@@ -59,8 +61,30 @@ def place_of(frame: FrameType | None) -> str:
 
 
 def place(code: CodeType, line: int) -> str:
-    text = linecache.getline(code.co_filename, line).strip()
-    return f"{Path(code.co_filename).name}, line {line}" + (f": {text}" if text else "")
+    return place_in(code.co_filename, line)
+
+
+def place_in(file: str, line: int) -> str:
+    text = linecache.getline(file, line).strip()
+    return f"{Path(file).name}, line {line}" + (f": {text}" if text else "")
+
+
+def definition_of(task: Task) -> str:
+    """The place of its `def`, for what no one line of it has done."""
+    code = getattr(body_of(task), "__code__", None)
+    if code is None:
+        return ""
+    lines = enumerate(linecache.getlines(code.co_filename), 1)
+    heads = (n for n, text in lines if n >= code.co_firstlineno and f"def {code.co_name}" in text)
+    return place(code, next(heads, code.co_firstlineno))
+
+
+def raised_in(task: Task, error: BaseException) -> str:
+    """The last line of the real task's file that the error came through."""
+    file = getattr(getattr(body_of(task), "__code__", None), "co_filename", "")
+    frames = traceback.walk_tb((error.__cause__ or error).__traceback__)
+    lines = [line for frame, line in frames if frame.f_code.co_filename == file]
+    return place_in(file, lines[-1]) if lines else definition_of(task)
 
 
 def raised_when_traced(error: Exception) -> tuple[str, str]:

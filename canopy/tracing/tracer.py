@@ -12,7 +12,9 @@ from canopy.ir.graph import TRUE
 from canopy.ir.operations import BOOL, I64, DType, Nest
 from canopy.task.operands import failed_instruction, last_entry
 from canopy.tracing.budget import CALL, Budget
+from canopy.tracing.causes import CAUGHT, Cause
 from canopy.tracing.guards import Guards
+from canopy.tracing.obstacles import too_many_paths
 from canopy.tracing.offsets import UsedOffsets
 from canopy.tracing.signals import CannotMerge, Namespace, Signal, Untraceable
 
@@ -38,10 +40,6 @@ LONG_TRACE = 6000  # operations, which take LLVM most of a second
 MANY_ADDRESSES = 24  # computed ones
 
 _ABOUT_VALUES = (ArithmeticError, AssertionError, LookupError, UnboundLocalError, ValueError)
-_PLAIN_LOOP = (
-    "Write it as a `while` in a function of a file, with no `yield`, and no exit from a `try`, "
-    "`with` or `match`."
-)
 
 
 class Arm(NamedTuple):
@@ -161,8 +159,11 @@ class Tracer:
         """Of the sites on this path, those that run the current line."""
         return self.path.arms[-1].active if self.path.arms else TRUE
 
-    def require(self, condition: int) -> None:
-        """Where `condition` is false the graph does not hold, and the real task must decide."""
+    def require(self, condition: int, cause: Cause = CAUGHT) -> None:
+        """Where `condition` is false the graph does not hold, and the real task must decide.
+
+        `cause` is what the user is told if that raises nothing.
+        """
         broken = self.graph.both(self.active, self.graph.negate(condition))
         self.path.fails = self.graph.either(self.path.fails, broken)
 
@@ -176,17 +177,8 @@ class Tracer:
             return path.facts[condition]
         self.on_fork()
         depth = len(path.decisions)
-        if depth >= MAX_DECISIONS:
-            raise Untraceable(
-                "repeats for as long as a site's value says so, in a way that cannot stay a loop",
-                _PLAIN_LOOP,
-            )
-        if self._paths >= MAX_PATHS:
-            raise Untraceable(
-                f"has more than {MAX_PATHS} paths through its `if`s",
-                "Keep the task in a file, and let the arms of an `if` only set numbers and arrays, "
-                "and call the site.",
-            )
+        if depth >= MAX_DECISIONS or self._paths >= MAX_PATHS:
+            raise too_many_paths(MAX_PATHS, is_one_path=depth >= MAX_DECISIONS)
         self.progress.decisions += 1
         outcome = path.script[depth] if depth < len(path.script) else True
         path.decisions.append((condition, outcome))
@@ -221,8 +213,11 @@ class Tracer:
             raise self.signals[0]
         self.leave_merged_arm()  # an exception has cut an arm short
         if error is None and self.path.formatted is not None:
-            remedy = "Return the value, and format it outside the task."
-            raise Untraceable("turns a value into text", remedy, self.path.formatted)
+            raise Untraceable(
+                "turns a value into text",
+                "Return the value, and format it outside the task.",
+                self.path.formatted,
+            )
         if error is not None and not _is_deliberate(error, self.path):
             raise error
         self.path.fails = self.path.fails if error is None else TRUE

@@ -9,12 +9,13 @@ from canopy.engines.compiled.spot_check import SpotCheck
 from canopy.engines.compiled.verdicts import Verdict
 from canopy.engines.interface import Declined
 from canopy.ranks.world import World
+from canopy.tracing.signals import definition_of, describe
 from canopy.tracing.trace import Trace
 
 LARGE_FIELDS = 32 << 20  # bytes that are worth a garbage collection
 
 _CALL = "checking a kernel"
-_DISAGREES = "it gives other values when compiled than when run as Python"
+_DISAGREES = "gives other values when compiled than when run as Python"
 
 
 class Checks:
@@ -46,7 +47,7 @@ class Checks:
             with world.together(_CALL):
                 site = check.disagreement(launch)
             if sites := [x for x in world.gather(_CALL, site) if x is not None]:
-                fault = f"{_DISAGREES}, at site {sites[0]}."
+                fault = describe(f"{_DISAGREES}, at site {sites[0]}", "", definition_of(sweep.task))
                 remember(self._faults, trace, fault)
                 raise Declined(fault)
             if check.agreed:

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 
 from canopy.backends.interface import NO_FAILURE, Kernel, Step
-from canopy.engines.compiled import dry_run, outbox
+from canopy.engines.compiled import outbox
+from canopy.engines.compiled.failures import FailedAtSite
 from canopy.engines.compiled.planner import Plan
 from canopy.engines.compiled.scatter import Scatter
 from canopy.engines.compiled.spares import Spared, Spares
 from canopy.engines.compiled.totals import over_all_ranks, reader
 from canopy.engines.compiled.transport import Reach, Transport
-from canopy.engines.interface import Declined, Executable
+from canopy.engines.interface import Executable
 from canopy.ir.inputs import Inputs
-from canopy.lattice.domain import Domain
-from canopy.lattice.ghosts import NO_GHOSTS, Ghosts
+from canopy.lattice.ghosts import NO_GHOSTS
 from canopy.task.sweep import Sweep
 
 
@@ -93,7 +93,7 @@ class CompiledSweep(Executable):
             own = None if self.launch.is_empty else totals
             totals = over_all_ranks(self._domain.world, self._program, own)
         if totals[-1] != NO_FAILURE:
-            raise failure_at(self._domain, int(totals[-1]), self.ghosts)
+            raise FailedAtSite(int(totals[-1]), self.ghosts)
         if (scatter := self._scatter) is not None:
             scatter.fetch(inputs.storages)
             if scatter.is_contested and (clash := scatter.clash(inputs.storages)) is not None:
@@ -104,16 +104,3 @@ class CompiledSweep(Executable):
         self._spared.commit(inputs.storages, self.launch)
         if self._scatter is not None:
             self._scatter.deliver(inputs.storages + self._outboxes)
-
-
-def failure_at(domain: Domain, index: int, ghosts: Ghosts) -> Declined:
-    reason = (
-        f"at site {domain.geometry.coords_of(index)} it catches an error, "
-        "outgrows 64-bit ints, or meets a nearly singular matrix."
-    )
-
-    def recheck(sweep: Sweep) -> None:
-        with domain.world.together("a failed sweep"):
-            dry_run.raise_own_error(sweep, [index], ghosts)  # as a rule, it does
-
-    return Declined(reason, recheck)

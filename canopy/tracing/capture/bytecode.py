@@ -69,6 +69,15 @@ def _gets_a_class(owner: dis.Instruction, step: dis.Instruction) -> bool:
     return (owner.argval, step.argval) == ("dtype", "type")
 
 
+def first_place(code: types.CodeType, instruction: str) -> str:
+    """Where `code`, or a function in it, has that instruction."""
+    for step in _instructions(code, instruction):
+        if step.opname == instruction and step.positions and step.positions.lineno:
+            return place(code, step.positions.lineno)
+    inner = (first_place(one, instruction) for one in filter(inspect.iscode, code.co_consts))
+    return next(filter(None, inner), "")
+
+
 @functools.lru_cache(maxsize=2048)
 def has(code: types.CodeType, instruction: str) -> bool:
     inner = (has(one, instruction) for one in filter(inspect.iscode, code.co_consts))

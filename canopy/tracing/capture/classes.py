@@ -62,7 +62,10 @@ def check_stored(owner: Any, name: str) -> None:
         found += [of_module, inspect.getattr_static(type(owner), "__getattr__", None)]
     is_computed = inspect.isclass(owner) and purity.is_computed(member)
     if is_computed or any(map(purity.is_users_code, found)):
-        raise Untraceable(f"reads .{name}, which is computed in a way that cannot be traced")
+        raise Untraceable(
+            f"reads .{name}, which is computed in a way that cannot be traced",
+            "Work it out before the sweep, and pass it in.",
+        )
 
 
 def unwatched_attribute(code: types.CodeType) -> str | None:

@@ -69,7 +69,7 @@ class Mirror(Follower):
         self._by_identity: dict[int, tuple[Any, str, Any]] = {}
         self._namespaces: dict[int, Namespace] = {}
         self._tests_identity = False
-        self._patterns: set[str] = set()  # the kinds that the task's `match` statements use
+        self._patterns: dict[str, str] = {}  # the kinds that the task's `match`es use, and where
         self._misled: set[str] = set()  # those that some stand-in would mislead
         self._routes: dict[int, Source] = {}
         self._members = classes.Members(self.guards)
@@ -103,8 +103,11 @@ class Mirror(Follower):
 
     def check_path(self) -> None:
         """Refuse what a path may have done, and what no stand-in could see it do."""
-        if self._patterns & self._misled:
-            raise Untraceable("has a `match` on a type that it cannot tell", "Use isinstance.")
+        if misled := self._misled.intersection(self._patterns):
+            where = self._patterns[min(misled)]
+            raise Untraceable(
+                "has a `match` on a type that it cannot tell", "Use isinstance.", where
+            )
         self._members.check_unchanged()
         for copy, items in self._watched:
             if list(map(id, _items(copy))) != list(map(id, items)):
@@ -363,9 +366,11 @@ class Mirror(Follower):
         if self.branches is not None and traced is code and rewriting.should_have_source(code):
             guards.is_portable = False  # with its source, the same code would be counted otherwise
         self._tests_identity |= bool(bytecode.identities_tested(code, code.co_freevars))
-        self._patterns |= {x for x in purity.PATTERNS if bytecode.has(code, x)}
+        self._patterns |= {
+            x: bytecode.first_place(code, x) for x in purity.PATTERNS if bytecode.has(code, x)
+        }
         if tested := bytecode.identities_tested(traced, code.co_freevars):
-            identity.keep_apart(self.tracer, tested)
+            identity.keep_apart(self.tracer, tested, bytecode.first_place(traced, "IS_OP"))
         cells = {name: types.CellType() for name in code.co_freevars}
         closure = tuple(cells[name] for name in traced.co_freevars)
         copy = types.FunctionType(

@@ -77,7 +77,9 @@ class Scratch:
                 "Keep the value in a variable, and set it afterwards.",
             )
         self._tracer.context[self._real] = value
-        return Refused(lambda: Untraceable("resets a ContextVar", "Each site has its own."))
+        return Refused(
+            lambda: Untraceable("resets a ContextVar", "Leave that out: each site has its own.")
+        )
 
     def reset(self, token: Refused) -> None:
         Refused.refuse_use(token)

@@ -67,6 +67,7 @@ class Carrier:
         self._snapshot = Snapshot([*self._before.values(), tracer.context], with_elements=True)
         self.values = {name: self._before.get(name, self._unbound(f"`{name}`")) for name in names}
         self._watched = set(names)
+        self._sizes = _sizes(self._before)
         self._cells = [self._item(f"`{name}`", self.values, name) for name in names]
         self._cells += self._contained()
         arrays = {id(x): x for x in self._snapshot.reached(Traced) if x.is_array}.values()
@@ -108,7 +109,7 @@ class Carrier:
         try:
             values = [cell.get() for cell in self._cells]
         except (LookupError, ValueError):
-            raise _changes_too_much() from None
+            raise self._cannot_carry() from None
         holders = _holders(Snapshot([*values, *map(self._before.get, others)], with_elements=False))
         refs = list(map(self._refs_of, self._cells, values))
         trip = Trip(values, refs, [x.parts() for x in self._arrays], holders)
@@ -119,7 +120,7 @@ class Carrier:
             cell.put(cell.start)
         is_rebound = any(variables.get(name) is not self._before[name] for name in others)
         if is_rebound or self._snapshot.changed():
-            raise _changes_too_much()
+            raise self._cannot_carry()
         return trip
 
     def has_learned(self, trips: list[Trip]) -> bool:
@@ -142,6 +143,20 @@ class Carrier:
         for n, refs in self._carried.items():
             for k, carried in enumerate(refs):
                 region.leave(carried, paths, [x and x.contents[n][k] for x in trips])
+
+    def _cannot_carry(self) -> Untraceable:
+        loop = "a loop that is long, or whose length differs from site to site"
+        resized = [name for name, _ in _sizes(self._before).items() - self._sizes.items()]
+        for name, value in () if resized else self._before.items():
+            if Snapshot([value], with_elements=False).reached(Iterator):
+                return Untraceable(
+                    f"keeps an iterator in `{name}` during {loop}",
+                    "Make a list of its items before the loop.",
+                )
+        changes = f"the length of `{min(resized)}`" if resized else "a list, dict, set or object"
+        return Untraceable(
+            f"changes {changes} in {loop}", "Fill an array of a fixed size, made with np.zeros."
+        )
 
     def _knowledge(self) -> list[Any]:
         entangled = [x.is_own for x in self._arrays]
@@ -193,7 +208,7 @@ class Carrier:
             if self._peeled not in self._tracer.forked:
                 return CannotMerge(self._peeled)
             return Untraceable(
-                f"uses {what}, to which the trips of a loop give values of different forms",
+                f"uses {what}, whose shape or kind changes from trip to trip of a loop",
                 "Set it before the loop, and keep it a number, an array of one shape and type, "
                 "or a tuple of those.",
             )
@@ -207,17 +222,13 @@ def _arrays_in(value: Any) -> list[Traced]:
     return [case for x in found for _, case in cases_of(x, TRUE) if case.is_array]
 
 
+def _sizes(variables: dict[str, Any]) -> dict[str, int]:
+    return {name: len(x) for name, x in variables.items() if type(x) in (list, dict, set)}
+
+
 def _holders(snapshot: Snapshot) -> Counter[int]:
     return Counter(id(x.memory) for x in snapshot.reached(Traced))
 
 
 def _is_shared(array: Traced, holders: Counter[int]) -> bool:
     return holders[id(array.memory)] > 1 or not array.is_own
-
-
-def _changes_too_much() -> Untraceable:
-    return Untraceable(
-        "has a loop, of a length that differs from site to site, that makes a list, dict or set "
-        "grow or shrink, or that can reach an iterator",
-        "Fill an array of a fixed size, made with np.zeros.",
-    )

@@ -41,16 +41,16 @@ def same(tracer: Tracer, a: Any, b: Any) -> Any:
     raise Untraceable("compares numbers or shared arrays with `is`", "Use ==, or np.array_equal.")
 
 
-def keep_apart(tracer: Tracer, tested: frozenset[str]) -> None:
+def keep_apart(tracer: Tracer, tested: frozenset[str], where: str) -> None:
     """For code whose `is` has not been rewritten, and so sees the stand-ins: none may be a merger.
 
     `tested` is as `bytecode.identities_tested` gives it.
     """
     tracer.on_fork()  # it is rewritten if it can be
     if "constant" in tested:
-        raise Untraceable("compares with a number by `is`", "Use ==.")
+        raise Untraceable("compares with a number by `is`", "Use ==.", where)
     if "class" in tested:
-        raise _about_classes()
+        raise _about_classes(where)
     for kind in sorted(tested):
         for branch in _KEPT_APART[kind]:
             tracer.insist_on_paths(branch)
@@ -62,5 +62,5 @@ def check_class(value: Any) -> None:
         raise _about_classes()
 
 
-def _about_classes() -> Untraceable:
-    return Untraceable("compares a value's class", "Use isinstance, or .dtype ==.")
+def _about_classes(where: str = "") -> Untraceable:
+    return Untraceable("compares a value's class", "Use isinstance, or .dtype ==.", where)

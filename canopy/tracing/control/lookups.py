@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from canopy.ir.graph import FALSE, TRUE
+from canopy.tracing import causes
 from canopy.tracing.control import merging
 from canopy.tracing.rules import indexing
 from canopy.tracing.tracer import ALIASES, NUMBERS, Tracer
@@ -89,7 +90,7 @@ def _equal(tracer: Tracer, a: Any, b: Any, is_hashed: bool) -> int:
         if is_hashed:  # a hash goes by the exact value, as Python's own numbers compare
             a, b = (tracer.call(symbolic.item, x) if _is_numpys(x) else x for x in (a, b))
         are_nans = (lift(tracer, x != x).ref for x in (a, b))
-        tracer.require(tracer.graph.negate(tracer.graph.both(*are_nans)))  # they may be one object
+        tracer.require(tracer.graph.negate(tracer.graph.both(*are_nans)), causes.NAN_KEY)
     return lift(tracer, tracer.call(bool, a == b)).ref
 
 

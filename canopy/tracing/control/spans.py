@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from canopy.ir.operations import I64
+from canopy.tracing import causes
 from canopy.tracing.control import lookups, merging
 from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import Tracer
@@ -38,7 +39,8 @@ class Deferred(Refused):
 def _only_for_a_for() -> Untraceable:
     return Untraceable(
         "has a range or a slice whose length differs from site to site, outside a `for` statement",
-        "Go through it with a `for` statement, or mask a whole array with np.where.",
+        "Go through it with a `for` statement, not a comprehension; or mask the whole array: "
+        "np.where(np.arange(len(a)) < n, a, 0).",
     )
 
 
@@ -132,7 +134,7 @@ def _wrapped(
 def _range(tracer: Tracer, *given: Any) -> Span:
     graph, (start, stop, step) = tracer.graph, [*(_ref(tracer, x) for x in (*given, 1))][:3]
     for ref in start, stop, step:
-        require_within(tracer, ref, -_WIDEST, _WIDEST)
+        require_within(tracer, ref, -_WIDEST, _WIDEST, causes.WIDE_INT)
     tracer.require(graph.apply("ne", I64, step, 0))
     length = graph.sub(I64, stop, start)
     if graph.value(step) != 1:

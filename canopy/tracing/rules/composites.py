@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from canopy.tracing import causes
 from canopy.tracing.rules import elementwise, reductions
 from canopy.tracing.rules.reductions import floating, where
 from canopy.tracing.tracer import Tracer
@@ -85,7 +86,7 @@ def _search_sorted(tracer: Tracer, a: Any, v: Any, side: str = "left") -> Any:
     is_known = not any(isinstance(x, Traced) and not x.is_constant() for x in leaves(a))
     table, v = lift(tracer, a), lift(tracer, v)
     is_sorted, numbers = (tracer.call(f, a) if is_known else f(table) for f in (_is_sorted, _count))
-    tracer.require(lift(tracer, is_sorted).ref)  # or else it depends on how NumPy searches
+    tracer.require(lift(tracer, is_sorted).ref, causes.UNSORTED)  # or else the way of search shows
     passes, last = {"left": (np.greater, numbers), "right": (np.greater_equal, table.size)}[side]
     found = np.sum(tracer.call(passes.outer, v, table), axis=-1)
     return where(tracer, np.isnan(v), last, found)  # NaN sorts last
@@ -129,7 +130,7 @@ def _bin_count(tracer: Tracer, x: Any, *, minlength: Any) -> Any:
     if x.ndim != 1 or x.dtype.kind not in "biu":
         return NotImplemented
     counts = np.sum(x == bins[:, None], axis=1)
-    tracer.require(lift(tracer, counts.sum() == len(x)).ref)  # or else the result is longer
+    tracer.require(lift(tracer, counts.sum() == len(x)).ref, causes.PAST_THE_BINS)
     return counts
 
 

@@ -153,7 +153,10 @@ def _on_host(tracer: Tracer, function: Function, args: Any, kwargs: dict[str, An
             held.append(leaf)
             return Slot(len(held) - 1)
         if callable(leaf) and not hasattr(leaf, "dtype"):
-            raise Untraceable(f"hands a function and a parameter to {_name(function)}")
+            raise Untraceable(
+                f"hands a function and a parameter to {_name(function)}",
+                "Work it out before the sweep, and pass it in.",
+            )
         return plain(leaf)
 
     template = map_leaves(slot, (args, kwargs))

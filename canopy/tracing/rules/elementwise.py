@@ -4,6 +4,7 @@ import numpy as np
 
 from canopy.ir import primitives
 from canopy.ir.operations import BOOL, I64, U64, DType
+from canopy.tracing import causes
 from canopy.tracing.rules.complex_ufuncs import COMPLEX
 from canopy.tracing.rules.real_ufuncs import REAL, Rule
 from canopy.tracing.signals import Untraceable
@@ -29,8 +30,9 @@ def apply(ufunc: np.ufunc, *operands: Traced, rule: Rule | None = None) -> Trace
     shape = np.broadcast_shapes(*shapes) if len(shapes) > 1 else operands[0].shape
     columns = [convert(x, loop[0]).elements(shape) for x in operands]
     if ufunc is np.power and result.kind == "i":
+        cause = causes.NEGATIVE_EXPONENT if all(x.weak for x in operands) else causes.CAUGHT
         for exponent in columns[1]:
-            tracer.require(tracer.graph.apply("le", result, 0, exponent))
+            tracer.require(tracer.graph.apply("le", result, 0, exponent), cause)
     rule, dtype = rule or rules[ufunc], part_of(loop[0])
     elements = [rule(tracer.graph, dtype, *args) for args in zip(*columns, strict=True)]
     return from_elements(tracer, elements, shape, result)

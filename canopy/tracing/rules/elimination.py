@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from canopy.ir.operations import F64
+from canopy.tracing import causes
 from canopy.tracing.rules import elementwise
 from canopy.tracing.values.lifting import cast, lift
 from canopy.tracing.values.traced import Traced
@@ -115,7 +116,7 @@ def solve(a: Traced, b: Traced) -> Traced:
     shape = np.matmul(np.zeros(a.shape), np.zeros(b.shape)).shape  # or NumPy's own error
     sides = zip(_rows(a), _rows(b[:, None] if b.ndim == 1 else b), strict=True)
     done = _Elimination([left + right for left, right in sides])
-    tracer.require(tracer.graph.negate(lift(tracer, done.may_be_singular()).ref))
+    tracer.require(tracer.graph.negate(lift(tracer, done.may_be_singular()).ref), causes.SINGULAR)
     dtype, stack = np.result_type(a.dtype, b.dtype), shape[: -1 if b.ndim == 1 else -2]
     entries = (cast(lift(tracer, x), dtype) for x in itertools.chain(*done.solution()))
     refs = np.stack([np.broadcast_to(x.refs, stack) for x in entries], axis=-1)

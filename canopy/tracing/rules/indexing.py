@@ -62,7 +62,10 @@ def set_item(tracer: Tracer, array: Any, index: Any, value: Any) -> None:
     if isinstance(array, Uniform) and array.is_argument:
         raise ValueError("assignment destination is read-only")
     if not isinstance(array, Symbolic):
-        raise Untraceable("changes an array that it did not make with a NumPy function")
+        raise Untraceable(
+            "changes an array that it did not make with a NumPy function",
+            "Change a copy, made with np.array.",
+        )
     if not array.is_array:
         raise TypeError("a scalar does not support item assignment")
     parts = _parts(tracer, array, index)

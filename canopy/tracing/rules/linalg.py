@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from canopy.tracing import causes
 from canopy.tracing.rules import elimination, reductions
 from canopy.tracing.rules.routines import on_stacks
 from canopy.tracing.signals import Untraceable
@@ -43,15 +44,17 @@ def _part(array: Traced, index: Any, dtype: Any) -> Traced:
     return cast(Traced(array.tracer, array.refs[index].copy(), array.dtype), dtype)
 
 
-def _unless_in_doubt(result: Traced, doubt: Traced) -> Traced:
+def _unless_in_doubt(
+    result: Traced, doubt: Traced, *, cause: causes.Cause = causes.SINGULAR
+) -> Traced:
     for ref in doubt.parts():
-        result.tracer.require(result.graph.apply("eq", doubt.dtype, ref, 0))
+        result.tracer.require(result.graph.apply("eq", doubt.dtype, ref, 0), cause)
     return result
 
 
 def _finite(a: Traced) -> Traced:
     """Whether LAPACK gives NaNs or an error for any other matrix is left to it."""
-    a.tracer.require(lift(a.tracer, np.all(np.isfinite(a))).ref)
+    a.tracer.require(lift(a.tracer, np.all(np.isfinite(a))).ref, causes.NOT_FINITE)
     return a
 
 
@@ -98,7 +101,7 @@ def _solve(tracer: Tracer, a: Any, b: Any) -> Any:
 
 def _cholesky(tracer: Tracer, a: Any, /, *, upper: Any = False) -> Traced:
     a, upper = _matrices(tracer, a, "numpy.linalg.cholesky", MAX_DIRECT), plain(upper)
-    factor = _unless_in_doubt(*on_stacks("cholesky", _hermitian(a, upper)))
+    factor = _unless_in_doubt(*on_stacks("cholesky", _hermitian(a, upper)), cause=causes.INDEFINITE)
     factor = Traced(tracer, np.tril(_hermitian(factor, False).refs), factor.dtype)  # so zeros fold
     return cast(_adjoint(factor) if upper else factor, a.dtype)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from canopy.ir import primitives
 from canopy.ir.operations import BOOL, F64, I64, U64, DType
+from canopy.tracing import causes
 from canopy.tracing.rules import composites, elementwise, python_numbers
 from canopy.tracing.tracer import Tracer
 from canopy.tracing.values import symbolic
@@ -27,7 +28,7 @@ def _number(dtype: DType, tracer: Tracer, value: Any) -> Traced:
     if scalar.shape:
         raise TypeError("only a scalar can be converted to a Python number")
     if dtype == I64 and (scalar.dtype.kind == "f" or scalar.dtype == U64):
-        tracer.require(lift(tracer, np.abs(cast(scalar, F64)) < 2.0**62).ref)
+        tracer.require(lift(tracer, np.abs(cast(scalar, F64)) < 2.0**62).ref, causes.NO_INT)
     return elementwise.weak(cast(scalar, dtype))
 
 
@@ -158,7 +159,8 @@ def _rectangular(tracer: Tracer, r: Any, phi: Any) -> Any:
     r = _number(F64, tracer, r)
     cosine, sine = tracer.call(math.cos, phi), tracer.call(math.sin, phi)
     z = _complex(tracer, r * cosine, r * sine)
-    tracer.require(elementwise.apply(np.isfinite, z).ref)  # Python has a table for the rest
+    # Python has a table for the rest.
+    tracer.require(elementwise.apply(np.isfinite, z).ref, causes.NOT_FINITE)
     return z
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from canopy.ir.graph import TRUE
 from canopy.ir.operations import BOOL, F64, I64, U64, DType
 from canopy.ir.primitives import int_range
+from canopy.tracing import causes
 from canopy.tracing.rules import operators
 from canopy.tracing.rules.elementwise import COMPARISONS, apply, refined, weak
 from canopy.tracing.signals import place_of, user_frame
@@ -66,8 +67,10 @@ def apply_operator(function: Callable[..., Any], *operands: Traced) -> Traced:
     elif result.dtype == I64:
         _require_no_overflow(ufunc, result, *operands)
     elif function is operator.pow and result.dtype.kind == "c":
-        result.tracer.require(apply(np.isfinite, result).ref)
-    elif function is operator.pow or (function, operands[0].kind) == (operator.abs, complex):
+        result.tracer.require(apply(np.isfinite, result).ref, causes.ODD_POWER)
+    elif function is operator.pow:
+        require_finite(result, *operands, cause=causes.ODD_POWER)
+    elif (function, operands[0].kind) == (operator.abs, complex):
         require_finite(result, *operands)
     return weak(result)
 
@@ -103,14 +106,14 @@ def _power_of_either_sign(base: Traced, exponent: Traced) -> Traced:
     return Mixed(select(is_negative, real, cast(whole, F64)), cases)
 
 
-def require_finite(result: Traced, *operands: Traced) -> None:
+def require_finite(result: Traced, *operands: Traced, cause: causes.Cause = causes.CAUGHT) -> None:
     """Python raises where NumPy would make a new NaN, or an infinity out of finite numbers."""
     graph = result.graph
     fine, is_number = apply(np.isfinite, result).ref, graph.negate(apply(np.isnan, result).ref)
     for operand in operands:
         passed_on = graph.both(apply(np.isinf, operand).ref, is_number)
         fine = graph.either(fine, graph.either(passed_on, apply(np.isnan, operand).ref))
-    result.tracer.require(fine)
+    result.tracer.require(fine, cause)
 
 
 @functools.cache
@@ -167,8 +170,8 @@ def _require_no_overflow(ufunc: np.ufunc, result: Traced, *operands: Traced) -> 
     tracer, graph = result.tracer, result.graph
     if ufunc in _GROWING and max(map(abs, graph.bounds(result.ref))) > _SAFE_INT:
         estimate = _GROWING[ufunc](*(cast(x, F64) for x in operands))
-        tracer.require(lift(tracer, abs(estimate) < _SAFE_INT).ref)
+        tracer.require(lift(tracer, abs(estimate) < _SAFE_INT).ref, causes.WIDE_INT)
     elif ufunc in _NEGATING:  # the least int has no negative
         fatal = zip(operands, (int_range(I64)[0], -1), strict=False)
         matches = (graph.apply("eq", I64, x.ref, graph.const(value, I64)) for x, value in fatal)
-        tracer.require(graph.negate(functools.reduce(graph.both, matches, TRUE)))
+        tracer.require(graph.negate(functools.reduce(graph.both, matches, TRUE)), causes.WIDE_INT)

@@ -10,6 +10,7 @@ from canopy.ir.operations import BOOL, F64, I64, U64, DType, Lookup, Parameter, 
 from canopy.ir.primitives import int_range
 from canopy.lattice import values
 from canopy.lattice.offset import Coords, Offset
+from canopy.tracing import causes
 from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import Tracer
 from canopy.tracing.values.mixed import Case, Mixed, cases_of
@@ -59,7 +60,8 @@ def plain(value: Any) -> Any:
             constant = leaf.constant()
             if constant is None and (leaf.shape or leaf.dtype.kind not in "iu"):
                 raise Untraceable(
-                    "needs a fixed number, but this one differs from site to site", "Use np.where."
+                    "needs a fixed number, but this one differs from site to site",
+                    "Work it out for each fixed value, and choose with np.where.",
                 )
             return leaf.__index__() if constant is None else constant
         return leaf.pin() if isinstance(leaf, Uniform) else leaf
@@ -162,10 +164,14 @@ def _require_fits(number: Traced, dtype: DType) -> None:
         require_within(tracer, cast(number, I64).ref, low, high)
 
 
-def require_within(tracer: Tracer, ref: int, low: int, high: int) -> None:
+def require_within(
+    tracer: Tracer, ref: int, low: int, high: int, cause: causes.Cause = causes.CAUGHT
+) -> None:
     graph = tracer.graph
-    tracer.require(graph.apply("le", I64, graph.const(low, I64), ref))
-    tracer.require(graph.apply("le", I64, ref, graph.const(min(high, int_range(I64)[1]), I64)))
+    tracer.require(graph.apply("le", I64, graph.const(low, I64), ref), cause)
+    tracer.require(
+        graph.apply("le", I64, ref, graph.const(min(high, int_range(I64)[1]), I64)), cause
+    )
 
 
 def select(condition: int, yes: Traced, no: Traced) -> Traced:

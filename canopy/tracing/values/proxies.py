@@ -67,7 +67,10 @@ class ClassProxy(Proxy):
         if kind is types.SimpleNamespace:
             vars(instance).update(*args, **kwargs)
         elif not _is_made_plainly(kind):
-            raise Untraceable(f"makes a {kind.__name__}", "Make it before the sweep.")
+            raise Untraceable(
+                f"makes a {kind.__name__}, whose class has a __new__, a __del__ or a metaclass",
+                "Make it before the sweep.",
+            )
         elif inspect.isfunction(inspect.getattr_static(kind, "__init__")):
             self._member_("__init__", instance)(*args, **kwargs)
         elif args or kwargs:
@@ -131,7 +134,10 @@ class Instance(Proxy):
 
     def _has_cached_(self, name: str) -> bool:
         if isinstance(self, Local):
-            raise Untraceable(f"reads the cached property {name} of an object that it has made")
+            raise Untraceable(
+                f"reads the cached property {name} of an object that it has made",
+                "Make it a plain property.",
+            )
         return name in vars(self._real_)
 
     def _check_stored_(self, name: str, member: Any) -> None:
@@ -140,7 +146,10 @@ class Instance(Proxy):
             return
         is_stored = member is not None or name in getattr(self._real_, "__dict__", ())
         if _runs_code(member) or not is_stored:
-            raise Untraceable(f"reads .{name}, which is computed in a way that cannot be traced")
+            raise Untraceable(
+                f"reads .{name}, which is computed in a way that cannot be traced",
+                "Work it out before the sweep, and pass it in.",
+            )
 
 
 class Local(Instance):
@@ -152,7 +161,9 @@ class Local(Instance):
         kind = self._type_._real_
         member = inspect.getattr_static(kind, name, None)
         if inspect.isfunction(kind.__setattr__) or isinstance(member, property):
-            raise Untraceable(f"sets .{name} in a way that cannot be traced")
+            raise Untraceable(
+                f"sets .{name} through a property or a __setattr__", "Set a plain attribute."
+            )
         if not (kind.__dictoffset__ or isinstance(member, types.MemberDescriptorType)):
             raise AttributeError(f"{kind.__name__} has no slot {name}")
         object.__setattr__(self, name, value)
@@ -166,7 +177,9 @@ class Super:
             frame: Any = user_frame()
             args = frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]]
         if not (isinstance(args[0], ClassProxy) and isinstance(args[1], Instance)):
-            raise Untraceable("uses super() in a way that cannot be traced")
+            raise Untraceable(
+                "uses super() outside a method of an instance", "Name the base class."
+            )
         self._args = args
 
     def __getattribute__(self, name: str) -> Any:
@@ -182,7 +195,9 @@ class Super:
             return owner._member_(name, instance)
         if owner is object and name == "__init__":
             return lambda: None
-        raise Untraceable(f"uses super().{name}, which cannot be traced")
+        raise Untraceable(
+            f"uses super().{name}, which is not in a class of its own", "Write that step out."
+        )
 
 
 def _is_made_plainly(kind: Any) -> bool:
@@ -239,7 +254,10 @@ def _forward(name: str) -> Callable[..., Any]:
             return equal if equal is NotImplemented else not equal
         if is_default and name in OPERATOR_METHODS and args:
             return NotImplemented
-        raise Untraceable(f"uses {name} of a {kind.__name__}, which cannot be traced")
+        raise Untraceable(
+            f"uses {name} of a {kind.__name__}, which is not written in Python",
+            "Use the object's attributes instead.",
+        )
 
     return method
 

@@ -12,8 +12,9 @@ from canopy.lattice.sets import SiteMap
 from canopy.lattice.storage import Storage
 from canopy.lattice.view import View
 from canopy.tracing.signals import Signal, Untraceable
-from canopy.tracing.values.lifting import plain
+from canopy.tracing.values.lifting import leaves, plain
 from canopy.tracing.values.symbolic import OPERATORS
+from canopy.tracing.values.traced import Traced
 
 _SIDES = ("", "r", "i")
 OPERATOR_METHODS = [f"__{s}{f.__name__.rstrip('_')}__" for f in OPERATORS for s in _SIDES]
@@ -122,7 +123,19 @@ class TracedField(Field):
         raise Untraceable("calls field.local_pieces()", "Use site.read.")
 
     def __getitem__(self, index: Any) -> "TracedField":
+        for x in leaves(index):
+            if isinstance(x, Traced) and _has_many_values(x):
+                raise Untraceable(
+                    "indexes a field by a value that differs from site to site",
+                    "To pick a component, read the field and index its value. "
+                    "To pick a site, use site.read(field, at=...).",
+                )
         return super().__getitem__(plain(index))
+
+
+def _has_many_values(index: Traced) -> bool:
+    index = index.narrowed()
+    return not index.is_constant() if index.shape else index.is_index and index.has_many_values
 
 
 class TracedMap(SiteMap):

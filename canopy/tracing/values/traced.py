@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from canopy.ir.builder import Builder
 from canopy.ir.operations import BOOL, I64, Const, DType
+from canopy.tracing.obstacles import varying_int
 from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import Tracer
 from canopy.tracing.values.strides import laid_out_like
@@ -167,11 +168,7 @@ class Traced(Symbolic):
         if low < high:
             self.tracer.on_fork()  # the rewritten source can index a list with this, or loop
         if self.has_many_values:
-            raise Untraceable(
-                "needs a plain int, but this one differs from site to site",
-                "Use it to index an array, or in the range or slice of a `for` statement. "
-                "An array needs a fixed size: mask it with np.where.",
-            )
+            raise varying_int()
         wide = self.graph.cast(self.ref, self.dtype, I64)
         for value in range(low, high):
             if self.tracer.decide(self.graph.apply("eq", I64, wide, self.graph.const(value, I64))):

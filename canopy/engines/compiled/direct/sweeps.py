@@ -15,7 +15,7 @@ from canopy.engines.compiled.direct.lowering import Lowered, lowered
 from canopy.engines.compiled.direct.notes import Tools
 from canopy.engines.compiled.direct.rows import RankRows
 from canopy.engines.compiled.direct.running import Run, Tables
-from canopy.engines.compiled.executable import failure_at
+from canopy.engines.compiled.failures import FailedAtSite
 from canopy.engines.compiled.spares import Spared, Spares
 from canopy.engines.compiled.totals import over_all_ranks
 from canopy.engines.compiled.transport import Reach
@@ -105,7 +105,7 @@ class DirectSweep:
             own = None if run.launch.is_empty else totals
             totals = over_all_ranks(domain.world, run.code.program, own)
         if sweep.sites.size and totals[-1] != NO_FAILURE:
-            raise failure_at(domain, int(totals[-1]), self.ghosts)
+            raise FailedAtSite(int(totals[-1]), self.ghosts)
         return totals
 
     def stores(self, sweep: Sweep, inputs: Inputs) -> list[Callable[[], None]]:
