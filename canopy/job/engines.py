@@ -22,6 +22,7 @@ from canopy.engines.prediction.engine import PredictionEngine
 from canopy.ir.inputs import Inputs
 from canopy.job import lockstep
 from canopy.job.ledger import ASKED_FOR_ACTORS, Label
+from canopy.job.notices import give_notices
 from canopy.job.repeats import Repeats
 from canopy.lattice.domain import Scope
 from canopy.schedule import waves
@@ -114,7 +115,9 @@ class Engines:
         if isinstance(binding.trace, Refusal) and engine != "compiled" and not scope.predict:
             sketch, inputs, _ = self._sketches.bind(sweep)
             if isinstance(sketch, Trace):
-                return Binding(binding.trace._replace(sketch=sketch), inputs)
+                binding = Binding(binding.trace._replace(sketch=sketch), inputs)
+        if (counted := binding.counted) is not None:
+            give_notices(sweep.name, counted)
         return binding
 
     def fall_back(self, sweep: Sweep, binding: Binding, why: str | Failure) -> Label:

@@ -9,6 +9,7 @@ import attrs
 
 from canopy.ir import loops
 from canopy.ir.analysis import OF_UNKNOWN_VALUE
+from canopy.ir.operations import F64
 from canopy.ir.program import Address
 from canopy.task.diagnostics import no_dropped_coroutines
 from canopy.task.site import Site
@@ -22,6 +23,8 @@ from canopy.tracing.control.branching import Branches
 from canopy.tracing.executor import Effects, TracingExecutor
 from canopy.tracing.guards import Script
 from canopy.tracing.history import History
+from canopy.tracing.notices.rereads import rereads
+from canopy.tracing.notices.widening import widenings
 from canopy.tracing.noting import Notebook, NotingExecutor
 from canopy.tracing.signals import (
     CannotMerge,
@@ -41,12 +44,20 @@ class _Forks(Signal):
     """The first `if` on a site's value, or a long trace. Only now does rewriting pay."""
 
 
+def _with_notices(tracer: Tracer, paths: list[Path], trace: Trace) -> Trace:
+    found = [one for path in paths for one in rereads(tracer.graph, path.touches)]
+    # In a sketch, a made-up value would pass for a constant.
+    if tracer.promotions and F64 not in tracer.precisions and tracer.keeps_loops:
+        found += widenings(trace.program, tracer.promotions)
+    return attrs.evolve(trace, notices=tuple(dict.fromkeys(found)))
+
+
 class Tools(NamedTuple):
     """What makes each attempt's tracer and mirror, and adds to the trace of its paths."""
 
     tracer: Callable[..., Tracer]
     mirror: type[Mirror]
-    finish: Callable[[Tracer, list[Path], Trace], Trace] = lambda tracer, paths, trace: trace
+    finish: Callable[[Tracer, list[Path], Trace], Trace] = _with_notices
 
 
 _FAITHFUL = Tools(Tracer, Mirror)

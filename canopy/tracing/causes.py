@@ -1,4 +1,4 @@
-"""Why compiled code may fail at a site where the real task goes on."""
+"""What a user is told, and the causes for which compiled code may fail where the task does not."""
 
 from typing import NamedTuple
 

@@ -23,7 +23,8 @@ from canopy.task.demands import Access, Part, Step
 from canopy.task.executor import At, Destination, Executor, Request, checked_work
 from canopy.task.writes import ADD, MINIMUM, WRITE
 from canopy.tracing.control import retry
-from canopy.tracing.signals import Untraceable
+from canopy.tracing.notices.rereads import Touch
+from canopy.tracing.signals import Untraceable, user_line
 from canopy.tracing.tracer import DRAWS, NOTED, Tracer
 from canopy.tracing.values.lifting import cast, from_elements, lift, plain
 from canopy.tracing.values.stand_ins import TracedMap, TracedView
@@ -100,7 +101,7 @@ class TracingExecutor(Executor):
         self._outside_loops()
         found, accesses, tracer = [], [], self._tracer
         for given, destination in requests:
-            view, address = self._accessed(given), None
+            view, address = self._accessed(given, destination, changes=False), None
             if isinstance(destination, At):
                 address = self._number(self._computed(view, destination, tracer.active))
                 accesses.append(access_to(view, address))
@@ -121,7 +122,7 @@ class TracingExecutor(Executor):
         self._outside_loops()
         self._note_addresses([destination])
         graph, effects, active = self._tracer.graph, self.effects, self._tracer.active
-        view, dtype = self._accessed(view), view.storage.part_dtype
+        view, dtype = self._accessed(view, destination, changes=True), view.storage.part_dtype
         numbers, refs = numbers_of(view), tuple(cast(value, view.dtype).parts(view.shape))
         reached, address = graph.both(self._tracer.path.reached, active), None
         if destination is not None:
@@ -222,13 +223,26 @@ class TracingExecutor(Executor):
             ref, view.slot, None if isinstance(destination, At) else self._fixed(destination)
         )
 
-    def _accessed(self, view: View) -> TracedView:
+    def _accessed(self, view: View, destination: Destination, changes: bool) -> TracedView:
         if not isinstance(view, TracedView):
             raise Untraceable("makes a field", "Make it before the sweep, and pass it in.")
         if view.dtype == np.float16:
             raise Untraceable("computes in float16", "Use 32-bit or 64-bit floats.")
         self._tracer.path.memory_bytes += view.nbytes
+        self._tracer.precisions.add(view.storage.part_dtype)
+        self._tracer.path.touches.append(self._touch(view, destination, changes))
         return view
+
+    def _touch(self, view: TracedView, destination: Destination, changes: bool) -> Touch:
+        tracer, fixed, at = self._tracer, None, tuple[int, ...]()
+        if isinstance(destination, At):
+            at = tuple(lift(tracer, x).ref for x in destination.coords)
+            if view.domain is self.domain and at == tuple(lift(tracer, x).ref for x in self.coords):
+                at = ()
+        elif destination is not None:
+            fixed = self._fixed(destination)
+        place = view.slot, frozenset(numbers_of(view)), fixed, at
+        return Touch(changes, *place, (tracer.active,), (tracer.path.reached,), user_line())
 
 
 def combined(graph: Builder, dtype: DType, verb: int, old: int, value: int) -> int:

@@ -73,7 +73,7 @@ class NotingExecutor(TracingExecutor):
     def fetch(self, requests: list[Request]) -> Generator[Any, Any, list[Any]]:
         found, opens = [], True
         for given, destination in requests:
-            view = self._accessed(given)
+            view = self._accessed(given, destination, changes=False)
             if destination is None:
                 found.append(self._loaded(view, Load))
                 continue
@@ -89,7 +89,7 @@ class NotingExecutor(TracingExecutor):
         return found
 
     def store(self, view: View, destination: Destination, value: Any, verb: int) -> None:
-        view, notebook = self._accessed(view), self._notebook
+        view, notebook = self._accessed(view, destination, changes=True), self._notebook
         numbers, refs = numbers_of(view), tuple(cast(value, view.dtype).parts(view.shape))
         if destination is None:
             address, target = self._number(Shift((0,) * self.domain.ndim)), 0

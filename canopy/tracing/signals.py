@@ -11,6 +11,8 @@ from typing import Any
 
 from canopy.task.sweep import Task, body_of
 
+Line = tuple[str, int]  # a file, and a line's number
+
 
 class Namespace(dict[str, Any]):
     """The globals of a function under trace. They mark its frames as the user's."""
@@ -49,6 +51,11 @@ def user_frame() -> FrameType | None:
     while frame is not None and not isinstance(frame.f_globals, Namespace):
         frame = frame.f_back
     return frame
+
+
+def user_line() -> Line:
+    frame = user_frame()
+    return ("", 0) if frame is None else (frame.f_code.co_filename, frame.f_lineno)
 
 
 def is_called_by_task() -> bool:

@@ -11,7 +11,9 @@ from canopy.ir.printer import printed
 from canopy.ir.program import Program
 from canopy.task.demands import Cost, Pattern, Step
 from canopy.task.sweep import Sweep
+from canopy.tracing.causes import Cause
 from canopy.tracing.guards import Guard
+from canopy.tracing.signals import Line
 
 
 class Notes(NamedTuple):
@@ -30,6 +32,13 @@ class Notes(NamedTuple):
         return [self.entries, *self.work]
 
 
+class Notice(NamedTuple):
+    """Something that a task may do, but that is seldom meant."""
+
+    cause: Cause
+    line: Line
+
+
 @attrs.frozen(eq=False)
 class Trace:
     """A task's values as a program, and beside it what the task asks of a machine.
@@ -45,6 +54,7 @@ class Trace:
     offsets: Offsets = ()  # those among the program's addresses that are inputs
     costed: Program | None = None  # what the cost was counted on, if that is another program
     model: "Trace | None" = None  # the trace that this one differs from only in its `offsets`
+    notices: tuple[Notice, ...] = ()
     name: str = ""  # if it is on disk: a digest of it, its guard and all that they were made by
 
     @property

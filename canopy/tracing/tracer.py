@@ -14,6 +14,8 @@ from canopy.task.operands import failed_instruction, last_entry
 from canopy.tracing.budget import CALL, Budget
 from canopy.tracing.causes import CAUGHT, Cause
 from canopy.tracing.guards import Guards
+from canopy.tracing.notices.rereads import Repeat, Touch
+from canopy.tracing.notices.widening import Promotion
 from canopy.tracing.obstacles import too_many_paths
 from canopy.tracing.offsets import UsedOffsets
 from canopy.tracing.signals import CannotMerge, Namespace, Signal, Untraceable
@@ -76,6 +78,7 @@ class Path:
     decisions: list[tuple[int, bool]] = attrs.Factory(list)
     arms: list[Arm] = attrs.Factory(list)
     formatted: str | None = None  # the place where a traced value was turned into text
+    touches: list[Touch | Repeat] = attrs.Factory(list)
     escaped: list[int] = attrs.Factory(list)  # in a sketch, the refs that left the graph
 
     def recall(self, key: Key) -> int:
@@ -136,6 +139,8 @@ class Tracer:
         self.in_rule = False  # if so, a call is a step of a rule and not the task's own
         self.in_products = 0  # the operations of dense products that were written out
         self.in_arrays = 0  # the numbers that routines take and give
+        self.precisions: set[DType] = set()  # of the fields that have been accessed
+        self.promotions: list[Promotion] = []
         self._paths = 0
 
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from canopy.ir import loops
 from canopy.ir.graph import FALSE
 from canopy.ir.operations import BOOL, Carried, DType, Loop, Nest, Outcome
+from canopy.tracing.notices.rereads import Repeat
 from canopy.tracing.tracer import Key, Path, Tracer
 
 
@@ -55,6 +56,8 @@ class Region:
             self.leave(carried, paths, [path.state.get(key, carried) for path in paths])
         failed, fails = self.carry(BOOL, FALSE), tracer.merge(paths, [x.fails for x in paths])
         self._values[-1] = BOOL, FALSE, fails
+        each = [(path.touches, x or FALSE) for path, x in zip(paths, again, strict=True)]
+        outer.touches.append(Repeat(self._nest, (tracer.active, enters), outer.reached, each))
         enters = graph.both(graph.both(outer.reached, tracer.active), enters)
         if trips is None:  # with the values of a failed site, it might never end
             enters = graph.both(enters, graph.negate(loops.stop(graph, outer.fails)))

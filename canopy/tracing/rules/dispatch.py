@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from canopy.ir.operations import F32
 from canopy.lattice import values
 from canopy.tracing.guards import Slot
 from canopy.tracing.rules import (
@@ -21,6 +22,7 @@ from canopy.tracing.rules import (
     flat_indices,
     indexing,
     linalg,
+    promotions,
     python_math,
     python_numbers,
     reductions,
@@ -73,7 +75,11 @@ def call(tracer: Tracer, function: Function, args: Any, kwargs: dict[str, Any]) 
     if kwargs.get("out") is not None:
         return _into(tracer, function, args, kwargs)
     zeros.watch(tracer, function, args)
-    result = _call(tracer, function, args, kwargs)
+    if F32 in tracer.precisions and not tracer.in_rule:
+        call_it = functools.partial(_call, tracer, function, args, kwargs)
+        result = promotions.watched(tracer, function, args, call_it)
+    else:
+        result = _call(tracer, function, args, kwargs)
     if not tracer.in_rule and _may_differ_in_form(function, (args, kwargs), result):
         result = conformed(function, args, kwargs, result, _name(function))
     return result.settled() if isinstance(result, Symbolic) else result

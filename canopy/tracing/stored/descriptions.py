@@ -41,6 +41,7 @@ _CODE = (
     *("co_argcount", "co_posonlyargcount", "co_kwonlyargcount"),
     *("co_names", "co_varnames", "co_freevars", "co_cellvars"),
     *("co_filename", "co_firstlineno"),  # they lead to the source, with which `if`s merge
+    "co_linetable",  # a trace's notices have the numbers of lines
 )
 
 

@@ -1,0 +1,1 @@
+"""Find in a trace what is allowed, but is seldom what the user meant."""
