@@ -29,5 +29,5 @@ class Budget:
 def too_long() -> Untraceable:
     return Untraceable(
         TOO_LONG,
-        "Write a long loop as a `for` over a range, in a file; or split the task into sweeps.",
+        "Write a long loop as a `for` statement over a range, in a file; or split the task.",
     )

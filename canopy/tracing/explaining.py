@@ -62,5 +62,6 @@ def _explanation(tracer: Tracer, paths: list[Path], trace: Trace) -> Explanation
     failed = Total(tracer.merge(paths, [path.recall(_FAILED) for path in paths], I64), I64, "max")
     whole = trace.program
     graph = loops.pruned(Graph(tracer.graph.ops), [failed.ref, *whole.address_refs])
-    program = Program(graph, whole.fields, whole.addresses, totals=(failed,))
+    # The form of the result stays, since it decides how powers are traced.
+    program = Program(graph, whole.fields, whole.addresses, totals=(failed,), result=whole.result)
     return Explanation(program, trace.cost, (), 0, checks=tuple(tracer.checks))

@@ -27,6 +27,16 @@ def too_many_paths(limit: int, is_one_path: bool) -> Untraceable:
         return Untraceable(
             "calls itself for as long as a site's value says so", "Write it as a `while` loop."
         )
+    for loop in _loops_steered_by(frames[0]) if frames and is_one_path else ():
+        if isinstance(loop, ast.For):
+            return _no_range()
+        names = (node.id for node in ast.walk(loop.test) if isinstance(node, ast.Name))
+        if any(type(frames[0].f_locals.get(name)) in (list, dict, set) for name in names):
+            return Untraceable(
+                "has a `while` on a list, dict or set whose length differs from site to site",
+                "Keep the items in an array of a fixed size, and their number in an int.",
+                place(frames[0].f_code, loop.lineno),
+            )
     return Untraceable(
         f"{what}, whose arms cannot be merged",
         "Let the arms only set numbers and arrays, each of one shape, and call the site.",
@@ -42,10 +52,30 @@ def varying_int() -> Untraceable:
             return _without_source(_LOOPS_ON_A_VALUE)
         if found := _in_a_loop(frame):
             return found
+        if any(isinstance(loop, ast.For) for loop in _loops_steered_by(frame)):
+            return _no_range()
     return Untraceable(
         "needs a fixed int, as for a size or the end of a slice, but this one differs from site "
         "to site",
         "Give the array its greatest size, and mask it: np.where(np.arange(len(a)) < n, a, 0).",
+    )
+
+
+def varying_span() -> Untraceable:
+    """For a range or a slice of that kind, which no loop of the graph goes through."""
+    frame = user_frame()
+    return (frame and _in_a_loop(frame)) or Untraceable(
+        "has a range or a slice whose length differs from site to site, outside a `for` statement",
+        "Go through it with a `for` statement, not a comprehension; or mask the whole array: "
+        "np.where(np.arange(len(a)) < n, a, 0).",
+    )
+
+
+def _no_range() -> Untraceable:
+    return Untraceable(
+        "has a `for` whose length differs from site to site, over something that is no range "
+        "or slice",
+        "Loop over a `range`, or use a `while`.",
     )
 
 
@@ -70,24 +100,27 @@ def _without_source(what: str) -> Untraceable:
 
 def _in_a_loop(frame: FrameType) -> Untraceable | None:
     """What keeps the loop that this line steers from staying one."""
-    function, line = _function_at(frame), frame.f_lineno
-    for loop in _below(function):
-        steers = loop.iter if isinstance(loop, ast.For) else loop
-        if not (isinstance(loop, ast.For | ast.While) and _spans(steers, line)):
-            continue
+    for loop in _loops_steered_by(frame):
         if any(isinstance(node, ast.Yield | ast.YieldFrom) for node in _below(loop)):
             return Untraceable(
                 f"{_LOOPS_ON_A_VALUE} in a generator",
                 "Write the loop where its items are used, with no `yield`.",
                 place(frame.f_code, loop.lineno),
             )
-        if found := _exit_from_a_block(loop, function):
+        if found := _exit_from_a_block(loop, _function_at(frame)):
             return Untraceable(
                 f"{_LOOPS_ON_A_VALUE}, and jumps out of a `{found[0]}`",
                 "Set a flag in there, and jump after the block.",
                 place(frame.f_code, found[1]),
             )
     return None
+
+
+def _loops_steered_by(frame: FrameType) -> Iterator[ast.For | ast.While]:
+    """Any line of a `while` may end it. Of a `for`, only its head counts."""
+    for loop in (x for x in _below(_function_at(frame)) if isinstance(x, ast.For | ast.While)):
+        if _spans(loop.iter if isinstance(loop, ast.For) else loop, frame.f_lineno):
+            yield loop
 
 
 def _exit_from_a_block(loop: ast.AST, function: ast.AST | None) -> tuple[str, int] | None:

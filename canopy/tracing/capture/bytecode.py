@@ -69,12 +69,13 @@ def _gets_a_class(owner: dis.Instruction, step: dis.Instruction) -> bool:
     return (owner.argval, step.argval) == ("dtype", "type")
 
 
-def first_place(code: types.CodeType, instruction: str) -> str:
-    """Where `code`, or a function in it, has that instruction."""
-    for step in _instructions(code, instruction):
-        if step.opname == instruction and step.positions and step.positions.lineno:
+def first_place(code: types.CodeType, sought: str) -> str:
+    """Where `code`, or a function in it, has an instruction of that name, or on that name."""
+    for step in dis.get_instructions(code):
+        is_named = step.opcode in dis.hasname and step.argval == sought
+        if (is_named or step.opname == sought) and step.positions and step.positions.lineno:
             return place(code, step.positions.lineno)
-    inner = (first_place(one, instruction) for one in filter(inspect.iscode, code.co_consts))
+    inner = (first_place(one, sought) for one in filter(inspect.iscode, code.co_consts))
     return next(filter(None, inner), "")
 
 

@@ -191,6 +191,7 @@ class Mirror(Follower):
         if any(isinstance(leaf, np.ndarray) for leaf in leaves(value)):
             first = self._routes.setdefault(id(value), source)
             if first is not source and (first.is_argument or source.is_argument):
+                self.guards.check(f"{source.name} is {first.name}")  # the refusal lasts no longer
                 raise Untraceable("uses `is`, and gets one array twice", "Pass it only once.")
 
     def _remember(self, value: Any, source: Source, copy: Any) -> Any:
@@ -358,7 +359,8 @@ class Mirror(Follower):
             return Refused(lambda: Untraceable(what, remedy, effect[1]))
         if (name := classes.unwatched_attribute(code)) is not None:
             what = f"uses .{name}, whose changes could not be seen"
-            return Refused(lambda: Untraceable(what, "Pass in what it gives."))
+            where = bytecode.first_place(code, name)
+            return Refused(lambda: Untraceable(what, "Pass in what it gives.", where))
         guards.same_object(f"{source.name}.__globals__", function.__globals__)
         guards.equal(f"{source.name}.__name__", function.__name__)
         guards.equal(f"{source.name}.__qualname__", function.__qualname__)

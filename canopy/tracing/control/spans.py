@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from canopy.ir.operations import I64
 from canopy.tracing import causes
 from canopy.tracing.control import lookups, merging
-from canopy.tracing.signals import Untraceable
+from canopy.tracing.obstacles import varying_span
 from canopy.tracing.tracer import Tracer
 from canopy.tracing.values.lifting import lift, require_within
 from canopy.tracing.values.stand_ins import Refused
@@ -32,16 +32,8 @@ class Deferred(Refused):
     span: Span
 
     def __init__(self, span: Span) -> None:
-        super().__init__(_only_for_a_for)
+        super().__init__(varying_span)
         object.__setattr__(self, "span", span)
-
-
-def _only_for_a_for() -> Untraceable:
-    return Untraceable(
-        "has a range or a slice whose length differs from site to site, outside a `for` statement",
-        "Go through it with a `for` statement, not a comprehension; or mask the whole array: "
-        "np.where(np.arange(len(a)) < n, a, 0).",
-    )
 
 
 def span_of(tracer: Tracer, items: Any) -> Span | None:

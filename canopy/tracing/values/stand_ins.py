@@ -80,11 +80,14 @@ for _name in SPECIAL_METHODS:
 def refuse(value: Any) -> Refused:
     """The stand-in for something whose effects are unknown."""
     name = _full_name(value).removeprefix("builtins.").lstrip("._")
+    what = f"uses {name}, which may have side effects or hidden state"
     if "random" in name.lower():
         remedy = "Use site.random() or site.normal()."
+    elif isinstance(value, np.ufunc) or name.startswith("scipy."):
+        what = f"uses {name}, which does not compile"
+        remedy = "Write that step with NumPy's or math's functions, or do it before the sweep."
     else:
         remedy = "Use it outside the task, and pass in what it gives."
-    what = f"uses {name}, which may have side effects or hidden state"
     return Refused(lambda: Untraceable(what, remedy))
 
 

@@ -179,6 +179,11 @@ class Traced(Symbolic):
         self.tracer.on_fork()
         if not (self.is_array or (narrowed := self.narrowed()).is_index):
             return hash(narrowed.constant()) if narrowed.is_constant() else self.__float__()
+        if not self.is_array and narrowed.has_many_values:
+            raise Untraceable(
+                "uses a site's int as a key of a dict or a set",
+                "Use it as an index, in an array of a fixed size.",
+            )
         return hash(operator.index(self))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
