@@ -28,9 +28,10 @@ async def pull(
     for k in range(await site.read(inward.start), await site.read(inward.stop)):
         total += await site.read(share, at=await site.read(inward.columns, at=k))
     new, edges = base + damping * total, await site.read(degree)
+    change = abs(new - await site.read(rank))
     site.write(rank, new)
     site.write(share, new / max(edges, 1))
-    return abs(new - await site.read(rank)), new if edges == 0 else 0.0
+    return change, new if edges == 0 else 0.0
 
 
 def enough_iterations(damping: float, tolerance: float) -> int:
