@@ -7,7 +7,7 @@ import numpy as np
 from canopy.engines.compiled import dry_run
 from canopy.engines.interface import Declined
 from canopy.ir.inputs import Inputs
-from canopy.ir.interpreter import State, interpret
+from canopy.ir.program import Program
 from canopy.lattice.box import Ints, unravel
 from canopy.lattice.ghosts import Ghosts
 from canopy.lattice.sets import SiteMap
@@ -41,18 +41,21 @@ class Failure(NamedTuple):
 
         trace, inputs, _ = explanations.bind(sweep)
         if isinstance(trace, Explanation):
-            (number,) = interpret(trace.program, self._state(sweep, inputs)).totals
+            (number,) = self._totals(trace.program, sweep, inputs)
             if number:
                 cause, where = trace.checks[number - 1]
                 return cause.what, cause.remedy, where or definition_of(sweep.task)
         # The interpreter may round another way than the kernel.
         return "comes within rounding of an error", "", definition_of(sweep.task)
 
-    def _state(self, sweep: Sweep, inputs: Inputs) -> State:
+    def _totals(self, program: Program, sweep: Sweep, inputs: Inputs) -> list[Any]:
+        from canopy.ir.interpreter import State, interpret
+
         fields: list[Any] = [_Numbers(storage, self.ghosts) for storage in inputs.storages]
         maps: list[Any] = [_Targets(one) for one in inputs.maps]
         given = inputs.scalars, inputs.tables, sweep.seed, sweep.epoch
-        return State(sweep.sites.domain.geometry, np.array([self.site]), fields, maps, *given)
+        state = State(sweep.sites.domain.geometry, np.array([self.site]), fields, maps, *given)
+        return interpret(program, state).totals
 
 
 class FailedAtSite(Declined):
