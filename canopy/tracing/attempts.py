@@ -9,6 +9,7 @@ import attrs
 
 from canopy.ir import loops
 from canopy.ir.analysis import OF_UNKNOWN_VALUE
+from canopy.ir.operations import F64
 from canopy.ir.program import Address
 from canopy.task.diagnostics import no_dropped_coroutines
 from canopy.task.site import Site
@@ -22,8 +23,18 @@ from canopy.tracing.control.branching import Branches
 from canopy.tracing.executor import Effects, TracingExecutor
 from canopy.tracing.guards import Script
 from canopy.tracing.history import History
+from canopy.tracing.notices.rereads import rereads
+from canopy.tracing.notices.widening import widenings
 from canopy.tracing.noting import Notebook, NotingExecutor
-from canopy.tracing.signals import CannotMerge, Signal, Untraceable, describe, raised_when_traced
+from canopy.tracing.signals import (
+    CannotMerge,
+    Signal,
+    Untraceable,
+    definition_of,
+    describe,
+    place_of,
+    raised_when_traced,
+)
 from canopy.tracing.trace import Refusal, Trace
 from canopy.tracing.tracer import NOTED, OFFSETS, POWERS, UNROLLED, ZEROS, Path, Tracer
 from canopy.tracing.values.source import Source
@@ -33,11 +44,20 @@ class _Forks(Signal):
     """The first `if` on a site's value, or a long trace. Only now does rewriting pay."""
 
 
+def _with_notices(tracer: Tracer, paths: list[Path], trace: Trace) -> Trace:
+    found = [one for path in paths for one in rereads(tracer.graph, path.touches)]
+    # In a sketch, a made-up value would pass for a constant.
+    if tracer.promotions and F64 not in tracer.precisions and tracer.keeps_loops:
+        found += widenings(trace.program, tracer.promotions)
+    return attrs.evolve(trace, notices=tuple(dict.fromkeys(found)))
+
+
 class Tools(NamedTuple):
-    """What makes each attempt's tracer and mirror."""
+    """What makes each attempt's tracer and mirror, and adds to the trace of its paths."""
 
     tracer: Callable[..., Tracer]
     mirror: type[Mirror]
+    finish: Callable[[Tracer, list[Path], Trace], Trace] = _with_notices
 
 
 _FAITHFUL = Tools(Tracer, Mirror)
@@ -97,14 +117,14 @@ def _until_merged(
         tracer = tools.tracer(splitting.call, on_fork, forked, budget)
         mirror = tools.mirror(tracer, history, Branches(tracer) if merges else None)
         try:
-            inputs, traced = _Attempt(sweep, tracer, mirror).run()
+            inputs, traced = _Attempt(sweep, tracer, mirror, tools).run()
             computes = tracer.guards.derive_from([*tracer.scalars, *tracer.tables], mirror.steps)
             if isinstance(traced, Refusal) and tracer.rolled:
                 forked.add((tracer.rolled[-1], UNROLLED))
                 first = first or traced
             elif mirror.steps and (computes or isinstance(traced, Refusal)):
                 forked.add(OFFSETS)  # constants fold, and so count for less
-            elif isinstance(traced, Refusal) and tracer.has_mixed_powers:
+            elif isinstance(traced, Refusal) and tracer.powers:
                 forked.add(POWERS)
             elif isinstance(traced, Trace) and tracer.shows_zeros and ZEROS not in forked:
                 costed = traced  # zeros stay free
@@ -122,14 +142,21 @@ def _until_merged(
     if costed and isinstance(traced, Trace):
         program = costed.program if traced.offsets else None
         traced = attrs.evolve(traced, cost=costed.cost, costed=program)
-    return tracer.guards.script(*inputs), traced
+    found = tracer.guards.script(*inputs), traced
+    if isinstance(traced, Trace) and tracer.returned_powers:
+        # A result has one type. If these powers alone make it a float, they had better be ints.
+        forked = forked - {ZEROS} | tracer.returned_powers
+        strict = _until_merged(sweep, history, tools, Budget(), forked, rewrite, may_fork)
+        if isinstance(strict[1], Trace) and strict[1].program.result != traced.program.result:
+            return strict
+    return found
 
 
 class _Attempt:
     """One pass over every path of a task, with one choice of the `if`s that merge."""
 
-    def __init__(self, sweep: Sweep, tracer: Tracer, mirror: Mirror) -> None:
-        self._sweep, self._tracer, self._mirror = sweep, tracer, mirror
+    def __init__(self, sweep: Sweep, tracer: Tracer, mirror: Mirror, tools: Tools) -> None:
+        self._sweep, self._tracer, self._mirror, self._tools = sweep, tracer, mirror, tools
         self._addresses: list[Address] = []
         self._notebook = Notebook() if NOTED in tracer.forked else None
 
@@ -142,7 +169,7 @@ class _Attempt:
                 with no_dropped_coroutines():
                     traced = self._trace_or_refusal()
             except Untraceable as refusal:
-                traced = Refusal(refusal.reason)
+                traced = Refusal(self._reason(refusal.what, refusal.remedy, refusal.place))
         offsets = tracer.offsets.finish()
         if isinstance(traced, Trace):
             traced = attrs.evolve(traced, offsets=tuple(offsets))
@@ -154,7 +181,10 @@ class _Attempt:
             return self._trace()
         except Exception as error:
             what, place = raised_when_traced(error)
-            return Refusal(describe(what, "", place), raised=True)
+            return Refusal(self._reason(what, "", place), raised=True)
+
+    def _reason(self, what: str, remedy: str, place: str) -> str:
+        return describe(what, remedy, place or definition_of(self._sweep.task))
 
     def _trace(self) -> Trace:
         sweep, mirror = self._sweep, self._mirror
@@ -164,7 +194,8 @@ class _Attempt:
         explored = self._tracer.explore(lambda: self._follow_path(task, args, kwargs), Path())
         given = self._tracer, explored, sweep.reduce
         assembler = NotesAssembler(self._notebook, *given) if self._notebook else Assembler(*given)
-        return assembler.trace([*mirror.storages], self._addresses, sweep.grid.ndim)
+        traced = assembler.trace([*mirror.storages], self._addresses, sweep.grid.ndim)
+        return self._tools.finish(self._tracer, [path for path, _ in explored], traced)
 
     def _follow_path(self, task: Any, args: Any, kwargs: Any) -> Effects:
         given = self._tracer, self._sweep.sites.domain, self._addresses
@@ -174,13 +205,20 @@ class _Attempt:
         self._tracer.entangled.clear()
         self._tracer.unordered.clear()
         coroutine = start(task, self._sweep.name, Site(self._sweep.grid, executor), *args, **kwargs)
+        frame = getattr(coroutine, "cr_frame", None)
         try:
             coroutine.send(None)
         except StopIteration as end:
-            executor.effects.returned = lifted_result(self._tracer, end.value)
+            executor.effects.ends_at = place_of(frame)
+            try:
+                executor.effects.returned = lifted_result(self._tracer, end.value)
+            except Untraceable as refusal:
+                refusal.place = refusal.place or executor.effects.ends_at
+                raise
         else:
+            where = place_of(frame)
             coroutine.close()
-            raise Untraceable("awaits something other than a read", "Await only reads.")
+            raise Untraceable("awaits something other than a read", "Await only reads.", where)
         executor.check_finished()
         self._mirror.check_path()
         return executor.effects

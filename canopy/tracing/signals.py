@@ -9,6 +9,10 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
+from canopy.task.sweep import Task, body_of
+
+Line = tuple[str, int]  # a file, and a line's number
+
 
 class Namespace(dict[str, Any]):
     """The globals of a function under trace. They mark its frames as the user's."""
@@ -29,9 +33,9 @@ class Signal(BaseException):
 class Untraceable(Signal):
     """The task does something that a graph cannot hold."""
 
-    def __init__(self, what: str, remedy: str = "", place: str | None = None) -> None:
+    def __init__(self, what: str, remedy: str, place: str | None = None) -> None:
         super().__init__()
-        self.reason = describe(what, remedy, place or place_of(user_frame()))
+        self.what, self.remedy, self.place = what, remedy, place or place_of(user_frame())
 
 
 class CannotMerge(Signal):
@@ -49,6 +53,11 @@ def user_frame() -> FrameType | None:
     return frame
 
 
+def user_line() -> Line:
+    frame = user_frame()
+    return ("", 0) if frame is None else (frame.f_code.co_filename, frame.f_lineno)
+
+
 def is_called_by_task() -> bool:
     """Whether the function that asks was called from a line of the user's."""
     return isinstance(sys._getframe(2).f_globals, Namespace)  # noqa: SLF001
@@ -59,8 +68,30 @@ def place_of(frame: FrameType | None) -> str:
 
 
 def place(code: CodeType, line: int) -> str:
-    text = linecache.getline(code.co_filename, line).strip()
-    return f"{Path(code.co_filename).name}, line {line}" + (f": {text}" if text else "")
+    return place_in(code.co_filename, line)
+
+
+def place_in(file: str, line: int) -> str:
+    text = linecache.getline(file, line).strip()
+    return f"{Path(file).name}, line {line}" + (f": {text}" if text else "")
+
+
+def definition_of(task: Task) -> str:
+    """The place of its `def`, for what no one line of it has done."""
+    code = getattr(body_of(task), "__code__", None)
+    if code is None:
+        return ""
+    lines = enumerate(linecache.getlines(code.co_filename), 1)
+    heads = (n for n, text in lines if n >= code.co_firstlineno and f"def {code.co_name}" in text)
+    return place(code, next(heads, code.co_firstlineno))
+
+
+def raised_in(task: Task, error: BaseException) -> str:
+    """The last line of the real task's file that the error came through."""
+    file = getattr(getattr(body_of(task), "__code__", None), "co_filename", "")
+    frames = traceback.walk_tb((error.__cause__ or error).__traceback__)
+    lines = [line for frame, line in frames if frame.f_code.co_filename == file]
+    return place_in(file, lines[-1]) if lines else definition_of(task)
 
 
 def raised_when_traced(error: Exception) -> tuple[str, str]:

@@ -12,7 +12,11 @@ from canopy.ir.graph import TRUE
 from canopy.ir.operations import BOOL, I64, DType, Nest
 from canopy.task.operands import failed_instruction, last_entry
 from canopy.tracing.budget import CALL, Budget
+from canopy.tracing.causes import CAUGHT, Cause
 from canopy.tracing.guards import Guards
+from canopy.tracing.notices.rereads import Repeat, Touch
+from canopy.tracing.notices.widening import Promotion
+from canopy.tracing.obstacles import too_many_paths
 from canopy.tracing.offsets import UsedOffsets
 from canopy.tracing.signals import CannotMerge, Namespace, Signal, Untraceable
 
@@ -29,7 +33,7 @@ IDENTITIES = "identities"  # arrays and tuples, in a task that asks which of two
 NUMBERS = "numbers"  # likewise, in one that asks it of numbers
 ZEROS = "zeros"  # no branch: a task that would show how zeros are folded gets a strict builder
 OFFSETS = "offsets"  # no branch: a task that computes with an `Offset` gets it as a constant
-POWERS = "powers"  # no branch: a task that needs `a ** b` to be an int fails where it is a float
+POWERS = "powers"  # no branch: an `a ** b` that must be an int fails where it is a float
 PRODUCTS = "products"  # no branch: a task with many dense products gets a routine for each
 NOTED = "noted"  # no branch: a task whose accesses or work fit no fixed pattern has them noted
 UNROLLED = "unrolled"  # every loop that can be is traced trip by trip
@@ -38,10 +42,6 @@ LONG_TRACE = 6000  # operations, which take LLVM most of a second
 MANY_ADDRESSES = 24  # computed ones
 
 _ABOUT_VALUES = (ArithmeticError, AssertionError, LookupError, UnboundLocalError, ValueError)
-_PLAIN_LOOP = (
-    "Write it as a `while` in a function of a file, with no `yield`, and no exit from a `try`, "
-    "`with` or `match`."
-)
 
 
 class Arm(NamedTuple):
@@ -78,6 +78,7 @@ class Path:
     decisions: list[tuple[int, bool]] = attrs.Factory(list)
     arms: list[Arm] = attrs.Factory(list)
     formatted: str | None = None  # the place where a traced value was turned into text
+    touches: list[Touch | Repeat] = attrs.Factory(list)
     escaped: list[int] = attrs.Factory(list)  # in a sketch, the refs that left the graph
 
     def recall(self, key: Key) -> int:
@@ -116,7 +117,8 @@ class Tracer:
         self.progress = Progress()
         self.graph = Builder(watch=self._grow, strict=ZEROS in forked)
         self.shows_zeros = False
-        self.has_mixed_powers = False
+        self.powers: dict[int, set[Hashable]] = {}  # by where an exponent is negative, its places
+        self.returned_powers: set[Hashable] = set()  # those that may make a float of the result
         self.guards = Guards()
         self.path = Path()
         self.scalars: list[str] = []
@@ -137,6 +139,8 @@ class Tracer:
         self.in_rule = False  # if so, a call is a step of a rule and not the task's own
         self.in_products = 0  # the operations of dense products that were written out
         self.in_arrays = 0  # the numbers that routines take and give
+        self.precisions: set[DType] = set()  # of the fields that have been accessed
+        self.promotions: list[Promotion] = []
         self._paths = 0
 
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -160,8 +164,11 @@ class Tracer:
         """Of the sites on this path, those that run the current line."""
         return self.path.arms[-1].active if self.path.arms else TRUE
 
-    def require(self, condition: int) -> None:
-        """Where `condition` is false the graph does not hold, and the real task must decide."""
+    def require(self, condition: int, cause: Cause = CAUGHT) -> None:
+        """Where `condition` is false the graph does not hold, and the real task must decide.
+
+        `cause` is what the user is told if that raises nothing.
+        """
         broken = self.graph.both(self.active, self.graph.negate(condition))
         self.path.fails = self.graph.either(self.path.fails, broken)
 
@@ -175,17 +182,8 @@ class Tracer:
             return path.facts[condition]
         self.on_fork()
         depth = len(path.decisions)
-        if depth >= MAX_DECISIONS:
-            raise Untraceable(
-                "repeats for as long as a site's value says so, in a way that cannot stay a loop",
-                _PLAIN_LOOP,
-            )
-        if self._paths >= MAX_PATHS:
-            raise Untraceable(
-                f"has more than {MAX_PATHS} paths through its `if`s",
-                "Keep the task in a file, and let the arms of an `if` only set numbers and arrays, "
-                "and call the site.",
-            )
+        if depth >= MAX_DECISIONS or self._paths >= MAX_PATHS:
+            raise too_many_paths(MAX_PATHS, is_one_path=depth >= MAX_DECISIONS)
         self.progress.decisions += 1
         outcome = path.script[depth] if depth < len(path.script) else True
         path.decisions.append((condition, outcome))
@@ -220,8 +218,11 @@ class Tracer:
             raise self.signals[0]
         self.leave_merged_arm()  # an exception has cut an arm short
         if error is None and self.path.formatted is not None:
-            remedy = "Return the value, and format it outside the task."
-            raise Untraceable("turns a value into text", remedy, self.path.formatted)
+            raise Untraceable(
+                "turns a value into text",
+                "Return the value, and format it outside the task.",
+                self.path.formatted,
+            )
         if error is not None and not _is_deliberate(error, self.path):
             raise error
         self.path.fails = self.path.fails if error is None else TRUE

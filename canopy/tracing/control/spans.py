@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from canopy.ir.operations import I64
+from canopy.tracing import causes
 from canopy.tracing.control import lookups, merging
-from canopy.tracing.signals import Untraceable
+from canopy.tracing.obstacles import varying_span
 from canopy.tracing.tracer import Tracer
 from canopy.tracing.values.lifting import lift, require_within
 from canopy.tracing.values.stand_ins import Refused
@@ -31,15 +32,8 @@ class Deferred(Refused):
     span: Span
 
     def __init__(self, span: Span) -> None:
-        super().__init__(_only_for_a_for)
+        super().__init__(varying_span)
         object.__setattr__(self, "span", span)
-
-
-def _only_for_a_for() -> Untraceable:
-    return Untraceable(
-        "has a range or a slice whose length differs from site to site, outside a `for` statement",
-        "Go through it with a `for` statement, or mask a whole array with np.where.",
-    )
 
 
 def span_of(tracer: Tracer, items: Any) -> Span | None:
@@ -132,7 +126,7 @@ def _wrapped(
 def _range(tracer: Tracer, *given: Any) -> Span:
     graph, (start, stop, step) = tracer.graph, [*(_ref(tracer, x) for x in (*given, 1))][:3]
     for ref in start, stop, step:
-        require_within(tracer, ref, -_WIDEST, _WIDEST)
+        require_within(tracer, ref, -_WIDEST, _WIDEST, causes.WIDE_INT)
     tracer.require(graph.apply("ne", I64, step, 0))
     length = graph.sub(I64, stop, start)
     if graph.value(step) != 1:

@@ -3,7 +3,7 @@
 import enum
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,10 @@ import numpy as np
 from canopy.ir.graph import TRUE
 from canopy.ir.operations import BOOL, F64, I64, U64, DType
 from canopy.ir.primitives import int_range
+from canopy.tracing import causes
 from canopy.tracing.rules import operators
 from canopy.tracing.rules.elementwise import COMPARISONS, apply, refined, weak
+from canopy.tracing.signals import place_of, user_frame
 from canopy.tracing.tracer import POWERS
 from canopy.tracing.values.lifting import cast, lift, require_within, select, too_wide
 from canopy.tracing.values.mixed import Mixed
@@ -65,15 +67,22 @@ def apply_operator(function: Callable[..., Any], *operands: Traced) -> Traced:
     elif result.dtype == I64:
         _require_no_overflow(ufunc, result, *operands)
     elif function is operator.pow and result.dtype.kind == "c":
-        result.tracer.require(apply(np.isfinite, result).ref)
-    elif function is operator.pow or (function, operands[0].kind) == (operator.abs, complex):
+        result.tracer.require(apply(np.isfinite, result).ref, causes.ODD_POWER)
+    elif function is operator.pow:
+        require_finite(result, *operands, cause=causes.ODD_POWER)
+    elif (function, operands[0].kind) == (operator.abs, complex):
         require_finite(result, *operands)
     return weak(result)
 
 
 def _may_give_a_float(base: Traced, exponent: Traced) -> bool:
     is_allowed = base.dtype == exponent.dtype == I64 and POWERS not in base.tracer.forked
-    return is_allowed and base.graph.bounds(exponent.ref)[0] < 0
+    may_be_negative = is_allowed and base.graph.bounds(exponent.ref)[0] < 0
+    return may_be_negative and _this_power() not in base.tracer.forked
+
+
+def _this_power() -> Hashable:
+    return POWERS, place_of(user_frame())
 
 
 def _power_of_either_sign(base: Traced, exponent: Traced) -> Traced:
@@ -92,19 +101,19 @@ def _power_of_either_sign(base: Traced, exponent: Traced) -> Traced:
     is_negative = graph.apply("lt", I64, exponent.ref, 0)
     if is_negative == TRUE:
         return real
-    base.tracer.has_mixed_powers = True
+    base.tracer.powers.setdefault(is_negative, set()).add(_this_power())
     cases = [(is_negative, real), (graph.negate(is_negative), whole)]
     return Mixed(select(is_negative, real, cast(whole, F64)), cases)
 
 
-def require_finite(result: Traced, *operands: Traced) -> None:
+def require_finite(result: Traced, *operands: Traced, cause: causes.Cause = causes.CAUGHT) -> None:
     """Python raises where NumPy would make a new NaN, or an infinity out of finite numbers."""
     graph = result.graph
     fine, is_number = apply(np.isfinite, result).ref, graph.negate(apply(np.isnan, result).ref)
     for operand in operands:
         passed_on = graph.both(apply(np.isinf, operand).ref, is_number)
         fine = graph.either(fine, graph.either(passed_on, apply(np.isnan, operand).ref))
-    result.tracer.require(fine)
+    result.tracer.require(fine, cause)
 
 
 @functools.cache
@@ -161,8 +170,8 @@ def _require_no_overflow(ufunc: np.ufunc, result: Traced, *operands: Traced) -> 
     tracer, graph = result.tracer, result.graph
     if ufunc in _GROWING and max(map(abs, graph.bounds(result.ref))) > _SAFE_INT:
         estimate = _GROWING[ufunc](*(cast(x, F64) for x in operands))
-        tracer.require(lift(tracer, abs(estimate) < _SAFE_INT).ref)
+        tracer.require(lift(tracer, abs(estimate) < _SAFE_INT).ref, causes.WIDE_INT)
     elif ufunc in _NEGATING:  # the least int has no negative
         fatal = zip(operands, (int_range(I64)[0], -1), strict=False)
         matches = (graph.apply("eq", I64, x.ref, graph.const(value, I64)) for x, value in fatal)
-        tracer.require(graph.negate(functools.reduce(graph.both, matches, TRUE)))
+        tracer.require(graph.negate(functools.reduce(graph.both, matches, TRUE)), causes.WIDE_INT)

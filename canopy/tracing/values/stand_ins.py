@@ -12,8 +12,9 @@ from canopy.lattice.sets import SiteMap
 from canopy.lattice.storage import Storage
 from canopy.lattice.view import View
 from canopy.tracing.signals import Signal, Untraceable
-from canopy.tracing.values.lifting import plain
+from canopy.tracing.values.lifting import leaves, plain
 from canopy.tracing.values.symbolic import OPERATORS
+from canopy.tracing.values.traced import Traced
 
 _SIDES = ("", "r", "i")
 OPERATOR_METHODS = [f"__{s}{f.__name__.rstrip('_')}__" for f in OPERATORS for s in _SIDES]
@@ -79,11 +80,14 @@ for _name in SPECIAL_METHODS:
 def refuse(value: Any) -> Refused:
     """The stand-in for something whose effects are unknown."""
     name = _full_name(value).removeprefix("builtins.").lstrip("._")
+    what = f"uses {name}, which may have side effects or hidden state"
     if "random" in name.lower():
         remedy = "Use site.random() or site.normal()."
+    elif isinstance(value, np.ufunc) or name.startswith("scipy."):
+        what = f"uses {name}, which does not compile"
+        remedy = "Write that step with NumPy's or math's functions, or do it before the sweep."
     else:
         remedy = "Use it outside the task, and pass in what it gives."
-    what = f"uses {name}, which may have side effects or hidden state"
     return Refused(lambda: Untraceable(what, remedy))
 
 
@@ -122,7 +126,19 @@ class TracedField(Field):
         raise Untraceable("calls field.local_pieces()", "Use site.read.")
 
     def __getitem__(self, index: Any) -> "TracedField":
+        for x in leaves(index):
+            if isinstance(x, Traced) and _has_many_values(x):
+                raise Untraceable(
+                    "indexes a field by a value that differs from site to site",
+                    "To pick a component, read the field and index its value. "
+                    "To pick a site, use site.read(field, at=...).",
+                )
         return super().__getitem__(plain(index))
+
+
+def _has_many_values(index: Traced) -> bool:
+    index = index.narrowed()
+    return not index.is_constant() if index.shape else index.is_index and index.has_many_values
 
 
 class TracedMap(SiteMap):
