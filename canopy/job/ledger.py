@@ -17,10 +17,11 @@ from canopy.base.launcher import notice
 from canopy.base.text import counted, duration
 from canopy.job.report import Figures, Report, TaskReport, Time
 from canopy.lattice.storage import Storage
-from canopy.task.demands import Cost
+from canopy.tracing.trace import Binding, Trace
 
 ASKED_FOR_ACTORS = 'the job has engine="actors"'
 
+_SO_ARE = "and so are the times and the efficiency, which tables mark with ~."
 _MAX_UNFOLDED = 64
 _OVERHEADS = {
     "switching": "thread switches",
@@ -68,15 +69,29 @@ class Charge(NamedTuple):
     estimate: str  # how its flops were estimated; empty if they were counted on a trace
 
 
-def how_estimated(sketched: Cost | None) -> str:
-    if sketched is not None and not sketched.gap:
-        return "All of its own arithmetic is counted, and its side effects are free."
+def how_estimated(binding: Binding, has_failed: bool) -> str:
+    """The end of a note on a sweep's flops; empty if they were counted."""
+    trace, cost = binding.trace, binding.cost
+    if isinstance(trace, Trace):
+        if trace.is_rough:
+            return (
+                f"since a prediction has no values, {_SO_ARE} It counts each loop whole, and the "
+                "dearer arm of an `if` with a read. Run it for real, for the exact figures."
+            )
+        if has_failed and trace.cost.loops:
+            return (
+                f"since its compiled code failed, {_SO_ARE} Trips after the failure are left out."
+            )
+        return ""
+    why = f"since it could not be traced, {_SO_ARE}"
+    if cost is not None and not cost.gap:
+        return f"{why} All of its own arithmetic is counted, and its side effects are free."
     counted = (
         "Each real number that it reads or writes counts as one flop, which may be far too few"
-        if sketched is None
-        else f"The count leaves out {sketched.gap}"
+        if cost is None
+        else f"The count leaves out {cost.gap}"
     )
-    return f"{counted}. Declare the rest with site.work."
+    return f"{why} {counted}. Declare the rest with site.work."
 
 
 class Observer(Protocol):
@@ -271,10 +286,7 @@ class Ledger:
             if task.flops_estimated:
                 accounts = [x for (other, _), x in self._accounts.items() if other == name]
                 how = next(x.estimate for x in accounts if x.estimate)
-                notes.append(
-                    f"The flops of {name} are estimated, since it could not be traced, and so are "
-                    f"the times and the efficiency, which tables mark with ~. {how}"
-                )
+                notes.append(f"The flops of {name} are estimated, {how}")
         if tasks and not totals.flops:
             notes.append(
                 "No flops were counted, as integer work is free in this model. "

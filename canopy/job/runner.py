@@ -4,8 +4,6 @@ import time
 import weakref
 from typing import Any
 
-import attrs
-
 from canopy.base.interrupts import uninterrupted
 from canopy.base.unknown import without_nans
 from canopy.engines.compiled.executable import CompiledSweep
@@ -18,9 +16,7 @@ from canopy.job.wavefront import Outcome, Wavefront, refuse_outcome
 from canopy.lattice.handles import Grid, sites_of
 from canopy.task import random, results
 from canopy.task.sweep import Sweep, Task, fields_in, may_return_value, name_of, swept
-from canopy.tracing.trace import Binding, Trace
-
-_AFTER_A_FAILURE = "the trips that a site makes once its compiled code has failed"
+from canopy.tracing.trace import Binding
 
 
 class Runner:
@@ -118,9 +114,7 @@ class Runner:
         bill = self.ledger.bill(executable.schedule, sites.domain.partition.nodes, fields, mix)
         may_return = not sites.size or may_return_value(sweep.task)
         no_value = results.nothing(sweep.reduce) if may_return else None
-        estimate = "" if isinstance(binding.trace, Trace) else how_estimated(cost)
-        if cost is not None and cost.loops and label != self.engines.label:
-            estimate = how_estimated(attrs.evolve(cost, gap=_AFTER_A_FAILURE))
+        estimate = how_estimated(binding, has_failed=label != self.engines.label)
         entry = self._entries[executable] = Entry(Charge(bill, *label, estimate), no_value)
         return entry
 

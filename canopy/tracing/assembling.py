@@ -26,7 +26,7 @@ from canopy.lattice.storage import Storage
 from canopy.task import results
 from canopy.task.demands import Cost, Pattern
 from canopy.task.writes import ADD
-from canopy.tracing.cost import flops_of, mixes
+from canopy.tracing.cost import flops_of, mixes, on_dearest_paths
 from canopy.tracing.dependences import Dependences
 from canopy.tracing.executor import Change, Effects, combined
 from canopy.tracing.rules.python_numbers import EXACT_IN_A_FLOAT, fits_a_float
@@ -66,7 +66,7 @@ class Assembler:
         patterns = tuple(dict.fromkeys(followed.values()))
         chosen = {n: graph.const(patterns.index(one), I64) for n, one in followed.items()}
         program = attrs.evolve(self._program(fields, addresses, stores), updates=tuple(updates))
-        choice, textbook = self._merge(chosen, I64), graph.textbook()
+        choice, textbook = self._merge(chosen, I64), self._as_counted().textbook()
         flops = max(self._flops(n, finals[n], program, textbook, updated) for n in effects)
         pruned = loops.pruned(program.graph, [*program.all_roots, choice])
         program = attrs.evolve(program, graph=pruned)
@@ -104,6 +104,9 @@ class Assembler:
             drew=drew,
             fails=self._tracer.merge(self._paths, [path.fails for path in self._paths]),
         )
+
+    def _as_counted(self) -> Graph:
+        return on_dearest_paths(self._graph, self._tracer.trip_paths)
 
     def _memory_bytes(self) -> int:
         return max(self._paths[n].memory_bytes for n in self._effects)

@@ -62,17 +62,18 @@ class NotesAssembler(Assembler):
         self, program: Program, finals: dict[int, Any], counted: list[Nest], live: list[int]
     ) -> Cost:
         """Outside the loops it is that of the dearest path. What is declared is no part of it."""
-        textbook, flops = self._graph.textbook(), Counter[Nest]()
+        graph, flops = self._as_counted(), Counter[Nest]()
         for n, final in finals.items():
             path = self._paths[n]
             keys = *(entries(log.slot) for log in program.logs), entries(None), *_named(path, TRIPS)
             roots = [*final.values(), *map(path.recall, keys), *self._own_roots(n)]
-            flops |= flops_of(textbook, roots) + _logged_adds(program, program.graph.live(roots))
+            own = attrs.evolve(program, graph=loops.pruned(graph, roots))
+            flops |= flops_of(graph.textbook(), roots) + _logged_adds(own, own.graph.live(roots))
         weights, nbytes = Weights(program.graph, live), Counter[Nest]({(): self._memory_bytes()})
         for nest in weights.loops:
             home, times = weights[nest]
             nbytes[home] += times * self._tracer.trip_bytes[nest]
-        written = attrs.evolve(program, graph=program.graph.textbook())
+        written = attrs.evolve(program, graph=loops.pruned(graph.textbook(), program.roots))
         mix = mixes_by_nest(written)
         each = tuple(Cost(flops[x], nbytes[x], (mix.get(x, Mix()),) * 2) for x in counted)
         computes_offsets = bool(self._tracer.progress.offsets)

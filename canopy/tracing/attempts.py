@@ -74,27 +74,33 @@ def trace(
         plain = attempt(budget, set(), rewrite=False, may_fork=False)
     except _Forks:
         plain = None
-    if plain is not None and _will_do(sweep, plain[1]):
+    if plain is not None and (
+        isinstance(plain[1], Refusal) or plain[1].notes is None or _will_do(sweep, plain[1])
+    ):
         return plain
     found = attempt(budget, set(), rewrite=True, may_fork=True)
-    if isinstance(found[1], Trace) and _will_do(sweep, found[1]):
+    if isinstance(found[1], Trace) and _will_do(sweep, found[1].without_parts()):
         return found
     # A loop or a merge makes values of constants, which may be the cause.
     for rewrite in True, False:
-        other = attempt(Budget(), {UNROLLED}, rewrite=rewrite, may_fork=True)
-        if isinstance(other[1], Trace):
-            return other
+        script, other = attempt(Budget(), {UNROLLED}, rewrite=rewrite, may_fork=True)
+        if isinstance(other, Trace) and isinstance(found[1], Refusal):
+            return script, other
+        if isinstance(other, Trace) and _will_do(sweep, other.without_parts()):
+            return script, attrs.evolve(other, is_rough=True)
     return found
 
 
 def _will_do(sweep: Sweep, traced: Trace | Refusal) -> bool:
-    """A prediction can take notes only if they need no values, and then only on so many sites."""
-    if isinstance(traced, Refusal) or traced.notes is None or not sweep.sites.domain.scope.predict:
+    """In a prediction no value may decide the accesses, and notes need a small grid."""
+    if isinstance(traced, Refusal) or not sweep.sites.domain.scope.predict:
         return True
-    graph, roots = loops.without_stops(traced.program.graph), traced.notes.roots
+    program, notes = traced.program, traced.notes
+    graph = loops.without_stops(program.graph)
+    roots = notes.roots if notes else [*program.address_refs, traced.choice]
     needed = loops.needed(graph, roots, loops.loops_among(graph, graph.live(roots)))
     needs_values = any(type(graph.ops[ref]) in OF_UNKNOWN_VALUE for ref in needed)
-    return not needs_values and sweep.sites.domain.size <= _MOST_NOTED_SITES
+    return not needs_values and (notes is None or sweep.sites.domain.size <= _MOST_NOTED_SITES)
 
 
 def _until_merged(

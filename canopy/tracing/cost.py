@@ -4,7 +4,7 @@ The graph is a `textbook()` one, as what guards a function's edges is not the ta
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from canopy.base.hardware import Mix
@@ -18,9 +18,11 @@ from canopy.ir.operations import (
     Fetch,
     Load,
     Lookup,
+    Loop,
     Nest,
     Operation,
     Refined,
+    Refs,
 )
 from canopy.ir.primitives import ARITHMETIC, LIBM, NUMPY
 from canopy.ir.program import Address, Place, Program, Shift, fixed_part
@@ -58,6 +60,23 @@ def flops_of(graph: Graph, roots: Iterable[int]) -> Counter[Nest]:
     for op, nest, times in _weighed(graph, live):
         flops[nest] += times * (used[op] if op in used else _flops(op))
     return flops
+
+
+def on_dearest_paths(graph: Graph, alone: Mapping[Nest, list[Refs]]) -> Graph:
+    """Each loop with several paths takes only its dearest. `alone` has its arguments for each."""
+    if not any(alone.values()):
+        return graph
+    chosen = Graph(list(graph.ops))
+
+    def dearness(args: Refs) -> int:
+        return sum(_flops(chosen.ops[ref]) for ref in chosen.textbook().live(args))
+
+    for ref, op in enumerate(graph.ops):
+        paths = alone.get(op.nest, ()) if type(op) is Loop else ()
+        # A loop that was traced again has left earlier forms, which nothing uses.
+        if paths := [x for x in paths if len(x) == len(op.args) and max(map(abs, x)) < ref]:
+            chosen.ops[ref] = op._replace(args=max(paths, key=dearness))
+    return chosen
 
 
 def _weighed(graph: Graph, live: list[int]) -> Iterator[tuple[Operation, Nest, int]]:

@@ -25,7 +25,7 @@ from canopy.task.writes import ADD, MINIMUM, WRITE
 from canopy.tracing.control import retry
 from canopy.tracing.notices.rereads import Touch
 from canopy.tracing.signals import Untraceable, user_line
-from canopy.tracing.tracer import DRAWS, NOTED, Tracer
+from canopy.tracing.tracer import DRAWS, NOTED, UNROLLED, Tracer
 from canopy.tracing.values.lifting import cast, from_elements, lift, plain
 from canopy.tracing.values.stand_ins import TracedMap, TracedView
 from canopy.tracing.values.symbolic import Symbolic
@@ -106,6 +106,8 @@ class TracingExecutor(Executor):
                 address = self._number(self._computed(view, destination, tracer.active))
                 accesses.append(access_to(view, address))
             elif destination is not None:
+                if UNROLLED in tracer.forked:
+                    tracer.leave_merged_arm()
                 # All sites load it, but only those in this arm ask for it.
                 address = asked = self._number(self._fixed(destination))
                 if tracer.active != TRUE:
@@ -156,6 +158,8 @@ class TracingExecutor(Executor):
 
     def work(self, flops: Any) -> None:
         tracer, varies = self._tracer, differs_by_site(flops)
+        if UNROLLED in tracer.forked and not varies:
+            tracer.leave_merged_arm()
         if tracer.keeps_loops and (varies or tracer.path.arms or tracer.path.nest):
             tracer.insist_on_paths(NOTED)
         if not varies:  # or else this is a sketch, and the actors add up what is declared

@@ -55,6 +55,7 @@ class Trace:
     costed: Program | None = None  # what the cost was counted on, if that is another program
     model: "Trace | None" = None  # the trace that this one differs from only in its `offsets`
     notices: tuple[Notice, ...] = ()
+    is_rough: bool = False  # whether it only stands in, in a prediction, for one that needs values
     name: str = ""  # if it is on disk: a digest of it, its guard and all that they were made by
 
     @property

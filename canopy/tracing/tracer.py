@@ -9,7 +9,7 @@ import attrs
 from canopy.base.errors import CanopyError
 from canopy.ir.builder import Builder
 from canopy.ir.graph import TRUE
-from canopy.ir.operations import BOOL, I64, DType, Nest
+from canopy.ir.operations import BOOL, I64, DType, Nest, Refs
 from canopy.task.operands import failed_instruction, last_entry
 from canopy.tracing.budget import CALL, Budget
 from canopy.tracing.causes import CAUGHT, Cause
@@ -36,7 +36,7 @@ OFFSETS = "offsets"  # no branch: a task that computes with an `Offset` gets it 
 POWERS = "powers"  # no branch: an `a ** b` that must be an int fails where it is a float
 PRODUCTS = "products"  # no branch: a task with many dense products gets a routine for each
 NOTED = "noted"  # no branch: a task whose accesses or work fit no fixed pattern has them noted
-UNROLLED = "unrolled"  # every loop that can be is traced trip by trip
+UNROLLED = "unrolled"  # loops are traced trip by trip, and arms with reads or work apart
 
 LONG_TRACE = 6000  # operations, which take LLVM most of a second
 MANY_ADDRESSES = 24  # computed ones
@@ -131,6 +131,7 @@ class Tracer:
         self.unordered: dict[int, tuple[Any, Hashable]] = {}
         self.signals: list[Signal] = []
         self.nests: dict[Hashable, Nest] = {}  # by the place on a path at which a loop begins
+        self.trip_paths: dict[Nest, list[Refs]] = {}  # a loop's arguments, if it took one path only
         self.trip_bytes: dict[Nest, int] = {}
         self.fixed_trips = 1  # how often the loops of fixed length go through the current line
         self.rolled: list[Hashable] = []  # the loops that could also have been unrolled

@@ -100,7 +100,7 @@ def _shifts(field: Storage) -> range:
 
 
 class _Moves(NamedTuple):
-    """One field's writes, or its other updates: places in the field's and in the outbox's buffer."""
+    """One field's writes, or its other updates: places in its buffer and in the outbox's."""
 
     slot: int
     outbox: int

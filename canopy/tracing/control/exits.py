@@ -107,12 +107,19 @@ def _loop(node: ast.For | ast.While, loops: list[str]) -> list[ast.stmt]:
     looping = node.flag = f"__looping_{node.lineno}_{node.col_offset}__"  # type: ignore[union-attr]
     start, resume, end = statements(
         f"{looping} = {_RUNNING} = True; {looping} = {_RUNNING} = {_GOING} = True\n"
-        f"{_GOING} = {_RUNNING}",
+        f"{_GOING} = {_RUNNING}{' = False' * _only_returns(node)}",
         node,
     )
     orelse = _when(looping, _block(node.orelse, loops), node.orelse[0]) if node.orelse else []
     node.body, node.orelse = [resume, *_block(node.body, [*loops, looping])], []
     return [start, node, end, *orelse]
+
+
+def _only_returns(loop: ast.For | ast.While) -> bool:
+    """Whether it is a `while True` with no `break`, so that no site comes to what follows it."""
+    test = loop.test if isinstance(loop, ast.While) else None
+    is_endless = isinstance(test, ast.Constant) and bool(test.value)
+    return is_endless and ast.Break not in map(type, exits(loop.body))
 
 
 def _when(flag: str, body: list[ast.stmt], where: ast.stmt) -> list[ast.stmt]:

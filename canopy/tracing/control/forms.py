@@ -1,6 +1,7 @@
 """What stays the same of a value from trip to trip of a loop: its *form*. Its refs are carried."""
 
 import abc
+import enum
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,12 +10,14 @@ import attrs
 from canopy.ir.graph import FALSE, TRUE
 from canopy.ir.operations import BOOL, DType
 from canopy.tracing.control import merging
-from canopy.tracing.control.merging import ABSENT
+from canopy.tracing.control.merging import ABSENT, Unbound
 from canopy.tracing.tracer import IDENTITIES, NUMBERS, Tracer
 from canopy.tracing.values.lifting import cast, from_elements, lift
 from canopy.tracing.values.mixed import Mixed, cases_of
 from canopy.tracing.values.strides import lie_alike
 from canopy.tracing.values.traced import Traced, part_of
+
+_MOST_MARKERS = 4
 
 Typed = tuple[DType, int]  # a ref, after its type
 OnArray = Callable[[Traced, bool], None]  # sees a new array, and whether its order is in doubt
@@ -45,6 +48,8 @@ class Fixed(Form):
         is_plain = type(old) in (bool, int, float) and type(value) is type(old)
         if value is old or (is_plain and repr(value) == repr(old)):
             return self
+        if old is not ABSENT and (_is_marker(old) or _is_marker(value)):
+            return _Markers((), Fixed(ABSENT)).including(tracer, old, value)
         if {IDENTITIES, NUMBERS} & tracer.forked and not isinstance(old, bool):
             return None
         sample = value if old is ABSENT else old
@@ -67,6 +72,46 @@ class Fixed(Form):
 
 
 @attrs.frozen(eq=False)
+class _Markers(Form):
+    """A few objects such as None, each of which gets a path of its own, or else another form."""
+
+    markers: tuple[Any, ...]
+    other: Form
+
+    def including(self, tracer: Tracer, *values: Any) -> Form | None:
+        form: Form | None = self
+        for value in values:
+            form = form and form.widened(tracer, value)
+        return form
+
+    def widened(self, tracer: Tracer, value: Any) -> Form | None:
+        if not _is_marker(value):
+            other = None if isinstance(value, Unbound) else self.other.widened(tracer, value)
+            return self if other is self.other else other and _Markers(self.markers, other)
+        if any(value is x for x in self.markers):
+            return self
+        return (
+            _Markers((*self.markers, value), self.other)
+            if len(self.markers) < _MOST_MARKERS
+            else None
+        )
+
+    def refs(self, tracer: Tracer, value: Any) -> list[Typed]:
+        flags = [(BOOL, TRUE if value is x else FALSE) for x in self.markers]
+        return flags + self.other.refs(tracer, ABSENT if _is_marker(value) else value)
+
+    def value(self, tracer: Tracer, refs: Iterator[int], on_array: OnArray) -> Any:
+        options = [(next(refs), marker) for marker in self.markers]
+        last = self.other.value(tracer, refs, on_array)
+        last = options.pop()[1] if last is ABSENT else last
+        return next((marker for holds, marker in options if tracer.decide(holds)), last)
+
+
+def _is_marker(value: Any) -> bool:
+    return value is None or isinstance(value, str | enum.Enum)
+
+
+@attrs.frozen(eq=False)
 class _Tuple(Form):
     """Tuples of one class and length."""
 
@@ -74,6 +119,8 @@ class _Tuple(Form):
     parts: tuple[Form, ...]
 
     def widened(self, tracer: Tracer, value: Any) -> Form | None:
+        if _is_marker(value):
+            return _Markers((value,), self)
         if not (isinstance(value, tuple) and len(value) == len(self.parts)):
             return None
         parts = tuple(form.widened(tracer, x) for form, x in zip(self.parts, value, strict=True))
@@ -119,7 +166,7 @@ class _Numbers(Form):
 
     def widened(self, tracer: Tracer, value: Any) -> Form | None:
         if not merging.is_number_or_array(value):
-            return None
+            return _Markers((value,), self) if _is_marker(value) else None
         first, other = self._first, _Numbers.of(lift(tracer, value))
         new, samples = other._first, other.samples | self.samples  # noqa: SLF001
         if first.shape != new.shape or (first.shape and first.dtype != new.dtype):

@@ -1,6 +1,6 @@
 """A loop of the graph, from when its body is begun until it is whole."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from canopy.ir import loops
 from canopy.ir.graph import FALSE
@@ -27,6 +27,7 @@ class Region:
         self._tracer, self._graph, self._outer = tracer, tracer.graph, tracer.path
         self._nest = nest
         self._values: list[tuple[DType, int, int]] = []  # each one's type, start and next
+        self._by_path: dict[int, Sequence[int | None]] = {}  # the nexts, by position
         self._state: dict[Key, int] = {}
         self._loop = 0
         self.like = Path(facts=tracer.path.facts, nest=nest, inherit=self._inherited)
@@ -41,6 +42,7 @@ class Region:
         """Each path's value for the next trip; None for a path that raises."""
         dtype, start, _ = self._values[position := self._position(carried)]
         self._values[position] = dtype, start, self._tracer.merge(paths, [*refs], dtype)
+        self._by_path[position] = refs
 
     def close(
         self,
@@ -64,6 +66,11 @@ class Region:
         goes_on = graph.both(tracer.merge(paths, [*again]), graph.negate(loops.stop(graph, fails)))
         types = tuple(dtype for dtype, *_ in self._values)
         refs = (ref for _, *pair in self._values for ref in pair)
+        tracer.trip_paths[self._nest] = [
+            (enters, graph.both(paths[n].reached, last), *self._alone(n))
+            for n, last in enumerate(again)
+            if last is not None and limit is None and len(paths) > 1
+        ]
         self._loop = graph.emit(Loop((enters, goes_on, *refs), self._nest, types, limit, trips))
         tracer.trip_bytes[self._nest] = max(path.memory_bytes for path in paths)
         outer.state |= {key: self.outcome(carried) for key, carried in self._state.items()}
@@ -76,6 +83,12 @@ class Region:
         if last in (start, carried):
             return start
         return self._graph.emit(Outcome(dtype, (self._loop,), position))
+
+    def _alone(self, path: int) -> Iterator[int]:
+        """The starts and the nexts, if all sites took one path."""
+        for position, (_, start, last) in enumerate(self._values):
+            own = self._by_path[position][path] if position in self._by_path else last
+            yield from (start, own or 0)
 
     def _position(self, carried: int) -> int:
         op = self._graph.ops[carried]

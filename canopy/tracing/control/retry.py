@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from canopy.ir.graph import FALSE, TRUE
+from canopy.ir.loops import LONGEST_LIMIT
 from canopy.ir.operations import BOOL, DType
 from canopy.tracing.control import merging
 from canopy.tracing.control.region import Region, new_nest
 from canopy.tracing.control.snapshot import Snapshot
 from canopy.tracing.signals import Untraceable
-from canopy.tracing.tracer import ALIASES, IDENTITIES, Tracer
+from canopy.tracing.tracer import ALIASES, IDENTITIES, NOTED, UNROLLED, Tracer
 from canopy.tracing.values.lifting import from_elements, lift
 from canopy.tracing.values.mixed import Mixed, cases_of
 from canopy.tracing.values.traced import Traced
@@ -20,6 +21,8 @@ _TRIALS = "trials"  # the paths through a trial, which always merge
 
 
 def trace_loop(tracer: Tracer, trial: Callable[[], tuple[Any, Any]], limit: int) -> Any:
+    if limit > LONGEST_LIMIT and tracer.keeps_loops and UNROLLED not in tracer.forked:
+        tracer.insist_on_paths(NOTED)  # so that it can be interrupted
     graph, region = tracer.graph, Region(tracer, new_nest(tracer))
     snapshot = Snapshot([trial, tracer.context], with_elements=True)
 

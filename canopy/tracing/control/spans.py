@@ -73,6 +73,7 @@ def called(tracer: Tracer, in_a_for: bool, function: Any, /, *args: Any, **kwarg
 def sliced(tracer: Tracer, in_a_for: bool, items: Any, start: Any, stop: Any, step: Any) -> Any:
     """`items[start:stop:step]`"""
     ends = [x for x in (start, stop) if x is not None]
+    items = list(items) if type(items) is list else items  # a slice of one is a copy
     is_forward = step is None or (type(step) is int and 0 < step < _WIDEST)
     whole = span_of(tracer, items) if is_forward and _vary(ends, in_a_for) else None
     if whole is None:

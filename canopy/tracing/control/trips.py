@@ -5,7 +5,7 @@ from collections.abc import Generator
 from types import TracebackType
 from typing import Any
 
-from canopy.ir.graph import FALSE, TRUE
+from canopy.ir.graph import TRUE
 from canopy.ir.operations import I64
 from canopy.tracing.control import spans
 from canopy.tracing.control.carrying import Carrier, Trip
@@ -167,7 +167,9 @@ class Trips:
             tracer.insist_on_paths(NOTED)
             fixed = None
         more = self._has_item(following) if self._span else TRUE
-        region.close(enters, paths, [graph.both(x or FALSE, more) for x in agains], trips=fixed)
+        region.close(
+            enters, paths, [None if x is None else graph.both(x, more) for x in agains], trips=fixed
+        )
         if fixed is None:
             key, made = Key((TRIPS, nest)), graph.sub(I64, region.outcome(position), first)
             tracer.path.state[key] = graph.add(I64, tracer.path.recall(key), made)

@@ -169,6 +169,10 @@ def _require_nonzero(divisor: Traced) -> None:
 def _require_no_overflow(ufunc: np.ufunc, result: Traced, *operands: Traced) -> None:
     tracer, graph = result.tracer, result.graph
     if ufunc in _GROWING and max(map(abs, graph.bounds(result.ref))) > _SAFE_INT:
+        is_a_step = any(max(map(abs, graph.bounds(x.ref))) < _SAFE_INT for x in operands)
+        if ufunc in (np.add, np.subtract) and is_a_step:  # if it wraps, it lands beyond these too
+            require_within(tracer, result.ref, 1 - _SAFE_INT, _SAFE_INT - 1, causes.WIDE_INT)
+            return
         estimate = _GROWING[ufunc](*(cast(x, F64) for x in operands))
         tracer.require(lift(tracer, abs(estimate) < _SAFE_INT).ref, causes.WIDE_INT)
     elif ufunc in _NEGATING:  # the least int has no negative

@@ -156,17 +156,6 @@ LOOPS = [
         "b = a.sum()\nfor i in range(k):\n    b += v\nreturn b",
     ),
     Case(
-        "uses `best`, whose shape or kind changes",
-        """
-        best = None
-        for i in range(k):
-            if i > v and (best is None or i > best):  #!
-                best = i
-        return best or 0
-        """,
-        "best = 0\nfor i in range(k):\n    if i > v and i > best:\n        best = i\nreturn best",
-    ),
-    Case(
         "too long to compile",
         "return sum(v * i for i in range(3000))  #!",
         "total = 0.0\nfor i in range(3000):\n    total += v * i\nreturn total",

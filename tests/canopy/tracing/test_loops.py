@@ -150,6 +150,38 @@ async def in_single_precision(site, n, x):
     return value
 
 
+@loops
+async def that_only_returns(site, n, x):
+    async def root(k):
+        while True:
+            if (above := min(await site.read(n, at=(0, k)) // 2, k)) == k:
+                return k
+            k = above
+
+    return min(await root(site.coords[1]), 3) + await root(2)
+
+
+@loops
+async def finding_or_not(site, n, x):
+    found, state = None, "searching"
+    for k in range(await site.read(n)):
+        if await site.read(x, at=(k, 1)) > 0.5 * site.coords[0]:
+            found, state = (k, 2.5), "found"
+            break
+    return -len(state) if found is None else found[0] * found[1]
+
+
+@loops
+async def over_a_copy_of_a_list(site, n, x):
+    items, total = [1.0 * k for k in range(20)], 0.0
+    part = items[: 3 * await site.read(n)]
+    items[0] = 100.0
+    for item in part:
+        items[2] += item
+        total += item
+    return total + items[2]
+
+
 @pytest.mark.parametrize("task", loops)
 def test_a_loop_means_what_it_does_in_python(task):
     pair = Pair(LENGTHS, sample())
@@ -174,6 +206,19 @@ def test_flops_follow_the_trips(engine, nodes):
     report = run.job.report()
     assert report.flops == (1 + 2 * LENGTHS + (10 + 2) * pairs).sum()
     assert not report.flops_estimated
+
+
+def test_a_trip_counts_only_its_dearest_path():
+    async def task(site, n, x):
+        value = 1.0
+        for k in range(await site.read(n)):
+            value = value * await site.read(x, site.grid.neighbors[k % 4])
+            site.add(x, value, (k % 2, 1))
+        return value
+
+    pair = Pair(LENGTHS, sample())
+    pair.sweep(task)
+    assert pair.compiled.job.report().flops == 2 * LENGTHS.sum()
 
 
 def test_a_site_that_breaks_out_of_a_long_loop_is_charged_no_more():
@@ -278,7 +323,19 @@ def test_trips_that_need_no_values_are_predicted():
 def test_trips_that_need_values_are_not_predicted_unless_the_loop_has_a_fixed_length():
     with pytest.raises(canopy.PredictionError, match="how much work"):
         swept(up_to_a_value, True)
-    assert swept(with_a_break, True).report().flops == 24 * 20
+    report = swept(with_a_break, True).report()
+    assert (report.flops, report.flops_estimated) == (24 * 20, True)
+    assert "counts each loop whole" in report.notes[0]
+
+
+def test_arms_that_read_alike_are_predicted():
+    async def task(site, x):
+        if await site.read(x) > 0:
+            site.write(x, await site.read(x, (0, 1)))
+        else:
+            site.write(x, -await site.read(x, (0, 1)))
+
+    assert swept(task, True).report().remote_reads == swept(task, False).report().remote_reads > 0
 
 
 def test_a_difference_of_squares_is_zero_after_a_loop_too():

@@ -173,3 +173,16 @@ def test_ctrl_c_stops_a_loop_that_never_ends_and_changes_nothing(engine, workers
     x.assign(0)
     job.sweep(spin, x, out)
     assert job.report().sweeps == 2
+
+
+def test_ctrl_c_stops_a_retry_with_a_vast_limit():
+    async def task(site, x):
+        bar = await site.read(x)
+        return site.retry(lambda: ((drawn := site.random()) > bar, drawn), limit=10**15)
+
+    job = canopy.Job(engine="compiled")
+    job.sweep(task, x := job.grid(8).field())
+    x.assign(2)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        job.sweep(task, x)
