@@ -19,7 +19,7 @@ from canopy.tracing.capture import bytecode, classes, purity, records, scopes
 from canopy.tracing.capture.containers import FrozenDict, FrozenList, FrozenSet
 from canopy.tracing.capture.library import Library
 from canopy.tracing.capture.purity import ATOMS, NUMBERS, is_literal
-from canopy.tracing.control import identity, rewriting
+from canopy.tracing.control import identity, recompiling
 from canopy.tracing.control.branching import Branches
 from canopy.tracing.history import History, has_changed
 from canopy.tracing.rules.indexing import SHORT_AXIS
@@ -364,8 +364,8 @@ class Mirror(Follower):
         guards.same_object(f"{source.name}.__globals__", function.__globals__)
         guards.equal(f"{source.name}.__name__", function.__name__)
         guards.equal(f"{source.name}.__qualname__", function.__qualname__)
-        traced = code if self.branches is None else rewriting.with_merging_branches(code)
-        if self.branches is not None and traced is code and rewriting.should_have_source(code):
+        traced = code if self.branches is None else recompiling.with_merging_branches(code)
+        if self.branches is not None and traced is code and recompiling.should_have_source(code):
             guards.is_portable = False  # with its source, the same code would be counted otherwise
         self._tests_identity |= bool(bytecode.identities_tested(code, code.co_freevars))
         self._patterns |= {

@@ -4,23 +4,17 @@ Without this each `if` on a site's value doubles the number of paths. The rewrit
 `branching.Branches`, and does just what the original did wherever a condition is a plain one.
 """
 
-import __future__
-
 import ast
 import copy
-import functools
-import inspect
 import itertools
-import linecache
 from collections.abc import Iterator
-from types import CodeType
 from typing import Any
 
 from canopy.base.syntax import bound_by
 from canopy.tracing.control import exits
 from canopy.tracing.control.templates import RUNTIME, UNMERGED, expression, statements
 
-_ADDED = "__added__"  # a parameter that tells the lambdas made here from the user's
+ADDED = "__added__"  # a parameter that tells the lambdas made here from the user's
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _NOT_IN_A_LAMBDA = (ast.Await, ast.NamedExpr, ast.Yield, ast.YieldFrom)
 _TESTS: dict[type, tuple[str, bool]] = {
@@ -36,56 +30,7 @@ _MERGEABLE = (
 )
 
 
-def with_merging_branches(code: CodeType) -> CodeType:
-    """The rewritten code, or `code` itself if its source is not at hand."""
-    return _rewritten(code, code.co_filename, "".join(linecache.getlines(code.co_filename)))
-
-
-def should_have_source(code: CodeType) -> bool:
-    """Whether only a missing or an edited file can keep it from being rewritten, as a rule."""
-    return not code.co_filename.startswith("<") and code.co_name != "<lambda>"
-
-
-@functools.lru_cache(maxsize=512)
-def _rewritten(code: CodeType, filename: str, source: str) -> CodeType:
-    try:
-        for unit in _units(ast.parse(source), code.co_firstlineno):
-            if _find(code, unit) == code:  # or else the file has changed since it was imported
-                rewriter = _Rewriter(f"{filename}:{code.co_firstlineno}:{code.co_name}")
-                new = _find(code, ast.fix_missing_locations(rewriter.visit(unit)))
-                return new if new and set(new.co_freevars) == set(code.co_freevars) else code
-    except (SyntaxError, IndexError, ValueError, RecursionError):
-        pass
-    return code
-
-
-def _units(module: ast.Module, line: int) -> Iterator[ast.Module]:
-    """The statement that holds `line`, as it may have been compiled.
-
-    Calls on imported names compile differently, and a notebook compiles statements apart.
-    """
-    statement = module.body[sum((part.end_lineno or 0) < line for part in module.body)]
-    nodes = exits.own_nodes(module.body)
-    imports = [node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)]
-    yield ast.Module([*imports, statement], [])
-    yield ast.Module([statement], [])
-
-
-def _find(like: CodeType, unit: ast.Module) -> CodeType | None:
-    def walk(code: CodeType) -> Iterator[CodeType]:
-        yield code
-        for inner in filter(inspect.iscode, code.co_consts):
-            yield from walk(inner)
-
-    flags = like.co_flags & __future__.annotations.compiler_flag
-    compiled = compile(unit, like.co_filename, "exec", flags, dont_inherit=True)
-    identity = like.co_qualname, like.co_firstlineno
-    own = (code for code in walk(compiled) if _ADDED not in code.co_varnames)
-    found = [code for code in own if (code.co_qualname, code.co_firstlineno) == identity]
-    return found[0] if len(found) == 1 else None
-
-
-class _Rewriter(ast.NodeTransformer):
+class Rewriter(ast.NodeTransformer):
     """Turns each `if`, `and`, `or`, loop and lookup of a function into a call on `Branches`."""
 
     def __init__(self, prefix: str) -> None:
@@ -225,7 +170,7 @@ class _Rewriter(ast.NodeTransformer):
         if len(operands) == 2 or any(map(_must_stay, operands[2:])):
             return self.generic_visit(node)
         # `a < b < c` is `(lambda x, y: x < y and y < c)(a, b)`, which evaluates `b` once.
-        chain = expression(f"(lambda {_ADDED}, __y__: {_ADDED} < __y__ and __y__ < 0)()", node)
+        chain = expression(f"(lambda {ADDED}, __y__: {ADDED} < __y__ and __y__ < 0)()", node)
         first, rest = chain.func.body.values
         first.ops, rest.ops, rest.comparators = node.ops[:1], node.ops[1:], operands[2:]
         chain.args = operands[:2]
@@ -281,7 +226,7 @@ def _call(method: str, where: ast.expr, *args: ast.expr) -> ast.Call:
 
 
 def _thunk(body: ast.expr) -> ast.expr:
-    thunk: ast.Lambda = expression(f"lambda {_ADDED}=None: 0", body)
+    thunk: ast.Lambda = expression(f"lambda {ADDED}=None: 0", body)
     thunk.body = body
     return thunk
 
