@@ -41,7 +41,8 @@ class Partition:
     def owner(self, coords: Iterable[Any]) -> Any:
         node = 0
         for axis, x in enumerate(coords):
-            node = node * self.nodes[axis] + self.position(axis, x)
+            position = self.position(axis, x)
+            node = node * self.nodes[axis] + position if axis else position
         return node
 
     def owner_of_index(self, index: NDArray[Any]) -> Any:

@@ -105,6 +105,8 @@ class ByOwner(Policy):
     def transfers(self, accesses: Accesses) -> Ints:
         key = np.subtract(accesses.owner, accesses.node, dtype=np.int64)
         key += (2 * accesses.round + accesses.is_write - (key >> 63)) * self.nodes  # it wraps
+        if np.all(key[1:] > key[:-1]):  # as bundles come
+            return np.arange(len(key))
         if key.max(initial=0) < 4 * len(key):  # so few are possible that no sort is needed
             return np.asarray((np.cumsum(np.bincount(key) > 0) - 1)[key])
         order, transfer = np.argsort(key, kind="stable"), np.empty(len(key), np.int64)
