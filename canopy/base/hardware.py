@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from machine.collectives.allreduce import allreduce_seconds
     from machine.collectives.stages import Blocks
     from machine.errors import CanopyError
-    from machine.intrinsics import copy_slice
+    from machine.intrinsics import copy_slice, prefetch
     from machine.jit import bare_jit, jit, plain_if_short
     from machine.models import allreduce, cg, energy, fft, read_chain, restart
     from machine.schedule import Schedule
@@ -34,7 +34,7 @@ else:
             "collectives.allreduce": "allreduce_seconds",
             "collectives.stages": "Blocks",
             "errors": "CanopyError",
-            "intrinsics": "copy_slice",
+            "intrinsics": "copy_slice prefetch",
             "jit": "bare_jit jit plain_if_short",
             "models": "allreduce cg energy fft read_chain restart",
             "schedule": "Schedule",

@@ -2,9 +2,11 @@
 
 The form is ELLPACK-R: every site has room for the same number of entries, and a length that says
 how many it uses. What a long row has beyond that is cut into *tails*, which lie on a grid of their
-own and add their products to their row. So memory follows the entries, not the longest row.
+own and add their products to their row. So memory follows the entries, not the longest row. Tails
+lie in the order of their first columns, so that neighbours read near each other.
 """
 
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -18,6 +20,7 @@ from programs.sparse import ordering
 
 MAX_BLOCK = 8
 MAX_WIDTH = 32  # each entry of a site is an address to compile and to keep
+MAX_TAIL = 12  # a short tail's columns lie close together
 MAX_NUMBERS = 512  # in the blocks of one site
 TAIL_COST = 10  # of finding a tail's row and adding to it, in entries
 SECOND_SWEEP = 1.2  # tails must save this factor of the work, to be worth a sweep of their own
@@ -79,6 +82,8 @@ class Matrix:
         counts = _tail_counts(lengths, self.width, tail)
         row = np.repeat(np.arange(len(lengths), dtype=np.int32), counts)
         skipped = self.width + tail * (np.arange(len(row)) - (np.cumsum(counts) - counts)[row])
+        by_column = np.argsort(blocks.indices[starts[row] + skipped], kind="stable")
+        row, skipped = row[by_column], skipped[by_column]
         self.tails, self._tails = len(row), None
         if self.tails:
             grid = job.grid(self.tails, boundary="open")
@@ -134,8 +139,7 @@ def _widths(lengths: NDArray[Any], widest: int) -> tuple[int, int]:
         tails = int(rows @ _tail_counts(distinct, width, tail))
         return (len(lengths) * width + tails * (tail + TAIL_COST)) * (SECOND_SWEEP if tails else 1)
 
-    choices = range(1, widest + 1)
-    return min(((width, tail) for width in choices for tail in choices), key=work)
+    return min(itertools.product(range(1, widest + 1), range(1, min(widest, MAX_TAIL) + 1)), key=work)
 
 
 def _tail_counts(lengths: NDArray[Any], width: int, tail: int) -> NDArray[Any]:

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from canopy.backends.llvm import native
 from canopy.base.errors import CanopyError
-from canopy.base.hardware import bare_jit, jit, plain_if_short
+from canopy.base.hardware import bare_jit, plain_if_short, prefetch
 from canopy.lattice import memory
 from canopy.lattice.arrangement import Arrangement
 from canopy.lattice.buffer import ABREAST, Buffer, Device, Places
 
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
+_PLACES_AHEAD = 32
 
 
 class HostBuffer(Buffer):
@@ -92,13 +93,15 @@ def _host_vector_bytes() -> int:
 
 
 @plain_if_short(lambda target, to, *_: 1 + len(to) / 2)
-@jit
+@bare_jit
 def _scatter(target: NDArray[Any], to: Places, source: NDArray[Any], of: Places, add: bool) -> None:
     for n in range(len(to)):
+        place, value = np.uint64(to[n]), source[np.uint64(of[n])]
+        prefetch(target, to[min(n + _PLACES_AHEAD, len(to) - 1)])
         if add:
-            target[to[n]] += source[of[n]]
+            target[place] += value
         else:
-            target[to[n]] = source[of[n]]
+            target[place] = value
 
 
 @plain_if_short(lambda field, slots, steps, *_: 1 + len(slots) * (1 + len(steps)) / 2)
