@@ -22,7 +22,7 @@ MAX_BLOCK = 8
 MAX_WIDTH = 32  # each entry of a site is an address to compile and to keep
 MAX_TAIL = 12  # a short tail's columns lie close together
 MAX_NUMBERS = 512  # in the blocks of one site
-TAIL_COST = 10  # of finding a tail's row and adding to it, in entries
+TAIL_COST = 15  # of finding a tail's row and adding to it, in entries
 SECOND_SWEEP = 1.2  # tails must save this factor of the work, to be worth a sweep of their own
 ROW_BYTES, ENTRY_BYTES = 100, 65  # of the host's memory at the peak of a solve, with SciPy's copies
 NOWHERE = -1  # past the open edge: a read there gives 0 and moves nothing
@@ -139,7 +139,8 @@ def _widths(lengths: NDArray[Any], widest: int) -> tuple[int, int]:
         tails = int(rows @ _tail_counts(distinct, width, tail))
         return (len(lengths) * width + tails * (tail + TAIL_COST)) * (SECOND_SWEEP if tails else 1)
 
-    return min(itertools.product(range(1, widest + 1), range(1, min(widest, MAX_TAIL) + 1)), key=work)
+    choices = range(1, widest + 1)
+    return min(itertools.product(choices, choices[:MAX_TAIL]), key=work)
 
 
 def _tail_counts(lengths: NDArray[Any], width: int, tail: int) -> NDArray[Any]:

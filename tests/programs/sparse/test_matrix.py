@@ -6,7 +6,7 @@ from scipy import sparse
 
 import canopy
 from programs.sparse import ordering, poisson
-from programs.sparse.matrix import MAX_WIDTH, Matrix
+from programs.sparse.matrix import MAX_TAIL, Matrix
 
 
 def uneven(n=101, dtype=float):
@@ -45,7 +45,7 @@ def test_an_arrow_takes_memory_by_its_entries(block):
     job = canopy.Job(nodes=4, engine="compiled")
     stored = checked_product(job, arrow, block)
     assert stored.width == 2
-    assert 0 < stored.tails <= n / MAX_WIDTH
+    assert stored.tails == -(-(n // block - 2) // MAX_TAIL)
     tracemalloc.start()
     Matrix(job, arrow, block)
     peak = tracemalloc.get_traced_memory()[1]
