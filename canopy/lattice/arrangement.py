@@ -30,7 +30,7 @@ class Arrangement(NamedTuple):
         """For a field that has such a value at each site."""
         lanes = lanes_for(value.real.itemsize, layout.lanes)
         has_planes = (
-            value.ndim > 2 and len(value) <= _MOST_PLANES and 0 < value[:1].size <= _MOST_IN_A_PLANE
+            value.ndim > 2 and len(value) <= _MOST_PLANES and 1 < value[:1].size <= _MOST_IN_A_PLANE
         )
         is_large = layout.slots >= _FEWEST_STRETCHES * STRETCH * lanes
         numbers = value.size * (2 if value.dtype.kind == "c" else 1)
