@@ -165,6 +165,8 @@ class Loops(Surroundings):
             prefetch(code, row, TABLE_BYTES_AHEAD + line)
         run = Run(code, analysis, row, self.word("shuffles", "ptr"), is_listed)
         if is_listed:
+            for slot in dict.fromkeys(slot for slot, x in analysis.loads if x is not None):
+                listing.prefetch_upcoming(code, self._fields[slot], self._bases[slot], row, count)
             self._turn(run, run.starts(), "0", totals, sums)
             return
         is_short = analysis.followed and len(analysis.ops) <= _SHORT_BODY

@@ -35,6 +35,12 @@ def candidates(
     return [x._replace(streams=True) for x in plain if may_stream] + plain
 
 
+def for_listed_tables(choices: list[Tactics]) -> list[Tactics]:
+    """Prefetches into the first cache come first, and leave the second to the scattered reads."""
+    ordered = sorted(choices, key=lambda x: (x.inlines, x.level))
+    return [x._replace(is_listed=True) for x in ordered]
+
+
 def tactics_together(nbytes: int, vector_bytes: int, sweeps: int) -> list[Tactics]:
     """The same for a wavefront, whose largest kernel goes through `vector_bytes` at a time."""
     if sweeps == 1:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import canopy
-from canopy.backends.cpu import runs, strips
+from canopy.backends.cpu import listing, runs, strips
 from canopy.backends.cpu.tables import FIRST_ADDRESS, make_tables
 from canopy.lattice import layout, values
 from canopy.lattice.box import Box
@@ -191,3 +191,13 @@ def test_few_sites_of_a_large_lattice_are_looked_at(shape, monkeypatch):
         wheres.append(site_map_of(grid.map(grid, lambda *x: [y ^ 4 for y in x])))
     make_tables(sites_of(grid), wheres, domain.layout.lanes, 1000, NO_GHOSTS)
     assert 0 < sum(seen) < domain.layout.blocks / 10
+
+
+def test_a_line_is_named_for_prefetching_before_it_is_first_read():
+    rng = np.random.default_rng(0)
+    slots = (4 * np.arange(3000)[:, None] + rng.integers(-1, 400, (3000, 12))).astype(np.int32)
+    named, known, late = listing.upcoming(slots), set(), []
+    for row, (read, ahead) in enumerate(zip(slots // 8, named // 8, strict=True)):
+        late += [row] * len(set(read) - known)
+        known |= {*read, ahead}
+    assert max(late) < 200
