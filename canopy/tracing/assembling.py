@@ -177,7 +177,7 @@ class Assembler:
             return None
         forms = {results.form(value): self._effects[n].ends_at for n, value in returned.items()}
         if len(forms) > 1:
-            what = f"may return {' or '.join(forms)}"
+            what = f"may return values of different forms, {' or '.join(forms)}"
             raise Untraceable(what, "Return one form, or None.", [*forms.values()][-1])
         first = next(iter(returned.values()))
         if isinstance(first, tuple):
