@@ -127,7 +127,7 @@ assert main("run stream --size 11000000 --repeats 1 --workers 1".split()) == 0  
 
 def test_under_ulimit_the_libraries_count_and_the_refusal_comes_first():
     routes = "index-gather --size 1500000 --machine ideal --nodes 4096"
-    lines = "histogram --size 3000000", routes, "sparse-cg --size 100x100x100"
+    lines = "histogram --size 11000000", routes, "sparse-cg --size 100x100x100"
     lines += ("stream --size 20000000",)
     done = subprocess.run([sys.executable, "-c", UNDER_ULIMIT, *lines], stderr=PIPE, text=True)
     assert done.returncode == 0, done.stderr
