@@ -85,9 +85,7 @@ class CpuKernel(Kernel):
             (*walk, weakref.ref(ghosts)),
             lambda: self._made_tables(sites, followed, ghosts),
         )
-        if not (
-            self._code.setting.edges.are_ragged or tables.is_listed
-        ):  # then the code stages no offset
+        if not (self._code.setting.edges.are_ragged or tables.listed_bits):  # it stages no offset
             shuffles = tables.runs[:, FIRST_ADDRESS + 1 :: 2].min(axis=0, initial=0)
             assert not shuffles[[isinstance(x, tuple) for x in followed]].any()
         launch = CpuLaunch(self._code, tables, sites.domain, self._workers)
@@ -108,7 +106,8 @@ class CpuKernel(Kernel):
             storage.spare.raw[:] = stretches[slot // sites]
             # Aim each store so that this one stretch of sites lands in the small spare.
             storage.spare.address -= slot // sites * storage.spare.nbytes
-        launch = CpuLaunch(code, tables, sweep.sites.domain, 1, self._tactics)
+        tactics = self._tactics._replace(listed_bits=tables.listed_bits)
+        launch = CpuLaunch(code, tables, sweep.sites.domain, 1, tactics)
         totals = launch.run(
             inputs._replace(storages=tuple(storages)), sweep.seed, sweep.epoch, stored
         )
@@ -126,9 +125,10 @@ class CpuKernel(Kernel):
             return scalar.make_tables(sites, self._code.chunk, only)
         tables = make_tables(sites, followed, self._code.lanes, self._code.chunk, ghosts, only)
         if only is not None:
-            return listing.listed(tables) if self._tactics.is_listed else tables
+            bits = self._tactics.listed_bits
+            return listing.listed(tables, followed, bits) if bits else tables
         is_better = listing.may_list(self.analysis) and listing.pays(tables)
-        return listing.listed(tables) if is_better else tables
+        return listing.listed(tables, followed) if is_better else tables
 
     def assembly(self) -> str:
         return self._code.variant(self._tactics).assembly()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from canopy.backends.cpu import bulk, listing, scalar, tables
 from canopy.backends.cpu.addressing import FieldLayout, vector_address
 from canopy.backends.cpu.frame import Signature
+from canopy.backends.cpu.gathering import ListedRow
 from canopy.backends.cpu.prefetching import TABLE_BYTES_AHEAD, Prefetcher, leading, pieces, prefetch
 from canopy.backends.cpu.reads import Edges, Reads, Run
 from canopy.backends.cpu.tactics import Tactics
@@ -154,19 +155,20 @@ class Loops(Surroundings):
 
     def _run(self, number: str, totals: list[Total], sums: list[Variable]) -> None:
         code, analysis = self.code, self._analysis
-        count, is_listed = len(analysis.followed), self._tactics.is_listed
-        width = listing.width(count, code.lanes) if is_listed else tables.run_width(count)
+        count, bits = len(analysis.followed), self._tactics.listed_bits
+        width = listing.column(count, code.lanes, bits) if bits else tables.run_width(count)
         row = code.offset(self.word("runs", "ptr"), code.let(f"mul i64 {number}, {width}"), "i32")
         if code.lanes == 1:
             self._turn(None, {None: code.load_index(row, 0)}, "0", totals, sums)
             return
         self._row = row, 4 * width
-        for line in () if is_listed else range(0, 4 * width, CACHE_LINE):
+        for line in () if bits else range(0, 4 * width, CACHE_LINE):
             prefetch(code, row, TABLE_BYTES_AHEAD + line)
-        run = Run(code, analysis, row, self.word("shuffles", "ptr"), is_listed)
-        if is_listed:
+        listed = ListedRow(code, row, self._tactics) if bits else None
+        run = Run(code, analysis, row, self.word("shuffles", "ptr"), listed)
+        if listed:
             for slot in dict.fromkeys(slot for slot, x in analysis.loads if x is not None):
-                listing.prefetch_upcoming(code, self._fields[slot], self._bases[slot], row, count)
+                listed.prefetch_upcoming(self._fields[slot], self._bases[slot])
             self._turn(run, run.starts(), "0", totals, sums)
             return
         is_short = analysis.followed and len(analysis.ops) <= _SHORT_BODY
@@ -219,7 +221,7 @@ class Loops(Surroundings):
             if not is_just_read and slot not in self._streamed:
                 uses = dict.fromkeys(numbers, len(ops))
                 prefetcher.follow(fields[slot], self._targets[slot], self._vector, uses)
-        if self._tactics.is_listed:
+        if self._tactics.listed_bits:
             prefetcher.weave_in(*self._row)
         return prefetcher
 

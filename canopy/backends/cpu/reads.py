@@ -4,8 +4,9 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from canopy.backends.cpu import bulk, listing, staging, tables
+from canopy.backends.cpu import bulk, staging, tables
 from canopy.backends.cpu.addressing import FieldLayout, vector_address
+from canopy.backends.cpu.gathering import ListedRow
 from canopy.backends.cpu.prefetching import prefetch
 from canopy.backends.llvm.body import from_memory
 from canopy.backends.llvm.builder import Function, scalar_type, stored_type
@@ -32,11 +33,11 @@ class Run:
     """A row of the tables' runs, as code sees it. `shuffles` is the address of that table."""
 
     def __init__(
-        self, code: Function, analysis: Analysis, row: str, shuffles: str, is_listed: bool
+        self, code: Function, analysis: Analysis, row: str, shuffles: str, listed: ListedRow | None
     ) -> None:
         self._code, self._row, self._shuffles = code, row, shuffles
-        self._followed, self.is_listed = analysis.followed, is_listed
-        shuffled = [] if is_listed else analysis.followed
+        self._followed, self._listed, self.is_listed = analysis.followed, listed, bool(listed)
+        shuffled = [] if listed else analysis.followed
         self._columns = {x: tables.run_width(n) for n, x in enumerate(shuffled)}
         self.count, self.mask = (code.load_index(row, column) for column in (1, 2))
 
@@ -46,7 +47,8 @@ class Run:
         return {address: self._code.load_index(self._row, column) for address, column in columns}
 
     def listed(self, field: FieldLayout, base: str, address: int) -> str:
-        return listing.staged(self._code, field, base, self._row, self._followed.index(address))
+        assert self._listed is not None
+        return self._listed.staged(field, base, self._followed.index(address))
 
     def shuffle(self, address: int) -> str:
         return self._code.load_index(self._row, self._columns[address] + 1)

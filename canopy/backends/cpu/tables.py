@@ -42,7 +42,7 @@ class Tables:
     interior_chunks: int  # these come first, and read no other rank's sites
     vectors: int
     reaches_set: tuple[bool, ...]  # for each address: whether it leads to a site of the sweep
-    is_listed: bool = False  # if so, the runs are as `listing` says
+    listed_bits: int = 0  # if it has any, the runs are as `listing` says
 
 
 def make_tables(

@@ -12,7 +12,8 @@ class Tactics(NamedTuple):
     is_fed: bool = False  # whether it also prefetches what a wavefront lists
     is_close: bool = False  # whether it prefetches in the order of use, and for the next row too
     inlines: bool = False  # whether bulky operations are written out, though LLVM takes longer
-    is_listed: bool = False  # whether its tables are
+    listed_bits: int = 0  # those of its tables
+    gathers: bool = False  # whether listed reads use the processor's instruction for that
 
 
 NEAR_BYTES = 1 << 19  # so much stays in a core's own cache
@@ -35,10 +36,14 @@ def candidates(
     return [x._replace(streams=True) for x in plain if may_stream] + plain
 
 
-def for_listed_tables(choices: list[Tactics]) -> list[Tactics]:
-    """Prefetches into the first cache come first, and leave the second to the scattered reads."""
+def for_listed_tables(choices: list[Tactics], bits: int) -> list[Tactics]:
+    """Prefetches into the first cache come first, and leave the second to the scattered reads.
+
+    Whether the gather instruction is quick depends even on the microcode.
+    """
     ordered = sorted(choices, key=lambda x: (x.inlines, x.level))
-    return [x._replace(is_listed=True) for x in ordered]
+    ordered += [x._replace(gathers=True) for x in ordered[:2]]
+    return [x._replace(listed_bits=bits) for x in ordered]
 
 
 def tactics_together(nbytes: int, vector_bytes: int, sweeps: int) -> list[Tactics]:

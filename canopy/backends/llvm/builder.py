@@ -165,11 +165,27 @@ class Function:
 
     def gather_each(self, element: str, pointer: str, positions: Iterable[str]) -> str:
         """Lane by lane: on most processors that beats their gather instruction."""
+        return self.load_each(element, (self.offset(pointer, x, element) for x in positions))
+
+    def load_each(self, element: str, pointers: Iterable[str]) -> str:
         vector, result = self.vector(element), "poison"
-        for lane, position in enumerate(positions):
-            number = self.load(element, self.offset(pointer, position, element))
+        for lane, pointer in enumerate(pointers):
+            number = self.load(element, pointer)
             result = self.let(f"insertelement {vector} {result}, {element} {number}, i32 {lane}")
         return result
+
+    def gather_at_once(
+        self, dtype: DType, pointer: str, positions: str, mask: str, others: str
+    ) -> str:
+        """By that instruction, from i32 positions. Lanes outside the mask keep the `others`."""
+        element, vector = stored_type(dtype), self.vector(stored_type(dtype))
+        each = self.let(f"getelementptr {element}, ptr {pointer}, {self.vector('i32')} {positions}")
+        return self.call(
+            f"llvm.masked.gather.{self.suffix(dtype)}.v{self.lanes}p0",
+            vector,
+            *((self.vector("ptr"), each), ("i32", "1")),
+            *((self.vector("i1"), mask), (vector, others)),
+        )
 
     def scratch(self, kind: str) -> str:
         name = f"%s{next(self._numbers)}"

@@ -108,3 +108,35 @@ def test_a_long_run_tries_writing_bulky_operations_out(tried):
     for _ in range(4):
         job.sweep(updates.heat_bath, u, 0, 6.0, over=u.grid.even)
     assert any(x.inlines for x in tried)
+
+
+async def fetch(site, out, first, second, index):
+    i, j = await site.read(index)
+    site.write(out, [await site.read(first, at=i), await site.read(second, at=j)])
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int16", "bool"])
+@pytest.mark.parametrize(
+    ("second", "band", "bits"), [(200_000, 9000, 16), (200_000, 110_000, 32), (9, 9000, 32)]
+)
+def test_every_way_through_listed_tables_reads_what_numpy_does(
+    second, band, bits, dtype, tried, monkeypatch
+):
+    """A short second field has no slot near the first's for its idle lanes to load."""
+    monkeypatch.setattr("canopy.backends.cpu.listing._SCATTERED", 0)
+    job, rng, size = canopy.Job(engine="compiled"), np.random.default_rng(0), 3001
+    index = 100_000 + rng.integers(-band, band, (size, 2))
+    index[rng.random(index.shape) < 0.3] = -1
+    tables = [rng.integers(0, 9, n).astype(dtype) for n in (200_000, second)]
+    expected = [
+        np.where((at >= 0) & (at < len(x)), x.take(at, mode="clip"), 0)
+        for x, at in zip(tables, index.T, strict=True)
+    ]
+    fields = [job.grid(len(x), "open").from_numpy(x) for x in tables]
+    grid = job.grid(size)
+    out, index = grid.field(2, dtype), grid.from_numpy(index)
+    for _ in range(12):
+        out.assign(True)
+        job.sweep(fetch, out, *fields, index, over=grid)
+        assert np.array_equal(out.to_numpy().T, expected)
+    assert {(x.listed_bits, x.gathers) for x in tried} >= {(bits, False), (bits, True)}
