@@ -35,10 +35,8 @@ class Builder(Graph):
 
     def emit(self, op: ir.Operation) -> int:
         """Add an operation as it is given, unless the graph has it already."""
-        self._watch(len(self.ops))
-        ref = self._refs.get(op)
-        if ref is None:
-            ref = self._refs[op] = len(self.ops)
+        self._watch(size := len(self.ops))
+        if (ref := self._refs.setdefault(op, size)) == size:
             self.ops.append(op)
             if op.dtype.kind in "iu":
                 self._bounds[ref] = self._derive_bounds(op)

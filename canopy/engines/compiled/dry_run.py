@@ -28,12 +28,13 @@ class DryRun(PythonExecutor):
     Making one runs the task. It reads straight from the fields, and changes nothing.
     """
 
-    __slots__ = ("_ghosts", "changes", "read", "returned")
+    __slots__ = ("_ghosts", "_values", "changes", "read", "returned")
 
     def __init__(self, sweep: Sweep, index: int, ghosts: Ghosts = NO_GHOSTS) -> None:
         coords = sweep.sites.domain.geometry.coords_of(index)
         super().__init__(sweep, coords, index)
         self._ghosts = ghosts
+        self._values: dict[tuple[int, tuple[Any, ...]], Any] = {}  # by field and site
         self.changes: list[Change] = []
         self.read: list[Any] = []  # the values
         with read_only_arguments(sweep) as arguments, warnings.catch_warnings():
@@ -68,7 +69,7 @@ class DryRun(PythonExecutor):
 
     def final_value(self, storage: Storage) -> Any:
         """The site's own value, after its writes and then its adds."""
-        value = self._value_at(storage, self.coords)
+        value = self._value_at(storage, self.coords).copy()
         own = (change for change in self.changes if change.view.storage is storage)
         for _, view, _, given, verb in sorted(own, key=lambda change: change.verb != WRITE):
             if verb == WRITE:
@@ -78,10 +79,12 @@ class DryRun(PythonExecutor):
         return value
 
     def _value_at(self, storage: Storage, coords: tuple[Any, ...]) -> Any:
-        slot = self._ghosts.slots_at(storage.domain, coords)
-        if not 0 <= slot < storage.buffer.nbytes // storage.site_bytes:
-            raise OutOfReach
-        return storage.get(slot, np.arange(storage.components))
+        if (key := (id(storage), coords)) not in self._values:
+            slot = self._ghosts.slots_at(storage.domain, coords)
+            if not 0 <= slot < storage.buffer.nbytes // storage.site_bytes:
+                raise OutOfReach
+            self._values[key] = storage.get(slot, np.arange(storage.components))
+        return self._values[key]
 
 
 def raise_own_error(sweep: Sweep, indices: Iterable[int], ghosts: Ghosts = NO_GHOSTS) -> None:

@@ -80,7 +80,7 @@ def _arithmetic(graph: Builder, left: Refs, right: Refs) -> tuple[NDArray[Any], 
     a, b = (np.abs([x.real, x.imag]) for x in (left, right))  # [part, pair, row, column]
     ones = [ref for ref in {*a.ravel().tolist(), *b.ravel().tolist()} if graph.value(int(ref)) == 1]
     x, y = a != 0, b != 0
-    factors = x & ~np.isin(a, ones), y & ~np.isin(b, ones)
+    factors = (x & ~np.isin(a, ones), y & ~np.isin(b, ones)) if ones else (x, y)
     multiplications = (factors[0].sum((0, 2)) * factors[1].sum((0, 3))).sum(1)
     terms = x[:, None].astype(int) @ y
     by_part = np.array([terms[0, 0] + terms[1, 1], terms[0, 1] + terms[1, 0]])
