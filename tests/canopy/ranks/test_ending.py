@@ -19,6 +19,11 @@ async def work(site, u):
 async def rest(site, u):
     time.sleep(0)
 
+async def spin(site, u):
+    at = site.index
+    while site.index == 7 and await site.read(u, at=at) == 0:
+        at = (at + 1) % 9
+
 def main(job):
     u = job.grid(9).field()
 """
@@ -40,6 +45,11 @@ CASES = {
     "Ctrl-C while waiting": (
         "signal.signal(signal.SIGALRM, signal.default_int_handler)\n"
         "if job.rank == 1: signal.alarm(1); u.to_numpy()\ntime.sleep(9999)",
+        "KeyboardInterrupt",
+    ),
+    "Ctrl-C in an endless loop": (
+        "signal.signal(signal.SIGALRM, signal.default_int_handler)\n"
+        "if job.rank == 1: signal.alarm(3)\njob.sweep(spin, u)",
         "KeyboardInterrupt",
     ),
     "other sweeps": ("job.sweep(work if job.rank else rest, u)", STEP + "job.sweep(work)"),
