@@ -100,6 +100,7 @@ def main(
         populations = f.to_numpy()
         if job.rank == 0:
             draw(picture, populations, inside, diameter, f"Re = {reynolds:g}, step {steps:,}")
+    lift = without_ripple(lift)
     period = shedding_period(lift)
     return {
         "drag": drag.mean(),
@@ -108,9 +109,15 @@ def main(
     }
 
 
+def without_ripple(force: NDArray[Any]) -> NDArray[Any]:
+    """At low viscosity the lattice adds a force that changes its sign in every step."""
+    return (force[:-1] + force[1:]) / 2 if len(force) > 1 else force
+
+
 def shedding_period(lift: NDArray[Any]) -> float | None:
-    """In steps, from the times at which the lift turns upwards. None for a steady wake."""
-    rises = np.flatnonzero((lift[:-1] < 0) & (lift[1:] >= 0))
+    """In steps, between the lift's first rises to zero after each trough. None if it is steady."""
+    steps = np.flatnonzero((lift >= 0) | (lift < -np.ptp(lift) / 4))  # noise makes no trough
+    rises = steps[1:][(lift[steps[:-1]] < 0) & (lift[steps[1:]] >= 0)]
     return float(np.diff(rises).mean()) if len(rises) > 1 and np.ptp(lift) > 0.05 else None
 
 

@@ -82,6 +82,15 @@ def test_the_cylinder_sheds_a_vortex_street(cylinder, tmp_path):
     assert (red > blue + 60).sum() > 200 and (blue > red + 60).sum() > 200  # far behind it
 
 
+def test_the_lattices_ripple_and_noise_are_not_taken_for_vortices(cylinder):
+    steps = np.arange(2400)
+    lift = np.sin(2 * np.pi * steps / 500)
+    smooth = cylinder["without_ripple"](lift + 0.4 * (-1) ** steps)
+    assert np.ptp(smooth) / 2 == pytest.approx(1, rel=1e-3)
+    noise = np.random.default_rng(0).uniform(-0.15, 0.15, len(smooth))
+    assert cylinder["shedding_period"](smooth + noise) == pytest.approx(500, rel=0.01)
+
+
 def test_a_slow_wake_is_steady_and_one_that_is_too_fast_is_refused(cylinder):
     job = canopy.Job(engine="compiled")
     result = cylinder["main"](job, diameter=4, reynolds=20)
