@@ -1,7 +1,9 @@
 """Code that reads the fields for one vector of sites, as a run of the tables says."""
 
+import contextlib
 import itertools
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from canopy.backends.cpu import bulk, staging, tables
@@ -15,6 +17,8 @@ from canopy.ir.analysis import Analysis
 from canopy.ir.operations import DType, Load
 from canopy.ir.program import Shift
 from canopy.lattice.domain import Domain
+
+_MANY_READS = 32  # of one kind; LLVM's time grows as the square of the sources that wait
 
 
 class Edges(NamedTuple):
@@ -53,6 +57,20 @@ class Run:
     def shuffle(self, address: int) -> str:
         return self._code.load_index(self._row, self._columns[address] + 1)
 
+    @contextlib.contextmanager
+    def each(self, addresses: Sequence[int], own: str) -> Iterator[tuple[str, str, str]]:
+        """A loop that counts them, and gives the vector and the shuffle that serve vector `own`."""
+        code, row = self._code, self._row
+        columns = code.module.constant_array("i32", [str(self._columns[x]) for x in addresses])
+        step = code.let(f"sub i64 {own}, {code.load_index(row, 0)}")
+        with code.count("0", str(len(addresses))) as n:
+            pair = code.offset(row, code.load_index(columns, n), "i32")
+            yield (
+                n,
+                code.let(f"add i64 {code.load_index(pair, 0)}, {step}"),
+                code.load_index(pair, 1),
+            )
+
     def lanes(self, position: str) -> str:
         """A row of the shuffles."""
         return self._code.offset(self._shuffles, position, f"[{self._code.lanes + 1} x i32]")
@@ -64,6 +82,14 @@ class Run:
         for address in self._columns:
             faults = code.let(f"or i64 {faults}, {self.shuffle(address)}")
         return code.let(f"icmp eq i64 {faults}, 0")
+
+
+class _Kind(NamedTuple):
+    """What the reads share that differ only in their address."""
+
+    slot: int
+    numbers: tuple[int, ...]  # in one plane
+    is_offset: bool
 
 
 class Reads:
@@ -87,15 +113,19 @@ class Reads:
         self._code, self._fields, self._edges = code, fields, edges
         self._bases, self.vectors, self._run = bases, vectors, run
         self._addresses = analysis.program.addresses
-        self._sources = {
-            (slot, address, plane): self._source(slot, address, list(numbers))
-            for (slot, address), loaded in analysis.loads.items()
-            for plane, numbers in itertools.groupby(sorted(loaded), fields[slot].order.plane_of)
-        }
+        self._sources: dict[tuple[int, int | None, int], str] = {}  # by slot, address and plane
+        self._cells: dict[tuple[int, int | None, int], tuple[str, int]] = {}  # or where it is kept
+        kinds: dict[_Kind, list[int | None]] = defaultdict(list)
+        for (slot, address), loaded in analysis.loads.items():
+            is_offset = address is None or isinstance(self._addresses[address], Shift)
+            for _, numbers in itertools.groupby(sorted(loaded), fields[slot].order.plane_of):
+                kinds[_Kind(slot, tuple(numbers), is_offset)].append(address)
+        for kind, addresses in kinds.items():
+            self._find(kind, addresses)
 
     def load(self, op: Load) -> str:
         code, field = self._code, self._fields[op.slot]
-        source = self._sources[op.slot, op.address, field.order.plane_of(op.number)]
+        source = self._source(op)
         pointer = code.offset(source, field.offset(op.number))
         return from_memory(code, code.load(code.vector(stored_type(op.dtype)), pointer), op.dtype)
 
@@ -106,7 +136,7 @@ class Reads:
         if len(keys) > 1:
             return None
         numbers = [op.number for op in loads]
-        array = bulk.read(code, field, numbers, self._sources[keys.pop()])
+        array = bulk.read(code, field, numbers, self._source(first))
         if self._run is None or first.address is None:
             return array
         if not isinstance(self._addresses[first.address], Shift):
@@ -130,23 +160,49 @@ class Reads:
                 variable.set(value)
         return [variable.get() for variable in aligned]
 
-    def _source(self, slot: int, address: int | None, numbers: list[int]) -> str:
-        code, field, base = self._code, self._fields[slot], self._bases[slot]
-        if address is not None and self._run is not None and self._run.is_listed:
-            return self._run.listed(field, base, address)
-        vector = self.vectors[address]
-        start = vector_address(code, field, base, vector)
-        is_offset = address is None or isinstance(self._addresses[address], Shift)
-        if address is None or self._run is None or (is_offset and not self._edges.are_ragged):
-            return start
-        shuffle, source = self._run.shuffle(address), code.variable("ptr", start)
-        test = code.let(f"icmp {'slt' if is_offset else 'ne'} i64 {shuffle}, 0")
-        with code.when(test, rarely=is_offset):
-            lanes = self._run.lanes(code.call("llvm.abs.i64", "i64", ("i64", shuffle), ("i1", "0")))
-            if not is_offset:
-                prefetch(code, lanes)  # irregular reads have a shuffle each, one after the other
-            if len(field.outside) == 1:
-                source.set(staging.stage_scalars(code, field, start, shuffle, lanes))
+    def _source(self, op: Load) -> str:
+        key = op.slot, op.address, self._fields[op.slot].order.plane_of(op.number)
+        if key in self._cells:
+            return self._code.load("ptr", self._code.offset(*self._cells[key], "ptr"))
+        return self._sources[key]
+
+    def _find(self, kind: _Kind, addresses: list[int | None]) -> None:
+        """Where each read's numbers lie as one vector. Many are found by a loop."""
+        code, run, (slot, numbers, is_offset) = self._code, self._run, kind
+        field, base = self._fields[slot], self._bases[slot]
+        plane, others = field.order.plane_of(numbers[0]), [x for x in addresses if x is not None]
+        may_stage = run is not None and (self._edges.are_ragged or not is_offset)
+        if run and may_stage and not run.is_listed and len(others) > _MANY_READS:
+            cells = code.scratch(f"[{len(others)} x ptr]")
+            with run.each(others, self.vectors[None]) as (n, vector, shuffle):
+                source = self._staged(kind, vector, shuffle, staging.Copy(n, len(others)))
+                code.store("ptr", source, code.offset(cells, n, "ptr"))
+            self._cells |= {(slot, x, plane): (cells, n) for n, x in enumerate(others)}
+        for address in (x for x in addresses if (slot, x, plane) not in self._cells):
+            if address is None or run is None or not may_stage:
+                source = vector_address(code, field, base, self.vectors[address])
+            elif run.is_listed:
+                source = run.listed(field, base, address)
             else:
-                source.set(staging.stage(code, field, numbers, base, vector, shuffle, lanes))
+                source = self._staged(kind, self.vectors[address], run.shuffle(address))
+            self._sources[slot, address, plane] = source
+
+    def _staged(
+        self, kind: _Kind, vector: str, shuffle: str, copy: staging.Copy = staging.ONLY
+    ) -> str:
+        """The vector itself, unless its shuffle needs a buffer."""
+        assert self._run is not None
+        code, field, base = self._code, self._fields[kind.slot], self._bases[kind.slot]
+        source = code.variable("ptr", start := vector_address(code, field, base, vector))
+        test = code.let(f"icmp {'slt' if kind.is_offset else 'ne'} i64 {shuffle}, 0")
+        with code.when(test, rarely=kind.is_offset):
+            lanes = self._run.lanes(code.call("llvm.abs.i64", "i64", ("i64", shuffle), ("i1", "0")))
+            if not kind.is_offset:
+                prefetch(code, lanes)  # irregular reads have a shuffle each, one after the other
+            buffer = staging.buffer_for(code, field, kind.numbers, copy)
+            if len(field.outside) == 1:
+                staging.stage_scalars(code, field, buffer, start, shuffle, lanes)
+            else:
+                staging.stage(code, field, kind.numbers, buffer, base, vector, shuffle, lanes)
+            source.set(buffer)
         return source.get()

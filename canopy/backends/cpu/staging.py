@@ -4,15 +4,36 @@ So the body of a kernel knows only plain vector loads. Staging serves irregular 
 extents that the sub-boxes do not divide.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from canopy.backends.cpu.addressing import FieldLayout, positions, vector_address
 from canopy.backends.llvm.builder import Function, Module, literal, stored_type
 from canopy.backends.llvm.permuting import permuted
 
 
-def stage_scalars(code: Function, field: FieldLayout, start: str, shuffle: str, lanes: str) -> str:
-    """A buffer with one number from each lane's site. For so little, a call would cost too much."""
+class Copy(NamedTuple):
+    """Which of so many buffers a turn of a loop gets."""
+
+    position: str
+    among: int
+
+
+ONLY = Copy("0", 1)
+
+
+def buffer_for(code: Function, field: FieldLayout, numbers: Sequence[int], copy: Copy) -> str:
+    """One that is laid out like a vector of the field, and has room for these of its numbers."""
+    element, first = stored_type(field.dtype), field.order.steps(numbers[0])
+    room = f"[{field.order.steps(numbers[-1]) - first + field.order.lanes} x {element}]"
+    own = code.offset(code.scratch(f"[{copy.among} x {room}]"), copy.position, room)
+    return code.offset(own, -first, element)
+
+
+def stage_scalars(
+    code: Function, field: FieldLayout, buffer: str, start: str, shuffle: str, lanes: str
+) -> None:
+    """One number from each lane's site. For so little, a call would cost too much."""
     element = stored_type(field.dtype)
     vector = code.vector(element)
     value = code.variable(vector, "poison")
@@ -23,9 +44,7 @@ def stage_scalars(code: Function, field: FieldLayout, start: str, shuffle: str, 
         steps = (code.load_index(lanes, lane) for lane in range(code.lanes))
         value.set(code.gather_each(element, start, steps))
     outside = code.splat(element, literal(field.outside[0], field.dtype))
-    buffer = code.scratch(vector)
     code.store(vector, code.select(vector, beyond(code, lanes), outside, value.get()), buffer)
-    return buffer
 
 
 def beyond(code: Function, lanes: str) -> str:
@@ -36,16 +55,14 @@ def beyond(code: Function, lanes: str) -> str:
 def stage(
     code: Function,
     field: FieldLayout,
-    numbers: list[int],
+    numbers: Sequence[int],
+    buffer: str,
     base: str,
     vector: str,
     shuffle: str,
     lanes: str,
-) -> str:
-    """A buffer that is laid out like one vector of the field, and has these of its numbers."""
+) -> None:
     element, steps = stored_type(field.dtype), [field.order.steps(number) for number in numbers]
-    buffer = code.scratch(f"[{steps[-1] - steps[0] + field.order.lanes} x {element}]")
-    buffer = code.offset(buffer, -steps[0], element)
     outside = [literal(field.outside[number], field.dtype) for number in numbers]
     code.call(
         _stager(code.module, field),
@@ -55,7 +72,6 @@ def stage(
         ("i64", str(len(numbers))),
         ("ptr", code.module.constant_array(element, outside)),
     )
-    return buffer
 
 
 def _stager(module: Module, field: FieldLayout) -> str:

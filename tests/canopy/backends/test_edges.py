@@ -91,3 +91,18 @@ def test_views_of_one_shape_into_fields_of_two_arrangements(monkeypatch):
     grid = job.grid((16, 16))
     for view in grid.from_numpy(values)[1, 0], grid.from_numpy(values.reshape(16, 16, 4, 2))[2]:
         np.testing.assert_allclose(job.sweep(total, view), values[:, :, 1, 0].sum((0, 1)))
+
+
+@pytest.mark.parametrize("value", [(), (3, 2, 2)])
+@pytest.mark.parametrize(("shape", "boundary"), [((5000,), "open"), ((37, 61), "periodic")])
+def test_a_wide_stencil_stages_its_reads_by_a_loop(shape, boundary, value):
+    steps = [(k % 5 - 2, 3 * k - 50)[-len(shape) :] for k in range(40)]
+
+    async def weigh(site, out, u):
+        site.write(out, sum([k * await site.read(u, step) for k, step in enumerate(steps)]))
+
+    job, values = canopy.Job(engine="compiled"), noise((*shape, *value))
+    grid = job.grid(shape, boundary)
+    job.sweep(weigh, out := grid.field(value), grid.from_numpy(values))
+    expected = sum(k * shifted(values, x, [boundary] * 2) for k, x in enumerate(steps))
+    np.testing.assert_allclose(out.to_numpy(), expected, atol=1e-11)
