@@ -103,7 +103,7 @@ class Executor(abc.ABC):
 def checked_work(flops: Any) -> float:
     amount = flops[()] if isinstance(flops, np.ndarray) else flops
     if not isinstance(amount, numbers.Real | np.bool_) or not 0 <= float(amount) < math.inf:
-        raise CanopyError(f"site.work needs a finite count of flops, not {flops!r}.")
+        raise CanopyError(f"site.work needs a finite count of flops from 0 up, not {flops!r}.")
     return float(amount)
 
 

@@ -23,7 +23,7 @@ def too_many_paths(limit: int, is_one_path: bool) -> Untraceable:
         return _without_source(_LOOPS_ON_A_VALUE if is_one_path else what)
     if found := next(filter(None, map(_in_a_loop, frames)), None):
         return found
-    if is_one_path and len(frames) > 2 * len({frame.f_code for frame in frames}):
+    if is_one_path and is_recursing():
         return Untraceable(
             "calls itself for as long as a site's value says so", "Write it as a `while` loop."
         )
@@ -43,6 +43,11 @@ def too_many_paths(limit: int, is_one_path: bool) -> Untraceable:
     )
 
 
+def is_recursing() -> bool:
+    frames = list(_user_frames())
+    return len(frames) > 2 * len({frame.f_code for frame in frames})
+
+
 def varying_int() -> Untraceable:
     """For an int with too many values to get a path for each."""
     if (frame := user_frame()) is not None:
@@ -57,7 +62,8 @@ def varying_int() -> Untraceable:
     return Untraceable(
         "needs a fixed int, as for a size or the end of a slice, but this one differs from site "
         "to site",
-        "Give the array its greatest size, and mask it: np.where(np.arange(len(a)) < n, a, 0).",
+        "Give the array its greatest size, and mask it: np.where(np.arange(len(a)) < n, a, 0). "
+        "To repeat a step so often, write a `for` over a range.",
     )
 
 
@@ -65,16 +71,16 @@ def varying_span() -> Untraceable:
     """For a range or a slice of that kind, which no loop of the graph goes through."""
     frame = user_frame()
     return (frame and _in_a_loop(frame)) or Untraceable(
-        "has a range or a slice whose length differs from site to site, outside a `for` statement",
+        "has a range or a slice whose ends differ from site to site, outside a `for` statement",
         "Go through it with a `for` statement, not a comprehension; or mask the whole array: "
-        "np.where(np.arange(len(a)) < n, a, 0).",
+        "np.where(np.arange(len(a)) < n, a, 0). For a fixed length, use n + np.arange(length).",
     )
 
 
 def _no_range() -> Untraceable:
     return Untraceable(
-        "has a `for` whose length differs from site to site, over something that is no range "
-        "or slice",
+        "has a `for` whose length differs from site to site, over something other than a "
+        "range, or a slice of numbers",
         "Loop over a `range`, or use a `while`.",
     )
 

@@ -16,7 +16,7 @@ from canopy.tracing.causes import CAUGHT, Cause
 from canopy.tracing.guards import Guards
 from canopy.tracing.notices.rereads import Repeat, Touch
 from canopy.tracing.notices.widening import Promotion
-from canopy.tracing.obstacles import too_many_paths
+from canopy.tracing.obstacles import is_recursing, too_many_paths
 from canopy.tracing.offsets import UsedOffsets
 from canopy.tracing.signals import CannotMerge, Namespace, Signal, Untraceable
 
@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 MAX_PATHS = 512
 MAX_DECISIONS = 128
+_DEEP = 8  # decisions
 
 # Besides the `if`s of the source, these can turn out to need separate paths.
 ALIASES = "aliases"  # arrays that a traced index picks, once one of them is written to
@@ -36,6 +37,7 @@ OFFSETS = "offsets"  # no branch: a task that computes with an `Offset` gets it 
 POWERS = "powers"  # no branch: an `a ** b` that must be an int fails where it is a float
 PRODUCTS = "products"  # no branch: a task with many dense products gets a routine for each
 NOTED = "noted"  # no branch: a task whose accesses or work fit no fixed pattern has them noted
+PLUMBED = "plumbed"  # no branch: a recursion has been followed to its end
 UNROLLED = "unrolled"  # loops are traced trip by trip, and arms with reads or work apart
 
 LONG_TRACE = 6000  # operations, which take LLVM most of a second
@@ -143,6 +145,7 @@ class Tracer:
         self.precisions: set[DType] = set()  # of the fields that have been accessed
         self.promotions: list[Promotion] = []
         self._paths = 0
+        self._is_plumbing = False
 
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         self._budget.spend(CALL)
@@ -186,11 +189,18 @@ class Tracer:
         if depth >= MAX_DECISIONS or self._paths >= MAX_PATHS:
             raise too_many_paths(MAX_PATHS, is_one_path=depth >= MAX_DECISIONS)
         self.progress.decisions += 1
-        outcome = path.script[depth] if depth < len(path.script) else True
+        outcome = path.script[depth] if depth < len(path.script) else self._first_outcome()
         path.decisions.append((condition, outcome))
         path.facts[condition], path.facts[graph.negate(condition)] = outcome, not outcome
         path.reached = graph.both(path.reached, condition if outcome else graph.negate(condition))
         return outcome
+
+    def _first_outcome(self) -> bool:
+        """Path by path, an endless recursion would take quadratic time. So one path plumbs it."""
+        has_gone_on = self.path.script[-_DEEP:] == [False] * _DEEP
+        if has_gone_on and PLUMBED not in self.forked and is_recursing():
+            self._is_plumbing = True
+        return not self._is_plumbing
 
     def insist_on_paths(self, branch: Hashable) -> None:
         """Trace again with `branch` forked, unless it is."""
@@ -217,6 +227,8 @@ class Tracer:
         """Raises the path's `error` again if it may be a mere artefact of tracing."""
         if self.signals:
             raise self.signals[0]
+        if self._is_plumbing:
+            raise CannotMerge(PLUMBED)
         self.leave_merged_arm()  # an exception has cut an arm short
         if error is None and self.path.formatted is not None:
             raise Untraceable(

@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 
 from canopy.ir.graph import TRUE
-from canopy.tracing.control.forms import Fixed, Form
+from canopy.tracing.control.forms import Fixed, Form, can_vary
 from canopy.tracing.control.merging import Unbound
 from canopy.tracing.control.region import Region
 from canopy.tracing.control.snapshot import Snapshot
@@ -97,7 +97,7 @@ class Carrier:
             self._fill(n, list(map(ref_of, refs)))
         for cell in self._cells:
             if cell.form is None:
-                cell.put(self._unbound(cell.what))
+                cell.put(self._unbound(cell.what, cell.start))
             else:
                 on_array = functools.partial(self._mark, cell)
                 cell.put(cell.form.value(self._tracer, map(ref_of, cell.refs), on_array))
@@ -203,10 +203,15 @@ class Carrier:
         start = holder[key]
         return _Cell(what, get, put, start, None if isinstance(start, Unbound) else Fixed(start))
 
-    def _unbound(self, what: str) -> Unbound:
+    def _unbound(self, what: str, start: Any = None) -> Unbound:
         def signal() -> Signal:
             if self._peeled not in self._tracer.forked:
                 return CannotMerge(self._peeled)
+            if not (isinstance(start, Unbound) or can_vary(start)):
+                return Untraceable(
+                    f"uses {what}, which gets a new list, dict or object on a trip of a loop",
+                    "Keep it a number, an array, or a tuple of those, such as a NamedTuple.",
+                )
             return Untraceable(
                 f"uses {what}, whose shape or kind changes from trip to trip of a loop",
                 "Set it before the loop, and keep it a number, an array of one shape and type, "

@@ -107,6 +107,11 @@ class _Markers(Form):
         return next((marker for holds, marker in options if tracer.decide(holds)), last)
 
 
+def can_vary(value: Any) -> bool:
+    """Whether any form stands for it and for other values too."""
+    return _is_marker(value) or isinstance(value, tuple) or merging.is_number_or_array(value)
+
+
 def _is_marker(value: Any) -> bool:
     return value is None or isinstance(value, str | enum.Enum)
 

@@ -64,6 +64,9 @@ def called(tracer: Tracer, in_a_for: bool, function: Any, /, *args: Any, **kwarg
         return span if in_a_for else Deferred(span)
 
     def real() -> Any:
+        sizes = [len(x) for x in args if type(x) in (tuple, list)]
+        if function is zip and sizes and not kwargs.get("strict"):
+            return zip(*(_cut_short(tracer, x, min(sizes)) for x in args), **kwargs)  # noqa: B905
         return function(*map(plain, args), **kwargs)
 
     wrapped = _wrapped(tracer, function, args, kwargs) if in_a_for else None
@@ -74,25 +77,47 @@ def sliced(tracer: Tracer, in_a_for: bool, items: Any, start: Any, stop: Any, st
     """`items[start:stop:step]`"""
     ends = [x for x in (start, stop) if x is not None]
     items = list(items) if type(items) is list else items  # a slice of one is a copy
-    is_forward = step is None or (type(step) is int and 0 < step < _WIDEST)
-    whole = span_of(tracer, items) if is_forward and _vary(ends, in_a_for) else None
+    has_step = step is None or (type(step) is int and 0 < abs(step) < _WIDEST)
+    varies = _vary(ends, in_a_for) or (isinstance(items, Deferred) and all(map(_is_int, ends)))
+    whole = span_of(tracer, items) if has_step and varies else None
+    if whole is None and has_step and varies and type(items) in (tuple, list):
+        bounds = _clipped(tracer, tracer.graph.const(len(items), I64), start, stop, step or 1)
+        return type(items)(items[n] for n in range(*bounds))  # each length gets a path
     if whole is None:
         return items[start:stop:step]
-    graph = tracer.graph
-
-    def clipped(end: Any, default: int) -> Any:
-        ref = default if end is None else _ref(tracer, end)
-        wrapped = graph.add(I64, ref, whole.length)
-        ref = graph.select(I64, graph.apply("lt", I64, ref, 0), wrapped, ref)
-        return _int(tracer, graph.apply("min", I64, graph.apply("max", I64, ref, 0), whole.length))
-
-    positions = _range(tracer, clipped(start, 0), clipped(stop, whole.length), step or 1)
+    positions = _range(tracer, *_clipped(tracer, whole.length, start, stop, step or 1))
     span = Span(
         positions.length,
         lambda n: whole.item(_ref(tracer, positions.item(n))),
         lambda: items[start:stop:step],
     )
     return span if in_a_for else Deferred(span)
+
+
+def _clipped(tracer: Tracer, length: int, start: Any, stop: Any, step: int) -> tuple[Any, Any, int]:
+    """As `slice.indices`."""
+    graph = tracer.graph
+    low = graph.const(-(step < 0), I64)
+    high = graph.add(I64, length, low)
+
+    def clipped(end: Any, default: int) -> Any:
+        if end is None:
+            return _int(tracer, default)
+        ref = _ref(tracer, end)
+        ref = graph.select(I64, graph.apply("lt", I64, ref, 0), graph.add(I64, ref, length), ref)
+        return _int(tracer, graph.apply("min", I64, graph.apply("max", I64, ref, low), high))
+
+    first, last = (low, high) if step > 0 else (high, low)
+    return clipped(start, first), clipped(stop, last), step
+
+
+def _cut_short(tracer: Tracer, items: Any, most: int) -> Iterable[Any]:
+    """The first few of them, with a path for each number."""
+    span, graph = span_of(tracer, items), tracer.graph
+    if span is None or graph.value(span.length) is not None:
+        return plain(items)  # type: ignore[no-any-return]
+    count = _int(tracer, graph.apply("min", I64, span.length, graph.const(most, I64)))
+    return [span.item(graph.const(n, I64)) for n in range(count)]
 
 
 def _wrapped(

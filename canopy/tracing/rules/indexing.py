@@ -81,14 +81,34 @@ def set_item(tracer: Tracer, array: Any, index: Any, value: Any) -> None:
         if traced[0].shape != array.shape[: traced[0].ndim]:
             raise IndexError("the mask does not match the array")
         cases = list(zip(traced[0].elements(), np.ndindex(traced[0].shape), strict=True))
+    elif len(parts) == 1 and traced[0].dtype != BOOL and traced[0].shape:
+        _set_each(array, traced[0], value)
+        return
     elif any(part.shape or part.dtype == BOOL for part in traced):
-        raise Untraceable("assigns through an array of computed indices", "Use np.where.")
+        raise Untraceable(
+            "assigns through an array of computed indices",
+            "Assign through one index at a time, or use np.where.",
+        )
     else:
         cases = _cases(array, parts)
     for condition, place in cases:
         condition = tracer.graph.both(tracer.active, condition)
         old = Traced(tracer, array.refs[place], array.dtype)
         array.overwrite(place, (value if condition == TRUE else select(condition, value, old)).refs)
+
+
+def _set_each(array: Traced, indices: Traced, value: Traced) -> None:
+    """Of equal indices the last counts, as in NumPy."""
+    shape = indices.shape + array.shape[1:]
+    values = np.empty(shape, array.refs.dtype)
+    values[...] = value.refs  # with NumPy's own error, and safe from the stores
+    indices = Traced(array.tracer, indices.refs.copy(), indices.dtype)
+    for at in np.ndindex(indices.shape):
+        index, one = (
+            _element(indices, indices.shape, at),
+            Traced(array.tracer, values[at], array.dtype),
+        )
+        set_item(array.tracer, array, index, one)
 
 
 def _at(array: Traced, parts: tuple[Any, ...]) -> Traced:

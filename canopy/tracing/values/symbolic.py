@@ -111,7 +111,7 @@ class Symbolic:
         if not name.startswith("__") and hasattr(self.kind, name):
             raise Untraceable(
                 f"uses .{name} of a site's value, which does not compile",
-                "Use the NumPy function that does the same.",
+                "Use a NumPy function that does the same, or write it with arithmetic or a loop.",
             )
         raise AttributeError(f"{self.kind.__name__!r} object has no attribute {name!r}")
 

@@ -105,9 +105,9 @@ LOOPS = [
         """,
         SUMMING,
     ),
-    Case("no range or slice", SUMMING.replace("range", "np.arange"), SUMMING),
+    Case("other than a range", SUMMING.replace("range", "np.arange"), SUMMING),
     Case(
-        "no range or slice",
+        "other than a range",
         "for i in itertools.count():  #!\n    if i > v:\n        break\nreturn i",
         "i = 0\nwhile not i > v:\n    i += 1\nreturn i",
     ),
@@ -139,6 +139,28 @@ LOOPS = [
     Case("outside a `for` statement", "return v + sum(i for i in range(k))  #!", SUMMING),
     Case("outside a `for` statement", "return a[:k].sum()  #!", MASKED),
     Case("needs a fixed int", "return (v * np.arange(k)).sum()  #!", FILLED),
+    Case(
+        "needs a fixed int",
+        "return np.linalg.matrix_power(np.outer(a, a) / 9, k)  #!",
+        "b = np.eye(3)\nfor _ in range(k):\n    b = b @ (np.outer(a, a) / 9)\nreturn b",
+    ),
+    Case(
+        "outside a `for` statement",
+        "return (v * np.arange(12))[k : k + 2]  #!",
+        "return (v * np.arange(12))[k + np.arange(2)]",
+    ),
+    Case(
+        "calls itself",
+        "return await root(site, n, k)",
+        "while (j := await site.read(n, at=(k // 3, 0))) < k:\n    k = j\nreturn k",
+        "async def root(site, n, k):\n    j = await site.read(n, at=(k // 3, 0))\n"
+        "    return k if j >= k else await root(site, n, j)  #!",
+    ),
+    Case(
+        "gets a new list",
+        "b = [0, 1]\nfor i in range(k):\n    b = [b[1], b[0] + b[1]]  #!\nreturn b[0]",
+        "b = 0, 1\nfor i in range(k):\n    b = b[1], b[0] + b[1]\nreturn b[0]",
+    ),
     Case("needs a fixed int", "a[k:] = 0  #!\nreturn a.sum()", MASKED),
     Case(
         "changes the length of `b`",
@@ -197,8 +219,8 @@ ARRAYS = [
     one("mixes a computed index", "np.outer(a, a)[k % 3, [0, 1]]", "np.outer(a, a)[k % 3][[0, 1]]"),
     Case(
         "assigns through an array",
-        "a[[k % 3]] = 0  #!\nreturn a",
-        "return np.where(np.arange(3) == k % 3, 0, a)",
+        "b = np.outer(a, a)\nb[1, [k % 3, 0]] = 0  #!\nreturn b",
+        "b = np.outer(a, a)\nb[1, k % 3] = b[1, 0] = 0\nreturn b",
     ),
     one(
         "needs a fixed number",

@@ -43,6 +43,43 @@ async def with_every_exit(site, n, x):
 
 
 @loops
+async def through_slices_backwards(site, n, x):
+    row, k, total = np.arange(5.0) + await site.read(x), await site.read(n), 0
+    for part in range(6):
+        a, b = k - 2 * part, part - k
+        for item in row[a::-1]:
+            total = total / 2 + item
+        for item in row[a:b:-2]:
+            total = total / 2 + item
+        for item in row[:a][::-1]:
+            total = total / 2 + item
+        for item in row[b:][1:3]:
+            total = total / 2 + item
+    return total
+
+
+@loops
+async def through_some_of_the_neighbors(site, n, x):
+    k, total = await site.read(n), 0
+    for step in site.grid.neighbors[: k - 2]:
+        total = total / 2 + await site.read(x, step)
+    for i, step in zip(range(1, k), site.grid.neighbors, strict=False):
+        total += i * await site.read(x, step)
+    return total
+
+
+@loops
+async def swapping_rows(site, n, x):
+    rows, k = np.arange(14.0).reshape(7, 2) * await site.read(x), await site.read(n)
+    order = np.array([k, 1, 2]) % 3
+    for i in range(k):
+        rows[[i, -k]] = rows[[-k, i]]
+    rows[np.array([[k, 2], [3, k]])] = np.arange(8).reshape(2, 2, 2)
+    order[order] = order[::-1]
+    return rows, order
+
+
+@loops
 async def changing_a_view(site, n, x):
     whole = np.zeros((2, 3))
     row = whole[1]
