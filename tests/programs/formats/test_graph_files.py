@@ -46,6 +46,11 @@ FORMS = {
     "comments": "% asym\n" + lines("{} {} # so, then\n# 1 2\n"),
     "weights and times": lines("{} {} -0.5 2016-01-01 12:00:00 Zürich\n"),
     "decimal commas": lines("{}\t{}\t0,5\n"),
+    "text between tabs": "30\t1400\thello world\n1400\t7\tbye\n7\t7\t\n0\t30\ta b c\n",
+    "empty last cells": "30\t1400\t\n1400\t7\t5\n7\t7\n\t\t\n0\t30\t\t\n",
+    "aligned from a long id": "30\t1400\n1400\t\t7\n\t7\t7\n0 30\n",
+    "aligned from a short id": "30\t\t1400\t1\n1400\t7\t1\n7\t\t7\t\t1\n0\t\t30\t1\n",
+    "indented": lines("\t{}\t\t{}\n"),
     "commas": lines("{},{},-10,1289241911.7\n"),
     "spaced commas": lines("{} , {}\n \n"),
     "semicolons": lines("{};{};0,5\n;;\n"),
@@ -74,6 +79,26 @@ def test_a_line_of_names_is_skipped_with_a_notice(read):
     assert ["Line 1, 'id_1,id_2'" in notice for notice in read.notices] == [True]
 
 
+@pytest.mark.parametrize(
+    ("header", "pattern", "column"),
+    [
+        (",source,target", "{},{},{}", 2),
+        ("\tsource\ttarget\tweight", "{}\t{}\t{}\t", 2),
+        (" source target", "{} {} {}", 2),
+        (",Unnamed: 0,source,target", "{0},{0},{1},{2}", 3),
+        ('"","from","to"', '"{}",{},{}', 2),
+        ('"";"from";"to"', '"row {}";"{}";"{}"', 2),
+        ('"from" "to"', '"{}" {} {}', 2),
+        ("from to", "{1} {2} 0.5", 1),
+    ],
+)
+def test_a_first_column_with_no_name_is_a_row_index(read, header, pattern, column):
+    rows = [(row, *edge) for row, edge in enumerate(EDGES)]
+    assert read(header + "\n" + lines(pattern + "\n", rows))[0] == EDGES
+    (notice,) = read.notices
+    assert f"from column {column} to" in notice and ("row index" in notice) == (column > 1)
+
+
 def test_snaps_header_tells_of_directions_and_of_lost_lines(read):
     assert read("# Undirected graph: a.txt\n# Nodes: 9 Edges: 1200\n1 2\n")[1].both_ways
     assert ["gives 1,200 edges, but 1 follow" in notice for notice in read.notices] == [True]
@@ -89,15 +114,15 @@ def test_a_matrix_has_a_vertex_for_each_row_and_no_edge_for_a_zero(read):
     [
         ("5", "should hold two vertex ids"),
         ("5,6", "with blanks between them"),
-        ("x 6", "no vertex id in its first column"),
-        ("a b", "no vertex id in its first column"),
-        ("#N/A\t6", "no vertex id in its first column"),
-        ("5 -1", "no vertex id in its second column"),
-        ("5 1.5", "no vertex id in its second column"),
-        ("5 1,400", "no vertex id in its second column"),
-        ("5 1.400", "no vertex id in its second column"),
-        ("5 1.23457E+11", "no vertex id in its second column"),
-        ("5 1.500000000000000000e+00", "no vertex id in its second column"),
+        ("x 6", "no vertex id in column 1"),
+        ("a b", "no vertex id in column 1"),
+        ("#N/A\t6", "no vertex id in column 1"),
+        ("5 -1", "no vertex id in column 2"),
+        ("5 1.5", "no vertex id in column 2"),
+        ("5 1,400", "no vertex id in column 2"),
+        ("5 1.400", "no vertex id in column 2"),
+        ("5 1.23457E+11", "no vertex id in column 2"),
+        ("5 1.500000000000000000e+00", "no vertex id in column 2"),
         ("5 " + "9" * 5000, "at most 40 digits"),
         ("5 " + "9" * 200_000, "too long"),
         ("5 67 8", "has 3 columns, but the first edge has 2"),
@@ -116,6 +141,13 @@ def test_a_malformed_line_gets_its_number_and_the_cause(read, monkeypatch, line,
         (SNAP, "no numbers"),
         ("from,to\n", "no edges after line 1"),
         (",,\n", "no edges"),
+        ("1\t2\t\n2\t\t5\n", "line 2, .* column 2: that cell is empty"),
+        ("1\t2\t\n\t3\t5\n", "line 2, .* column 1: that cell is empty"),
+        ("1\t\t5\n2\t3\t\n", "line 1, .* column 2: that cell is empty"),
+        ("from\tto\tweight\n1\t\t5\n", "line 2, .* column 2: that cell is empty"),
+        ("\tfrom\tto\n0\t1\t2\n1\t2\t\n", "line 3, .* column 3: that cell is empty"),
+        ("1\t2\ta b\n2\t3\n", "has 2 columns, but the first edge has 3"),
+        ("from\tto\n1\t10\t20\n", "names 2 of 3 columns"),
         ("7\n8\n", "line 1, '7', should hold two"),
         ("%%MatrixMarket matrix coordinate pattern general\n2 3 1\n1 3\n", "this one is 2 × 3"),
         (FORMS["gzip"][:-6], "cut short or damaged"),
