@@ -13,7 +13,8 @@ from programs.formats.errors import Refusal
 from programs.formats.text_files import Chunk, Lines
 
 _HEADER_LINES = 100
-_UNDIRECTED = re.compile(r"^\s*#\s*Undirected graph", re.IGNORECASE | re.MULTILINE)
+# As SNAP and KONECT say it.
+_UNDIRECTED = re.compile(r"^\s*#\s*Undirected graph|\A\s*%\s*sym\b", re.IGNORECASE | re.MULTILINE)
 _STATED_EDGES = re.compile(r"#\s*Nodes:\s*\d+\s+Edges:\s*(\d{1,18})\s")
 
 

@@ -104,6 +104,11 @@ def test_snaps_header_tells_of_directions_and_of_lost_lines(read):
     assert ["gives 1,200 edges, but 1 follow" in notice for notice in read.notices] == [True]
 
 
+def test_konects_first_line_tells_of_directions(read):
+    assert read("% sym unweighted\n% 1 2 2\n1 2\n")[1].both_ways
+    assert not read("% asym unweighted\n% sym is not meant\n1 2\n")[1].both_ways
+
+
 def test_a_matrix_has_a_vertex_for_each_row_and_no_edge_for_a_zero(read):
     edges, found = read("%%MatrixMarket matrix coordinate real symmetric\n5 5 2\n2 1 -3\n3 1 0\n")
     assert (sorted(edges), list(found.ids)) == ([(1, 2), (2, 1)], [1, 2, 3, 4, 5])
