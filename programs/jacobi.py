@@ -95,6 +95,7 @@ def main(
         raise canopy.CanopyError("Give only one of an edge file, an image and a size.")
     if not abs(outside) <= LARGEST_OUTSIDE:
         raise canopy.CanopyError(f"outside must be a grey level, such as 255 or 0, not {outside}.")
+    checks.inputs(job, edges=edges, image=image)
     checks.outputs(job, out=out)
     if out is not None:
         images.check_name(out)

@@ -56,6 +56,7 @@ def main(
     side = _block_side(storage, block)
     if matrix is not None and size is not None:
         raise canopy.CanopyError("Give a matrix file or a size, not both.")
+    checks.inputs(job, matrix=matrix, rhs=rhs)
     checks.outputs(job, out=out)
     if matrix is None:
         a, is_proved = poisson.matrix(DEFAULT_SIZE if size is None else size), True

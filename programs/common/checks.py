@@ -1,14 +1,31 @@
 """What a program refuses before any work."""
 
+from os.path import exists, isdir, isfile
 from pathlib import Path
 
 import canopy
+from programs.common import ranks
 
 
 def positive(**counts: int) -> None:
     for name, count in counts.items():
         if count < 1:
             raise canopy.CanopyError(f"{name} must be at least 1, not {count}.")
+
+
+def inputs(job: canopy.Job, **paths: Path | None) -> None:
+    """Each file that is given, by its option's name, must be one that every rank can read whole."""
+
+    def refuse_pipes() -> None:
+        for name, path in paths.items():
+            if path is not None and exists(path) and not (isfile(path) or isdir(path)):
+                raise canopy.CanopyError(
+                    f"Every rank reads --{name}, but {path} is a pipe or a device, which only one "
+                    "can read.\nSave the data in a file, and give its name."
+                )
+
+    if job.ranks > 1:
+        ranks.on_each(job, refuse_pipes)  # together, since each rank has its own /dev/stdin
 
 
 def outputs(job: canopy.Job, **paths: Path | None) -> None:

@@ -50,6 +50,7 @@ def main(
     _only_for("pagerank", algorithm, damping=damping, tolerance=tolerance, iterations=iterations)
     damping = DEFAULT_DAMPING if damping is None else damping
     stop = _stop(job, damping, tolerance, iterations)
+    checks.inputs(job, graph=graph)
     checks.outputs(job, out=out)
     both_ways = undirected or algorithm == "components"
     whole = Graph.of(job, _edges(job, graph, scale, edge_factor, both_ways), undirected)

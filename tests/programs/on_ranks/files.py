@@ -1,5 +1,6 @@
 """Gauge files, checkpoints and `.npy` files, as each rank of a launch sees them."""
 
+import os
 from pathlib import Path
 from unittest import mock
 
@@ -7,6 +8,7 @@ import numpy as np
 
 import canopy
 from canopy.lattice import values
+from programs import graph, jacobi, sparse_cg
 from programs.formats import npy_files
 from programs.formats.gauge import storage, su3
 from programs.gauge_files import open_gauge, write_gauge
@@ -18,6 +20,7 @@ LINKS = random_links((4, 2, 2, 6))
 AVERAGES = {"plaquette": 0.5, "link_trace": -0.25}
 WRITTEN = [(kind, bits) for kind in ("nersc", "ildg") for bits in (32, 64)]
 VALUES = np.arange(1400.0).reshape(5, 7, 40) * (1 + 2j)
+INPUTS = {"graph": graph, "edges": jacobi, "image": jacobi, "matrix": sparse_cg, "rhs": sparse_cg}
 SHORT = np.array([True, False])  # leaves some ranks empty
 
 
@@ -30,6 +33,7 @@ def prepare(folder):
     spoilt = LINKS.copy()
     spoilt[1, 0, 1, 5, 2] *= 2
     (folder / "not su3").write_bytes(encoders.nersc(spoilt))
+    os.mkfifo(folder / "pipe")
 
 
 def findings(inputs, earlier):
@@ -92,6 +96,9 @@ def refusals(job, inputs):
     for name, last in (("missing", "nothing"), ("unlike", "milc")):
         path = inputs / (last if job.rank == job.ranks - 1 else "nersc")
         found[name] = refusal(open_gauge, path, job)
+    if job.ranks > 1:
+        path = inputs / ("nothing" if job.rank else "pipe")  # as a launcher may pass a pipe on
+        found |= {name: refusal(x.main, job, **{name: path}) for name, x in INPUTS.items()}
     return found
 
 

@@ -140,6 +140,12 @@ def test_slips_that_only_ranks_can_make(launches, name, cause, ranks):
     assert not (launches[ranks].folder / "no job").exists()
 
 
+@pytest.mark.parametrize("option", files.INPUTS)
+def test_a_pipe_that_every_rank_would_read_is_refused_by_all(launches, option):
+    message = one_message(launches[3], option)
+    assert f"Every rank reads --{option}" in message and "is a pipe" in message
+
+
 def test_no_draft_is_left(launch):
     assert not list(launch.folder.glob(".*"))
 
