@@ -16,6 +16,7 @@ from canopy.study.loading.program import Program, Run
 STATEFUL_WORDS = {"checkpoint", "resume"}
 JOB_OPTIONS = ("threads", "merge_rounds", "engine", "seed", "workers", "predict")
 PREDICTED = "This was a prediction: the sweeps were timed, and no values were computed."
+SPENT_PIPE = "{} is a pipe, which only the first run can read. Save its data in a file."
 
 
 class Case(NamedTuple):
@@ -48,6 +49,9 @@ def run_all(program: Program, cases: Sequence[Case]) -> list[Run]:
             except Exception as error:
                 if number:
                     error.add_note(f"This was the run with {case.label}.")
+                    for value in case.values.values():
+                        if isinstance(value, Path) and value.is_fifo():
+                            error.add_note(SPENT_PIPE.format(value))
                 raise
     return runs
 

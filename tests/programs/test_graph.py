@@ -1,4 +1,5 @@
 import json
+import os
 
 import numpy as np
 import pytest
@@ -175,6 +176,15 @@ def test_long_ids_come_out_as_they_went_in(tmp_path, capsys):
     assert (tmp_path / "a.csv").read_text() == rows
     assert (tmp_path / "a.txt").read_text() == "# " + rows.replace(",", "\t")
     assert np.load(tmp_path / "a.npy").tolist() == [("5", 1), (f"{long}", 0), (f"{long + 1}", 2)]
+
+
+def test_a_study_says_that_its_first_run_emptied_a_pipe(capsys):
+    reading, writing = os.pipe()
+    os.write(writing, b"1 2\n")
+    os.close(writing)
+    assert main(["compare", "graph", "--graph", f"/dev/fd/{reading}"]) == 2
+    os.close(reading)
+    assert "is a pipe, which only the first run can read" in capsys.readouterr().err
 
 
 def test_it_scales_without_a_prediction():
