@@ -20,6 +20,7 @@ from canopy import Field, Site
 
 CRITICAL_BETA = math.log(1 + math.sqrt(2)) / 2
 BINS = 20
+STEP_FLOPS = 1  # assumed for each parent that a search reads: integer work is otherwise free
 
 
 def place(site: Site, index: int) -> tuple[int, int]:
@@ -27,7 +28,9 @@ def place(site: Site, index: int) -> tuple[int, int]:
 
 
 async def find_root(site: Site, parent: Field, index: int) -> int:
+    site.work(STEP_FLOPS)
     while (up := await site.read(parent, at=place(site, index))) != index:
+        site.work(STEP_FLOPS)
         index = up
     return index
 

@@ -123,5 +123,5 @@ def test_clusters_give_onsagers_magnetization(swendsen_wang):
 def test_clusters_are_the_same_on_both_engines(swendsen_wang):
     jobs = [canopy.Job(nodes=4, threads=3, engine=x) for x in ("actors", "compiled")]
     slow, fast = (swendsen_wang(job, size=4, warmup=0, updates=20) for job in jobs)
-    assert slow == fast
+    assert slow == fast and jobs[0].report().flops > 0
     assert counts(jobs[0]) == counts(jobs[1])

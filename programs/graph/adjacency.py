@@ -13,6 +13,7 @@ from programs.sparse import csr
 
 VERTEX_BYTES, EDGE_BYTES = 100, 40  # of the host's memory at the peak of a run on one node
 PLAN_BYTES = 80  # more for each edge on several nodes, to plan and time its transfer
+STEP_FLOPS = 1  # assumed for the integer work on a vertex or an edge, as for PageRank's edge
 
 
 class Graph(NamedTuple):

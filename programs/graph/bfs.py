@@ -15,9 +15,11 @@ UNREACHED = (1 << 31) - 1
 
 async def expand(site: Site, distance: Field, outward: Rows, level: int) -> int:
     """Gives 1 on the frontier."""
+    site.work(adjacency.STEP_FLOPS)
     if await site.read(distance) != level:
         return 0
     for k in range(await site.read(outward.start), await site.read(outward.stop)):
+        site.work(adjacency.STEP_FLOPS)
         site.minimum(distance, level + 1, at=await site.read(outward.columns, at=k))
     return 1
 

@@ -21,8 +21,10 @@ async def start_alone(site: Site, parent: Field) -> None:
 
 async def hook(site: Site, parent: Field, around: Rows) -> int:
     """For flat trees, in which a parent is a root. Gives 1 if it hooks."""
+    site.work(adjacency.STEP_FLOPS)
     root = least = await site.read(parent)
     for k in range(await site.read(around.start), await site.read(around.stop)):
+        site.work(adjacency.STEP_FLOPS)
         least = min(least, await site.read(parent, at=await site.read(around.columns, at=k)))
     if least == root:
         return 0
@@ -32,6 +34,7 @@ async def hook(site: Site, parent: Field, around: Rows) -> int:
 
 async def jump(site: Site, parent: Field) -> int:
     """Halves each path to a root. Gives 1 if the pointer moves."""
+    site.work(adjacency.STEP_FLOPS)
     up = await site.read(parent)
     further = await site.read(parent, at=up)
     site.write(parent, further)

@@ -103,6 +103,13 @@ def test_components_are_scipys(run):
     assert (result["components"], result["largest"]) == (count, np.bincount(labels).max())
 
 
+def test_integer_work_is_charged_for_each_vertex_and_edge(run):
+    result, _, report = run("bfs", awkward())
+    assert report.flops == N * report.sweeps + result["traversed_edges"]
+    result, _, report = run("components", awkward(), undirected=True)
+    assert report.flops == N * report.sweeps + (result["iterations"] + 1) * result["edges"]
+
+
 @pytest.mark.parametrize("order", [np.arange(N), np.random.default_rng(4).permutation(N)])
 def test_a_long_path_takes_few_sweeps(run, order):
     result, _, report = run("components", np.c_[order[:-1], order[1:]])
