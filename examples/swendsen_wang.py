@@ -94,13 +94,15 @@ def main(
     spin, coin, parent = (grid.field(dtype=int) for _ in range(3))
     bonds, history = grid.field(2, bool), []
     spin.assign(1)
-    for _ in range(warmup + updates):
-        job.sweep(draw_bonds, spin, bonds, coin, parent, -math.expm1(-2 * beta))
-        while job.sweep(unite, bonds, parent):  # of two hooks on one root, only the lesser holds
-            pass
-        job.sweep(follow_root, spin, coin, parent)
-        energy, magnetization = job.sweep(measure, spin)
-        history.append((energy / size**2, abs(magnetization) / size**2))
+    with canopy.progress("Updates") as advance:
+        for update in range(warmup + updates):
+            job.sweep(draw_bonds, spin, bonds, coin, parent, -math.expm1(-2 * beta))
+            while job.sweep(unite, bonds, parent):
+                pass  # of two hooks on one root, only the lesser holds
+            job.sweep(follow_root, spin, coin, parent)
+            energy, magnetization = job.sweep(measure, spin)
+            history.append((energy / size**2, abs(magnetization) / size**2))
+            advance((update + 1) / (warmup + updates))
 
     result = {}
     for name, series in zip(

@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import runpy
 from pathlib import Path
@@ -118,6 +119,13 @@ def test_clusters_sample_the_exact_sum_over_a_small_lattice(swendsen_wang):
 def test_clusters_give_onsagers_magnetization(swendsen_wang):
     result = swendsen_wang(canopy.Job(engine="compiled"), size=24, beta=0.5, updates=150)
     assert_within_errors(result, magnetization=(1 - np.sinh(2 * 0.5) ** -4) ** (1 / 8))
+
+
+def test_clusters_show_their_progress(swendsen_wang, monkeypatch):
+    shown = []
+    monkeypatch.setattr(canopy, "progress", lambda _: contextlib.nullcontext(shown.append))
+    swendsen_wang(canopy.Job(engine="compiled"), size=4, warmup=5, updates=20)
+    assert shown == [update / 25 for update in range(1, 26)]
 
 
 def test_clusters_are_the_same_on_both_engines(swendsen_wang):
