@@ -68,7 +68,7 @@ def scale(
         for number, run in found
     ]
     notes = _notes(cases, found, same_problem=size is None)
-    if size and not weak_scaling.side_of(program, size):
+    if size and size not in weak_scaling.sides(program):
         notes += weak_scaling.notes_on(runs, size)
     study = "weak" if size else "strong"
     title = f"{study.capitalize()} scaling of {program.name} on {hardware.name}"

@@ -13,12 +13,14 @@ from canopy.study.loading.program import Program, Run
 from canopy.study.loading.readers import as_typed
 
 SIZE_OPTIONS = ("lattice", "size")
+LOG2 = "log2"  # in `SIDES`: the option is the logarithm of the size
 _TOLERATED_GROWTH = 1.5
 
 
 def size_option(program: Program, values: Mapping[str, Any], weak: bool | str) -> str:
     """The name of the option that holds one node's share."""
-    wanted = [weak.replace("-", "_")] if isinstance(weak, str) else SIZE_OPTIONS
+    usual = dict.fromkeys([*SIZE_OPTIONS, *map(str, sides(program))])
+    wanted = [weak.replace("-", "_")] if isinstance(weak, str) else list(usual)
     name = next((name for name in wanted if name in program.options), None)
     if name is None:
         raise CanopyError(
@@ -33,11 +35,15 @@ def size_option(program: Program, values: Mapping[str, Any], weak: bool | str) -
 
 def side_of(program: Program, name: str) -> int | None:
     """The dimensions of the square or cube, if the program's `SIDES` has the option."""
-    namespace = getattr(inspect.unwrap(program.function), "__globals__", {})
-    sides = namespace.get("SIDES")
-    if not isinstance(sides, Mapping) or name not in sides:
+    if (rule := sides(program).get(name, LOG2)) == LOG2:
         return None
-    return whole_number(sides[name], f"SIDES[{name!r}] in {program.name}")
+    return whole_number(rule, f"SIDES[{name!r}] in {program.name}")
+
+
+def sides(program: Program) -> Mapping[str, Any]:
+    """How the size follows from each option that the program's `SIDES` has."""
+    found = getattr(inspect.unwrap(program.function), "__globals__", {}).get("SIDES")
+    return found if isinstance(found, Mapping) else {}
 
 
 def default_nodes(program: Program, name: str) -> list[int] | None:
@@ -50,6 +56,8 @@ def grow(
     program: Program, name: str, share: Any, layout: tuple[int, ...]
 ) -> tuple[tuple[int, ...], Any]:
     """The nodes along each axis, and the size that gives each of them `share`."""
+    if sides(program).get(name) == LOG2:
+        return layout, share + _doublings(program, name, math.prod(layout))
     shape, ndim = extents(share, f"the option {name}"), side_of(program, name)
     if ndim and len(shape) == 1:
         spread, size = _multiplied(name, shape * ndim, layout)
@@ -65,6 +73,15 @@ def grow(
     if not isinstance(share, tuple | list) and len(set(layout)) == 1:
         return layout, shape[0] * layout[0]
     return _multiplied(name, shape, layout)
+
+
+def _doublings(program: Program, name: str, nodes: int) -> int:
+    if nodes.bit_count() != 1:
+        raise CanopyError(
+            f"Each step of the {name} of {program.name} doubles its size, so it cannot grow "
+            f"{nodes}-fold.\nGive powers of two, such as --nodes 1,2,4,8."
+        )
+    return nodes.bit_length() - 1
 
 
 def _takes_shape(program: Program, name: str) -> bool:

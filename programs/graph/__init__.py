@@ -10,6 +10,7 @@ from programs.formats import graph_files, vertex_files
 from programs.graph import bfs, components, pagerank, rmat
 from programs.graph.adjacency import Graph
 
+SIDES = {"scale": "log2"}
 DEFAULT_SCALE = 14
 DEFAULT_EDGE_FACTOR = 16
 DEFAULT_DAMPING = 0.85

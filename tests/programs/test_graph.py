@@ -200,6 +200,15 @@ def test_it_scales_without_a_prediction():
     assert not any(point.run.predicted for point in series.points)
 
 
+@pytest.mark.parametrize("weak", [True, "scale"])
+def test_weak_scaling_keeps_the_vertices_of_a_node(weak):
+    options = {"scale": 3, "iterations": 1}
+    series = canopy.study.scale("graph", options, nodes=[1, 2, 8], weak=weak, multithreading=True)
+    assert [point.run.result["vertices"] for point in series.points] == [8, 16, 64]
+    with pytest.raises(canopy.CanopyError, match="powers of two"):
+        canopy.study.scale("graph", options, nodes=[1, 2, 3], weak=weak)
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
