@@ -69,7 +69,7 @@ JSON = Flag("json", "Print only JSON on standard output.")
 
 WEAK = Flag(
     "weak",
-    "Weak scaling: this option, by default lattice or size, gives one node's share.",
+    "Weak scaling: this option, by default lattice, size or scale, gives one node's share.",
     TEXT._replace(placeholder="OPTION"),
     {"nargs": "?", "const": True},
     yields=True,
