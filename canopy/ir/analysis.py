@@ -80,6 +80,22 @@ def scopes(graph: Graph, live: list[int]) -> dict[int, int]:
     return found
 
 
+def in_step(graph: Graph, live: list[int]) -> set[int]:
+    """The values that are equal at all sites on one trip: loops' counters, and what they give."""
+    found, loops = {0}, {op.nest: op for x in live if type(op := graph.ops[x]) is ir.Loop}
+    for ref in live:
+        op = graph.ops[ref]
+        if type(op) is ir.Carried:
+            step = graph.ops[abs(loops[op.nest].nexts[op.position])]
+            counts = op.dtype.kind == "i" and step.name == "add" and ref in step.args
+            is_pure = counts and any(graph.value(x) is not None for x in step.args)
+        else:
+            is_pure = type(op) in (ir.Const, ir.Parameter, ir.Apply, ir.Select, ir.Cast, Refined)
+        if is_pure and found.issuperset(map(abs, op.args)):
+            found.add(ref)
+    return found
+
+
 def within(depth: int) -> int:
     """The scope of all that can be worked out inside so many loops."""
     return (2 << depth) - 1

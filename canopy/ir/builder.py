@@ -1,6 +1,7 @@
 """Build a graph, with shared subexpressions and folded constants."""
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -30,12 +31,16 @@ class Builder(Graph):
         super().__init__(list(graph.ops) if graph else [ir.Const(F64, 0), ir.Const(BOOL, True)])
         self._refs = {self.ops[TRUE]: TRUE}
         self._bounds: dict[int, tuple[int, int]] = {0: (0, 0)}
+        self._elements: dict[int, Refs] = {}  # of the arrays that change
+        self._counts: list[int] = []  # the refs of 0, 1, 2 and so on
+        self._unwatched = 0  # operations
         self._watch, self.strict = watch, strict
         self.has_dropped_a_factor = False  # of a product with 0
 
     def emit(self, op: ir.Operation) -> int:
         """Add an operation as it is given, unless the graph has it already."""
-        self._watch(size := len(self.ops))
+        size = len(self.ops)
+        self._watch(size - self._unwatched)
         if (ref := self._refs.setdefault(op, size)) == size:
             self.ops.append(op)
             if op.dtype.kind in "iu":
@@ -156,19 +161,52 @@ class Builder(Graph):
         return self.emit(ir.Refined(dtype, (careful,), textbook))
 
     def array(self, dtype: DType, elements: Refs) -> int:
-        """If they are all the elements of an array, in order, it is that one."""
+        """If they are all the elements of an array, in order, it is that one; if most, a `Put`."""
         first = self.ops[abs(elements[0])]
         if type(first) is ir.Pick and self.elements(first.args[0]) == elements:
             return first.args[0]
-        return self.emit(ir.Array(dtype, elements))
+        if (array := self.changing(elements)) is None:
+            return self.emit(ir.Array(dtype, elements))
+        for n, (old, new) in enumerate(zip(self._elements[array], elements, strict=True)):
+            array = array if old == new else self.put(array, self.const(n, I64), TRUE, new)
+        return array
+
+    def put(self, array: int, position: int, where: int, value: int) -> int:
+        op = ir.Put(self.ops[array].dtype, (array, position, where, value), self.size(array))
+        return self.emit(op) if where else array
+
+    def changing(self, elements: Refs) -> int | None:
+        """The array that a `Put` or a loop has made, of which most of these are still elements."""
+        for op in (self.ops[abs(x)] for x in elements[:: len(elements) // 7 + 1]):
+            own = self._elements.get(op.args[0], ()) if type(op) is ir.Pick else ()
+            if len(own) == len(elements) < 2 * sum(map(operator.eq, own, elements)):
+                return op.args[0]
+        return None
 
     def elements(self, array: int) -> Refs:
         op = self.ops[array]
-        if type(op) is not ir.Routine:
+        if type(op) is ir.Array:
             return op.args
-        return tuple(
-            self.emit(ir.Pick(op.dtype, (array, self.const(n, I64)))) for n in range(op.size)
-        )
+        if type(op) is ir.Routine:
+            return tuple(
+                self.emit(ir.Pick(op.dtype, (array, self.const(n, I64)))) for n in range(op.size)
+            )
+        if array not in self._elements:
+            self._elements[array] = self._picks(array)
+        return self._elements[array]
+
+    def _picks(self, array: int) -> Refs:
+        """All at once, and unwatched: each change of an array brings as many, and few are used."""
+        dtype, size, before = self.ops[array].dtype, self.size(array), len(self.ops)
+        watch, self._watch = self._watch, lambda size: None
+        self._counts += (self.const(n, I64) for n in range(len(self._counts), size))
+        self._watch, first = watch, len(self.ops)
+        self.ops += (ir.Pick(dtype, (array, n)) for n in self._counts[:size])
+        self._unwatched += len(self.ops) - before
+        refs = tuple(range(first, len(self.ops)))
+        if dtype.kind in "iu":
+            self._bounds |= dict.fromkeys(refs, self.bounds(array, dtype))
+        return refs
 
     def _call(self, op: ir.Call) -> int:
         if self.value(op.quick) is not None and not self.strict:
@@ -237,6 +275,9 @@ class Builder(Graph):
                 exact = op.bounds
             case ir.Array():
                 lows, highs = zip(*(self.bounds(x, op.dtype) for x in op.args), strict=True)
+                exact = min(lows), max(highs)
+            case ir.Put():
+                lows, highs = zip(*(self.bounds(x, op.dtype) for x in op.args[::3]), strict=True)
                 exact = min(lows), max(highs)
             case ir.Pick():
                 exact = self.bounds(op.args[0], op.dtype)

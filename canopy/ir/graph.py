@@ -28,6 +28,10 @@ class Graph:
             return None
         return -op.value if ref < 0 else op.value
 
+    def size(self, ref: int) -> int:
+        """That of an array, or 0 for a number."""
+        return getattr(self.ops[abs(ref)], "size", 0)
+
     def live(self, roots: Iterable[int], known: Container[int] = ()) -> list[int]:
         """The operations that `roots` need besides the `known` ones, each after its arguments."""
         found: set[int] = set()

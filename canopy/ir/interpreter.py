@@ -100,6 +100,8 @@ class _Run:
         self._evaluate(roots, PER_SITE)
 
     def value(self, ref: int, dtype: DType) -> NDArray[Any]:
+        if self._graph.size(ref):
+            return np.asarray(self._values[ref])  # as `[site, position]`
         value = np.broadcast_to(
             self._values[abs(ref)] if ref else dtype.type(0), self._active.shape
         )
@@ -182,6 +184,10 @@ class _Run:
                 return np.column_stack([value(x, op.dtype) for x in op.args])
             case ir.Routine():
                 return routines.evaluate(op, [self._values[x] for x in op.args])
+            case ir.Put():
+                array, position, where, new = map(value, op.args, (op.dtype, I64, BOOL, op.dtype))
+                is_meant = (np.arange(op.size) == position[:, None]) & where[:, None]
+                return np.where(is_meant, new[:, None], array)
             case ir.Pick():
                 return self._values[op.args[0]][np.arange(len(state.sites)), value(op.args[1], I64)]
             case ir.Loop():
@@ -228,7 +234,7 @@ class _Run:
             self._carried[loop.nest] = carried
             self._evaluate(body, within(depth))
             new = map(self.value, loop.nexts, loop.types)
-            carried = [np.where(running, *pair) for pair in zip(new, carried, strict=True)]
+            carried = [np.where(running, x.T, y.T).T for x, y in zip(new, carried, strict=True)]
             running = running & self.value(loop.again, BOOL)
         self._values, self._active, self._outcomes[ref] = outer_values, outer_active, carried
         return running

@@ -1,6 +1,6 @@
 """The kinds of operation. Each gives one scalar of its `dtype`, from the values in `args`.
 
-Only an `Array` and a `Routine` give several, which a `Pick` takes apart.
+Those with a `size` give an array instead, which a `Pick` takes apart.
 They are tuples, which are quick to make and to hash; `name` keeps two kinds from being equal.
 """
 
@@ -226,6 +226,19 @@ class Array(NamedTuple):
     args: Refs
     name: str = "array"
 
+    @property
+    def size(self) -> int:
+        return len(self.args)
+
+
+class Put(NamedTuple):
+    """The array that it is given, but with a new value at a position inside, at some sites."""
+
+    dtype: DType
+    args: Refs  # the array, the position, where, and the value
+    size: int
+    name: str = "put"
+
 
 class Routine(NamedTuple):
     """An array that one of the `routines` works out, by loops, from the arrays in `args`."""
@@ -288,6 +301,7 @@ class Carried(NamedTuple):
     nest: Nest
     position: int
     bounds: tuple[int, int] | None = None  # within which an integer is promised to stay
+    size: int = 0  # of an array
     name: str = "carried"
 
 
@@ -297,6 +311,7 @@ class Outcome(NamedTuple):
     dtype: DType
     args: Refs
     position: int
+    size: int = 0  # of an array
     name: str = "outcome"
 
 
@@ -318,6 +333,7 @@ Operation = (
     | UnknownInput
     | Draw
     | Array
+    | Put
     | Routine
     | Pick
     | Loop

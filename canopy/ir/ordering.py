@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
 from canopy.ir.graph import Graph
+from canopy.ir.operations import Pick
 
 
 def ordered(graph: Graph, refs: list[int], late: Mapping[int, Iterable[int]]) -> list[int]:
@@ -14,7 +15,13 @@ def ordered(graph: Graph, refs: list[int], late: Mapping[int, Iterable[int]]) ->
     the first use of one of these brings all that it maps to.
     """
     known = {*refs, *late}
-    args = {ref: {abs(arg) for arg in graph.ops[ref].args} & known for ref in refs}
+
+    def source(ref: int) -> int:
+        """An element is at hand once its array is."""
+        op = graph.ops[ref]
+        return op.args[0] if type(op) is Pick and ref not in known else ref
+
+    args = {ref: {source(abs(arg)) for arg in graph.ops[ref].args} & known for ref in refs}
     users = defaultdict(list)
     for ref in refs:
         for arg in args[ref]:

@@ -1,5 +1,6 @@
 """Check that a program is well formed: all that a back end or a pass may take for granted."""
 
+import operator
 from typing import Any
 
 from canopy.ir import operations as ir
@@ -81,13 +82,15 @@ def _operand_types(program: Program, op: ir.Operation, ref: int, what: str) -> l
             return [I64]
         case ir.Array():
             return [op.dtype] * len(op.args)
-        case ir.Routine() | ir.Pick():
-            is_pick = isinstance(op, ir.Pick)
-            arrays = (program.graph.ops[x] for x in (op.args[:1] if is_pick else op.args))
-            _require(
-                all(isinstance(x, ir.Array | ir.Routine) for x in arrays), what, "needs arrays"
-            )
-            return [op.dtype, I64] if is_pick else [op.dtype] * len(op.args)
+        case ir.Routine():
+            _require(all(map(program.graph.size, op.args)), what, "needs arrays")
+            return [op.dtype] * len(op.args)
+        case ir.Pick():
+            _require(all(map(program.graph.size, op.args[:1])), what, "needs arrays")
+            return [op.dtype, I64]
+        case ir.Put():
+            _require(program.graph.size(op.args[0]) == op.size > 0, what, "needs an array as long")
+            return [op.dtype, I64, BOOL, op.dtype]
         case ir.Fetch():
             dtype = _number_type(program, what, op.slot, op.number)
             _require(op.dtype == dtype, what, f"gives {dtype}")
@@ -96,6 +99,8 @@ def _operand_types(program: Program, op: ir.Operation, ref: int, what: str) -> l
             values = [] if op.log is None else [program.fields[op.log].dtype] * len(op.values)
             return [I64, I64, BOOL, I64, *values]
         case ir.Loop():
+            sizes = ([*map(program.graph.size, refs)] for refs in (op.starts, op.nexts))
+            _require(operator.eq(*sizes), what, "carries an array whose size changes")
             return [BOOL, BOOL, *(dtype for dtype in op.types for _ in ("start", "next"))]
         case ir.Carried():
             return [op.dtype]

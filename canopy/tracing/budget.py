@@ -29,6 +29,6 @@ class Budget:
 def too_long() -> Untraceable:
     return Untraceable(
         TOO_LONG,
-        "Write a long loop as a `for` statement over a range, in a file. If loops fill an array "
-        "item by item, use operations on whole arrays, such as `@`. Or split the task.",
+        "Write a long loop as a `for` statement over a range, in a file; or use "
+        "operations on whole arrays, such as `@`; or split the task.",
     )

@@ -41,6 +41,7 @@ PLUMBED = "plumbed"  # no branch: a recursion has been followed to its end
 UNROLLED = "unrolled"  # loops are traced trip by trip, and arms with reads or work apart
 
 LONG_TRACE = 6000  # operations, which take LLVM most of a second
+MANY_CALLS = 12_000  # of operators and NumPy, which take as long to trace
 MANY_ADDRESSES = 24  # computed ones
 
 _ABOUT_VALUES = (ArithmeticError, AssertionError, LookupError, UnboundLocalError, ValueError)
@@ -92,6 +93,7 @@ class Progress:
     """What has been traced so far, repeats included. So a stretch adds the same on any path."""
 
     operations: int = 0
+    calls: int = 0
     addresses: int = 0  # calls that have computed some
     offsets: int = 0  # computed ones
     decisions: int = 0
@@ -141,6 +143,7 @@ class Tracer:
         self.indices: dict[int, int] = {}  # ref: the plain int that it was last found to be
         self.in_rule = False  # if so, a call is a step of a rule and not the task's own
         self.in_products = 0  # the operations of dense products that were written out
+        self.has_puts = False
         self.in_arrays = 0  # the numbers that routines take and give
         self.precisions: set[DType] = set()  # of the fields that have been accessed
         self.promotions: list[Promotion] = []
@@ -149,6 +152,9 @@ class Tracer:
 
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         self._budget.spend(CALL)
+        self.progress.calls += 1
+        if self.progress.calls == MANY_CALLS // 4 and self.keeps_loops:
+            self.on_fork()
         return self._dispatch(self, function, args, kwargs)
 
     def _grow(self, size: int) -> None:
@@ -156,6 +162,11 @@ class Tracer:
         self.progress.operations += 1
         if size == LONG_TRACE and self.keeps_loops:
             self.on_fork()  # in the rewritten source, a loop can stay one
+
+    def skim(self, operations: int) -> None:
+        """Pay for so many that the graph has made at once."""
+        self._budget.spend(operations // 4)
+        self.progress.operations += operations
 
     def note_address(self) -> None:
         """A call on the site has computed one, or several."""

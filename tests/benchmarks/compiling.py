@@ -40,10 +40,34 @@ def iterated(trips):
     return lambda job: job.sweep(iterate, job.grid(16).from_numpy(np.arange(16.0)))
 
 
+def filled(size):
+    async def square(site, m):
+        a, c = await site.read(m), np.zeros((size, size))
+        for i in range(size):
+            for j in range(size):
+                for k in range(size):
+                    c[i, j] += a[i, k] * a[k, j]
+        site.write(m, c)
+
+    return lambda job: job.sweep(square, job.grid(16).from_numpy(np.ones((16, size, size))))
+
+
+def filtered(offsets):
+    async def weigh(site, x):
+        total = 0.0
+        for k in range(offsets):
+            total += 0.99**k * await site.read(x, (k,))
+        site.write(x, total)
+
+    return lambda job: job.sweep(weigh, job.grid(4096).from_numpy(np.ones(4096)))
+
+
 TASKS = {
     **natural_tasks.TASKS,
     **{f"a guarded row of {n:,}": guarded_row(n) for n in (16, 128, 1024)},
     **{f"{n:,} fixed trips": iterated(n) for n in (100, 10_000, 1_000_000)},
+    **{f"a {n}×{n} product by three loops": filled(n) for n in (12, 16, 32)},
+    **{f"{n} fixed offsets": filtered(n) for n in (128, 512)},
     **dense_tasks.TASKS,
 }
 

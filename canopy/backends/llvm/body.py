@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+import functools
 import random
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
@@ -12,7 +13,8 @@ from canopy.backends.llvm import arithmetic, libraries, routines, vector_math
 from canopy.backends.llvm.builder import Function, scalar_type, stored_type
 from canopy.ir import operations as ir
 from canopy.ir import primitives
-from canopy.ir.analysis import PER_SITE, scopes
+from canopy.ir.analysis import PER_SITE, in_step, scopes
+from canopy.ir.arrays import heirs
 from canopy.ir.graph import FALSE, TRUE
 from canopy.ir.operations import BOOL, I64, DType
 from canopy.ir.ordering import ordered
@@ -20,7 +22,6 @@ from canopy.ir.program import Program
 from canopy.ir.remote import RemotePart
 
 _BULKY = {"uniform", "hypot", *vector_math.FUNCTIONS}
-_ARRAYS = (ir.Array, ir.Routine)  # their values are addresses
 _MAX_INLINE = 160  # bulky operations; LLVM takes seconds over more
 _MANY = 16  # bulky operations that take LLVM a noticeable time
 _DILUTED = 32  # operations for each bulky one, among which a call costs only a few percent
@@ -67,6 +68,7 @@ class Body(abc.ABC):
     """Emits each value once, outside every loop in which it does not change.
 
     The `remote` parts, by address, are worked out in the lanes in which their loads lie.
+    An array's value is its address.
     With a `jitter`, each rounded result is also off by up to that fraction of itself.
     """
 
@@ -98,6 +100,8 @@ class Body(abc.ABC):
         self._active = ""
         live = self._graph.live(self._roots)
         self._scope = scopes(self._graph, live)
+        self._heirs = heirs(self._graph, live)
+        self._in_step = functools.cache(lambda: in_step(self._graph, live))
         self._shares_bulky = shares_bulky((self._graph.ops[ref] for ref in live), is_patient)
 
     def emit_invariants(self) -> None:
@@ -122,7 +126,7 @@ class Body(abc.ABC):
     def array(self, dtype: DType, refs: list[int]) -> str:
         """These values side by side, in memory that is no field's."""
         source = routines.stretch(self._graph, refs)
-        if source is None:
+        if source is None or source[0] in self._heirs:
             return self._emit_array(ir.Array(dtype, tuple(refs)))
         return self._code.offset(self.value(source[0], dtype), source[1], self._code.vector(dtype))
 
@@ -184,7 +188,7 @@ class Body(abc.ABC):
             if ref not in self._values:
                 op = graph.ops[ref]
                 self._values[ref] = value = self._emit(ref)
-                if scope == PER_SITE and op.dtype.kind == "f" and type(op) not in _ARRAYS:
+                if scope == PER_SITE and op.dtype.kind == "f" and not graph.size(ref):
                     self._unused[ref] = self._code.vector(op.dtype), value
 
     def _emit(self, ref: int) -> str:
@@ -317,12 +321,22 @@ class Body(abc.ABC):
 
     def _emit_pick(self, op: ir.Pick) -> str:
         code, element = self._code, stored_type(op.dtype)
-        array, fixed = self.value(op.args[0], op.dtype), self._graph.value(op.args[1])
+        array, fixed = self.value(op.args[0], op.dtype), self._common(op.args[1])
         if fixed is not None:
             vector = code.vector(element)
             return from_memory(code, code.load(vector, code.offset(array, fixed, vector)), op.dtype)
         picked = code.pick(element, array, self.value(op.args[1], I64))
         return from_memory(code, picked, op.dtype)
+
+    def _common(self, position: int) -> str | int | None:
+        """As one number, if all active lanes have the same."""
+        code, fixed = self._code, self._graph.value(position)
+        if fixed is not None or position not in self._in_step():
+            return fixed  # type: ignore[no-any-return]
+        lane = code.first_lane(self._active) if self._active else "0"
+        return code.let(
+            f"extractelement {code.vector(I64)} {self.value(position, I64)}, i64 {lane}"
+        )
 
     def _emit_draw(self, op: ir.Draw) -> str:
         code, (draw,), half, dtype = self._code, op.args, op.half, op.dtype

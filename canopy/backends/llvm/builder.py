@@ -99,6 +99,13 @@ class Function:
         bits = self.let(f"bitcast {self.vector('i1')} {mask} to i{self.lanes}")
         return self.let(f"icmp ne i{self.lanes} {bits}, 0")
 
+    def first_lane(self, mask: str) -> str:
+        """Or else the last."""
+        bits = self.let(f"bitcast {self.vector('i1')} {mask} to i{self.lanes}")
+        wide = self.let(f"zext i{self.lanes} {bits} to i64")
+        wide = self.let(f"or i64 {wide}, {1 << self.lanes - 1}")
+        return self.call("llvm.cttz.i64", "i64", ("i64", wide), ("i1", "1"))
+
     def call(self, name: str, result: str, *args: tuple[str, str]) -> str:
         """Call a function on (type, value) pairs, and declare it if the module lacks it."""
         types = ", ".join(kind for kind, _ in args)
@@ -159,9 +166,13 @@ class Function:
 
     def pick(self, element: str, array: str, positions: str) -> str:
         """From an array of vectors: each lane's element of the one at its own position."""
+        return self.gather(element, array, self.in_array(positions))
+
+    def in_array(self, positions: str) -> str:
+        """How many elements from such an array's start each of those lies."""
         wide, lanes = self.vector("i64"), ", ".join(f"i64 {n}" for n in range(self.lanes))
         starts = self.let(f"mul {wide} {positions}, splat (i64 {self.lanes})")
-        return self.gather(element, array, self.let(f"add {wide} {starts}, <{lanes}>"))
+        return self.let(f"add {wide} {starts}, <{lanes}>")
 
     def gather_each(self, element: str, pointer: str, positions: Iterable[str]) -> str:
         """Lane by lane: on most processors that beats their gather instruction."""

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from canopy.backends.llvm import arithmetic, tables
+from canopy.backends.llvm.arrays import Stored
 from canopy.backends.llvm.body import Body, from_memory, to_memory
 from canopy.backends.llvm.builder import Lane, Variable, stored_type
 from canopy.ir import operations as ir
-from canopy.ir.analysis import within
+from canopy.ir.analysis import loop_depth, within
 from canopy.ir.operations import BOOL, I64, DType
 from canopy.ir.program import Program
 
@@ -44,6 +45,8 @@ class LoopingBody(Body):
                 return self._carried[op.nest].get(op.position, "zeroinitializer")
             case ir.Outcome():
                 return self._outcomes[op.args[0]].get(op.position, "zeroinitializer")
+            case ir.Put():
+                return self._emit_put(ref, op)
             case ir.Fetch():
                 return self._emit_fetch(op)
             case ir.Append():
@@ -51,7 +54,10 @@ class LoopingBody(Body):
         raise ValueError(f"t{ref} has no value outside a prediction")
 
     def _emit_loop(self, ref: int, loop: ir.Loop) -> str:
-        code, kept = self._code, _kept(loop)
+        code, kept, size = self._code, _kept(loop), self._graph.size
+        lasts = {n: kept.pop(n) for n, (_, start, _) in [*kept.items()] if size(start)}
+        arrays = {n: self._changeable(start, ref) for n, (_, start, _) in lasts.items()}
+        addresses = {n: x.address for n, x in arrays.items()}
         state = {
             n: code.variable(code.vector(dtype), self.value(start, dtype))
             for n, (dtype, start, _) in kept.items()
@@ -62,19 +68,53 @@ class LoopingBody(Body):
             top, after = code.label(), code.label()
             code.begin(top)
             self._active = "true" if isinstance(code, Lane) else running.get()
-            self._carried[loop.nest] = old = {n: x.get() for n, x in state.items()}
+            old = {n: x.get() for n, x in state.items()}
+            self._carried[loop.nest] = old | addresses
             self._emit_all((loop.again, *loop.nexts), within(len(loop.nest)))
             for n, (dtype, _, new) in kept.items():
                 state[n].set(
                     code.select(state[n].kind, self._active, self.value(new, dtype), old[n])
                 )
             running.set(again := self._of_the_active(loop.again))
+            self._hand_on({x: self._stored(lasts[n][2]) for n, x in arrays.items()})
             for condition in code.any(again), *self._allowances(tries, loop):
                 further = code.label()
                 code.do(f"br i1 {condition}, label %{further}, label %{after}\n{further}:")
             code.do(f"br label %{top}\n{after}:")
-        self._outcomes[ref] = {n: x.get() for n, x in state.items()}
+        self._outcomes[ref] = {n: x.get() for n, x in state.items()} | addresses
         return running.get()
+
+    def _hand_on(self, nexts: dict[Stored, Stored]) -> None:
+        """Each array of a loop gets what the trip has left for it, which may lie in another."""
+        moved = {x: new.copy() if new in nexts else new for x, new in nexts.items() if new != x}
+        for array, new in moved.items():
+            array.fill(new, self._active)
+
+    def _stored(self, array: int) -> Stored:
+        dtype = self._graph.ops[array].dtype
+        return Stored(self._code, dtype, self._graph.size(array), self.value(array, dtype))
+
+    def _changeable(self, array: int, user: int) -> Stored:
+        """A copy, unless the user is its heir."""
+        heir, stored = self._heirs.get(array), self._stored(array)
+        if heir is None or heir.ref != user:
+            return stored.copy()
+        self._emit_all(heir.readers, within(loop_depth(self._scope[user])))
+        self._values.update({x: self._emit(x) for x in heir.readers if x not in self._values})
+        return stored
+
+    def _emit_put(self, ref: int, op: ir.Put) -> str:
+        code, (array, position, where, new) = self._code, op.args
+        value, mask = to_memory(code, self.value(new, op.dtype), op.dtype), self.value(where, BOOL)
+        if self._active:  # the array may be one that a loop carries, for lanes that have left too
+            mask = arithmetic.apply(code, "and", BOOL, self._active, mask)
+        fixed, positions = self._common(position), self.value(position, I64)
+        stored = self._changeable(array, ref)
+        if fixed is None:
+            stored.scatter(positions, value, mask)
+        else:
+            stored.set(str(fixed), value, mask)
+        return stored.address
 
     def _allowances(self, tries: Variable | None, loop: ir.Loop) -> Iterator[str]:
         """What must hold for any lane to make another trip."""

@@ -21,7 +21,7 @@ def used_flops(graph: Graph, live: list[int]) -> dict[Operation, int]:
     routines = {ref: op for ref, op in zip(live, ops, strict=True) if type(op) is Routine}
     picks = [op.args for op in ops if type(op) is Pick]
     picked = Counter(array for array, _ in picks)
-    used_whole = {x for op in routines.values() for x in op.args}
+    used_whole = {x for op in ops if type(op) is not Pick for x in op.args}
     used_whole |= {array for array, position in picks if graph.value(position) is None}
     return {
         op: flops(op) * picked[ref] // op.size

@@ -18,6 +18,7 @@ from canopy.tracing.control.snapshot import Snapshot
 from canopy.tracing.control.templates import UNMERGED
 from canopy.tracing.signals import CannotMerge, Signal, Untraceable
 from canopy.tracing.tracer import Path, Tracer
+from canopy.tracing.values import arrays
 from canopy.tracing.values.lifting import from_elements, leaves
 from canopy.tracing.values.mixed import cases_of
 from canopy.tracing.values.traced import Traced
@@ -70,10 +71,11 @@ class Carrier:
         self._sizes = _sizes(self._before)
         self._cells = [self._item(f"`{name}`", self.values, name) for name in names]
         self._cells += self._contained()
-        arrays = {id(x): x for x in self._snapshot.reached(Traced) if x.is_array}.values()
-        self._arrays = [x for x in arrays if x.refs.flags.writeable]
+        reached = {id(x): x for x in self._snapshot.reached(Traced) if x.is_array}.values()
+        self._arrays = [x for x in reached if x.refs.flags.writeable]
         self._contents = [x.parts() for x in self._arrays]
         self._carried: dict[int, list[int]] = {}  # the refs of the arrays that change in place
+        self._whole: set[int] = set()  # those of them that stay in memory
         holders = _holders(self._snapshot)
         for cell in self._cells:
             cell.is_shared = any(
@@ -87,14 +89,15 @@ class Carrier:
             starts = cell.form.refs(self._tracer, cell.start) if cell.form else []
             cell.refs = [region.carry(*start) for start in starts]
         for n in self._carried:
-            self._carried[n] = [
-                region.carry(self._arrays[n].part_dtype, x) for x in self._contents[n]
-            ]
+            array, parts = self._arrays[n], self._contents[n]
+            refs = arrays.stored(array, parts) if n in self._whole else parts
+            self._carried[n] = [region.carry(array.part_dtype, x) for x in refs]
 
     def enter(self, ref_of: Callable[[int], int] = int) -> None:
         """Put in place what a trip finds; or, by the outcomes, what the loop leaves."""
         for n, refs in self._carried.items():
-            self._fill(n, list(map(ref_of, refs)))
+            found = list(map(ref_of, refs))
+            self._fill(n, arrays.parts_of(self._arrays[n], found) if n in self._whole else found)
         for cell in self._cells:
             if cell.form is None:
                 cell.put(self._unbound(cell.what, cell.start))
@@ -129,6 +132,9 @@ class Carrier:
         for values, _, contents, holders in trips:
             changed = (n for n, x in enumerate(contents) if x != self._contents[n])
             self._carried = {n: list[int]() for n in changed} | self._carried
+            self._whole |= {
+                n for n in self._carried if arrays.is_changing(self._arrays[n], contents[n])
+            }
             for cell, value in zip(self._cells, values, strict=True):
                 cell.form = cell.form and cell.form.widened(self._tracer, value)
                 if cell.form is not None and not isinstance(cell.form, Fixed):
@@ -141,8 +147,18 @@ class Carrier:
             for k, carried in enumerate(cell.refs):
                 region.leave(carried, paths, [x and x.refs[n][k] for x in trips])
         for n, refs in self._carried.items():
+            lasts: list[list[int] | None] = [x and x.contents[n] for x in trips]
+            if n in self._whole:
+                lasts = [self._in_memory(n, paths, lasts)] * len(paths)
             for k, carried in enumerate(refs):
-                region.leave(carried, paths, [x and x.contents[n][k] for x in trips])
+                region.leave(carried, paths, _column(lasts, k))
+
+    def _in_memory(self, n: int, paths: list[Path], contents: list[list[int] | None]) -> list[int]:
+        """One array out of each path's own."""
+        array = self._arrays[n]
+        each = (_column(contents, k) for k in range(len(self._contents[n])))
+        merged = [self._tracer.merge(paths, refs, array.part_dtype) for refs in each]
+        return arrays.stored(array, merged)
 
     def _cannot_carry(self) -> Untraceable:
         loop = "a loop that is long, or whose length differs from site to site"
@@ -160,16 +176,21 @@ class Carrier:
 
     def _knowledge(self) -> list[Any]:
         entangled = [x.is_own for x in self._arrays]
-        return [len(self._carried), entangled, *((x.form, x.is_shared) for x in self._cells)]
+        return [
+            len(self._carried),
+            len(self._whole),
+            entangled,
+            *((x.form, x.is_shared) for x in self._cells),
+        ]
 
     def _refs_of(self, cell: _Cell, value: Any) -> list[int]:
         if cell.form is None or cell.form.widened(self._tracer, value) is not cell.form:
             return []
         return [ref for _, ref in cell.form.refs(self._tracer, value)]
 
-    def _note_sharing(self, cell: _Cell, arrays: list[Traced], holders: Counter[int]) -> None:
-        old = [x for x in arrays if self._snapshot.holds(x.memory)]
-        cell.is_shared |= bool(old) or any(_is_shared(x, holders) for x in arrays)
+    def _note_sharing(self, cell: _Cell, held: list[Traced], holders: Counter[int]) -> None:
+        old = [x for x in held if self._snapshot.holds(x.memory)]
+        cell.is_shared |= bool(old) or any(_is_shared(x, holders) for x in held)
         for array in (*old, *_arrays_in(cell.start)) if cell.is_shared else ():
             array.entangle(self._peeled)
 
@@ -219,6 +240,10 @@ class Carrier:
             )
 
         return Unbound(signal)
+
+
+def _column(rows: list[list[int] | None], k: int) -> list[int | None]:
+    return [None if row is None else row[k] for row in rows]
 
 
 def _arrays_in(value: Any) -> list[Traced]:

@@ -34,7 +34,8 @@ class Region:
 
     def carry(self, dtype: DType, start: int, bounds: tuple[int, int] | None = None) -> int:
         """The ref by which the trip finds the value. It stays the same, unless it is `left`."""
-        ref = self._graph.emit(Carried(dtype, (start,), self._nest, len(self._values), bounds))
+        place, size = (self._nest, len(self._values)), self._graph.size(start)
+        ref = self._graph.emit(Carried(dtype, (start,), *place, bounds, size))
         self._values.append((dtype, start, ref))
         return ref
 
@@ -82,7 +83,7 @@ class Region:
         dtype, start, last = self._values[position := self._position(carried)]
         if last in (start, carried):
             return start
-        return self._graph.emit(Outcome(dtype, (self._loop,), position))
+        return self._graph.emit(Outcome(dtype, (self._loop,), position, self._graph.size(start)))
 
     def _alone(self, path: int) -> Iterator[int]:
         """The starts and the nexts, if all sites took one path."""

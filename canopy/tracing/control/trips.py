@@ -15,6 +15,7 @@ from canopy.tracing.signals import CannotMerge, Untraceable, raised_when_traced
 from canopy.tracing.tracer import (
     LONG_TRACE,
     MANY_ADDRESSES,
+    MANY_CALLS,
     NOTED,
     UNROLLED,
     Key,
@@ -127,7 +128,10 @@ class Trips:
         if self._must_stay(looping) or left is None or left < _FEWEST_TRIPS:
             return self._must_stay(looping)
         is_long = left * trip.operations > LONG_TRACE or left * trip.addresses > MANY_ADDRESSES
-        return isinstance(looping, Traced) or (is_long and self._done > 1)
+        is_long = is_long or left * trip.calls > MANY_CALLS
+        # The first trip is seldom like the rest, but a second costly one would not repay that.
+        has_seen_enough = self._done > 1 or trip.calls > MANY_CALLS // 16
+        return isinstance(looping, Traced) or (is_long and has_seen_enough)
 
     def _stay(self, enters: int, variables: dict[str, Any], earlier: Snapshot | None) -> _Steps:
         tracer, graph, left = self._tracer, self._tracer.graph, self._left()
@@ -189,6 +193,7 @@ class Trips:
         loses = bool(
             (traced.offsets and not last.offsets) or (traced.decisions and not last.decisions)
         )
-        is_bearable = (left or self._done) * last.operations < 4 * LONG_TRACE
+        left = left or self._done
+        is_bearable = left * last.operations < 4 * LONG_TRACE and left * last.calls <= MANY_CALLS
         if loses or (is_bearable and traced.operations > 8 * last.operations + 256):
             raise CannotMerge((self._key, UNROLLED))

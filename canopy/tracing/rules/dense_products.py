@@ -15,6 +15,7 @@ from canopy.ir.builder import Builder
 from canopy.tracing.rules import routines
 from canopy.tracing.rules.routines import Refs
 from canopy.tracing.tracer import PRODUCTS
+from canopy.tracing.values import arrays
 from canopy.tracing.values.traced import Traced
 
 # In real multiplications, for one pair of matrices:
@@ -49,7 +50,7 @@ def contracted(
     is_dense = terms >= _SMALL and multiplications.min() == terms
     is_dense = is_dense and not (a.is_constant() or b.is_constant())  # equal ones share products
     numbers = count * (m * k + k * n + m * n) * _parts(a.refs)
-    has_room = tracer.in_arrays + numbers <= routines.MAX_NUMBERS
+    has_room = tracer.in_arrays + numbers <= arrays.MAX_NUMBERS
     if not (has_room and (is_large or (is_dense and PRODUCTS in tracer.forked))):
         before = len(graph.ops)
         result = written_out(a, b, axes)

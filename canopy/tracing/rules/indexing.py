@@ -12,6 +12,7 @@ from canopy.ir.operations import BOOL, I64, Pick
 from canopy.tracing.rules import python_numbers
 from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import ALIASES, Tracer
+from canopy.tracing.values import arrays
 from canopy.tracing.values.lifting import (
     cast,
     convert,
@@ -89,6 +90,9 @@ def set_item(tracer: Tracer, array: Any, index: Any, value: Any) -> None:
             "assigns through an array of computed indices",
             "Assign through one index at a time, or use np.where.",
         )
+    elif tracer.path.nest and array.size >= arrays.LARGE and _choices(array, parts) > _MOST_SELECTS:
+        _put(array, _positions(array, parts), value)
+        return
     else:
         cases = _cases(array, parts)
     for condition, place in cases:
@@ -97,11 +101,27 @@ def set_item(tracer: Tracer, array: Any, index: Any, value: Any) -> None:
         array.overwrite(place, (value if condition == TRUE else select(condition, value, old)).refs)
 
 
+def _put(array: Traced, positions: Traced, value: Traced) -> None:
+    tracer, planes = array.tracer, arrays.stored(array)
+    parts, tracer.has_puts = _spread(value, positions.shape).parts(), True
+    for n, part in enumerate(parts):
+        at, plane = int(positions.refs.flat[n // len(planes)]), n % len(planes)
+        planes[plane] = tracer.graph.put(planes[plane], at, tracer.active, part)
+    array.overwrite(
+        ..., from_elements(tracer, arrays.parts_of(array, planes), array.shape, array.dtype).refs
+    )
+
+
+def _spread(value: Traced, shape: tuple[int, ...]) -> Traced:
+    """A copy, as an assignment to so many elements sees it."""
+    refs = np.empty(shape, value.refs.dtype)
+    refs[...] = value.refs
+    return Traced(value.tracer, refs, value.dtype)
+
+
 def _set_each(array: Traced, indices: Traced, value: Traced) -> None:
     """Of equal indices the last counts, as in NumPy."""
-    shape = indices.shape + array.shape[1:]
-    values = np.empty(shape, array.refs.dtype)
-    values[...] = value.refs  # with NumPy's own error, and safe from the stores
+    values = _spread(value, indices.shape + array.shape[1:]).refs
     indices = Traced(array.tracer, indices.refs.copy(), indices.dtype)
     for at in np.ndindex(indices.shape):
         index, one = (
@@ -184,8 +204,12 @@ def _cases(array: Traced, parts: tuple[Any, ...]) -> list[tuple[int, tuple[Any, 
     return cases
 
 
+def _choices(array: Traced, parts: tuple[Any, ...]) -> int:
+    return math.prod(array.shape[axis] for axis, _ in _axes(array, parts).values())
+
+
 def _choose(array: Traced, parts: tuple[Any, ...]) -> Traced:
-    if math.prod(array.shape[axis] for axis, _ in _axes(array, parts).values()) > _MOST_SELECTS:
+    if _choices(array, parts) > _MOST_SELECTS:
         return _picked(array, _positions(array, parts))
     (_, first), *others = _cases(array, parts)
     chosen = Traced(array.tracer, array.refs[first], array.dtype)
@@ -195,9 +219,7 @@ def _choose(array: Traced, parts: tuple[Any, ...]) -> Traced:
 
 
 def _picked(array: Traced, positions: Traced) -> Traced:
-    graph, dtype, refs = array.graph, array.part_dtype, array.parts()
-    count = 2 if array.dtype.kind == "c" else 1
-    stored = [graph.array(dtype, tuple(refs[n::count])) for n in range(count) if refs]
+    graph, dtype, stored = array.graph, array.part_dtype, arrays.stored(array)
     picks = [graph.emit(Pick(dtype, (x, at))) for at in positions.elements() for x in stored]
     return from_elements(array.tracer, picks, positions.shape, array.dtype)
 

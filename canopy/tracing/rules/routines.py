@@ -7,12 +7,10 @@ from numpy.typing import NDArray
 
 from canopy.ir.operations import F64, DType
 from canopy.ir.routines import Layout, Signature
-from canopy.tracing.signals import Untraceable
 from canopy.tracing.tracer import Tracer
+from canopy.tracing.values import arrays
 from canopy.tracing.values.lifting import cast
 from canopy.tracing.values.traced import Traced
-
-MAX_NUMBERS = 24_000  # in all the arrays of a task, which lie on a stack that may have only 2 MiB
 
 Refs = NDArray[Any]  # as a `Traced` holds them
 
@@ -42,11 +40,8 @@ def on_stacks(what: str, *stacks: Traced, option: int = 0) -> list[Traced]:
         call(tracer, what, F64, *(x[at] for x in operands), option=option)
         for at in np.ndindex(shape)
     ]
-    if tracer.in_arrays > MAX_NUMBERS:
-        raise Untraceable(
-            f"works on matrices with more than {MAX_NUMBERS:,} real numbers in all, at each site",
-            "Split it into several sweeps.",
-        )
+    if tracer.in_arrays > arrays.MAX_NUMBERS:
+        raise arrays.too_many_numbers()
     results = (np.array(x).reshape(shape + x[0].shape) for x in zip(*each, strict=True))
     return [Traced(tracer, refs, refs.dtype) for refs in results]
 

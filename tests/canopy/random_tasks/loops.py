@@ -27,6 +27,7 @@ RULES = {
         (await site.gather(far, at=[{int}, {int}])).sum() % 17; int(site.random() * 5)
         await site.read(n, ({int} % 40 - 20, 1)); row[({int}) % 20]; TABLE[({int}) % 30]
         ({int} if {test} else {int}); await climb(site, far, {int}); site.retry(trial)
+        big[({int}) % 70]; big[3]; int(wide[({int}) % 9, ({int}) % 8].imag); seen[({int}) % 64] * 1
     """),
     "real": listed("""
         ({real} + {real}) % 16; {int} * 0.5; await site.read(x, {step}); v[({int}) % 3]
@@ -53,6 +54,10 @@ STATEMENTS = listed("""
     site.minimum(ends[0], {int}, at={int}); site.maximum(ends[1], {int}, at={int})
     site.add(ends[0], 1, link); site.write(marks, True, at={int}); site.work(abs({int}))
     site.add(z, {real} * 1j, at=({int}, {int})); site.write(z[0], {real})
+    big[({int}) * 7 % 70] = {int}; big[({int}) % 70] = big[c] % 9 + 1; big[5] = {int}
+    big[c] = {int}; old[:] = big; old[a % 70], big[b % 70] = big[c], old[c]; seen[c * 3] = {test}
+    big[:], old[:] = old.copy(), big.copy(); wide[({int}) % 9, c % 8] += {int} % 3 * 1j
+    wide.T.reshape(2, 4, 9)[1, c % 4, ({int}) % 9] = 2; big[2:][({int}) % 68] = {int}
 """)
 LOOPS = listed("""
     for {k} in range({int} % 4):; for {k} in range({int} % 5, {int} % 7):
@@ -79,8 +84,11 @@ async def task(site, n, x, rows, far, z, own, kept, sums, ends, marks, link, ste
         return drawn < 0.6, int(10 * drawn)
     a, b, c, t = await site.read(n), site.coords[1], 0, 0
     row, v, w, pair, held = await site.read(rows), np.zeros(3), np.ones(3), (1, b), [0, 2]
+    big, old = np.arange(70) % 6, np.ones(70, int)
+    wide, seen = np.zeros((9, 8), complex), np.zeros(64, bool)
 """
 RESULT = "a + 2 * b + 3 * c + t + v.sum() + w[0] + pair[1] + held[1]"
+IN_ARRAYS = "big @ np.arange(70) + old[c] + wide.imag.sum() + wide[2, 5].real + seen.sum()"
 
 
 class Case(NamedTuple):
@@ -115,7 +123,7 @@ def write(seed):
             return [grammar.fill("if {int} == 7: raise ValueError(int(a))", 1)]
         return [grammar.fill(rng.choice(STATEMENTS), 2)]
 
-    body = [*block(3, False), f"return {RESULT}"]
+    body = [*block(3, False), f"return {RESULT} + {IN_ARRAYS}"]
     return Case(HEAD + indented(body), seed)
 
 

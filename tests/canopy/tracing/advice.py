@@ -8,7 +8,7 @@ with none, that is its `def`.
 from typing import Any, NamedTuple
 
 from canopy.tracing import budget
-from canopy.tracing.rules import routines
+from canopy.tracing.values import arrays
 
 
 class Case(NamedTuple):
@@ -323,7 +323,7 @@ CALLS = [
         "sum(np.linalg.inv(v * v + i * np.eye(12))[0, 0] for i in range(1, 5))",
         "sum(np.linalg.inv(v * v + i * np.eye(12))[0, 0] for i in range(1, 2))",
         agrees=False,
-        limit=(routines, "MAX_NUMBERS", 1000),
+        limit=(arrays, "MAX_NUMBERS", 1000),
     ),
     one("computes in float16", "np.float16(k)", "np.float32(k)"),
     one("drops an imaginary part", "(a + 1j).astype(float)", "(a + 1j).real.astype(float)"),

@@ -5,7 +5,7 @@ import pytest
 
 import canopy
 from canopy.base import disk_cache
-from canopy.tracing.rules import dense_products, routines
+from canopy.tracing.rules import dense_products
 from tests.benchmarks.dense_tasks import symanzik_force
 from tests.canopy.tracing.harness import Pair, Run, assert_close, sample
 
@@ -124,8 +124,8 @@ def test_arrays_stay_within_a_stack(monkeypatch):
 
     monkeypatch.setattr(disk_cache, "software", lambda: None)  # no trace is to be stored
     run = Run("compiled", sample(float, (16, 16)))
-    monkeypatch.setattr(routines, "MAX_NUMBERS", 1300)
+    monkeypatch.setattr("canopy.tracing.values.arrays.MAX_NUMBERS", 1300)
     assert calls(run, power) == 2
-    monkeypatch.setattr(routines, "MAX_NUMBERS", 500)
+    monkeypatch.setattr("canopy.tracing.values.arrays.MAX_NUMBERS", 500)
     with pytest.raises(canopy.CanopyError, match="more than 500 real numbers"):
         run.sweep(inverses)

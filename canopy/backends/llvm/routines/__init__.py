@@ -20,7 +20,7 @@ from canopy.backends.llvm.routines import (
 )
 from canopy.backends.llvm.routines.matrices import Matrix
 from canopy.ir.graph import Graph
-from canopy.ir.operations import Pick, Routine
+from canopy.ir.operations import Array, Pick, Routine
 from canopy.ir.routines import Signature
 
 # Each takes the operands and then the results, and changes only those.
@@ -57,11 +57,11 @@ def emit(code: Function, op: Routine, operands: list[str], jitter: float) -> str
 
 
 def stretch(graph: Graph, refs: list[int]) -> tuple[int, int] | None:
-    """If these values lie side by side in a routine's result: its ref, and where they start."""
+    """If these values lie side by side in a computed array: its ref, and where they start."""
     picks = [op for ref in refs if type(op := graph.ops[max(ref, 0)]) is Pick]
-    if len(picks) < len(refs) or type(graph.ops[picks[0].args[0]]) is not Routine:
+    if len(picks) < len(refs) or type(graph.ops[picks[0].args[0]]) is Array:
         return None
     places = [(op.args[0], graph.value(op.args[1])) for op in picks]
-    routine, start = places[0]
-    is_stretch = start is not None and places == [(routine, start + n) for n in range(len(refs))]
-    return (routine, start) if is_stretch else None
+    array, start = places[0]
+    is_stretch = start is not None and places == [(array, start + n) for n in range(len(refs))]
+    return (array, start) if is_stretch else None
