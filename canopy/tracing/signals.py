@@ -34,8 +34,8 @@ class Untraceable(Signal):
     """The task does something that a graph cannot hold."""
 
     def __init__(self, what: str, remedy: str, place: str | None = None) -> None:
-        super().__init__()
         self.what, self.remedy, self.place = what, remedy, place or place_of(user_frame())
+        super().__init__()  # last, so that a RecursionError leaves none half made
 
 
 class CannotMerge(Signal):

@@ -57,7 +57,7 @@ class Sketcher(Tracer):
             return sample
         array = np.asarray(sample)
         if not values.is_numeric(array.dtype) or array.dtype.kind not in "fc":
-            return self.call(np.array, sample) if array.ndim else sample
+            return super().call(np.array, sample) if array.ndim else sample
         graph, part = self.graph, part_of(array.dtype)
         slots = itertools.islice(self._slots, array.nbytes // part.itemsize)
         refs = [graph.cast(graph.emit(Parameter(F64, slot)), F64, part) for slot in slots]

@@ -94,3 +94,15 @@ def test_arrays_beyond_the_stack_are_refused(monkeypatch):
     monkeypatch.setattr(arrays, "MAX_NUMBERS", 100)
     with pytest.raises(canopy.CanopyError, match="more than 100 real numbers"):
         Run("compiled", LENGTHS, sample(float, (90,))).sweep(sorting_by_insertion)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, bool, float])
+def test_a_vast_array_goes_to_the_actors(dtype):
+    async def task(site, n):
+        counts = np.zeros(30_000, dtype)
+        counts[await site.read(n)] = 1
+        return counts.argmax()
+
+    run = Run("auto", LENGTHS)
+    assert run.sweep(task) == LENGTHS.sum()
+    assert "30,000 numbers" in run.only_task().reason
