@@ -184,6 +184,12 @@ LOOPS = [
         limit=(budget, "MAX_OPERATIONS", 7000),
     ),
     Case(
+        "too long to compile",
+        "return sum(v * i for i in range(3000))  #!",
+        "return v * (np.arange(3000) @ np.ones(3000))",
+        limit=(budget, "MAX_OPERATIONS", 7000),
+    ),
+    Case(
         "sets a ContextVar in a trial, or in a loop",
         "for i in range(k):\n    S.set(i)  #!\nreturn S.get(0)",
         "last = 0\nfor i in range(k):\n    last = i\nS.set(last)\nreturn S.get(0)",
@@ -221,6 +227,16 @@ ARRAYS = [
         "assigns through an array",
         "b = np.outer(a, a)\nb[1, [k % 3, 0]] = 0  #!\nreturn b",
         "b = np.outer(a, a)\nb[1, k % 3] = b[1, 0] = 0\nreturn b",
+    ),
+    Case(
+        "assigns through an array",
+        "b = np.outer(a, a)\nb[1, [k % 3]] = 0  #!\nreturn b[1]",
+        "return np.where(np.arange(3) == k % 3, 0, a[1] * a)",
+    ),
+    Case(
+        "uses .bit_length",
+        "return int(k).bit_length()  #!",
+        "bits = 0\nwhile k >> bits:\n    bits += 1\nreturn bits",
     ),
     one(
         "needs a fixed number",
