@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from canopy.ir import operations as ir
 from canopy.ir.graph import Graph
+from canopy.ir.loops import loops_among
 from canopy.ir.operations import F32, F64, Load, Refined
 from canopy.ir.program import Program
 
@@ -82,7 +83,7 @@ def scopes(graph: Graph, live: list[int]) -> dict[int, int]:
 
 def in_step(graph: Graph, live: list[int]) -> set[int]:
     """The values that are equal at all sites on one trip: loops' counters, and what they give."""
-    found, loops = {0}, {op.nest: op for x in live if type(op := graph.ops[x]) is ir.Loop}
+    found, loops = {0}, loops_among(graph, live)
     for ref in live:
         op = graph.ops[ref]
         if type(op) is ir.Carried:

@@ -175,6 +175,10 @@ class Builder(Graph):
         op = ir.Put(self.ops[array].dtype, (array, position, where, value), self.size(array))
         return self.emit(op) if where else array
 
+    @property
+    def has_changing_arrays(self) -> bool:
+        return bool(self._elements)
+
     def changing(self, elements: Refs) -> int | None:
         """The array that a `Put` or a loop has made, of which most of these are still elements."""
         for op in (self.ops[abs(x)] for x in elements[:: len(elements) // 7 + 1]):
@@ -273,11 +277,9 @@ class Builder(Graph):
                 exact = 0, op.extent - 1
             case ir.Parameter() | ir.Carried():
                 exact = op.bounds
-            case ir.Array():
-                lows, highs = zip(*(self.bounds(x, op.dtype) for x in op.args), strict=True)
-                exact = min(lows), max(highs)
-            case ir.Put():
-                lows, highs = zip(*(self.bounds(x, op.dtype) for x in op.args[::3]), strict=True)
+            case ir.Array() | ir.Put():
+                held = op.args[::3] if type(op) is ir.Put else op.args  # its array and its value
+                lows, highs = zip(*(self.bounds(x, op.dtype) for x in held), strict=True)
                 exact = min(lows), max(highs)
             case ir.Pick():
                 exact = self.bounds(op.args[0], op.dtype)

@@ -202,7 +202,7 @@ class _Attempt:
         given = self._tracer, explored, sweep.reduce
         assembler = NotesAssembler(self._notebook, *given) if self._notebook else Assembler(*given)
         traced = assembler.trace([*mirror.storages], self._addresses, sweep.grid.ndim)
-        check_room(self._tracer, traced.program)
+        check_room(self._tracer.graph, traced.program)
         return self._tools.finish(self._tracer, [path for path, _ in explored], traced)
 
     def _follow_path(self, task: Any, args: Any, kwargs: Any) -> Effects:

@@ -143,7 +143,6 @@ class Tracer:
         self.indices: dict[int, int] = {}  # ref: the plain int that it was last found to be
         self.in_rule = False  # if so, a call is a step of a rule and not the task's own
         self.in_products = 0  # the operations of dense products that were written out
-        self.has_puts = False
         self.in_arrays = 0  # the numbers that routines take and give
         self.precisions: set[DType] = set()  # of the fields that have been accessed
         self.promotions: list[Promotion] = []

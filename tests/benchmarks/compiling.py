@@ -41,15 +41,8 @@ def iterated(trips):
 
 
 def filled(size):
-    async def square(site, m):
-        a, c = await site.read(m), np.zeros((size, size))
-        for i in range(size):
-            for j in range(size):
-                for k in range(size):
-                    c[i, j] += a[i, k] * a[k, j]
-        site.write(m, c)
-
-    return lambda job: job.sweep(square, job.grid(16).from_numpy(np.ones((16, size, size))))
+    ones = np.ones((16, size, size))
+    return lambda job: job.sweep(dense_tasks.square, job.grid(16).from_numpy(ones))
 
 
 def filtered(offsets):

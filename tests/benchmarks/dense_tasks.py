@@ -35,6 +35,15 @@ def _on_matrices(
     return run
 
 
+async def square(site: canopy.Site, m: canopy.Field) -> None:
+    a, c = await site.read(m), np.zeros(m.shape)
+    for i in range(len(a)):
+        for j in range(len(a)):
+            for k in range(len(a)):
+                c[i, j] += a[i, k] * a[k, j]
+    site.write(m, c)
+
+
 async def path(site: canopy.Site, u: canopy.Field, steps: list[tuple[int, int]]) -> Any:
     """The product of the links along `steps` from the end of a first one: axes, with signs."""
     axes = site.grid.axes

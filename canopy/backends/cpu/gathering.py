@@ -12,10 +12,8 @@ class ListedRow:
 
     def __init__(self, code: Function, row: str, tactics: Tactics) -> None:
         self._code, self._row, self._tactics = code, row, tactics
-        self._entry, self._is_narrow = (
-            f"i{tactics.listed_bits}",
-            tactics.listed_bits == listing.NARROW,
-        )
+        self._entry = f"i{tactics.listed_bits}"
+        self._is_narrow = tactics.listed_bits == listing.NARROW
 
     def prefetch_upcoming(self, field: FieldLayout, base: str) -> None:
         code, slot = self._code, self._code.load_index(self._row, listing.UPCOMING)

@@ -101,10 +101,15 @@ class Function:
 
     def first_lane(self, mask: str) -> str:
         """Or else the last."""
+        return self._lowest(self.let(f"or i64 {self._bits(mask)}, {1 << self.lanes - 1}"))
+
+    def _bits(self, mask: str) -> str:
+        """The inverse of `mask`."""
         bits = self.let(f"bitcast {self.vector('i1')} {mask} to i{self.lanes}")
-        wide = self.let(f"zext i{self.lanes} {bits} to i64")
-        wide = self.let(f"or i64 {wide}, {1 << self.lanes - 1}")
-        return self.call("llvm.cttz.i64", "i64", ("i64", wide), ("i1", "1"))
+        return self.let(f"zext i{self.lanes} {bits} to i64")
+
+    def _lowest(self, bits: str) -> str:
+        return self.call("llvm.cttz.i64", "i64", ("i64", bits), ("i1", "1"))
 
     def call(self, name: str, result: str, *args: tuple[str, str]) -> str:
         """Call a function on (type, value) pairs, and declare it if the module lacks it."""
@@ -235,16 +240,12 @@ class Function:
     @contextlib.contextmanager
     def each_lane(self, mask: str) -> Iterator["Lane"]:
         """Code that is run for one of these lanes after the other."""
-        bits = self.let(f"bitcast {self.vector('i1')} {mask} to i{self.lanes}")
-        left, top = (
-            self.variable("i64", self.let(f"zext i{self.lanes} {bits} to i64")),
-            self.label(),
-        )
+        left, top = self.variable("i64", self._bits(mask)), self.label()
         self.begin(top)
         bits = left.get()
         with self.repeat_while(self.let(f"icmp ne i64 {bits}, 0"), top):
             left.set(self.let(f"and i64 {bits}, {self.let(f'sub i64 {bits}, 1')}"))
-            yield Lane(self, self.call("llvm.cttz.i64", "i64", ("i64", bits), ("i1", "1")))
+            yield Lane(self, self._lowest(bits))
 
     @contextlib.contextmanager
     def repeat_while(self, condition: str, top: str) -> Iterator[None]:

@@ -79,8 +79,10 @@ def sliced(tracer: Tracer, in_a_for: bool, items: Any, start: Any, stop: Any, st
     items = list(items) if type(items) is list else items  # a slice of one is a copy
     has_step = step is None or (type(step) is int and 0 < abs(step) < _WIDEST)
     varies = _vary(ends, in_a_for) or (isinstance(items, Deferred) and all(map(_is_int, ends)))
-    whole = span_of(tracer, items) if has_step and varies else None
-    if whole is None and has_step and varies and type(items) in (tuple, list):
+    if not (has_step and varies):
+        return items[start:stop:step]
+    whole = span_of(tracer, items)
+    if whole is None and type(items) in (tuple, list):
         bounds = _clipped(tracer, tracer.graph.const(len(items), I64), start, stop, step or 1)
         return type(items)(items[n] for n in range(*bounds))  # each length gets a path
     if whole is None:

@@ -103,13 +103,11 @@ def set_item(tracer: Tracer, array: Any, index: Any, value: Any) -> None:
 
 def _put(array: Traced, positions: Traced, value: Traced) -> None:
     tracer, planes = array.tracer, arrays.stored(array)
-    parts, tracer.has_puts = _spread(value, positions.shape).parts(), True
-    for n, part in enumerate(parts):
+    for n, part in enumerate(_spread(value, positions.shape).parts()):
         at, plane = int(positions.refs.flat[n // len(planes)]), n % len(planes)
         planes[plane] = tracer.graph.put(planes[plane], at, tracer.active, part)
-    array.overwrite(
-        ..., from_elements(tracer, arrays.parts_of(array, planes), array.shape, array.dtype).refs
-    )
+    changed = from_elements(tracer, arrays.parts_of(array, planes), array.shape, array.dtype)
+    array.overwrite(..., changed.refs)
 
 
 def _spread(value: Traced, shape: tuple[int, ...]) -> Traced:
@@ -124,11 +122,8 @@ def _set_each(array: Traced, indices: Traced, value: Traced) -> None:
     values = _spread(value, indices.shape + array.shape[1:]).refs
     indices = Traced(array.tracer, indices.refs.copy(), indices.dtype)
     for at in np.ndindex(indices.shape):
-        index, one = (
-            _element(indices, indices.shape, at),
-            Traced(array.tracer, values[at], array.dtype),
-        )
-        set_item(array.tracer, array, index, one)
+        one = Traced(array.tracer, values[at], array.dtype)
+        set_item(array.tracer, array, _element(indices, indices.shape, at), one)
 
 
 def _at(array: Traced, parts: tuple[Any, ...]) -> Traced:

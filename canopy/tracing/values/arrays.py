@@ -8,9 +8,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from canopy.ir import arrays
+from canopy.ir.builder import Builder
 from canopy.ir.program import Program
 from canopy.tracing.signals import Untraceable
-from canopy.tracing.tracer import Tracer
 from canopy.tracing.values.traced import Traced
 
 LARGE = 64  # elements
@@ -34,8 +34,8 @@ def parts_of(array: Traced, planes: Iterable[int]) -> list[int]:
     return np.ravel(elements, "F").tolist()  # type: ignore[no-any-return]
 
 
-def check_room(tracer: Tracer, program: Program) -> None:
-    if tracer.has_puts:
+def check_room(built: Builder, program: Program) -> None:
+    if built.has_changing_arrays:
         graph = program.graph
         if arrays.room(graph, graph.live(program.all_roots)) > MAX_NUMBERS:
             raise too_many_numbers()

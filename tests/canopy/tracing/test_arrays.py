@@ -5,6 +5,7 @@ import pytest
 
 import canopy
 from canopy.tracing.values import arrays
+from tests.benchmarks.dense_tasks import square
 from tests.canopy.tracing.harness import SHAPE, Cases, Pair, Run, sample
 
 LENGTHS = np.arange(24).reshape(SHAPE) * 5 % 7
@@ -72,15 +73,6 @@ def test_stores_mean_what_they_do_in_numpy(task):
     pair = Pair(LENGTHS, sample(float, (80,)))
     assert "= put(" in str(pair.compiled.job.graph(task, *pair.compiled.fields))
     pair.sweep(task)
-
-
-async def square(site, m):
-    a, c = await site.read(m), np.zeros(m.shape)
-    for i in range(len(a)):
-        for j in range(len(a)):
-            for k in range(len(a)):
-                c[i, j] += a[i, k] * a[k, j]
-    site.write(m, c)
 
 
 def test_nested_fixed_loops_that_fill_an_array_stay_loops():
