@@ -12,6 +12,7 @@ from canopy.ranks import ending as _ending
 
 __all__ = [
     "CanopyError",
+    "Coalescing",
     "ConvergenceError",
     "Field",
     "Grid",
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from canopy.job.report import Report
     from canopy.lattice.handles import Field, Grid
     from canopy.lattice.memory import check_memory
+    from canopy.schedule.coalescing import Coalescing
     from canopy.task.site import Site
 else:  # only those who use a name pay for its import
     from _canopy import lazy as _lazy
@@ -66,6 +68,7 @@ else:  # only those who use a name pay for its import
             "job.report": "Report",
             "lattice.handles": "Field Grid",
             "lattice.memory": "check_memory",
+            "schedule.coalescing": "Coalescing",
             "task.site": "Site",
         },
     )

@@ -39,6 +39,13 @@ class Schedule:
     addresses: NDArray[np.int32] = attrs.field()  # the blocks whose address has to be sent
     wave: NDArray[np.int32] = attrs.field()
 
+    # Only a policy other than the plain one has these.
+    lookups: NDArray[np.int64] | None = None  # by round: searches of a table of values
+    copied: NDArray[np.int64] | None = None  # by round: bytes that go into the policy's buffers
+    leg: NDArray[np.int32] | None = None  # by transfer: which hop of its blocks' way it is
+    forwarded: NDArray[np.int64] | None = None  # by transfer: payload that the peer passes on
+    overlaps: bool = False  # whether a round's work may be done while its reads are in flight
+
     @addresses.default
     @wave.default
     def _zeros(self) -> NDArray[np.int32]:
@@ -56,9 +63,11 @@ class Schedule:
     def digest(self) -> bytes:
         """Equal for equal schedules."""
         digest = hashlib.blake2b()
-        for column in attrs.astuple(self, recurse=False):
-            digest.update(f"{column.dtype}{len(column)}".encode())
-            digest.update(folded(np.ascontiguousarray(column)).data)
+        for name in attrs.fields_dict(Schedule):
+            if isinstance(column := getattr(self, name), np.ndarray):
+                digest.update(f"{name}{column.dtype}{len(column)}".encode())
+                digest.update(folded(np.ascontiguousarray(column)).data)
+        digest.update(bytes([self.overlaps]))
         return digest.digest()
 
     @staticmethod
@@ -67,8 +76,10 @@ class Schedule:
         if len(parts) == 1:
             return parts[0]
 
-        def column(name: str) -> NDArray[Any]:
+        def column(name: str) -> Any:
             arrays = [getattr(part, name) for part in parts]
+            if not isinstance(arrays[0], np.ndarray):
+                return arrays[0]
             if not name.startswith("first_"):
                 return np.concatenate(arrays)
             whole, at = np.zeros(1 + sum(len(x) - 1 for x in arrays), np.int64), 0

@@ -201,6 +201,8 @@ class _Call:
         with uninterrupted():
             if result is not None:
                 shares.fill(views[-1], result)
+            if values is not None:  # also in a prediction, and where no site is held
+                views[-1].storage.touch()
             label, seconds = f"{self.name} ({plan.algorithm})", time.perf_counter() - self._began
             runner.ledger.charge_collective(label, bills, seconds, setup_seconds)
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from canopy.backends.cpu import pool
 from canopy.backends.cpu.kernel import Cpu
@@ -24,8 +25,10 @@ from canopy.lattice import declarations
 from canopy.lattice.box import node_counts, whole_number
 from canopy.lattice.domain import Scope
 from canopy.lattice.handles import Grid, SiteSet
+from canopy.lattice.values import WholeGrid
 from canopy.ranks import joining
 from canopy.ranks.world import ALONE
+from canopy.schedule.coalescing import PAPERS, Blocks, Coalescing, coalescing_of
 from canopy.schedule.policy import ByOwner, OneByOne
 from canopy.task import random
 from canopy.task.sweep import Sweep, Task
@@ -44,7 +47,8 @@ class Job:
 
     `machine` is a preset's name, a TOML path or a `Machine`. `nodes` is a count, or one count for
     each axis. `threads` is the most sites that a node keeps suspended. `workers` is the number of
-    host cores for compiled code. None of these changes a result.
+    host cores for compiled code. `coalescing` says which transfers carry the remote accesses, if
+    `multithreading` is on. None of these changes a result.
 
     With `predict`, fields hold no data and sweeps are only timed. They return unknown values,
     which allow arithmetic and may be passed to later sweeps; deciding on one is an error.
@@ -53,7 +57,16 @@ class Job:
     needs. In an MPI launch each rank is one node, unless the job predicts.
     """
 
-    __slots__ = ("__weakref__", "_machine", "_mode", "_runner", "_scope", "_turn", "_wavefront")
+    __slots__ = (
+        "__weakref__",
+        "_coalescing",
+        "_machine",
+        "_mode",
+        "_runner",
+        "_scope",
+        "_turn",
+        "_wavefront",
+    )
 
     def __init__(
         self,
@@ -67,6 +80,7 @@ class Job:
         workers: int | None = None,
         predict: bool = False,
         merge_rounds: bool = False,
+        coalescing: Coalescing | str | Callable[[Blocks], ArrayLike] | None = None,
     ) -> None:
         if not isinstance(machine, str | os.PathLike | Machine):
             raise CanopyError(f"machine is a preset's name, a path or a Machine, not {machine!r}.")
@@ -88,11 +102,13 @@ class Job:
         self._machine.check_nodes(count)
         merges = bool(merge_rounds and multithreading)  # like `threads`, unused if that is off
         threads = whole_number(threads, "threads")
-        self._mode = Mode(count, world.size, bool(multithreading), threads, merges)
+        asked = coalescing_of(coalescing)
+        self._coalescing = chosen = asked if multithreading else PAPERS  # and so is this
+        self._mode = Mode(count, world.size, bool(multithreading), threads, merges, str(chosen))
         seed = _bounded(seed, "seed", random.MAX_SEED)
         workers = None if workers is None else whole_number(workers, "workers")
         backend = Cpu(pool.usable(workers, ranks.sharing_cores))
-        policy = ByOwner(count, threads, merges) if multithreading else OneByOne()
+        policy = ByOwner(count, threads, merges, chosen) if multithreading else OneByOne()
         self._scope = Scope(counts, backend, world, bool(predict))
         posts_ahead = self._machine.spec.transfers.posting == "ahead"
         settings = Settings(self._scope, engine, policy, backend, posts_ahead)
@@ -129,6 +145,10 @@ class Job:
     @property
     def merge_rounds(self) -> bool:
         return self._mode.merge_rounds
+
+    @property
+    def coalescing(self) -> Coalescing:
+        return self._coalescing
 
     @property
     def predict(self) -> bool:
@@ -173,9 +193,14 @@ class Job:
         shape: int | Sequence[int],
         boundary: str | Sequence[str] = "periodic",
         nodes: int | Sequence[int] | None = None,
+        *,
+        owners: WholeGrid | None = None,
     ) -> Grid:
-        """`boundary` is "periodic" or "open", or one for each axis. `nodes` overrides the job's."""
-        return Grid(declarations.grid(self._scope, shape, boundary, nodes))
+        """`boundary` is "periodic" or "open", or one for each axis. `nodes` overrides the job's.
+
+        `owners` gives each site's node: an array, a function of coordinates, or "cyclic".
+        """
+        return Grid(declarations.grid(self._scope, shape, boundary, nodes, owners))
 
     @dataflow.takes_unknowns
     def sweep(

@@ -51,6 +51,7 @@ class Mode(NamedTuple):
     multithreading: bool
     threads: int
     merge_rounds: bool
+    coalescing: str
 
 
 class Label(NamedTuple):

@@ -74,6 +74,7 @@ class Report(Figures):
     multithreading: bool
     threads: int
     merge_rounds: bool
+    coalescing: str
     tasks: dict[str, TaskReport]
     phases: dict[str, Figures]
     notes: list[str]

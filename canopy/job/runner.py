@@ -34,6 +34,10 @@ class Runner:
             self.engines.first.close()
             self.engines = Engines(self.engines.settings)
 
+    def take_census(self) -> None:
+        """From now on each sweep's schedule has a census. Call it in a turn."""
+        self.takes_census = True
+
     def describe(self, task: Task, args: Any, kwargs: Any, over: Any, reduce: str) -> Sweep:
         """Check a call of `job.sweep`."""
         name = name_of(task)

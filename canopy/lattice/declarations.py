@@ -20,7 +20,11 @@ Counts = int | Sequence[int]
 
 
 def grid(
-    scope: Scope, shape: Counts, boundary: str | Sequence[str], nodes: Counts | None
+    scope: Scope,
+    shape: Counts,
+    boundary: str | Sequence[str],
+    nodes: Counts | None,
+    owners: values.WholeGrid | None = None,
 ) -> Domain:
     shape = extents(shape, "the grid's shape")
     if not 1 <= len(shape) <= MAX_AXES:

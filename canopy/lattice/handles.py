@@ -220,6 +220,7 @@ class Field:
                     self._view.check_assignable(values.sample_of(array, predict=True))
                 else:
                     self._view.assign(array)
+                self._view.storage.touch()  # also where no site is held, so that all ranks agree
             finally:
                 scope.assigning = outer
 

@@ -22,6 +22,7 @@ class Partition:
 
     shape: tuple[int, ...]
     nodes: tuple[int, ...]
+    has_boxes = True  # whether each node's sites are its `box`
 
     @property
     def count(self) -> int:

@@ -101,8 +101,7 @@ class Inspector:
     def play(self, nodes: Ints) -> tuple[Schedule, Manifest]:
         """The schedule of these nodes alone."""
         sites = self._demand.sites
-        boxes = list(map(sites.domain.partition.box, nodes.tolist()))
-        listed = surface(sites, boxes, self._borders)
+        listed = surface(sites, nodes, self._borders)
         node = np.repeat(nodes, np.diff(listed.first))
         remote = self._remote(node, listed.places)
         waits, waited = self._waits(remote, len(node))

@@ -59,7 +59,7 @@ class LogInspector(Inspector):
     def _schedule_of(self, nodes: Ints) -> Schedule:
         sites, policy = self._demand.sites, self._policy
         if (log := self._bundled) is not None:
-            listed = surface(sites, list(map(sites.domain.partition.box, nodes.tolist())), None)
+            listed = surface(sites, nodes, None)
             distances = np.zeros((0, 0), np.int32)
             if None in self._grids:
                 distances = self._owners.distances(np.repeat(nodes, listed.totals), listed.places)

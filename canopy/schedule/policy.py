@@ -9,6 +9,7 @@ import numpy as np
 from canopy.base.hardware import Schedule
 from canopy.lattice.box import Ints
 from canopy.schedule.accesses import Accesses, Rounds
+from canopy.schedule.coalescing import PAPERS, Coalescing
 
 
 class Policy(abc.ABC):
@@ -27,6 +28,7 @@ class Policy(abc.ABC):
     # Whether a traced task's access waits only for the replies that it needs, and not for all that
     # came before it. The actors keep the task's own order.
     merge_rounds = False
+    coalescing = PAPERS
 
     @abc.abstractmethod
     def thread_limit(self, sites: int) -> int:
@@ -96,6 +98,7 @@ class ByOwner(Policy):
     nodes: int
     threads: int
     merge_rounds: bool = False
+    coalescing: Coalescing = PAPERS
 
     multithreading = orders_by_owner = takes_bundles = True
 

@@ -18,9 +18,9 @@ class Surface(NamedTuple):
     ordinals: Ints | None  # how many of those come before each; None if none is left out
 
 
-def surface(sites: Sites, boxes: list[Box], borders: list[Ints] | None) -> Surface:
-    """The sites in the nodes' `boxes` with a coordinate among the `borders`; with None, all."""
-    held = sites.domain.held
+def surface(sites: Sites, nodes: Ints, borders: list[Ints] | None) -> Surface:
+    """The sites of these `nodes` with a coordinate among the `borders`; with None, all."""
+    held, boxes = sites.domain.held, list(map(sites.domain.partition.box, nodes.tolist()))
     starts, stops = np.array([(box.start, box.stop) for box in boxes]).transpose(1, 2, 0)
     if borders is None and len(starts) == 1 and sites.size == sites.domain.size:
         totals = stops[0] - starts[0]  # the usual case for irregular addresses

@@ -16,8 +16,9 @@ from canopy.schedule.policy import Policy
 
 def holds(domain: Domain, wheres: Sequence[Where]) -> bool:
     """Whether each address keeps to the axes, on grids that lie alike on the nodes."""
-    return all(
+    return domain.partition.has_boxes and all(
         where.lines is not None
+        and where.target.partition.has_boxes
         and where.target.partition.nodes == domain.partition.nodes
         and all(line.axis == axis for axis, line in enumerate(where.lines))
         for where in wheres

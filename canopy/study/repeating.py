@@ -14,7 +14,7 @@ from canopy.study.loading.plain import plain
 from canopy.study.loading.program import Program, Run
 
 STATEFUL_WORDS = {"checkpoint", "resume"}
-JOB_OPTIONS = ("threads", "merge_rounds", "engine", "seed", "workers", "predict")
+JOB_OPTIONS = ("threads", "merge_rounds", "coalescing", "engine", "seed", "workers", "predict")
 PREDICTED = "This was a prediction: the sweeps were timed, and no values were computed."
 SPENT_PIPE = "{} is a pipe, which only the first run can read. Save its data in a file."
 

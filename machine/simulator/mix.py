@@ -71,5 +71,5 @@ def _in_waves(schedule: Schedule) -> Schedule:
         memory_bytes,
         resumed.astype(np.int64),
         np.searchsorted(leaves_in[order], np.arange(first_round[-1] + 1)),
-        *(column[order] for column in schedule.transfers),
+        *[column[order] for column in schedule.transfers],  # type: ignore[arg-type]
     )

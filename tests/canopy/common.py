@@ -67,7 +67,8 @@ def record_schedules(job):
     seen = []
 
     def note(task, schedule, bill, summed_bytes):
-        seen.append({name: array.tolist() for name, array in attrs.asdict(schedule).items()})
+        columns = attrs.asdict(schedule, recurse=False).items()
+        seen.append({name: x.tolist() for name, x in columns if isinstance(x, np.ndarray)})
 
     runner_of(job).ledger.observer = types.SimpleNamespace(note=note, reset=lambda: None)
     return seen

@@ -1,7 +1,6 @@
 """A node as an actor: its sites' tasks, the scheduler that coalesces their reads, and a server."""
 
 import operator
-from collections import deque
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +8,10 @@ import trio
 
 from canopy.engines import interface
 from canopy.engines.actors.fabric import Fabric, Reads, RemoteRead, RemoteWrite, Work
+from canopy.engines.actors.places import Places, sites_on
 from canopy.engines.actors.shard import Shard
-from canopy.engines.actors.site import ActorSite, Places, Thread
+from canopy.engines.actors.site import ActorSite, Thread
 from canopy.engines.actors.turns import Turns
-from canopy.lattice.box import Box
 from canopy.task.demands import Cost
 from canopy.task.python_executor import Arguments, Change
 from canopy.task.sweep import Sweep
@@ -53,8 +52,8 @@ class Node:
         self.failure: Failure | None = None  # the first in C order
         self._sweep, self._arguments, self.cost = sweep, arguments, cost
         self._work, self._fabric, self._turns = work, fabric, turns
-        box = sweep.sites.domain.partition.box(self.number)
-        self._unstarted, self.places = _sites_in(box, sweep), Places(box)
+        self._unstarted = sites_on(self.number, sweep.sites)
+        self.places = Places(self.number, sweep.sites.domain)
         self._size = len(self._unstarted)
         self._live: set[int] = set()  # the indices of the sites that have started and not ended
         self._suspended: dict[int, trio.lowlevel.Task] = {}  # by the site's index
@@ -166,13 +165,3 @@ class Node:
             self.shard.accept(change)
         else:
             self._writes.append(RemoteWrite(owner, change, sends_address))
-
-
-def _sites_in(box: Box, sweep: Sweep) -> deque[tuple[tuple[int, ...], int, int]]:
-    if not box.size:
-        return deque()
-    members = sweep.sites.members(box)
-    coords = zip(*(x.tolist() for x in members), strict=True)
-    indices = np.ravel_multi_index(members, sweep.sites.domain.shape)
-    places = np.ravel_multi_index(box.relative(members), box.shape)
-    return deque(zip(coords, indices.tolist(), places.tolist(), strict=True))

@@ -3,12 +3,10 @@
 from collections.abc import Generator
 from typing import Any, Protocol
 
-import numpy as np
-
 from canopy.base.errors import CanopyError
 from canopy.engines.actors.fabric import RemoteRead
+from canopy.engines.actors.places import Places
 from canopy.engines.actors.shard import Shard
-from canopy.lattice.box import Box
 from canopy.lattice.handles import Field, view_of
 from canopy.lattice.view import View
 from canopy.task.demands import Cost, sends_address
@@ -18,14 +16,12 @@ from canopy.task.site import OffsetOrMap, Site
 from canopy.task.sweep import Sweep
 from canopy.task.writes import ADD
 
-_MOST_OFFSETS = 32  # with a table of their own; a task's offsets may differ at every site
-
 
 class Scheduler(Protocol):
     """What a site needs of its node."""
 
     shard: Shard
-    places: "Places"
+    places: Places
     cost: Cost  # of one site; if it has a gap, each must estimate its own
 
     async def suspend(self, index: int, reads: list[RemoteRead]) -> None: ...
@@ -151,32 +147,3 @@ class _Ready(Read):
         self._executor.unawaited -= 1
         return value
         yield
-
-
-class Places(dict[tuple[int, ...], list[int] | None]):
-    """By offset: the place that it leads to from each of a node's sites, or -1 if off the node."""
-
-    def __init__(self, box: Box) -> None:
-        self._box = box
-        self._around: list[Any] | None = None
-
-    def __missing__(self, offset: tuple[int, ...]) -> list[int] | None:
-        if len(self) >= _MOST_OFFSETS:
-            return None
-        return self.setdefault(offset, self._reached(offset).tolist())
-
-    def _reached(self, offset: tuple[int, ...]) -> Any:
-        box = self._box
-        reached = tuple(x + step for x, step in zip(box.coordinates(), offset, strict=True))
-        within = box.relative(reached)
-        places = np.where(box.holds(reached), np.ravel_multi_index(within, box.shape, "clip"), -1)
-        return places.ravel()
-
-    def around(self, steps: tuple[tuple[int, ...], ...]) -> list[Any]:
-        """For each site, the places of all its neighbours; None if one is off the node."""
-        if self._around is None:
-            table = np.column_stack([self._reached(step) for step in steps])
-            self._around = list(table)
-            for place in np.flatnonzero(table.min(axis=1) < 0).tolist():
-                self._around[place] = None
-        return self._around

@@ -103,6 +103,6 @@ def _nbytes(trace: Trace, sweep: Sweep, schedule: Schedule) -> int:
     program = trace.program
     site = sum(_OFFSET if type(x) is Shift else _ADDRESS for x in program.addresses)
     site += sum(_UPDATE + 8 * len(update.values) for update in program.updates)
-    columns = sum(x.nbytes for x in attrs.astuple(schedule, recurse=False))
+    columns = sum(getattr(x, "nbytes", 0) for x in attrs.astuple(schedule, recurse=False))
     graph = _OPERATION * len(program.graph.ops) if trace.model is None else 0
     return _PLAN + graph + int(columns) + site * sweep.sites.domain.held.size

@@ -104,7 +104,7 @@ def _all_loads(analysis: Analysis, reach: Reach) -> Blocks:
             storage = reach.storages[slot]
             index = indices_reached(domain, members, reach.wheres[address])
             index = np.unique(index[index >= 0])
-            index = index[~storage.domain.held.holds(np.unravel_index(index, storage.domain.shape))]
+            index = index[storage.domain.partition.owner_of_index(index) != domain.world.rank]
             components = tuple(sorted({number // storage.parts for number in numbers}))
             pieces.append((Part(slot, components), index, np.zeros_like(index)))
     return Blocks.joined(pieces)
