@@ -58,6 +58,21 @@ BOTH_MODES = MULTITHREADING._replace(help=argparse.SUPPRESS)
 JOB = (
     Flag("threads", "The most suspended sites on a node (default: the program's, or 512).", INT),
     Flag("merge_rounds", "Send each owner all independent reads in one transfer.", extra=_EITHER),
+    Flag(
+        "coalescing",
+        "Which transfers carry the remote values: modern, or any of distinct, keep, combine, "
+        "offload, overlap, hops=N, buffer_bytes=N and your own FILE.py[:FUNCTION], with commas "
+        "between them (default: the ACPMAPS paper's scheme).",
+        TEXT._replace(placeholder="POLICY"),
+        yields=True,
+    ),
+    Flag(
+        "placement",
+        "Where the nodes lie in the machine: default, random, linear, or a place for each node, "
+        "as 3,2,1,0 or in a .npy file.",
+        TEXT._replace(placeholder="PLACES"),
+        yields=True,
+    ),
     Flag("engine", "What runs the tasks (default: auto).", choice({x: x for x in ENGINES})),
     Flag("seed", "Of the random numbers (default: 0).", INT),
     Flag("workers", "Host cores for compiled code (default: all).", INT),

@@ -14,6 +14,7 @@ from canopy.base.hardware import Machine
 from canopy.base.installed import installed
 from canopy.cli import flags, output
 from canopy.cli.parser import OWN, Flag, Parser, mention_repeated
+from canopy.study.loading import settings
 from canopy.study.loading.program import Program
 from canopy.study.plots.display import check_plot
 
@@ -59,7 +60,8 @@ class Request:
     def job_options(self) -> dict[str, Any]:
         names = ["nodes", "multithreading", *(flag.name for flag in flags.JOB)]
         chosen = {name: self.given[name] for name in names if name in self.given}
-        return chosen | {"machine": self.machine()}
+        with output.prints_to_stderr(self.given["json"]):  # a policy's file may print
+            return settings.loaded(chosen, self.program) | {"machine": self.machine()}
 
     def check_outputs(self) -> None:
         """Before the work: each file can be written, and no other option names it."""
@@ -98,8 +100,8 @@ class Request:
             raise CanopyError(f"Cannot open {error.filename}: {error.strerror}.") from error
 
 
-def with_settings(machine: Machine, settings: list[tuple[str, str]] | None) -> Machine:
-    last = dict(settings or [])
-    for key in dict.fromkeys(key for key, value in settings or [] if value != last[key]):
+def with_settings(machine: Machine, changes: list[tuple[str, str]] | None) -> Machine:
+    last = dict(changes or [])
+    for key in dict.fromkeys(key for key, value in changes or [] if value != last[key]):
         mention_repeated(f"--set {key}")
     return machine.with_settings(last) if last else machine

@@ -10,11 +10,21 @@ from canopy.base.errors import CanopyError
 from canopy.base.progress import progress
 from canopy.base.unknown import refusing_text
 from canopy.job import advice
+from canopy.study.loading import settings
 from canopy.study.loading.plain import plain
 from canopy.study.loading.program import Program, Run
 
 STATEFUL_WORDS = {"checkpoint", "resume"}
-JOB_OPTIONS = ("threads", "merge_rounds", "coalescing", "engine", "seed", "workers", "predict")
+JOB_OPTIONS = (
+    "threads",
+    "merge_rounds",
+    "coalescing",
+    "placement",
+    "engine",
+    "seed",
+    "workers",
+    "predict",
+)
 PREDICTED = "This was a prediction: the sweeps were timed, and no values were computed."
 SPENT_PIPE = "{} is a pipe, which only the first run can read. Save its data in a file."
 
@@ -37,6 +47,7 @@ def check_job_options(job: Mapping[str, Any]) -> None:
 
 
 def run_all(program: Program, cases: Sequence[Case]) -> list[Run]:
+    cases = _with_files_read(program, cases)
     for case in cases:
         _check_repeatable(program, case.values)
         program.job(case.job)
@@ -58,6 +69,7 @@ def run_all(program: Program, cases: Sequence[Case]) -> list[Run]:
 
 def predict_or_run_all(program: Program, cases: Sequence[Case]) -> list[Run]:
     """Predictions if the program allows, unless the cases say which, or name an engine."""
+    cases = _with_files_read(program, cases)
     if any(case.job.keys() & {"predict", "engine"} for case in cases):
         return run_all(program, cases)
     # A value that is not there can trip a program in any way. A real fault will show again.
@@ -81,6 +93,16 @@ def notes_on(runs: Sequence[Run], same_problem: bool = True) -> list[str]:
     elif same_problem and (varying := _varying_results(runs)):
         notes.append(f"These results differ from run to run: {', '.join(varying)}.")
     return notes
+
+
+def _with_files_read(program: Program, cases: Sequence[Case]) -> list[Case]:
+    """Each file once, however many cases name it."""
+    read: dict[tuple[str, int], Any] = {}
+    for case in cases:
+        for name, given in case.job.items():
+            if (name, id(given)) not in read:
+                read[name, id(given)] = settings.loaded({name: given}, program)[name]
+    return [x._replace(job={k: read[k, id(v)] for k, v in x.job.items()}) for x in cases]
 
 
 def _varying_results(runs: Sequence[Run]) -> list[str]:

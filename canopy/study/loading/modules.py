@@ -1,4 +1,4 @@
-"""Find the module of a program or a paper: an installed one by its name, or a user's file."""
+"""Find the module of a program, a paper or a policy: an installed one, or a user's file."""
 
 import os
 import re
@@ -16,7 +16,7 @@ _PREFIX = "_user_program_"  # so that a file such as random.py replaces no modul
 
 def load(kind: str, name: str | os.PathLike[str]) -> types.ModuleType:
     if Path(name).suffix == ".py":
-        return _from_file(Path(name))
+        return _from_file(Path(name), kind)
     modules = installed(kind)
     if name not in modules:
         own = [f"{name}.py"] * os.path.isfile(f"{name}.py")
@@ -34,7 +34,7 @@ def is_users_file(module_name: str) -> bool:
     return module_name.startswith(_PREFIX)
 
 
-def _from_file(path: Path) -> types.ModuleType:
+def _from_file(path: Path, kind: str) -> types.ModuleType:
     """As `python FILE` would run it, but not under the name `__main__`."""
     try:
         code = compile(path.read_bytes(), path.absolute(), "exec", dont_inherit=True)
@@ -48,7 +48,8 @@ def _from_file(path: Path) -> types.ModuleType:
     folder = str(path.resolve().parent)
     if folder not in sys.path:
         sys.path.insert(0, folder)
-    module = types.ModuleType(_PREFIX + re.sub(r"\W", "_", path.stem))
+    apart = "policy_" * (kind == "policy")  # from a program whose file has the same name
+    module = types.ModuleType(_PREFIX + apart + re.sub(r"\W", "_", path.stem))
     module.__file__ = code.co_filename
     sys.modules[module.__name__] = module  # dataclasses and pickle look their module up there
     exec(code, vars(module))
