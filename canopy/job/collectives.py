@@ -15,7 +15,7 @@ from canopy.base.hardware import Algorithm, Blocks, Plan, Planner
 from canopy.base.interrupts import uninterrupted
 from canopy.job.job import Job, runner_of
 from canopy.lattice import shares
-from canopy.lattice.box import whole_number
+from canopy.lattice.box import Box, whole_number
 from canopy.lattice.handles import Field, domain_of, view_of
 from canopy.lattice.partition import Partition
 from canopy.lattice.values import check_kind
@@ -26,6 +26,7 @@ T = TypeVar("T")
 _Values = Callable[[], NDArray[Any]]
 
 _BARRIER_BYTES = 1
+_SITES_AT_ONCE = 1 << 20
 
 
 def scatter(job: Job, source: Field, target: Field, *, algorithm: Algorithm = "auto") -> None:
@@ -43,7 +44,7 @@ def gather(job: Job, source: Field, target: Field, *, algorithm: Algorithm = "au
 
 
 def all_to_all(job: Job, source: Field, target: Field, *, algorithm: Algorithm = "auto") -> None:
-    """Copy `source` to a grid of the same shape on any other layout, as from rows to columns."""
+    """Copy `source` to a grid of the same shape on any other partition, as from rows to columns."""
     _redistribute(_Call("all_to_all", job, algorithm, source, target), source, target)
 
 
@@ -163,6 +164,11 @@ class _Call:
     def equal_blocks(self, source: Field, target: Field) -> tuple[int, int]:
         """The number of nodes, and the bytes of `source` on each."""
         grid = source.grid
+        if not all(domain_of(field.grid).partition.has_boxes for field in (source, target)):
+            raise CanopyError(
+                f"{self.name} needs equal blocks, which a grid with owners does not have.\n"
+                "Copy the field with all_to_all to a grid that is made without owners."
+            )
         if target.grid.nodes != grid.nodes:
             raise CanopyError(
                 f"{self.name} needs both fields on one layout of nodes, "
@@ -221,6 +227,8 @@ def _redistribute(call: _Call, source: Field, target: Field) -> None:
 
 def _exchange(planner: Planner, before: Partition, after: Partition, site_bytes: int) -> Plan:
     """A block is the overlap of a node's old box with a node's new one, found axis by axis."""
+    if not (before.has_boxes and after.has_boxes):
+        return planner.exchange(_site_by_site(before, after, site_bytes))
     source = target = np.zeros(1, np.int64)
     size = np.array([site_bytes])
     for axis, (old, new) in enumerate(zip(before.nodes, after.nodes, strict=True)):
@@ -229,3 +237,16 @@ def _exchange(planner: Planner, before: Partition, after: Partition, site_bytes:
         target = np.add.outer(target * new, after.position(axis, edges[:-1]))
         size = np.multiply.outer(size, np.diff(edges))
     return planner.exchange(Blocks.between(source, target, size))
+
+
+def _site_by_site(before: Partition, after: Partition, site_bytes: int) -> Blocks:
+    """A block is all the sites that one node owns before and another after."""
+    slabs = Box((0,) * len(before.shape), before.shape).slabs(_SITES_AT_ONCE)
+    found = [
+        np.unique(before.owner(x) * after.count + after.owner(x), return_counts=True)
+        for x in map(Box.coordinates, slabs)
+    ]
+    pairs, counts = map(np.concatenate, zip(*found, strict=True))
+    pairs, pair = np.unique(pairs, return_inverse=True)
+    sites = np.bincount(pair, counts).astype(np.int64)
+    return Blocks.between(*np.divmod(pairs, after.count), sites * site_bytes)

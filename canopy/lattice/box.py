@@ -13,6 +13,7 @@ from canopy.base.errors import CanopyError
 
 Ints = NDArray[np.int64]
 Coordinates = tuple[Ints, ...]
+Slices = tuple[slice, ...]
 
 
 @attrs.frozen
@@ -79,6 +80,23 @@ class Box:
             start, stop = list(self.start), list(self.stop)
             start[axis], stop[axis] = first, min(first + step, stop[axis])
             yield from Box(tuple(start), tuple(stop)).slabs(sites)
+
+    def runs(self, mask: NDArray[np.bool_], order: str) -> Iterator[tuple[Slices, Slices]]:
+        """The unbroken rows of a mask over the box: where each is on the grid, and in the box.
+
+        They lie along the last axis for the order "C", and along the first for "F".
+        """
+        step = 1 if order == "C" else -1
+        *row, ends = np.nonzero(np.diff(mask if step > 0 else mask.T, prepend=False, append=False))
+        starts = [*(x[::2] for x in row), ends[::2]][::step]
+        stops = [*(x[::2] + 1 for x in row), ends[1::2]][::step]
+
+        def slices(origin: tuple[int, ...]) -> Iterator[Slices]:
+            axes = zip(starts, stops, origin, strict=True)
+            columns = (map(slice, (a + x).tolist(), (b + x).tolist()) for a, b, x in axes)
+            return zip(*columns, strict=True)
+
+        return zip(slices(self.start), slices((0,) * mask.ndim), strict=True)
 
 
 def unravel(indices: Any, shape: tuple[int, ...]) -> Coordinates:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from canopy.base.errors import CanopyError
-from canopy.lattice import values
+from canopy.lattice import ownership, values
 from canopy.lattice.box import extents, node_counts
 from canopy.lattice.domain import Domain, Scope
 from canopy.lattice.geometry import MAX_AXES, MAX_SITES, Geometry
@@ -40,7 +40,11 @@ def grid(
         )
     if len(counts) != len(shape):
         counts = factor(math.prod(counts), shape, periodic)
-    return Domain(scope, Geometry(shape, periodic), Partition(shape, counts))
+    partition = Partition(shape, counts)
+    if owners is not None:
+        with scope.world.together("job.grid(owners=...)"):
+            partition = ownership.chosen(partition, owners)
+    return Domain(scope, Geometry(shape, periodic), partition)
 
 
 def field(domain: Domain, shape: Counts, dtype: DTypeLike, outside: ArrayLike) -> View:

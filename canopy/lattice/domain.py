@@ -1,6 +1,10 @@
 """The runtime's side of a grid, and what the grids of one job share."""
 
+from typing import Any
+
 import attrs
+import numpy as np
+from numpy.typing import NDArray
 
 from canopy.base.errors import CanopyError
 from canopy.base.turns import Turns
@@ -14,6 +18,10 @@ from canopy.lattice.partition import Partition
 from canopy.ranks.world import World
 
 MAX_HELD_SLOTS = (1 << 31) - 1  # compiled code's tables are 32 bits wide
+_OTHER_OWNERS = (
+    "The ranks give job.grid() different owners.\n"
+    "Give each rank those of the whole grid. Draw random ones with job.random()."
+)
 
 
 @attrs.define(eq=False)
@@ -39,7 +47,9 @@ class Domain:
     """A grid's geometry, its partition over the nodes, and the layout of this process's sites.
 
     A node *owns* sites, and a process *holds* them: one process holds every node's, and a rank
-    those of its own node. Making a domain is collective.
+    those of its own node. They lie in the `held` box. If other ranks' sites lie between them,
+    `owned` is a mask over that box; the others' slots then stay unused, and their values mean
+    nothing. Making a domain is collective.
     """
 
     def __init__(self, scope: Scope, geometry: Geometry, partition: Partition) -> None:
@@ -47,9 +57,13 @@ class Domain:
         self.geometry, self.partition = geometry, partition
         self.shape, self.ndim, self.size = geometry.shape, len(geometry.shape), geometry.size
         kinds = tuple("periodic" if wraps else "open" for wraps in geometry.periodic)
-        self.world.meet(f"job.grid({self.shape}, {kinds}, {partition.nodes})")
+        call = f"job.grid({self.shape}, {kinds}, {partition.nodes})"
+        self.world.require_same(call, partition.digest, _OTHER_OWNERS)
+        self.has_boxes = partition.has_boxes or self.world.size == 1  # one for every process
         self.held = self.held_by(self.world.rank)
-        self.holds_all = self.held.size == self.size
+        owned = None if self.has_boxes else partition.mask(self.world.rank, self.held)
+        self.owned = None if owned is None or owned.all() else owned
+        self.holds_all = self.held.size == self.size and self.owned is None
         self.layout = Layout(self.held, scope.device.vector_bytes())
         axes = range(self.ndim)
         self.axes = tuple(Offset(int(mu == nu) for nu in axes) for mu in axes)
@@ -58,6 +72,12 @@ class Domain:
 
     def held_by(self, rank: int) -> Box:
         return self.geometry.box if self.world.size == 1 else self.partition.box(rank)
+
+    def holds(self, coords: tuple[Any, ...]) -> NDArray[np.bool_]:
+        """Whether this process holds these sites."""
+        if self.owned is None:
+            return self.held.holds(coords)
+        return np.asarray(self.partition.owner(coords) == self.world.rank)
 
     def check_held(self) -> None:
         if self.layout.slots > MAX_HELD_SLOTS:

@@ -41,7 +41,7 @@ class Ghosts:
         slots = domain.layout.slots_at(coords)
         if domain.holds_all:
             return slots
-        remote = ~domain.held.holds(coords)
+        remote = ~domain.holds(coords)
         if not remote.any():
             return slots
         indices, theirs = self.copies(domain)
@@ -61,6 +61,8 @@ NO_GHOSTS = Ghosts()
 
 def _places(domain: Domain, indices: Ints) -> Ints:
     """The owners' order, with their whole blocks first: those are then read as whole vectors."""
+    if not domain.has_boxes:
+        return np.argsort(np.argsort(domain.partition.owner_of_index(indices), kind="stable"))
     coords, lanes = np.unravel_index(indices, domain.shape), domain.layout.lanes
     owners, key = domain.partition.owner(coords), np.empty_like(indices)
     for owner in np.unique(owners).tolist():

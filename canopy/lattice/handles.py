@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from canopy.base.errors import CanopyError, PredictionError
 from canopy.base.unknown import Unknown
 from canopy.lattice import declarations, maps, memory, values
-from canopy.lattice.box import Box
 from canopy.lattice.domain import Domain
 from canopy.lattice.offset import Offset
 from canopy.lattice.sets import SiteMap, Sites
@@ -42,7 +41,7 @@ class Grid:
 
     @property
     def nodes(self) -> tuple[int, ...]:
-        """The number of nodes along each axis."""
+        """The number of nodes along each axis. With `owners`, how they lie in the machine."""
         return self._domain.partition.nodes
 
     @property
@@ -195,15 +194,14 @@ class Field:
         """This process's sites, a few megabytes at a time. It is not collective.
 
         Each piece is a pair `(where, values)` such that `to_numpy()[where]` equals `values`. With
-        `order="F"` the last axis is cut first, for a file in which the first runs fastest.
+        `order="F"` the last axis is cut first, for a file in which the first runs fastest. Where
+        `owners` has put other ranks' sites between a rank's own, each piece is one unbroken row.
         """
         if self._view.domain.scope.predict:
             raise PredictionError("A prediction has no values, so a field has no pieces.")
         if order not in ("C", "F"):
             raise CanopyError(f'order is "C" or "F", not {order!r}.')
-        view, box = self._view, self._view.domain.held
-        slabs = view.slabs(box) if order == "C" else map(Box.reversed, view.slabs(box.reversed()))
-        return view.domain.scope.turns.in_one_turn((x.slices, view.copy_out(x)) for x in slabs)
+        return self._view.domain.scope.turns.in_one_turn(self._view.held_pieces(order))
 
     def assign(self, array: values.WholeGrid) -> None:
         """Copy in an array of shape `grid.shape + shape`, a scalar, or a function's values.

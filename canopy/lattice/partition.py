@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.lattice.box import Box, unravel
+from canopy.lattice.box import Box, Ints, unravel
 
 
 @attrs.frozen
@@ -18,11 +18,14 @@ class Partition:
 
     With `n` nodes along an axis of extent `L`, coordinate `x` is at position `x*n // L`. Nodes are
     numbered by their positions in C order. Coordinates and positions are ints, or arrays of them.
+
+    A `TablePartition` has no boxes, and so no `position`, `start` or `cuts`. The rest holds for it.
     """
 
     shape: tuple[int, ...]
     nodes: tuple[int, ...]
     has_boxes = True  # whether each node's sites are its `box`
+    digest = 0  # tells apart those of one shape on the same nodes
 
     @property
     def count(self) -> int:
@@ -50,7 +53,7 @@ class Partition:
         return self.owner(unravel(index.astype(np.int64, copy=False), self.shape))
 
     def box(self, node: int) -> Box:
-        """The sites of one node, which may be none."""
+        """The least box that has all of a node's sites, which may be none."""
         if node >= self.count:
             return Box((0,) * len(self.shape), (0,) * len(self.shape))
         start, stop = [], []
@@ -59,6 +62,14 @@ class Partition:
             start.append(self.start(axis, position))
             stop.append(self.start(axis, position + 1))
         return Box(tuple(start[::-1]), tuple(stop[::-1]))
+
+    def indices(self, node: int) -> Ints:
+        """The C-order indices of a node's sites, ascending."""
+        return np.ravel(np.ravel_multi_index(self.box(node).coordinates(), self.shape))
+
+    def mask(self, node: int, box: Box) -> NDArray[np.bool_]:
+        """Which sites of any box a node owns."""
+        return np.asarray(self.owner(box.coordinates()) == node)
 
     @property
     def fullest(self) -> int:

@@ -14,16 +14,21 @@ T = TypeVar("T")
 
 
 class Sites:
-    """All sites of a domain, those of one parity, or those that a mask over the held box picks."""
+    """All sites of a domain, those of one parity, or those that a mask over the held box picks.
+
+    It contains only sites that this process holds. So on one rank it may have a `mask`, even beside
+    a `parity`, and on another none. `size` counts those of all ranks.
+    """
 
     __slots__ = ("__weakref__", "domain", "mask", "parity", "serial", "size")
 
     def __init__(
         self, domain: Domain, *, parity: int | None = None, mask: NDArray[np.bool_] | None = None
     ) -> None:
-        self.domain, self.parity, self.mask = domain, parity, mask
+        self.domain, self.parity, self.mask = domain, parity, domain.owned
         self.serial = next(domain.world.serials)
         if mask is not None:
+            self.mask = mask = mask if domain.owned is None else mask & domain.owned
             self.size = sum(domain.world.meet("grid.subset()", int(np.count_nonzero(mask)))[0])
         elif parity is not None:
             self.size = (domain.size + 1 - parity) // 2
@@ -31,8 +36,10 @@ class Sites:
             self.size = domain.size
 
     def contains(self, coords: Coordinates) -> NDArray[np.bool_]:
+        """For coordinates in the held box."""
         if self.mask is not None:
-            return self.mask[self.domain.held.relative(coords)]
+            chosen = self.mask[self.domain.held.relative(coords)]
+            return chosen if self.parity is None else chosen & (sum(coords) % 2 == self.parity)
         if self.parity is not None:
             return np.asarray(sum(coords) % 2 == self.parity)
         return np.ones(np.broadcast_shapes(*(x.shape for x in coords)), bool)

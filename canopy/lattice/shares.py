@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.lattice.box import Box
+from canopy.lattice.box import Box, unravel
 from canopy.lattice.domain import Domain
 from canopy.lattice.view import View
 
@@ -26,6 +26,8 @@ def of_each_node(view: View) -> Iterator[NDArray[Any]]:
 
 def held_on(domain: Domain, view: View) -> NDArray[Any]:
     """The values of `view` at the sites that this process holds of another grid of its shape."""
+    if not (domain.has_boxes and view.domain.has_boxes):
+        return _site_by_site(domain, view)
     wanted, own = domain.held, view.domain.held
     given = [view.copy_out(domain.held_by(x).overlap(own)) for x in range(domain.world.size)]
     pieces = domain.world.deal("moving blocks", given)
@@ -48,6 +50,18 @@ def fill(view: View, block: NDArray[Any]) -> None:
         block = np.tile(block, copies + [1] * len(view.shape))
     for slab in view.slabs(box):
         view.put(slab, block[slab.within(box)])
+
+
+def _site_by_site(domain: Domain, view: View) -> NDArray[Any]:
+    """`held_on` for any partitions. Sender and receiver both list the sites in C order."""
+    before, after, world = view.domain.partition, domain.partition, domain.world
+    own, wanted = before.indices(world.rank), after.indices(world.rank)
+    receivers, senders = after.owner_of_index(own), before.owner_of_index(wanted)
+    given = [view.rows(own[receivers == rank]) for rank in range(world.size)]
+    array = np.zeros(domain.held.shape + view.shape, view.dtype)
+    for sender, rows in enumerate(world.deal("moving blocks", given)):
+        array[domain.held.relative(unravel(wanted[senders == sender], domain.shape))] = rows
+    return array
 
 
 def _from_rank(view: View, box: Box, rank: int) -> NDArray[Any]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from canopy.base.interrupts import uninterrupted
 from canopy.lattice import memory, values
-from canopy.lattice.box import Box
+from canopy.lattice.box import Box, Ints, unravel
 from canopy.lattice.storage import Storage
 
 _ASSIGNED = "The assigned value"
@@ -64,16 +64,41 @@ class View:
     def put(self, slab: Box, piece: NDArray[Any]) -> None:
         self.storage.put(self._slots(slab), self.components, piece)
 
+    def rows(self, indices: Ints) -> NDArray[Any]:
+        """The values of the held sites with these C-order indices."""
+        rows = self.empty(line := Box((0,), indices.shape))
+        for part in self.slabs(line):
+            slots = self._slots_of(indices[part.slices])
+            rows[part.slices] = self.storage.get(slots, self.components)
+        return rows
+
+    def put_rows(self, indices: Ints, rows: NDArray[Any]) -> None:
+        for part in self.slabs(Box((0,), indices.shape)):
+            slots = self._slots_of(indices[part.slices])
+            self.storage.put(slots, self.components, rows[part.slices])
+
     def empty(self, box: Box) -> NDArray[Any]:
         memory.check_room(math.prod(box.shape) * self.nbytes, "The fields and a copy of one")
         return np.empty(box.shape + self.shape, self.dtype)
 
     def copy_out(self, box: Box) -> NDArray[Any]:
-        """The values in any box of held sites."""
+        """The values in any part of the held box."""
         array = self.empty(box)
         for slab in self.slabs(box):
             array[slab.within(box)] = self.get(slab)
         return array
+
+    def held_pieces(self, order: str) -> Iterator[tuple[tuple[slice, ...], NDArray[Any]]]:
+        """The held sites as boxes. Those among other ranks' are runs along the fastest axis."""
+        held, owned = self.domain.held, self.domain.owned
+        slabs = self.slabs(held) if order == "C" else map(Box.reversed, self.slabs(held.reversed()))
+        for slab in slabs:
+            if owned is None or (mask := owned[slab.within(held)]).all():
+                yield slab.slices, self.copy_out(slab)
+            elif mask.any():
+                piece = self.copy_out(slab)
+                for where, within in slab.runs(mask, order):
+                    yield where, piece[within]
 
     def copy_in(self, source: values.WholeGrid) -> None:
         """Fill the held sites. A function that fails may leave some filled; `assign` never does."""
@@ -88,10 +113,7 @@ class View:
             world.require_same("field.to_numpy()", self.identity(), fault)
             array = self.empty(domain.geometry.box)
             for rank in range(world.size):
-                for slab in self.slabs(domain.held_by(rank)):
-                    piece = self.get(slab) if rank == world.rank else array[slab.slices].copy()
-                    world.broadcast(piece, rank)
-                    array[slab.slices] = piece
+                (self._share_box if domain.has_boxes else self._share_rows)(rank, array)
         return array
 
     def check_assignable(self, source: values.WholeGrid) -> None:
@@ -116,6 +138,22 @@ class View:
             else:
                 storage.adopt(staged.buffer)
 
+    def _share_box(self, rank: int, array: NDArray[Any]) -> None:
+        world = self.domain.world
+        for slab in self.slabs(self.domain.held_by(rank)):
+            piece = self.get(slab) if rank == world.rank else array[slab.slices].copy()
+            world.broadcast(piece, rank)
+            array[slab.slices] = piece
+
+    def _share_rows(self, rank: int, array: NDArray[Any]) -> None:
+        world, theirs = self.domain.world, self.domain.partition.indices(rank)
+        rows = array.reshape(self.domain.size, *self.shape)
+        for part in self.slabs(Box((0,), theirs.shape)):
+            indices = theirs[part.slices]
+            piece = self.rows(indices) if rank == world.rank else rows[indices]
+            world.broadcast(piece, rank)
+            rows[indices] = piece
+
     def _pieces(self, source: values.WholeGrid, box: Box) -> Iterator[tuple[Box, NDArray[Any]]]:
         for slab, piece in values.pieces(source, self.domain.shape, self.shape, box, _ASSIGNED):
             values.check_kind(piece.dtype, self.dtype, _ASSIGNED)
@@ -124,4 +162,8 @@ class View:
     def _slots(self, slab: Box) -> NDArray[np.int64]:
         """Shaped to broadcast against the components."""
         slots = self.domain.layout.slots_at(slab.coordinates())
+        return slots.reshape(slots.shape + (1,) * len(self.shape))
+
+    def _slots_of(self, indices: Ints) -> Ints:
+        slots = self.domain.layout.slots_at(unravel(indices, self.domain.shape))
         return slots.reshape(slots.shape + (1,) * len(self.shape))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from canopy.lattice import memory
 from canopy.lattice.box import Ints, ranges
 from canopy.lattice.domain import Domain
-from canopy.lattice.sets import SiteMap, Where, follow_along, is_regular, target_of
+from canopy.lattice.sets import SiteMap, Where, follow_along, indices_reached, is_regular, target_of
 
 _NOWHERE = -(1 << 40)  # a term past an open edge: no sum of terms makes up for it
 
@@ -17,7 +17,8 @@ _NOWHERE = -(1 << 40)  # a term past an open edge: no sum of terms makes up for 
 class Owners:
     """The owners of the sites that are read or changed, counted from the node that does it.
 
-    For a regular address that *distance* is a sum, with one term for each of a site's coordinates.
+    For a regular address between boxes that *distance* is a sum, with one term for each of a
+    site's coordinates.
     """
 
     def __init__(self, domain: Domain, wheres: Sequence[Where]) -> None:
@@ -31,9 +32,9 @@ class Owners:
     def borders(self) -> list[Ints] | None:
         """Some held coordinates along each axis, such that a site with none of them stays local.
 
-        It is None if an address is irregular.
+        It is None if an address or a partition is irregular.
         """
-        if not all(map(is_regular, self._wheres.values())):
+        if not all(map(self._has_terms, self._wheres.values())):
             return None
         borders = []
         for axis in range(self._domain.ndim):
@@ -52,9 +53,12 @@ class Owners:
         distances = np.zeros((self._count, len(places)), np.int32)
         coords = held.sites(places) if any(map(is_regular, self._wheres.values())) else ()
         for address, where in self._wheres.items():
-            if isinstance(where, SiteMap) and where.lines is None:
-                index = where.indices.take(places)
-                far = where.target.partition.owner_of_index(index) - nodes
+            if not self._has_terms(where):
+                if isinstance(where, SiteMap) and where.lines is None:
+                    index = where.indices.take(places)
+                else:
+                    index = indices_reached(self._domain, coords, where)
+                far = target_of(self._domain, where).partition.owner_of_index(index) - nodes
                 distances[address] = far * (index >= 0)
                 continue
             total = np.zeros(len(places), np.int64)
@@ -67,6 +71,10 @@ class Owners:
                     total += self._terms(axis, x, where)
             distances[address] = total * (total > _NOWHERE // 2)
         return distances
+
+    def _has_terms(self, where: Where) -> bool:
+        grids = self._domain, target_of(self._domain, where)
+        return is_regular(where) and all(grid.partition.has_boxes for grid in grids)
 
     @staticmethod
     def _moves(where: Where, axis: int) -> bool:

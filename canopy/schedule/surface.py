@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from canopy.lattice.box import Box, Coordinates, Ints, ranges
+from canopy.lattice.box import Box, Coordinates, Ints, ranges, unravel
 from canopy.lattice.sets import Sites
 from canopy.schedule.owners import check_room
 
@@ -20,6 +20,8 @@ class Surface(NamedTuple):
 
 def surface(sites: Sites, nodes: Ints, borders: list[Ints] | None) -> Surface:
     """The sites of these `nodes` with a coordinate among the `borders`; with None, all."""
+    if not sites.domain.partition.has_boxes:
+        return _without_boxes(sites, nodes, borders)
     held, boxes = sites.domain.held, list(map(sites.domain.partition.box, nodes.tolist()))
     starts, stops = np.array([(box.start, box.stop) for box in boxes]).transpose(1, 2, 0)
     if borders is None and len(starts) == 1 and sites.size == sites.domain.size:
@@ -50,6 +52,27 @@ def surface(sites: Sites, nodes: Ints, borders: list[Ints] | None) -> Surface:
         if len(own):
             own[...] = np.searchsorted(np.flatnonzero(mask), own)
     return Surface(first, places, totals, ordinals)
+
+
+def _without_boxes(sites: Sites, nodes: Ints, borders: list[Ints] | None) -> Surface:
+    domain, lists = sites.domain, list(map(sites.domain.partition.indices, nodes.tolist()))
+    first = np.cumsum([0, *map(len, lists)])
+    check_room(int(first[-1]))
+    places = np.concatenate(lists)
+    if domain.held.size < domain.size:
+        within = domain.held.relative(unravel(places, domain.shape))
+        places = np.ravel_multi_index(within, np.maximum(domain.held.shape, 1))
+    if sites.size < domain.size:
+        chosen = np.flatnonzero(sites.contains(domain.held.sites(places)))
+        first, places = np.searchsorted(chosen, first), places[chosen]
+    totals = np.diff(first)
+    if borders is None:
+        return Surface(first, places, totals, None)
+    chosen = np.empty(0, np.int64)
+    if any(map(len, borders)):
+        chosen = np.flatnonzero(np.any(list(map(np.isin, domain.held.sites(places), borders)), 0))
+    listed = np.searchsorted(chosen, first)
+    return Surface(listed, places[chosen], totals, chosen - np.repeat(first[:-1], np.diff(listed)))
 
 
 def _on_borders(

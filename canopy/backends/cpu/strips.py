@@ -38,7 +38,9 @@ class Strips:
 
         self._bases: list[Ints] = []
         self._models = self._model_of = np.arange(len(order))
-        if layout.blocks >= _FEWEST_BLOCKS and all(map(is_regular, wheres)):
+        # Where other ranks' sites lie among the held ones, any strip may read a ghost.
+        are_regular = (is_regular(x) and target_of(sites.domain, x).owned is None for x in wheres)
+        if layout.blocks >= _FEWEST_BLOCKS and all(are_regular):
             kinds = self._kinds()[self._position] * 2 + self._section
             self._models, self._model_of = models_of(kinds)
         self.are_all_models = len(self._models) == len(order)

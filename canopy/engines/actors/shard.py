@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.lattice.box import Box
+from canopy.engines.actors.places import OwnSites, own_sites
 from canopy.lattice.storage import Storage
 from canopy.lattice.view import View
 from canopy.task.python_executor import Change
@@ -21,15 +21,13 @@ class Shard:
     def __init__(self, node: int) -> None:
         self.node = node
         self.clashes: list[Clash] = []
-        self._copies: dict[Storage, tuple[Box, NDArray[Any]]] = {}
+        self._copies: dict[Storage, tuple[OwnSites, NDArray[Any]]] = {}
         self._changes: dict[Storage, list[Change]] = defaultdict(list)
 
     def look_up(self, view: View, coords: tuple[int, ...]) -> Any:
         """A copy of the value at one of this node's own sites."""
-        box, place = self._copy_of(view.storage)[0], 0
-        for x, start, stop in zip(coords, box.start, box.stop, strict=True):
-            place = place * (stop - start) + x - start
-        return self.value_at(view, place)
+        own, _ = self._copies.get(view.storage) or self._copy_of(view.storage)
+        return self.value_at(view, own.place_of(coords))
 
     def value_at(self, view: View, place: int) -> Any:
         """`place` counts this node's sites of the view's grid in C order."""
@@ -55,15 +53,14 @@ class Shard:
                 self.clashes.append(clash.with_traceback(None))
         return stores
 
-    def _copy_of(self, storage: Storage) -> tuple[Box, NDArray[Any]]:
+    def _copy_of(self, storage: Storage) -> tuple[OwnSites, NDArray[Any]]:
         if storage not in self._copies:
-            box = storage.domain.partition.box(self.node)
-            copy = View(storage).copy_out(box)
-            self._copies[storage] = box, copy.reshape(box.size, storage.components)
+            own = own_sites(self.node, storage.domain)
+            self._copies[storage] = own, own.copy_out(storage)
         return self._copies[storage]
 
     def _settle(self, storage: Storage, changes: list[Change]) -> Callable[[], None]:
-        box, copy = self._copy_of(storage)
+        own, copy = self._copy_of(storage)
         changes.sort(key=operator.attrgetter("source"))  # stable: one site's calls keep their order
         callers, views, targets, given, kinds = zip(*changes, strict=True)
         components: Any = [view.scalar for view in views]
@@ -74,7 +71,7 @@ class Shard:
         else:
             sizes, values = 1, np.array(given, storage.dtype)
         at = np.array(targets)
-        places = np.repeat(np.ravel_multi_index(tuple((at - box.start).T), box.shape), sizes)
+        places = np.repeat(own.places_of(tuple(at.T)), sizes)
         places = places * storage.components + components
         sources, verbs = np.repeat(callers, sizes), np.repeat(kinds, sizes)
 
@@ -85,4 +82,4 @@ class Shard:
         flat = copy.reshape(-1)
         flat[places[writes]] = values[writes]
         combine(flat, places[others], values[others], verbs[others])
-        return lambda: View(storage).put(box, copy.reshape(*box.shape, -1))
+        return lambda: own.put(storage, copy)

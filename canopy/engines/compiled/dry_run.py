@@ -91,6 +91,6 @@ def raise_own_error(sweep: Sweep, indices: Iterable[int], ghosts: Ghosts = NO_GH
     """Run the real task at those of these sites that are held here, for what it may raise."""
     domain = sweep.sites.domain
     for index in indices:
-        if domain.held.holds(domain.geometry.coords_of(index)):
+        if domain.holds(domain.geometry.coords_of(index)):
             with contextlib.suppress(OutOfReach):
                 DryRun(sweep, index, ghosts)

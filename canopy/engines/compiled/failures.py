@@ -31,7 +31,7 @@ class Failure(NamedTuple):
         with domain.world.together(_CALL):
             dry_run.raise_own_error(sweep, [self.site], self.ghosts)
         with domain.world.together(_CALL):
-            if domain.held.holds(coords := domain.geometry.coords_of(self.site)):
+            if domain.holds(coords := domain.geometry.coords_of(self.site)):
                 what, remedy, where = self._check(sweep, explanations)
                 reason = describe(f"{what}, at site {coords}", remedy, where)
         return max(domain.world.gather(_CALL, reason))

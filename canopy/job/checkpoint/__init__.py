@@ -1,4 +1,4 @@
-"""Save a run's fields, values and random stream, and take them up again on any number of nodes.
+"""Save a run's fields, values and random stream, and take them up again on any partition.
 
 A checkpoint is an uncompressed `.npz` archive. `checkpoint.json` describes it, and each field or
 array is an `.npy` member in C order. The archive's CRCs guard every byte that is used.
@@ -257,5 +257,6 @@ def _form(dtype: np.dtype[Any], site_shape: tuple[int, ...], extents: tuple[int,
 
 def _copy(source: Field, target: Field) -> None:
     """The two share a grid and a shape, and so are cut into the same slabs."""
-    pieces = source.local_pieces()
-    view_of(target).assign(lambda *_: next(pieces)[1])
+    view = view_of(source)
+    slabs = view.slabs(view.domain.held)
+    view_of(target).assign(lambda *_: view.get(next(slabs)))

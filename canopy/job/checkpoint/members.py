@@ -18,11 +18,13 @@ from numpy.typing import NDArray
 from canopy.base.records import npy_header, write_runs
 from canopy.job.checkpoint import crc
 from canopy.lattice import values
-from canopy.lattice.box import Box
+from canopy.lattice.box import Box, Ints
 from canopy.lattice.view import View
 from canopy.ranks.world import World
 
 _LOCAL_HEADER = struct.Struct("<26x2H")  # it ends in the lengths of the name and the extra field
+
+Runs = NDArray[np.uint8] | list[NDArray[np.uint8]]  # one array, if they are of one length
 
 
 class Stored(NamedTuple):
@@ -91,7 +93,7 @@ def read_field(file: BinaryIO, world: World, stored: Stored, view: View) -> None
 
     def next_slab(*_: object) -> NDArray[Any]:
         slab = next(slabs)
-        piece = np.empty(slab.shape + view.shape, stored.dtype)
+        piece = np.zeros(slab.shape + view.shape, stored.dtype)
         places, runs = _runs(view, slab, piece)
         for place, run in zip(places.tolist(), runs, strict=True):
             file.seek(stored.offset + place)
@@ -116,19 +118,25 @@ def _write_sites(file: BinaryIO, offset: int, view: View) -> int:
     return _xor(own)
 
 
-def _runs(
-    view: View, slab: Box, piece: NDArray[Any]
-) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
-    """Where each unbroken run of a slab begins among the field's bytes, and a view of its own."""
-    shape = view.domain.shape
+def _runs(view: View, slab: Box, piece: NDArray[Any]) -> tuple[Ints, Runs]:
+    """Where each unbroken run of held sites begins among the field's bytes, and a view of it."""
+    shape, owned = view.domain.shape, view.domain.owned
     cut = max((mu for mu, extent in enumerate(shape) if slab.shape[mu] < extent), default=0)
     firsts: Any = (*slab.coordinates()[:cut], *slab.start[cut:])
     places = np.ravel(np.ravel_multi_index(firsts, shape)).astype(np.int64) * view.nbytes
-    return places, piece.reshape(len(places), -1).view(np.uint8)
+    rows = piece.reshape(len(places), -1).view(np.uint8)
+    if owned is None:
+        return places, rows
+    mask = owned[slab.within(view.domain.held)].reshape(len(rows), -1)
+    row, ends = np.nonzero(np.diff(mask, prepend=False, append=False))
+    row, starts, stops = row[::2], ends[::2] * view.nbytes, ends[1::2] * view.nbytes
+    limits = zip(row.tolist(), starts.tolist(), stops.tolist(), strict=True)
+    return places[row] + starts, [rows[n, start:stop] for n, start, stop in limits]
 
 
-def _part_of_crc(view: View, places: NDArray[np.int64], runs: NDArray[np.uint8]) -> int:
-    return crc.combined(list(map(zlib.crc32, runs)), _size(view) - places - runs.shape[1])
+def _part_of_crc(view: View, places: Ints, runs: Runs) -> int:
+    lengths = np.fromiter(map(len, runs), np.int64) if isinstance(runs, list) else runs.shape[1]
+    return crc.combined([zlib.crc32(run.data) for run in runs], _size(view) - places - lengths)
 
 
 def _whole_crc(info: zipfile.ZipInfo, start: bytes, parts: Iterable[int]) -> int:

@@ -72,9 +72,11 @@ class RankRows:
     """
 
     def __init__(self, storage: Storage, ghosts: Ghosts | None = None) -> None:
-        domain, held = storage.domain, storage.domain.held
-        indices = np.ravel_multi_index(held.coordinates(), domain.shape).ravel()
+        domain = storage.domain
+        indices = domain.partition.indices(domain.world.rank)
         self._slots: NDArray[Any] = held_slots(domain)
+        if domain.owned is not None:
+            self._slots = self._slots[domain.owned.ravel()]
         if ghosts is not None:
             theirs, slots = ghosts.copies(domain)
             indices, self._slots = np.append(indices, theirs), np.append(self._slots, slots)
