@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from canopy.base.errors import CanopyError
 from canopy.base.progress import progress
 from canopy.base.unknown import refusing_text
 from canopy.job import advice
+from canopy.job.job import Job
 from canopy.study.loading import settings
 from canopy.study.loading.plain import plain
 from canopy.study.loading.program import Program, Run
@@ -46,7 +47,10 @@ def check_job_options(job: Mapping[str, Any]) -> None:
             )
 
 
-def run_all(program: Program, cases: Sequence[Case]) -> list[Run]:
+def run_all(
+    program: Program, cases: Sequence[Case], prepare: Callable[[Job], object] | None = None
+) -> list[Run]:
+    """`prepare` is called on each job just before the program runs on it."""
     cases = _with_files_read(program, cases)
     for case in cases:
         _check_repeatable(program, case.values)
@@ -56,7 +60,10 @@ def run_all(program: Program, cases: Sequence[Case]) -> list[Run]:
         with progress(f"{case.label} ({number + 1} of {len(cases)})") as advance:
             advance(number / len(cases))
             try:
-                runs.append(program.run(program.job(case.job), case.values))
+                job = program.job(case.job)
+                if prepare is not None:
+                    prepare(job)
+                runs.append(program.run(job, case.values))
             except Exception as error:
                 if number:
                     error.add_note(f"This was the run with {case.label}.")
