@@ -28,6 +28,7 @@ __all__ = [
     "load_checkpoint",
     "models",
     "open_text",
+    "partition",
     "progress",
     "refuse_prediction",
     "save_checkpoint",
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
     from canopy.job.report import Report
     from canopy.lattice.handles import Field, Grid
     from canopy.lattice.memory import check_memory
+    from canopy.lattice.metis import partition
     from canopy.schedule.coalescing import Coalescing
     from canopy.task.site import Site
 else:  # only those who use a name pay for its import
@@ -68,6 +70,7 @@ else:  # only those who use a name pay for its import
             "job.report": "Report",
             "lattice.handles": "Field Grid",
             "lattice.memory": "check_memory",
+            "lattice.metis": "partition",
             "schedule.coalescing": "Coalescing",
             "task.site": "Site",
         },

@@ -14,6 +14,7 @@ from programs.sparse import definiteness, poisson
 from programs.sparse.conjugate_gradient import solve
 from programs.sparse.csr import CsrMatrix
 from programs.sparse.matrix import MAX_BLOCK, Matrix, check_memory
+from programs.sparse.partitions import Partition
 
 DEFAULT_SIZE = (24, 24, 24)
 DEFAULT_TOLERANCE = 1e-8
@@ -34,6 +35,7 @@ def main(
     storage: Literal["ellpack-r", "blocked", "csr"] = "ellpack-r",
     block: int | None = None,
     order: Literal["natural", "rcm"] = "natural",
+    partition: Partition = "block",
     out: Path | None = None,
 ) -> dict[str, Any]:
     """Solve Ax = b for a sparse, symmetric, positive definite A, one row a site.
@@ -49,6 +51,7 @@ def main(
         storage: On each site a padded row, a row of dense blocks, or a plain CSR row.
         block: The side of a block in blocked storage; 3 by default.
         order: Keep the rows in their order, or narrow the band by reverse Cuthill-McKee.
+        partition: Give each node a run of rows, deal the rows out in turn, or ask METIS.
         out: Write x to this .npy file, in the matrix's own order.
     """
     checks.no_prediction(job)
@@ -71,7 +74,9 @@ def main(
 
     reorder = order == "rcm"
     stored = (
-        CsrMatrix(job, a, reorder=reorder) if storage == "csr" else Matrix(job, a, side, reorder)
+        CsrMatrix(job, a, reorder=reorder, partition=partition)
+        if storage == "csr"
+        else Matrix(job, a, side, reorder, partition)
     )
     dtype, unit = np.result_type(a.dtype, b.dtype), _unit(b)
     x, source = stored.vector(dtype), stored.from_numpy(b.astype(dtype) / unit)

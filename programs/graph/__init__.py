@@ -9,6 +9,7 @@ from programs.common import checks, ranks, stopping
 from programs.formats import graph_files, vertex_files
 from programs.graph import bfs, components, pagerank, rmat
 from programs.graph.adjacency import Graph
+from programs.sparse.partitions import Partition
 
 SIDES = {"scale": "log2"}
 DEFAULT_SCALE = 14
@@ -30,6 +31,7 @@ def main(
     damping: float | None = None,
     tolerance: float | None = None,
     iterations: int | None = None,
+    partition: Partition = "block",
     out: Path | None = None,
 ) -> dict[str, Any]:
     """Find a graph's PageRank, distances from a vertex, or connected components.
@@ -44,6 +46,7 @@ def main(
         damping: PageRank's chance of following an edge; 0.85 by default.
         tolerance: PageRank stops once its changes add up to this; 1e-8 by default.
         iterations: Take exactly this many iterations of PageRank, with no test of convergence.
+        partition: Give each node a run of vertices, deal the vertices out in turn, or ask METIS.
         out: Write each vertex's id and result to this file: .npy, .csv, or else text with tabs.
     """
     checks.no_prediction(job)
@@ -54,7 +57,7 @@ def main(
     checks.inputs(job, graph=graph)
     checks.outputs(job, out=out)
     both_ways = undirected or algorithm == "components"
-    whole = Graph.of(job, _edges(job, graph, scale, edge_factor, both_ways), undirected)
+    whole = Graph.of(job, _edges(job, graph, scale, edge_factor, both_ways), undirected, partition)
     facts = {
         "vertices": len(whole.ids),
         "edges": whole.matrix.nnz,

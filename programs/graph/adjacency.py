@@ -9,7 +9,7 @@ from scipy import sparse
 
 import canopy
 from programs.formats.graph_files import Edges
-from programs.sparse import csr
+from programs.sparse import csr, partitions
 
 VERTEX_BYTES, EDGE_BYTES = 100, 40  # of the host's memory at the peak of a run on one node
 PLAN_BYTES = 80  # more for each edge on several nodes, to plan and time its transfer
@@ -21,16 +21,19 @@ class Graph(NamedTuple):
 
     ids: NDArray[Any]
     matrix: sparse.csr_array
+    partition: partitions.Partition
 
     @staticmethod
-    def of(job: canopy.Job, edges: Edges, undirected: bool) -> "Graph":
+    def of(
+        job: canopy.Job, edges: Edges, undirected: bool, partition: partitions.Partition = "block"
+    ) -> "Graph":
         """An edge that is repeated counts once. Self-loops stay."""
         size, both_ways = len(edges.ids), undirected or edges.both_ways
         check_memory(job, size, len(edges.tails) * (1 + both_ways))
         links = np.ones(len(edges.tails), bool), (edges.tails, edges.heads)
         matrix = sparse.csr_array(links, (size, size))
         ids = np.arange(size) + edges.ids.start if isinstance(edges.ids, range) else edges.ids
-        return Graph(ids, matrix + matrix.T if both_ways else matrix)
+        return Graph(ids, matrix + matrix.T if both_ways else matrix, partition)
 
     def vertex(self, its_id: int) -> int:
         place = bisect.bisect_left(self.ids, its_id, key=int)
@@ -45,10 +48,10 @@ class Graph(NamedTuple):
         return np.asarray(np.diff(self.matrix.indptr), np.int32)
 
 
-def neighbors(job: canopy.Job, matrix: sparse.sparray) -> csr.Rows:
+def neighbors(job: canopy.Job, matrix: sparse.sparray, partition: partitions.Partition) -> csr.Rows:
     """One vertex on each site of a new grid, with the columns of its row."""
-    grid = job.grid(matrix.shape[0], boundary="open")
-    return csr.stored(job, grid, sparse.csr_array(matrix))[0]
+    rows = sparse.csr_array(matrix)
+    return csr.stored(job, rows, partitions.owners(job, partition, rows))[0]
 
 
 def check_memory(

@@ -33,7 +33,7 @@ def run(
     """
     degrees = graph.out_degrees()
     source = int(degrees.argmax()) if source_id is None else graph.vertex(source_id)
-    outward = adjacency.neighbors(job, graph.matrix)
+    outward = adjacency.neighbors(job, graph.matrix, graph.partition)
     distance = outward.start.grid.field(dtype=np.int32)
     distance.assign(lambda vertex: np.where(vertex == source, 0, UNREACHED))
     level = reached = 0

@@ -45,7 +45,7 @@ def run(job: canopy.Job, graph: adjacency.Graph) -> tuple[NDArray[Any], dict[str
     """The least id in each vertex's component, and a summary. Directions are ignored."""
     both_ways = graph.matrix + graph.matrix.T
     adjacency.check_memory(job, len(graph.ids), both_ways.nnz)
-    around = adjacency.neighbors(job, both_ways)
+    around = adjacency.neighbors(job, both_ways, graph.partition)
     parent, hookings = around.start.grid.field(dtype=np.int32), 0
     job.sweep(start_alone, parent)
 

@@ -43,7 +43,8 @@ def run(
     job: canopy.Job, graph: adjacency.Graph, damping: float, stop: Stop
 ) -> tuple[NDArray[Any], dict[str, Any]]:
     """The rank of each vertex, and a summary."""
-    inward, degrees = adjacency.neighbors(job, graph.matrix.T), graph.out_degrees()
+    inward = adjacency.neighbors(job, graph.matrix.T, graph.partition)
+    degrees = graph.out_degrees()
     grid, n = inward.start.grid, len(degrees)
     rank, degree = grid.from_numpy(np.full(n, 1 / n)), grid.from_numpy(degrees)
     share = grid.from_numpy(1 / n / np.maximum(degrees, 1))

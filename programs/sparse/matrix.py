@@ -3,7 +3,8 @@
 The form is ELLPACK-R: every site has room for the same number of entries, and a length that says
 how many it uses. What a long row has beyond that is cut into *tails*, which lie on a grid of their
 own and add their products to their row. So memory follows the entries, not the longest row. Tails
-lie in the order of their first columns, so that neighbours read near each other.
+lie in the order of their first columns, so that neighbours read near each other. They are
+spread in blocks if the rows are, and else lie on their rows' nodes.
 """
 
 import itertools
@@ -16,7 +17,7 @@ from scipy import sparse
 
 import canopy
 from canopy import Field, Site
-from programs.sparse import ordering
+from programs.sparse import ordering, partitions
 
 MAX_BLOCK = 8
 MAX_WIDTH = 32  # each entry of a site is an address to compile and to keep
@@ -58,12 +59,16 @@ class Matrix:
     """
 
     def __init__(
-        self, job: canopy.Job, a: sparse.csr_array, block: int = 1, reorder: bool = False
+        self,
+        job: canopy.Job,
+        a: sparse.csr_array,
+        block: int = 1,
+        reorder: bool = False,
+        partition: partitions.Partition = "block",
     ) -> None:
         self.job, self.size, self._block = job, a.shape[0], block
-        self.grid = job.grid(-(-self.size // block), boundary="open")
         padded = sparse.csr_array(a, copy=True)
-        padded.resize((self.grid.shape[0] * block,) * 2)
+        padded.resize((self.size + -self.size % block,) * 2)
         self._order = np.arange(padded.shape[0])
         if reorder:
             self._order = ordering.reverse_cuthill_mckee(padded, block)
@@ -76,6 +81,8 @@ class Matrix:
         blocks = padded.tobsr((block, block))
         blocks.sort_indices()
         starts, lengths = blocks.indptr[:-1], np.diff(blocks.indptr)
+        owners = partitions.owners(job, partition, blocks)
+        self.grid = job.grid(len(lengths), boundary="open", owners=owners)
         self.width, tail = _widths(lengths, min(MAX_WIDTH, MAX_NUMBERS // block**2))
         self._rows = _stored(self.grid, blocks, starts, lengths, self.width)
 
@@ -86,7 +93,7 @@ class Matrix:
         row, skipped = row[by_column], skipped[by_column]
         self.tails, self._tails = len(row), None
         if self.tails:
-            grid = job.grid(self.tails, boundary="open")
+            grid = job.grid(self.tails, "open", owners=None if owners is None else owners[row])
             entries = _stored(grid, blocks, starts[row] + skipped, lengths[row] - skipped, tail)
             self._tails = _Tails(entries, grid.from_numpy(row))
 
@@ -108,8 +115,8 @@ class Matrix:
 
     def local_rows(self, vector: Field) -> Iterator[tuple[NDArray[np.intp], NDArray[Any]]]:
         """Pieces `(rows, to_numpy(vector)[rows])` of what this process holds. The rows ascend."""
-        for (sites,), values in vector.local_pieces():
-            rows = self._order[sites.start * self._block : sites.stop * self._block]
+        for sites, values in partitions.held(vector):
+            rows = self._order.reshape(-1, self._block)[sites].ravel()
             ascending = np.argsort(rows)[: np.count_nonzero(rows < self.size)]
             yield rows[ascending], values.ravel()[ascending]
 

@@ -23,6 +23,12 @@ PROGRAMS = {
     "pagerank": ("run graph --scale 5 --edge-factor 3 --iterations 4 --out pagerank.npy", 3),
     "bfs": ("run graph --scale 5 --edge-factor 3 --algorithm bfs --out bfs.txt", 3),
     "components": ("run graph --scale 5 --edge-factor 1 --algorithm components --out parts.txt", 3),
+    "dealt": ("run sparse-cg --size 4x5 --iterations 4 --partition cyclic --out dealt.npy", 2),
+    "metis": (
+        "run sparse-cg --size 6x5 --iterations 4 --storage csr --partition metis --out metis.npy",
+        3,
+    ),
+    "search": ("run graph --scale 5 --algorithm bfs --partition metis --out search.txt", 2),
     "multigrid": ("run multigrid --size 4 --cycles 1 --cg --wide-halos --out multigrid.npy", 2),
     "cg": ("run cg --gauge given.nersc --source 1,0,1,1 --iterations 3", 3),
     "gauge": ("run gauge --file given.nersc --out gauge.ildg", 2),
