@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from .hashing import folded
 
 ADDRESS_BYTES = 8
+MOST_LEGS = 3
 
 
 @attrs.frozen(eq=False)

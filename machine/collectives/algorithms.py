@@ -8,10 +8,10 @@ import attrs
 import numpy as np
 
 from ..schedule import Schedule
-from ..simulator.routing import allocation_for
+from ..simulator.routing import allocation_for, positions_of
 from ..simulator.simulation import simulate
 from ..spec.machine import Machine
-from ..topology.network import Indices
+from ..topology.network import Indices, Placement
 from .halving import Cut, cuts
 from .stages import Blocks, at_once, one_by_one, working
 
@@ -37,6 +37,7 @@ class Planner:
     layout: tuple[int, ...]
     members: int
     algorithm: Algorithm
+    placement: Placement | None = None
 
     def exchange(self, blocks: Blocks) -> Plan:
         """Every block is different data: a scatter, a gather or an all-to-all."""
@@ -111,8 +112,8 @@ class Planner:
 
     def _cuts(self) -> list[Cut]:
         """In the order of the hardware, a cut parts two boxes of a torus or two sets of crates."""
-        network = allocation_for(self.machine.spec.topology, self._nodes).network
-        positions = network.place(self.layout)
+        allocation = allocation_for(self.machine.spec.topology, self._nodes)
+        positions = positions_of(allocation, self.layout, self.placement)
         return list(cuts(np.argsort(positions[: self.members])))
 
     def _spread(self, blocks: Blocks) -> Iterator[Blocks]:
@@ -152,4 +153,6 @@ class Planner:
         return min(plan("direct"), plan("tree"), key=lambda x: self._seconds(x.stages))
 
     def _seconds(self, stages: Iterable[Schedule]) -> float:
-        return sum(simulate(self.machine, self.layout, stage).seconds for stage in stages)
+        return sum(
+            simulate(self.machine, self.layout, x, placement=self.placement).seconds for x in stages
+        )

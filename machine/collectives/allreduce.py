@@ -8,13 +8,15 @@ import numpy as np
 from ..schedule import Schedule
 from ..simulator.simulation import simulate
 from ..spec.machine import Machine
-from ..topology.network import Indices
+from ..topology.network import Indices, Placement
 
 BYTES_PER_TERM = 8
 
 
 @functools.lru_cache(maxsize=1024)
-def allreduce_seconds(machine: Machine, layout: tuple[int, ...], nbytes: int) -> float:
+def allreduce_seconds(
+    machine: Machine, layout: tuple[int, ...], nbytes: int, placement: Placement | None = None
+) -> float:
     """Emulated seconds to sum `nbytes` up a binomial tree of ranks and send the result back down.
 
     A level of the tree starts when the one before it has ended.
@@ -23,12 +25,13 @@ def allreduce_seconds(machine: Machine, layout: tuple[int, ...], nbytes: int) ->
     machine.check_nodes(nodes)
     flops = nbytes / BYTES_PER_TERM if machine.spec.transfers.sums == "node" else 0.0
     seconds = machine.spec.transfers.sum_overhead if nodes > 1 else 0.0
+    timed = functools.partial(simulate, machine, layout, placement=placement)
     for level in range((nodes - 1).bit_length()):
         children = np.arange(2**level, nodes, 2 ** (level + 1))
         parents = children - 2**level
-        seconds += simulate(machine, layout, _writes(nodes, children, parents, nbytes)).seconds
+        seconds += timed(_writes(nodes, children, parents, nbytes)).seconds
         seconds += flops / machine.spec.node.flop_rate
-        seconds += simulate(machine, layout, _writes(nodes, parents, children, nbytes)).seconds
+        seconds += timed(_writes(nodes, parents, children, nbytes)).seconds
     return seconds
 
 

@@ -38,6 +38,7 @@ class Log(NamedTuple):
 
     spans: Records  # of SPAN
     nodes: Records  # of LOGGED
+    begun: NDArray[np.float64]  # by step
 
 
 def _microseconds(protocol: Protocol, work: Steps, routes: Routes, *_: object) -> float:
@@ -58,7 +59,7 @@ def run(
 ) -> int:
     """Run every node to its end, and return how many spans it has logged."""
     nodes, steps, kinds = work.nodes, work.steps, work.kinds
-    routes, hops = network
+    routes, hops, is_tied = network.table, network.hops, len(work.ties) > 0
     for rank in range(len(nodes)):
         push(agenda, 0.0, rank)
     logged = 0
@@ -81,6 +82,8 @@ def run(
                 slot = _take_slot(node, kinds[node.kind])
                 flights[slot].sender, flights[slot].sent_at = rank, now
                 _launch(protocol, flights[slot], node, kinds[node.kind], routes)
+            if is_tied:
+                _end_tied_step(node, kinds[node.kind], work.backlogs[rank], now)
             may_step = not node.is_blocked
 
         if slot >= 0:
@@ -103,16 +106,27 @@ def run(
                         if heir >= 0:
                             resource.first_queued = flights[heir].next_queued
                             push(agenda, now, len(nodes) + heir)
+                if is_tied:
+                    logged = _end_tied_flight(work, flight, agenda, log, logged, now)
                 may_step = _finish(flight, node, now)
                 if len(log.spans) > 0:
-                    _log_transfer(log.spans[logged], flight, kinds[flight.kind], now)
+                    _log_transfer(log.spans[logged], flight, now)
                     logged = _log_node(log, logged + 1, rank, node)
             if wake_at != NEVER:
                 push(agenda, wake_at, len(nodes) + slot)
 
         if may_step and node.next_step < node.stop_step:
+            if is_tied and work.ties[node.next_step].awaited > 0:
+                _stop_at_gate(node, work.backlogs[rank], now)
+                continue
+            if len(log.spans) > 0:
+                log.begun[node.next_step] = now
             _take_step(node, steps, routes, hops)
-            _begin_step(protocol, node, kinds[node.kind])
+            if is_tied:
+                tie = work.ties[node.next_step - 1]
+                _begin_tied_step(node, kinds[node.kind], tie, work.backlogs[rank])
+            else:
+                _begin_step(node, kinds[node.kind])
             push(agenda, node.clock, rank)
     return logged
 
@@ -135,15 +149,13 @@ def _take_step(node: Record, steps: Records, routes: Records, hops: Hops) -> Non
 
 
 @bare_jit
-def _begin_step(protocol: Protocol, node: Record, kind: Record) -> None:
+def _begin_step(node: Record, kind: Record) -> None:
     _advance_to(node, max(node.clock, node.free_at), COMMUNICATION)
     _spend(node, WAITING, kind.stalled)
     _spend(node, SWITCHING, kind.switching)
     _spend(node, COMPUTE, kind.compute)
-    node.is_sending = kind.stage != DONE
-    if node.is_sending:
-        _spend(node, COMMUNICATION, protocol.overhead + protocol.block_overhead * kind.blocks)
-    node.free_at = node.clock
+    _spend(node, COMMUNICATION, kind.overhead)
+    node.is_sending, node.free_at = kind.stage != DONE, node.clock
 
 
 @bare_jit
@@ -179,15 +191,101 @@ def _take_slot(node: Record, kind: Record) -> int:
 
 @bare_jit
 def _finish(flight: Record, sender: Record, now: float) -> bool:
-    """True if this frees the sender, which has then waited for what this message lost in queues."""
+    """True if this frees the sender."""
     sender.in_flight -= 1
     if sender.in_flight > 0 or not sender.is_blocked:
         return False
-    queued = now - (flight.sent_at + flight.unhindered)
-    _spend(sender, WAITING, max(0.0, min(queued, now - sender.clock)))
-    _advance_to(sender, now, COMMUNICATION)
+    _wait_for(flight, sender, now)
     sender.is_blocked = False
     return True
+
+
+@bare_jit
+def _wait_for(flight: Record, node: Record, now: float) -> None:
+    """Account for a node that was blocked until this message's end. Its queueing is waiting."""
+    queued = now - (flight.sent_at + flight.unhindered)
+    _spend(node, WAITING, max(0.0, min(queued, now - node.clock)))
+    _advance_to(node, now, COMMUNICATION)
+
+
+# Sweeps that overlap or forward
+
+
+@bare_jit
+def _begin_tied_step(node: Record, kind: Record, tie: Record, backlog: Record) -> None:
+    _advance_to(node, max(node.clock, node.free_at), COMMUNICATION)
+    _spend(node, SWITCHING, kind.switching)
+    backlog.compute += kind.compute
+    backlog.stalled += kind.stalled
+    if tie.settles:
+        _work_off(node, backlog, 1.0)
+    _spend(node, COMMUNICATION, kind.overhead + tie.copying)
+    node.is_sending, node.free_at = kind.stage != DONE, node.clock
+
+
+@bare_jit
+def _end_tied_step(node: Record, kind: Record, backlog: Record, now: float) -> None:
+    if kind.waits:  # as the mark at a round's end does, with no message of its own
+        node.is_blocked, node.posted = node.in_flight > 0, 0
+    if node.is_blocked:
+        _work_meanwhile(node, backlog, now)
+
+
+@bare_jit
+def _stop_at_gate(node: Record, backlog: Record, now: float) -> None:
+    backlog.is_at_gate, node.is_sending = True, False
+    _work_meanwhile(node, backlog, now)
+
+
+@bare_jit
+def _work_meanwhile(node: Record, backlog: Record, now: float) -> None:
+    """A blocked node starts on its backlog, which serving others prolongs like any work."""
+    node.free_at = max(node.free_at, now) + (backlog.compute + backlog.stalled)
+
+
+@bare_jit
+def _break_off(node: Record, backlog: Record, now: float) -> None:
+    """Account for what `_work_meanwhile` has got done."""
+    whole, served_at = backlog.compute + backlog.stalled, max(now, node.serving_until)
+    if whole > 0:
+        _work_off(node, backlog, 1 - min(1.0, max(0.0, node.free_at - served_at) / whole))
+        node.free_at = served_at
+
+
+@bare_jit
+def _work_off(node: Record, backlog: Record, share: float) -> None:
+    _spend(node, WAITING, share * backlog.stalled)
+    _spend(node, COMPUTE, share * backlog.compute)
+    backlog.stalled -= share * backlog.stalled
+    backlog.compute -= share * backlog.compute
+
+
+@bare_jit
+def _end_tied_flight(
+    work: Steps, flight: Record, agenda: Agenda, log: Log, logged: int, now: float
+) -> int:
+    """Count a message at its gate, and end the overlap of a node that it frees."""
+    rank = int(np.int64(flight.sender))
+    if work.nodes[rank].is_blocked and work.nodes[rank].in_flight == 1:
+        _break_off(work.nodes[rank], work.backlogs[rank], now)
+        if len(log.spans) > 0:
+            logged = _log_node(log, logged, rank, work.nodes[rank])
+    gate = work.ties[flight.step].signals
+    if gate == NOBODY:
+        return logged
+    work.ties[gate].awaited -= 1
+    rank = int(np.int64(flight.target)) if work.kinds[flight.kind].is_write else rank
+    node, backlog = work.nodes[rank], work.backlogs[rank]
+    if work.ties[gate].awaited == 0 and backlog.is_at_gate and node.next_step == gate:
+        _break_off(node, backlog, now)
+        if len(log.spans) > 0:
+            logged = _log_node(log, logged, rank, node)
+        unsent = max(0.0, flight.sent_at - node.clock)
+        backlog.is_at_gate, backlog.gated = False, backlog.gated + unsent
+        _spend(node, WAITING, unsent)
+        _wait_for(flight, node, now)
+        push(agenda, now, rank)
+    return logged
 
 
 # Messages
@@ -200,7 +298,7 @@ def _launch(
     outward, data = routes[node.route], routes[node.route ^ (not kind.is_write)]
     flight.kind, flight.stage, flight.target = node.kind, kind.stage, outward.target
     flight.hop = flight.data_hop = data.start
-    flight.tail_at = 0.0
+    flight.tail_at, flight.step = 0.0, node.next_step - 1
     flight.service = protocol.target_overhead + protocol.block_overhead * kind.blocks
     flight.unhindered = data.delay + kind.data_size * data.byte_time + flight.service
     if protocol.is_circuit:
@@ -285,7 +383,7 @@ def _log_node(log: Log, logged: int, rank: int, node: Record) -> int:
         end = start + (node.spent[kind] - written.spent[kind])
         if end > start:
             span = log.spans[logged]
-            span.node, span.kind, span.peer, span.bytes = rank, kind, NOBODY, 0
+            span.node, span.kind, span.step = rank, kind, NOBODY
             span.start, span.end = start, end
             written.spent[kind], written.until = node.spent[kind], end
             logged += 1
@@ -293,7 +391,6 @@ def _log_node(log: Log, logged: int, rank: int, node: Record) -> int:
 
 
 @bare_jit
-def _log_transfer(span: Record, flight: Record, kind: Record, now: float) -> None:
-    span.node, span.kind = flight.sender, TRANSFER
-    span.peer, span.bytes = flight.target, kind.payload
+def _log_transfer(span: Record, flight: Record, now: float) -> None:
+    span.node, span.kind, span.step = flight.sender, TRANSFER, flight.step
     span.start, span.end = flight.sent_at, now

@@ -1,6 +1,6 @@
 """How long a round's work takes, given the memory that its data comes from."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,10 @@ from ..schedule import Schedule
 from ..spec.tables import MemoryTier, Node
 
 Times = NDArray[np.float64]
+
+# Assumed, for a policy's own work: to search a hash table, and to copy a byte.
+LOOKUP_FLOPS, LOOKUP_BYTES = 10, 64
+COPY_FLOPS, COPY_BYTES = 1 / 8, 2
 
 
 class Processors(NamedTuple):
@@ -31,6 +35,19 @@ def processors_for(schedule: Schedule, node: Node, tier: MemoryTier) -> Processo
         tier.buffers or 0,
         slowdown,
     )
+
+
+def copying_time(of: Processors, nbytes: NDArray[Any]) -> Times:
+    return np.asarray(nbytes * max(COPY_FLOPS / of.flop_rate, COPY_BYTES / of.bandwidth))
+
+
+def handling_time(of: Processors, schedule: Schedule) -> Times:
+    """The policy's own work in each round; or empty, if it has none."""
+    times = [] if schedule.copied is None else [copying_time(of, schedule.copied)]
+    if schedule.lookups is not None:
+        each = max(LOOKUP_FLOPS / of.flop_rate, LOOKUP_BYTES / of.bandwidth)
+        times.append(np.asarray(schedule.lookups * each, np.float64))
+    return sum(times[1:], times[0]) if times else np.zeros(0)
 
 
 def shared_tiers(node: Node) -> list[str]:

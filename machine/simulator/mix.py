@@ -1,12 +1,14 @@
 """What a site does besides its flops, and how a node that tells the difference times it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from ..schedule import Schedule
 from ..spec.tables import Node, Spec
+from .memory import Times
 
 
 class Mix(NamedTuple):
@@ -30,7 +32,8 @@ def as_run(schedule: Schedule, mix: Mix, spec: Spec) -> Schedule:
     node = spec.node
     if node.cached or node.operations or node.single_flop_rate:
         schedule = _weighed(schedule, mix, node)
-    return _in_waves(schedule) if spec.transfers.posting == "ahead" else schedule
+    has_waves = spec.transfers.posting == "ahead" and schedule.leg is None
+    return _in_waves(schedule) if has_waves else schedule
 
 
 def _weighed(schedule: Schedule, mix: Mix, node: Node) -> Schedule:
@@ -52,24 +55,51 @@ def _weighed(schedule: Schedule, mix: Mix, node: Node) -> Schedule:
 
 
 def _in_waves(schedule: Schedule) -> Schedule:
-    """A round for each wave. A node does all of its work in the first."""
-    nodes = np.arange(schedule.nodes)
+    """A round for each wave. A node does all of its work in the first.
+
+    If it overlaps, the work that cannot do so has a round of its own, before the waves.
+    """
+    nodes, lead = np.arange(schedule.nodes), int(schedule.overlaps)
     sender = np.repeat(nodes, np.diff(schedule.first_transfer[schedule.first_round]))
     counts = np.ones(schedule.nodes, np.int64)
     np.maximum.at(counts, sender, schedule.wave + 1)
-    first_round = np.append(0, np.cumsum(counts))
-    home = np.repeat(first_round[:-1], np.diff(schedule.first_round))
-    flops, memory_bytes, resumed = (
-        np.bincount(home, column, first_round[-1]).astype(np.float64)
-        for column in (schedule.flops, schedule.memory_bytes, schedule.resumed)
-    )
-    leaves_in = first_round[sender] + schedule.wave
-    order = np.argsort(leaves_in, kind="stable")
-    return Schedule(
+    first_round = np.append(0, np.cumsum(counts + lead))
+    firsts = first_round[:-1]
+    home = np.repeat(firsts, np.diff(schedule.first_round))
+
+    def at_first(column: NDArray[Any] | None) -> Any:
+        if column is None:
+            return None
+        return np.bincount(home, column, first_round[-1]).astype(column.dtype)
+
+    flops, memory_bytes = at_first(schedule.flops), at_first(schedule.memory_bytes)
+    leaves_in = first_round[sender] + lead + schedule.wave
+    order = np.argsort(2 * leaves_in + lead * schedule.is_write, kind="stable")
+    if schedule.overlaps:
+        share = _overlapping_share(schedule, flops[firsts], memory_bytes[firsts])
+        for column in flops, memory_bytes:
+            column[firsts + 1] = share * column[firsts]
+            column[firsts] -= column[firsts + 1]
+    waves = Schedule(
         first_round,
         flops,
         memory_bytes,
-        resumed.astype(np.int64),
+        at_first(schedule.resumed),
         np.searchsorted(leaves_in[order], np.arange(first_round[-1] + 1)),
         *[column[order] for column in schedule.transfers],  # type: ignore[arg-type]
     )
+    lookups, copied = at_first(schedule.lookups), at_first(schedule.copied)
+    return attrs.evolve(waves, lookups=lookups, copied=copied, overlaps=schedule.overlaps)
+
+
+def _overlapping_share(schedule: Schedule, flops: Times, memory_bytes: Times) -> Times:
+    """How much of each node's work, which is given, lies in its first round with transfers."""
+    first = schedule.first_transfer[schedule.first_round]
+    senders = np.flatnonzero(np.diff(first))
+    rounds = np.searchsorted(schedule.first_transfer, first[senders], side="right") - 1
+    has_flops = flops[senders] > 0
+    part = np.where(has_flops, schedule.flops[rounds], schedule.memory_bytes[rounds])
+    whole = np.where(has_flops, flops[senders], memory_bytes[senders])
+    share = np.zeros(schedule.nodes)
+    share[senders] = part / np.where(whole > 0, whole, 1)
+    return share

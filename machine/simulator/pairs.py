@@ -19,13 +19,15 @@ class Pairs(NamedTuple):
     latest: NDArray[np.int32]  # by peer: the start of that list
     route: NDArray[np.int32]  # by peer: the route to it from `sender`
     sender: NDArray[np.int32]  # by peer
+    uses: NDArray[np.int32]  # by route: the transfers whose data takes it
 
 
 def empty_pairs(schedule: Schedule) -> Pairs:
     most = min(len(schedule.peer), schedule.nodes**2 // 2)
-    by_peer = (np.full(schedule.nodes, NOBODY, np.int32) for _ in range(3))
+    latest, route, sender = (np.full(schedule.nodes, NOBODY, np.int32) for _ in range(3))
     by_pair = np.empty((most, 2), np.int32), np.empty(most, np.int32)
-    return Pairs(np.zeros(1, np.int64), *by_pair, *by_peer)
+    uses = np.empty(2 * most, np.int32)
+    return Pairs(np.zeros(1, np.int64), *by_pair, latest, route, sender, uses)
 
 
 @bare_jit
@@ -47,6 +49,7 @@ def route_to(pairs: Pairs, node: int, peer: int) -> int:
         pair = pairs.found[0]
         pairs.found[0] += 1
         pairs.ends[pair, 0], pairs.ends[pair, 1] = node, peer
+        pairs.uses[2 * pair] = pairs.uses[2 * pair + 1] = 0
         pairs.earlier[pair], pairs.latest[peer] = pairs.latest[peer], pair
         pairs.route[peer], pairs.sender[peer] = 2 * pair, node
     return int(pairs.route[peer])

@@ -48,9 +48,10 @@ ROUTE = record(f8="delay byte_time gap", u4="start target")
 STEP = record(u4="kind route")
 # The sizes are on the wire. `stage` is the message's first, or DONE if the round has none.
 # `stalled` is while other nodes use a shared memory, and `waits` is for all that are in flight.
+# `overhead` is the message's, and the policy's own work for the round.
 STEP_KIND = record(
-    f8="stalled switching compute",
-    i8="payload data_size request_size blocks",
+    f8="stalled switching compute overhead",
+    i8="data_size request_size blocks",
     i4="stage",
     b1="is_write waits",
 )
@@ -63,14 +64,23 @@ NODE = record(
     b1="is_blocked is_sending",
     i8="next_step stop_step",
 )
+# What ties a step to others, if its sweep overlaps or forwards. It begins once `awaited` is 0, and
+# its message's end takes one from that of the step `signals`. If it `settles`, it first does the
+# work that its node has put off. `copying` is the time for what it forwards.
+TIE = record(f8="copying", i4="awaited signals", b1="settles")
+# The work that a node has put off, and how long it has been `gated`: kept waiting for a message
+# that was not yet sent.
+BACKLOG = record(f8="compute stalled gated", b1="is_at_gate")
+# A node's time for the messages that it is sent, for its `overhead`s, and `stalled`.
+TOTALS = record(f8="serving overhead stalled")
 LOGGED = record(f8="until", by_kind="spent")
 # A message in flight. `unhindered` is the time that it would take on an idle machine.
 FLIGHT = record(
     f8="sent_at unhindered service tail_at",
-    u4="sender target kind stage data_hop hop",
+    u4="sender target kind stage data_hop hop step",
     i4="next_queued",
 )
-SPAN = record(f8="start end", i8="node kind peer bytes")
+SPAN = record(f8="start end", i8="node kind step")
 
 
 class Protocol(NamedTuple):

@@ -12,7 +12,7 @@ from ..spec.tables import Crossbar, Dragonfly, FatTree, Topology, Torus
 from ..topology.crossbar import CrossbarNetwork
 from ..topology.dragonfly import DragonflyNetwork
 from ..topology.fat_tree import FatTreeNetwork
-from ..topology.network import Indices, Network
+from ..topology.network import Indices, Network, Placement
 from ..topology.torus import TorusNetwork
 from .records import NOBODY, RESOURCE, ROUTE, Records, zeros
 
@@ -29,6 +29,7 @@ class Allocation:
 
     network: Network
     resources: Records  # RESOURCE records, all idle
+    joins_hubs: NDArray[np.bool_]  # by resource
     kinds: tuple[str, ...]
     names: tuple[str, ...]
 
@@ -38,6 +39,7 @@ class Routes(NamedTuple):
 
     table: Records  # ROUTE records
     hops: NDArray[np.int32]  # the routes' resources, each route's followed by a NOBODY
+    links: Indices  # by route: how many of its resources join two hubs
 
 
 @functools.lru_cache(maxsize=16)
@@ -45,8 +47,9 @@ def allocation_for(topology: Topology, nodes: int) -> Allocation:
     network = _network(topology, nodes)
     kinds = ["processor"] * nodes
     names = [f"processor {rank}" for rank in range(nodes)]
-    tables = []
-    for kind, costs, group_names, stores in network.groups:
+    tables, joins = [], []
+    for kind, costs, group_names, stores, joins_hubs in network.groups:
+        joins.append(np.full(len(group_names), joins_hubs))
         kinds += [kind] * len(group_names)
         names += group_names
         table = np.zeros(len(group_names), RESOURCE)
@@ -58,7 +61,7 @@ def allocation_for(topology: Topology, nodes: int) -> Allocation:
         tables.append(table)
     resources = np.concatenate(tables, dtype=RESOURCE)
     resources["holder"] = resources["first_queued"] = NOBODY
-    return Allocation(network, resources, tuple(kinds), tuple(names))
+    return Allocation(network, resources, np.concatenate(joins), tuple(kinds), tuple(names))
 
 
 def _network(topology: Topology, nodes: int) -> Network:
@@ -74,11 +77,23 @@ def _network(topology: Topology, nodes: int) -> Network:
 
 
 def find_routes(
-    allocation: Allocation, layout: tuple[int, ...], pairs: NDArray[np.int32], *, circuit: bool
+    allocation: Allocation,
+    layout: tuple[int, ...],
+    pairs: NDArray[np.int32],
+    *,
+    circuit: bool,
+    placement: Placement | None = None,
 ) -> Routes:
     """The routes to and fro between the two ranks of each of `pairs`."""
     work_out = _routes if len(pairs) <= MOST_CACHED_PAIRS else _routes.__wrapped__
-    return work_out(allocation, layout, pairs.tobytes(), circuit)
+    return work_out(allocation, layout, placement, pairs.tobytes(), circuit)
+
+
+def positions_of(
+    allocation: Allocation, layout: tuple[int, ...], placement: Placement | None
+) -> Indices:
+    """Where each rank lies."""
+    return _positions(allocation, layout) if placement is None else placement.positions
 
 
 @functools.lru_cache(maxsize=32)
@@ -87,9 +102,16 @@ def _positions(allocation: Allocation, layout: tuple[int, ...]) -> Indices:
 
 
 @functools.lru_cache(maxsize=32)
-def _routes(allocation: Allocation, layout: tuple[int, ...], pairs: bytes, circuit: bool) -> Routes:
+def _routes(
+    allocation: Allocation,
+    layout: tuple[int, ...],
+    placement: Placement | None,
+    pairs: bytes,
+    circuit: bool,
+) -> Routes:
     ranks = np.frombuffer(pairs, np.int32).reshape(-1, 2)
-    positions, parts = _positions(allocation, layout), []
+    positions, parts = positions_of(allocation, layout, placement), []
+    links = np.empty(ranks.size, np.int64)
     costs = allocation.resources
     delays = costs["message_time"] + costs["latency"]
     table, start = zeros(ranks.size, ROUTE), 0
@@ -98,11 +120,13 @@ def _routes(allocation: Allocation, layout: tuple[int, ...], pairs: bytes, circu
         ends = positions[ranks[first : first + _PAIRS_AT_ONCE]]
         rows = table[2 * first : 2 * first + ends.size]
         hops, lengths = _hops(allocation, ends.ravel(), ends[:, ::-1].ravel(), circuit)
-        rows["delay"] = np.add.reduceat(delays[hops], np.cumsum(lengths) - lengths)
+        starts = np.cumsum(lengths) - lengths
+        rows["delay"] = np.add.reduceat(delays[hops], starts)
+        np.add.reduceat(allocation.joins_hubs[hops], starts, out=links[2 * first :][: ends.size])
         parts.append(np.empty(len(hops) + len(rows), np.int32))
         _add_costs(rows, costs, hops, lengths, parts[-1], start)
         start += len(parts[-1])
-    return Routes(table, np.concatenate([np.empty(0, np.int32), *parts]))
+    return Routes(table, np.concatenate([np.empty(0, np.int32), *parts]), links)
 
 
 def _hops(

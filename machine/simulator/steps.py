@@ -10,19 +10,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..jit import bare_jit, plain_if_short
-from ..schedule import ADDRESS_BYTES, Schedule
+from ..schedule import ADDRESS_BYTES
 from ..topology.network import Indices
-from .memory import Processors, working_time
+from .memory import Processors, Times, handling_time, working_time
+from .messages import Messages
 from .pairs import Pairs, begin_node, empty_pairs, route_to
 from .records import (
+    BACKLOG,
     CARRYING,
     CLAIMING,
     DONE,
+    NOBODY,
     NODE,
     REQUESTING,
     SERVING,
     STEP,
     STEP_KIND,
+    TOTALS,
     Protocol,
     Record,
     Records,
@@ -41,6 +45,10 @@ class Steps(NamedTuple):
     kinds: Records  # of STEP_KIND
     slots: int  # how many messages can be in flight at once
     pairs: NDArray[np.int32]  # route 2p leads from `pairs[p, 0]` to `pairs[p, 1]`, and 2p + 1 back
+    uses: NDArray[np.int32]  # by route: the transfers whose data takes it
+    totals: Records  # of TOTALS, by node
+    ties: Records  # of TIE, by step; empty unless the sweep overlaps or forwards
+    backlogs: Records  # of BACKLOG, by node; empty with `ties`
 
 
 class _Columns(NamedTuple):
@@ -57,28 +65,27 @@ class _Columns(NamedTuple):
     is_write: NDArray[np.bool_]
     addresses: NDArray[np.int32]
     address_bytes: Indices  # or empty, if each message has all of its `addresses`
+    handling: Times  # by round; or empty
+    has_marks: bool
 
 
-def steps_of(
-    schedule: Schedule,
-    address_bytes: Indices,
-    nodes: int,
-    processors: Processors,
-    protocol: Protocol,
-) -> Steps:
-    """Those of a job's `nodes`. Each of the schedule's transfers is one message."""
-    columns = _Columns._make(
-        [*(getattr(schedule, x) for x in _Columns._fields[:-1]), address_bytes]
-    )
+def steps_of(messages: Messages, nodes: int, processors: Processors, protocol: Protocol) -> Steps:
+    """Those of a job's `nodes`."""
+    schedule, address_bytes, ties, _ = messages
+    extra = address_bytes, handling_time(processors, schedule), len(ties) > 0
+    columns = _Columns._make([*(getattr(schedule, x) for x in _Columns._fields[:-3]), *extra])
     most = len(schedule.flops) + len(schedule.peer)
     states, steps = zeros(nodes, NODE), np.empty(most + 1, STEP)
     for room in min(most, _USUAL_KINDS), most:
         kinds, pairs = np.empty(room + 1, STEP_KIND), empty_pairs(schedule)
         recent = np.zeros(2 ** min(room, _RECENT_KINDS).bit_length(), np.uint32)
-        slots = _fill_steps(columns, processors, protocol, states, steps, kinds, recent, pairs)
-        if slots >= 0:
+        totals = np.zeros(nodes, TOTALS)
+        tables = states, totals, steps, kinds, recent, pairs
+        if (slots := _fill_steps(columns, processors, protocol, *tables)) >= 0:
             break
-    return Steps(states, steps, kinds, slots, pairs.ends[: pairs.found[0]])
+    found, backlogs = pairs.found[0], np.zeros(nodes if len(ties) else 0, BACKLOG)
+    ends, uses = pairs.ends[:found], pairs.uses[: 2 * found]
+    return Steps(states, steps, kinds, slots, ends, uses, totals, ties, backlogs)
 
 
 @plain_if_short(lambda of, *_: 3 * len(of.first_round) + 15 * max(len(of.flops), len(of.peer)))
@@ -88,6 +95,7 @@ def _fill_steps(
     processors: Processors,
     protocol: Protocol,
     nodes: Records,
+    totals: Records,
     steps: Records,
     kinds: Records,
     recent: NDArray[np.uint32],
@@ -104,19 +112,27 @@ def _fill_steps(
             flops, moved = columns.flops[round_], columns.memory_bytes[round_]
             compute, stalled = working_time(processors, rank, flops, moved)
             switching = columns.resumed[round_] * processors.thread_switch
+            overhead = columns.handling[round_] if len(columns.handling) else 0.0
+            totals[rank].stalled += stalled
             for message in range(start, max(stop, start + 1)):
                 if known == len(kinds):
                     return -1
-                work, route = (stalled, switching, compute), 0
-                if message < stop:
-                    sent = _message(columns, protocol, message, message == stop - 1)
-                    route = route_to(pairs, rank, columns.peer[message])
+                route, is_last = 0, bool(message == stop - 1)
+                if message < stop and not (columns.has_marks and columns.peer[message] == NOBODY):
+                    sent = _message(columns, protocol, message, is_last)
+                    peer, blocks, is_write = columns.peer[message], sent[2], sent[4]
+                    route = route_to(pairs, rank, peer)
+                    pairs.uses[route ^ (not is_write)] += blocks > 0
+                    per_block = protocol.block_overhead * blocks
+                    totals[peer].serving += protocol.target_overhead + per_block
+                    overhead += protocol.overhead + per_block
                 else:
-                    sent = 0, 0, 0, 0, DONE, False, False
-                kind = _intern(kinds, recent, known, work, sent)
+                    sent = 0, 0, 0, DONE, False, is_last
+                totals[rank].overhead += overhead
+                kind = _intern(kinds, recent, known, (stalled, switching, compute, overhead), sent)
                 steps[count].kind, steps[count].route = kind, route
                 count, known = count + 1, max(known, kind + 1)
-                stalled = switching = compute = 0.0
+                stalled = switching = compute = overhead = 0.0
             if not protocol.is_blocking:
                 most_in_flight = max(most_in_flight, stop - start)
         node.stop_step = count
@@ -125,12 +141,13 @@ def _fill_steps(
     return slots
 
 
-_Message = tuple[int, int, int, int, int, bool, bool]
+_Work = tuple[float, float, float, float]
+_Message = tuple[int, int, int, int, bool, bool]
 
 
 @bare_jit
 def _message(columns: _Columns, protocol: Protocol, number: int, is_last: bool) -> _Message:
-    """The fields of its `STEP_KIND`, from `payload` on."""
+    """The fields of its `STEP_KIND`, from `data_size` on."""
     payload, is_write = int(columns.payload[number]), bool(columns.is_write[number])
     if len(columns.address_bytes):
         addresses = int(columns.address_bytes[number])
@@ -146,7 +163,7 @@ def _message(columns: _Columns, protocol: Protocol, number: int, is_last: bool) 
         stage = SERVING if protocol.is_push and not addresses else REQUESTING
         data, request = payload, _on_the_wire(protocol, addresses)
     blocks, waits = int(columns.blocks[number]), bool(protocol.is_blocking or is_last)
-    return payload, _on_the_wire(protocol, data), request, blocks, stage, is_write, waits
+    return _on_the_wire(protocol, data), request, blocks, stage, is_write, waits
 
 
 @bare_jit
@@ -160,26 +177,25 @@ def _intern(
     kinds: Records,
     recent: NDArray[np.uint32],
     known: int,
-    work: tuple[float, float, float],
+    work: _Work,
     sent: _Message,
 ) -> int:
     """The number of such a kind, or `known` if it is new. `recent` is a hash table that forgets."""
-    payload, data, request, blocks, stage, is_write, waits = sent
-    bits = np.float64(work[0] + work[1] + work[2]).view(np.int64) >> 20
+    data, request, blocks, stage, is_write, waits = sent
+    bits = np.float64(work[0] + work[1] + work[2] + work[3]).view(np.int64) >> 20
     digest = bits + 31 * data + 1021 * (request + blocks) + 2 * is_write + waits
     place = (digest ^ digest >> 11 ^ digest >> 22) & (len(recent) - 1)
     number = int(recent[place])
     if number < known and _fields(kinds[number]) == (work, sent):
         return number
     kind, recent[place] = kinds[known], known
-    kind.stalled, kind.switching, kind.compute = work
-    kind.payload, kind.data_size, kind.request_size = payload, data, request
+    kind.stalled, kind.switching, kind.compute, kind.overhead = work
+    kind.data_size, kind.request_size = data, request
     kind.blocks, kind.stage, kind.is_write, kind.waits = blocks, stage, is_write, waits
     return known
 
 
 @bare_jit
-def _fields(kind: Record) -> tuple[tuple[float, float, float], _Message]:
-    sizes = kind.payload, kind.data_size, kind.request_size
-    sent = *sizes, kind.blocks, kind.stage, kind.is_write, kind.waits
-    return (kind.stalled, kind.switching, kind.compute), sent
+def _fields(kind: Record) -> tuple[_Work, _Message]:
+    sent = kind.data_size, kind.request_size, kind.blocks, kind.stage, kind.is_write, kind.waits
+    return (kind.stalled, kind.switching, kind.compute, kind.overhead), sent

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..spec.tables import Crossbar
-from .network import Hops, Indices, ResourceGroup
+from .network import Hops, Indices, ResourceGroup, Wiring, within
 from .placement import group_neighbors
 
 
@@ -35,7 +35,7 @@ class CrossbarNetwork:
         self._crate_of_module = np.repeat(np.arange(spec.crates), modules)
 
         buses = wire(spec.crates, spec.buses_per_crate)
-        self._first_port = len(buses)
+        self._buses, self._first_port, self.places = buses, len(buses), spec.max_nodes
         self._bus_between = np.full((spec.crates, spec.crates), -1)
         for bus, (i, j) in enumerate(buses):
             self._bus_between[i, j] = self._bus_between[j, i] = bus
@@ -43,9 +43,16 @@ class CrossbarNetwork:
         bus_names = [f"bus between crates {i} and {j}" for i, j in buses]
         port_names = [f"port of module {module}" for module in range(spec.modules)]
         self.groups = (
-            ResourceGroup("bus between crates", spec.bus, bus_names),
+            ResourceGroup("bus between crates", spec.bus, bus_names, joins_hubs=True),
             ResourceGroup("module port", spec.port, port_names),
         )
+
+    def wiring(self) -> Wiring:
+        crates = np.arange(len(self._capacity))
+        buses = np.array(self._buses, np.int64).reshape(-1, 2)
+        names, ends = [f"crate {x}" for x in crates], [buses, within(self._crate_of_module)]
+        hub = np.repeat(crates, self._capacity)
+        return Wiring("crossbar", names, crates[:, None], hub, np.concatenate(ends))
 
     def place(self, layout: tuple[int, ...]) -> Indices:
         crates = group_neighbors(layout, self._capacity)

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from ..spec.tables import Dragonfly
-from .network import Hops, Indices, ResourceGroup, ports
+from .network import Hops, Indices, ResourceGroup, Wiring, ports, within
 from .placement import nest
 
 
@@ -14,7 +14,7 @@ class DragonflyNetwork:
     """A `Network` whose positions count through a router's nodes, a group's routers, the groups."""
 
     def __init__(self, spec: Dragonfly, nodes: int) -> None:
-        self._spec, self._nodes = spec, nodes
+        self._spec, self._nodes, self.places = spec, nodes, nodes
         self._groups_used = math.ceil(nodes / spec.nodes_per_group)
         # In the order of `_pair`.
         local_names = [
@@ -30,9 +30,21 @@ class DragonflyNetwork:
         self._first_global = 2 * nodes + len(local_names)
         self.groups = (
             ports(spec.port, nodes),
-            ResourceGroup("local link", spec.local_link, local_names),
-            ResourceGroup("global link", spec.global_link, global_names),
+            ResourceGroup("local link", spec.local_link, local_names, joins_hubs=True),
+            ResourceGroup("global link", spec.global_link, global_names, joins_hubs=True),
         )
+
+    def wiring(self) -> Wiring:
+        spec, groups, routers = self._spec, self._groups_used, self._spec.routers_per_group
+        coords = np.indices((groups, routers)).reshape(2, -1).T
+        names = [f"router {router} of group {group}" for group, router in coords.tolist()]
+        hub = np.arange(self._nodes) // spec.nodes_per_router
+        local = np.arange(groups)[:, None, None] * routers + _pairs(routers)
+        joined = np.repeat(_pairs(groups), spec.global_links, axis=0)
+        link = np.arange(len(joined))[:, None] % spec.global_links
+        far = joined * routers + self._gateway(joined, joined[:, ::-1], link)
+        ends = np.concatenate([within(hub, hub), local.reshape(-1, 2), far])
+        return Wiring("dragonfly", names, coords, hub, ends)
 
     def place(self, layout: tuple[int, ...]) -> Indices:
         return nest(layout, [self._spec.nodes_per_router, self._spec.nodes_per_group])
@@ -63,6 +75,11 @@ class DragonflyNetwork:
         routers, moving = self._spec.routers_per_group, np.flatnonzero(start != end)
         first = 2 * self._nodes + group[moving] * routers * (routers - 1)
         return Hops(moving, first + _pair(start[moving], end[moving], routers))
+
+
+def _pairs(count: int) -> Indices:
+    """In the order of `_pair`."""
+    return np.argwhere(~np.eye(count, dtype=bool))
 
 
 def _pair(first: Indices, second: Indices, count: int) -> Indices:

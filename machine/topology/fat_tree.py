@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..spec.tables import FatTree
-from .network import Hops, Indices, ResourceGroup, ports
+from .network import Hops, Indices, ResourceGroup, Wiring, ports, within
 from .placement import nest
 
 
@@ -16,7 +16,7 @@ class FatTreeNetwork:
     """
 
     def __init__(self, spec: FatTree, nodes: int) -> None:
-        self._nodes = nodes
+        self._nodes = self.places = nodes
         self._levels: list[tuple[int, int, int]] = []
         names: list[str] = []
         for level, (below, uplinks) in enumerate(spec.subtrees, 1):
@@ -30,7 +30,25 @@ class FatTreeNetwork:
                 ]
         self.groups = [ports(spec.port, nodes)]
         if spec.link is not None:
-            self.groups.append(ResourceGroup("link between switches", spec.link, names))
+            links = ResourceGroup("link between switches", spec.link, names, joins_hubs=True)
+            self.groups.append(links)
+
+    def wiring(self) -> Wiring:
+        """A hub is all the switches at the top of one subtree."""
+        sizes = [below for below, _, _ in self._levels] + [self._nodes]
+        counts = [math.ceil(self._nodes / below) for below in sizes]
+        coords = [(level, x) for level, count in enumerate(counts) for x in range(count)]
+        names = [f"subtree {subtree} at level {level + 1}" for level, subtree in coords]
+        first, hub = np.cumsum([0, *counts]), np.arange(self._nodes) // sizes[0]
+        ends = [within(hub, hub)]
+        for level, (below, uplinks, _) in enumerate(self._levels):
+            subtree = np.repeat(np.arange(counts[level]), uplinks)
+            low, high = (
+                first[level] + subtree,
+                first[level + 1] + subtree * below // sizes[level + 1],
+            )
+            ends.append(np.column_stack([low, high, high, low]).reshape(-1, 2))
+        return Wiring("fat_tree", names, np.array(coords), hub, np.concatenate(ends))
 
     def place(self, layout: tuple[int, ...]) -> Indices:
         return nest(layout, [below for below, _, _ in self._levels])

@@ -18,6 +18,37 @@ class ResourceGroup(NamedTuple):
     costs: Resource
     names: list[str]
     stores: bool = False  # a packet goes on from here only once all of it has passed
+    joins_hubs: bool = False  # it leads to another crate, chip or switch, and so counts as a hop
+
+
+class Placement(NamedTuple):
+    """Each rank's position, in place of the network's own choice. It can be a cache's key."""
+
+    name: str
+    packed: bytes
+
+    @staticmethod
+    def of(name: str, positions: Indices) -> "Placement":
+        return Placement(name, positions.astype(np.int64).tobytes())
+
+    @property
+    def positions(self) -> Indices:
+        return np.frombuffer(self.packed, np.int64)
+
+
+class Wiring(NamedTuple):
+    """A network as a graph of hubs. `Floorplan` says what they are."""
+
+    topology: str
+    names: list[str]  # by hub
+    coords: Indices  # by hub
+    hub: Indices  # by position
+    ends: Indices  # by resource: two hubs
+
+
+def within(*hubs: Indices) -> Indices:
+    """The `ends` of resources that each belong to one hub."""
+    return np.repeat(np.concatenate(hubs)[:, None], 2, axis=1)
 
 
 def ports(costs: Resource, nodes: int) -> ResourceGroup:
@@ -39,6 +70,12 @@ class Network(Protocol):
     @property
     def groups(self) -> Sequence[ResourceGroup]:
         """Resources are numbered through the groups in order. Circuits claim them in that order."""
+
+    @property
+    def places(self) -> int:
+        """The number of positions."""
+
+    def wiring(self) -> Wiring: ...
 
     def place(self, layout: tuple[int, ...]) -> Indices:
         """The position of each rank."""

@@ -8,7 +8,7 @@ import numpy as np
 from ..spec.remap import folded_axes
 from ..spec.tables import Torus
 from .folding import box_for, place_closely
-from .network import Hops, Indices, ResourceGroup
+from .network import Hops, Indices, ResourceGroup, Wiring, within
 from .placement import fold
 from .rings import AxisGroups, along_rings, embed
 
@@ -59,9 +59,9 @@ class TorusNetwork:
         if spec.remap is not None:
             self._folded = folded_axes(spec.remap, len(spec.shape))
         self._box = tuple(n * m for n, m in zip(self._chips, spec.chip_shape, strict=True))
+        self.places = math.prod(self._box)
 
-        coords = np.indices(self._chips).reshape(len(self._chips), -1)
-        chip_names = [f"chip ({', '.join(map(str, chip))})" for chip in coords.T.tolist()]
+        coords, chip_names = self._named_chips()
         link_names: list[str] = []
         self._link = np.full((len(self._chips), len(DIRECTIONS), len(chip_names)), -1)
         for axis, (extent, wraps) in enumerate(zip(self._chips, spec.wraps, strict=True)):
@@ -73,13 +73,29 @@ class TorusNetwork:
                 way = f"{'+-'[side]}{axis}"
                 link_names += [f"link {way} of {chip_names[chip]}" for chip in linked.tolist()]
 
-        self.groups = [ResourceGroup("link", spec.link, link_names, spec.forwarding == "store")]
+        stores = spec.forwarding == "store"
+        self.groups = [ResourceGroup("link", spec.link, link_names, stores, joins_hubs=True)]
         self._first_interface = len(link_names)
         self._first_on_chip = len(link_names) + (len(chip_names) if spec.interface else 0)
         for kind, costs in ("network interface", spec.interface), ("on-chip bus", spec.on_chip):
             if costs is not None:
                 names = [f"{kind} of {chip}" for chip in chip_names]
                 self.groups.append(ResourceGroup(kind, costs, names))
+
+    def _named_chips(self) -> tuple[Indices, list[str]]:
+        coords = np.indices(self._chips).reshape(len(self._chips), -1)
+        return coords, [f"chip ({', '.join(map(str, chip))})" for chip in coords.T.tolist()]
+
+    def wiring(self) -> Wiring:
+        coords, names = self._named_chips()
+        axis, side, chip = np.nonzero(self._link >= 0)
+        reached = coords[:, chip]
+        reached[axis, np.arange(len(chip))] += np.take(DIRECTIONS, side)
+        ends = [np.column_stack([chip, self._chip_index(reached % np.c_[list(self._chips)])])]
+        ends += [within(np.arange(len(names))) for _ in self.groups[1:]]
+        nodes = np.indices(self._box).reshape(len(self._box), -1)
+        hub = self._chip_index(nodes // np.c_[list(self._spec.chip_shape)])
+        return Wiring("torus", names, coords.T, hub, np.concatenate(ends))
 
     def place(self, layout: tuple[int, ...]) -> Indices:
         if not self._spec.can_fold:

@@ -19,6 +19,8 @@ class Transfer(NamedTuple):
     blocks: int = 1
     is_write: bool = False
     addresses: int = 0
+    leg: int = 0
+    forwarded: int = 0
 
 
 class Round(NamedTuple):
@@ -26,13 +28,15 @@ class Round(NamedTuple):
     flops: float = 0.0
     resumed: int = 0
     memory_bytes: float = 0.0
+    lookups: int = 0
+    copied: int = 0
 
 
 def load(name, settings=None):
     return Machine.load(FILES / f"{name}.toml").with_settings(settings or {})
 
 
-def schedule_of(rounds_by_node, nodes=None):
+def schedule_of(rounds_by_node, nodes=None, overlaps=False):
     """From a list of each node's rounds, or a dict of the nodes that have any."""
     if isinstance(rounds_by_node, dict):
         rounds_by_node = [rounds_by_node.get(node, []) for node in range(nodes)]
@@ -41,6 +45,10 @@ def schedule_of(rounds_by_node, nodes=None):
 
     def column(rows, name, dtype):
         return np.array([getattr(row, name) for row in rows], dtype)
+
+    def optional(rows, **dtypes):
+        columns = {name: column(rows, name, dtype) for name, dtype in dtypes.items()}
+        return columns if any(x.any() for x in columns.values()) else {}
 
     return Schedule(
         first_round=np.cumsum([0, *map(len, rounds_by_node)]),
@@ -53,6 +61,9 @@ def schedule_of(rounds_by_node, nodes=None):
         payload=column(transfers, "payload", np.int64),
         is_write=column(transfers, "is_write", np.bool_),
         addresses=column(transfers, "addresses", np.int32),
+        **optional(rounds, lookups=np.int64, copied=np.int64),
+        **optional(transfers, leg=np.int32, forwarded=np.int64),
+        overlaps=overlaps,
     )
 
 
@@ -93,6 +104,27 @@ def random_rounds(rng, nodes):
         return Round(transfers, rng.uniform(1, 60), int(rng.integers(3)))
 
     return [[one_round(node) for _ in range(rng.integers(5))] for node in range(nodes)]
+
+
+def relaying_rounds(rng, nodes, legs):
+    """Random rounds with all that a policy adds. Any node may be a stop."""
+    rounds = random_rounds(rng, nodes)
+
+    def with_policy(each):
+        transfers = [x._replace(leg=int(rng.integers(legs))) for x in each.transfers]
+        transfers.sort(key=lambda x: (x.leg, x.is_write))
+        lookups, copied = rng.integers(9), rng.integers(300)
+        flops = each.flops * rng.choice([1, 20])
+        return each._replace(transfers=transfers, flops=flops, lookups=lookups, copied=copied)
+
+    rounds = [list(map(with_policy, own)) for own in rounds]
+    for own in rounds:
+        for ordinal, each in enumerate(own):
+            for number, x in enumerate(each.transfers):
+                onward = [y for r in rounds[x.peer][ordinal : ordinal + 1] for y in r.transfers]
+                if any(y.leg > x.leg for y in onward) and rng.random() < 0.9:
+                    each.transfers[number] = x._replace(forwarded=1 + x.payload // 2)
+    return rounds
 
 
 def routes(machine, layout, sources, targets):

@@ -18,6 +18,7 @@ class Reference:
         self.busy, self.free_at = Counter(), Counter()
         self.held_since, self.queues = {}, defaultdict(deque)
         self.processor_free_at, self.handler_free_at = Counter(), Counter()
+        self.services = Counter()
         self.ends = [0.0] * len(rounds_by_node)
 
         for rank, rounds in enumerate(rounds_by_node):
@@ -91,6 +92,7 @@ class Reference:
         return self.rules.target_overhead + message.blocks * self.rules.block_overhead
 
     def serve(self, message):
+        self.services[message.peer] += self.service(message)
         for free_at in self.processor_free_at, self.handler_free_at:
             free_at[message.peer] = max(free_at[message.peer], self.now) + self.service(message)
         return self.handler_free_at[message.peer]

@@ -9,8 +9,17 @@ import machine as package
 from machine import CanopyError, Machine, simulate
 from machine.simulator import steps
 from machine.simulator.mix import Mix
-from tests.machine.builders import Round, Transfer, halo_exchange, load, random_rounds, schedule_of
+from tests.machine.builders import (
+    Round,
+    Transfer,
+    halo_exchange,
+    load,
+    random_rounds,
+    relaying_rounds,
+    schedule_of,
+)
 from tests.machine.simulator.reference import Reference
+from tests.machine.simulator.reference_policies import PolicyReference
 
 TOPOLOGIES = {
     "crates": ({"crossbar.nodes_per_module": 2}, (19,), ["crossbar.port", "crossbar.bus"]),
@@ -64,6 +73,36 @@ def test_agrees_with_a_plain_python_model(cases):
         assert timing.seconds == pytest.approx(max(expected.ends), rel=1e-9)
         expected_busy = [expected.busy[name] for name in timing.resource_names[network]]
         np.testing.assert_allclose(timing.busy[network], expected_busy, rtol=1e-9)
+
+
+@pytest.mark.parametrize("overlaps", [False, True])
+def test_overlapping_and_forwarding_agree_with_a_plain_python_model(cases, overlaps):
+    """A circuit's end may free both of its nodes at once. With these seeds no such tie matters."""
+    for seed, (machine, layout, _) in enumerate(cases):
+        rng = np.random.default_rng([seed, 1])
+        rounds = relaying_rounds(rng, np.prod(layout), min(1 + seed, 3))
+        schedule = schedule_of(rounds, overlaps=overlaps)
+        timing = simulate(machine, layout, schedule, timeline=True)
+        expected = PolicyReference(machine, layout, rounds, timing.resource_names, overlaps)
+        spans, network = timing.timeline, slice(len(rounds), None)
+        ends = np.zeros(len(rounds))
+        np.maximum.at(ends, spans.rounds.node, spans.rounds.end)
+        np.testing.assert_allclose(ends, expected.ends, rtol=1e-9)
+        expected_busy = [expected.busy[name] for name in timing.resource_names[network]]
+        np.testing.assert_allclose(timing.busy[network], expected_busy, rtol=1e-9)
+
+        assert timing.compute * len(rounds) == pytest.approx(schedule.flops.sum() / 1e6, rel=1e-12)
+        np.testing.assert_allclose(sum(timing.by_node[:-1]), timing.seconds, rtol=1e-9)
+        assert spans.bytes.sum() == schedule.payload.sum()
+        assert spans.blocks.sum() == schedule.blocks.sum()
+        assert timing.hops.sum() == len(schedule.peer)
+        for node in range(len(rounds)):
+            own = (spans.node == node) & (spans.role < 0)
+            np.testing.assert_allclose([*spans.start[own], timing.seconds], [0, *spans.end[own]])
+        sent = spans.role >= 0
+        home = schedule.first_round[spans.node[sent]] + spans.round[sent]
+        assert (spans.rounds.start[home] <= spans.start[sent]).all()
+        assert (spans.end[sent] <= spans.rounds.end[home]).all()
 
 
 def test_the_parts_add_up_and_no_resource_is_busy_for_longer_than_it_can_be(cases):
