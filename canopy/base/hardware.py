@@ -16,15 +16,17 @@ if TYPE_CHECKING:
     from machine.jit import bare_jit, jit, plain_if_short
     from machine.models import allreduce, cg, energy, fft, read_chain, restart
     from machine.schedule import Schedule
+    from machine.simulator.floorplan import Floorplan, floorplan, places
     from machine.simulator.mix import Mix
     from machine.simulator.simulation import simulate
-    from machine.simulator.timing import Timing
+    from machine.simulator.timing import Timeline, Timing
     from machine.spec.machine import Machine
     from machine.spec.parameter import Parameter
     from machine.spec.tables import MAX_NODES
     from machine.spec.values import whole_numbers
     from machine.spec.writer import as_toml, assembled
     from machine.text import open_text
+    from machine.topology.network import Placement
 else:
     __getattr__, __dir__ = lazy.on_first_use(
         globals(),
@@ -38,14 +40,16 @@ else:
             "jit": "bare_jit jit plain_if_short",
             "models": "allreduce cg energy fft read_chain restart",
             "schedule": "Schedule",
+            "simulator.floorplan": "Floorplan floorplan places",
             "simulator.mix": "Mix",
             "simulator.simulation": "simulate",
-            "simulator.timing": "Timing",
+            "simulator.timing": "Timeline Timing",
             "spec.machine": "Machine",
             "spec.parameter": "Parameter",
             "spec.tables": "MAX_NODES",
             "spec.values": "whole_numbers",
             "spec.writer": "as_toml assembled",
             "text": "open_text",
+            "topology.network": "Placement",
         },
     )

@@ -19,10 +19,11 @@ from canopy.base.hardware import Machine
 from canopy.job import draws
 from canopy.job.engines import ENGINES, Settings
 from canopy.job.ledger import Ledger, Mode
+from canopy.job.placement import ARRAY, name_of, placement_of
 from canopy.job.report import Report
 from canopy.job.runner import Runner
 from canopy.lattice import declarations
-from canopy.lattice.box import node_counts, whole_number
+from canopy.lattice.box import Ints, node_counts, whole_number
 from canopy.lattice.domain import Scope
 from canopy.lattice.handles import Grid, SiteSet
 from canopy.lattice.values import WholeGrid
@@ -48,7 +49,8 @@ class Job:
     `machine` is a preset's name, a TOML path or a `Machine`. `nodes` is a count, or one count for
     each axis. `threads` is the most sites that a node keeps suspended. `workers` is the number of
     host cores for compiled code. `coalescing` says which transfers carry the remote accesses, if
-    `multithreading` is on. None of these changes a result.
+    `multithreading` is on. `placement` is where the nodes lie in the machine: by default with
+    neighbours close, or "random", "linear" or an array of places. None of these changes a result.
 
     With `predict`, fields hold no data and sweeps are only timed. They return unknown values,
     which allow arithmetic and may be passed to later sweeps; deciding on one is an error.
@@ -81,6 +83,7 @@ class Job:
         predict: bool = False,
         merge_rounds: bool = False,
         coalescing: Coalescing | str | Callable[[Blocks], ArrayLike] | None = None,
+        placement: str | ArrayLike | None = None,
     ) -> None:
         if not isinstance(machine, str | os.PathLike | Machine):
             raise CanopyError(f"machine is a preset's name, a path or a Machine, not {machine!r}.")
@@ -104,15 +107,19 @@ class Job:
         threads = whole_number(threads, "threads")
         asked = coalescing_of(coalescing)
         self._coalescing = chosen = asked if multithreading else PAPERS  # and so is this
-        self._mode = Mode(count, world.size, bool(multithreading), threads, merges, str(chosen))
         seed = _bounded(seed, "seed", random.MAX_SEED)
+        placed = placement_of(placement, self._machine, count, seed)
+        self._mode = Mode(
+            count, world.size, bool(multithreading), threads, merges, str(chosen), name_of(placed)
+        )
+        unused = "" if asked == chosen else str(asked)
         workers = None if workers is None else whole_number(workers, "workers")
         backend = Cpu(pool.usable(workers, ranks.sharing_cores))
         policy = ByOwner(count, threads, merges, chosen) if multithreading else OneByOne()
         self._scope = Scope(counts, backend, world, bool(predict))
         posts_ahead = self._machine.spec.transfers.posting == "ahead"
         settings = Settings(self._scope, engine, policy, backend, posts_ahead)
-        self._runner = Runner(settings, Ledger(self._machine, self._mode), seed)
+        self._runner = Runner(settings, Ledger(self._machine, self._mode, placed, unused), seed)
         self._wavefront = self._runner.wavefront
         self._turn: trio.Lock | None = None
 
@@ -149,6 +156,12 @@ class Job:
     @property
     def coalescing(self) -> Coalescing:
         return self._coalescing
+
+    @property
+    def placement(self) -> str | Ints:
+        """Its name, or the array of places that was given."""
+        placed = self._runner.ledger.placement
+        return placed.positions if placed and placed.name == ARRAY else self._mode.placement
 
     @property
     def predict(self) -> bool:

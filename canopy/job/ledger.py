@@ -12,17 +12,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canopy.base import hardware
-from canopy.base.hardware import Machine, Mix, Schedule, Timing
+from canopy.base.hardware import Machine, Mix, Placement, Schedule, Timing
 from canopy.base.launcher import notice
 from canopy.base.text import counted, duration
 from canopy.job.report import Figures, Report, TaskReport, Time
 from canopy.lattice.storage import Storage
+from canopy.schedule.tally import Tally, tally_of
 from canopy.tracing.trace import Binding, Trace
 
 ASKED_FOR_ACTORS = 'the job has engine="actors"'
 
 _SO_ARE = "and so are the times and the efficiency, which tables mark with ~."
 _MAX_UNFOLDED = 64
+_COUNTS = "remote_reads", "remote_writes", "rounds", "suspensions", "transfers", "blocks", "bytes"
 _OVERHEADS = {
     "switching": "thread switches",
     "communication": "the overhead and latency of transfers",
@@ -36,11 +38,12 @@ class Bill:
 
     layout: tuple[int, ...]
     timing: Timing
-    counts: NDArray[np.int64]  # remote reads, remote writes, transfers, bytes
+    counts: NDArray[np.int64]  # as in `_COUNTS`
     flops: float
     resident_bytes: int
     schedule: "weakref.ref[Schedule]"  # weak, as a bill is kept for as long as its schedule lives
     mix: Mix | None
+    tally: Tally
 
 
 class Mode(NamedTuple):
@@ -52,6 +55,7 @@ class Mode(NamedTuple):
     threads: int
     merge_rounds: bool
     coalescing: str
+    placement: str
 
 
 class Label(NamedTuple):
@@ -119,7 +123,9 @@ class _Account:
     sweeps: int = 0
     collectives: int = 0
     flops: float = 0.0
-    counts: Any = attrs.Factory(lambda: np.zeros(4, np.int64))
+    counts: Any = attrs.Factory(lambda: np.zeros(len(_COUNTS), np.int64))
+    held_bytes: int = 0
+    notes: dict[str, None] = attrs.Factory(dict)
     time: Any = attrs.Factory(lambda: np.zeros(5, object))
     busy: Any = 0.0
 
@@ -131,7 +137,14 @@ def _running_seconds(accounts: list[_Account]) -> float:
 class Ledger:
     """A job's totals, by task and phase. Its size does not grow with the number of sweeps."""
 
-    def __init__(self, machine: Machine, mode: Mode) -> None:
+    def __init__(
+        self,
+        machine: Machine,
+        mode: Mode,
+        placement: Placement | None = None,
+        unused_coalescing: str = "",
+    ) -> None:
+        self.placement, self._unused_coalescing = placement, unused_coalescing
         self._machine, self._nodes, self.mode = machine, mode.nodes, mode
         self._bills: weakref.WeakKeyDictionary[Schedule, Bill] = weakref.WeakKeyDictionary()
         self._timings: weakref.WeakValueDictionary[Any, Timing] = weakref.WeakValueDictionary()
@@ -164,13 +177,13 @@ class Ledger:
         bill = self._bills.get(schedule)
         if bill is None:
             layout = self.layout_for(layout)
-            resident = sum(storage.node_bytes for storage in set(storages))
+            tally = tally_of(schedule)
+            resident = tally.held_bytes + sum(storage.node_bytes for storage in set(storages))
             timing = self._timing(schedule, layout, resident, mix)
-            writes = schedule.blocks.sum(where=schedule.is_write, dtype=np.int64)
-            reads = schedule.blocks.sum(dtype=np.int64) - writes
-            counts = np.array([reads, writes, len(schedule.peer), schedule.payload.sum()])
+            moved = len(schedule.peer), schedule.blocks.sum(dtype=np.int64), schedule.payload.sum()
+            counts = np.array([*tally[:4], *moved], np.int64)
             flops = float(schedule.flops.sum())
-            bill = Bill(layout, timing, counts, flops, resident, weakref.ref(schedule), mix)
+            bill = Bill(layout, timing, counts, flops, resident, weakref.ref(schedule), mix, tally)
             self._bills[schedule] = bill
             self._resources = timing.resource_names
         return bill
@@ -184,10 +197,37 @@ class Ledger:
         if (known := self._timings.get(key)) is not None:
             return attrs.evolve(known, excess_bytes=max(0, resident - tier.room(self._nodes)))
         timing = hardware.simulate(
-            self._machine, layout, schedule, resident_bytes=resident, mix=mix
+            self._machine,
+            layout,
+            schedule,
+            resident_bytes=resident,
+            mix=mix,
+            placement=self.placement,
         )
         self._timings[key] = timing
         return timing
+
+    def retimed(self, schedule: Schedule, bill: Bill) -> Timing:
+        """The bill's timing again, with its `timeline`."""
+        return hardware.simulate(
+            self._machine,
+            bill.layout,
+            schedule,
+            resident_bytes=bill.resident_bytes,
+            timeline=True,
+            mix=bill.mix,
+            placement=self.placement,
+        )
+
+    def sum_seconds(self, bill: Bill, summed_bytes: int) -> float:
+        """The time of the global sum that follows the bill's sweep."""
+        if not summed_bytes:
+            return 0.0
+        return hardware.allreduce_seconds(self._machine, bill.layout, summed_bytes, self.placement)
+
+    def floorplan(self, layout: tuple[int, ...]) -> "hardware.Floorplan":
+        """The machine, with the nodes where a bill of this layout has them."""
+        return hardware.floorplan(self._machine, self.layout_for(layout), self.placement)
 
     def charge(
         self,
@@ -266,6 +306,7 @@ class Ledger:
             **totals,
             machine=self._machine.name,
             **self.mode._asdict(),
+            held_bytes=max((x.held_bytes for x in self._accounts.values()), default=0),
             tasks=tasks,
             phases={name: Figures(**self._figures(x)) for name, x in by_phase.items()},
             notes=self._notes(tasks, Figures(**totals)),
@@ -284,10 +325,16 @@ class Ledger:
                 notes.append(f"{name} ran on the actors: {task.reason}")
             if task.engine == "actors" and self.mode.merge_rounds:
                 notes.append(f"The rounds of {name} were not merged: the actors cannot do that.")
+            accounts = [x for (other, _), x in self._accounts.items() if other == name]
+            own = dict.fromkeys(note for x in accounts for note in x.notes)
+            notes += [note.replace("{task}", name) for note in own]
             if task.flops_estimated:
-                accounts = [x for (other, _), x in self._accounts.items() if other == name]
                 how = next(x.estimate for x in accounts if x.estimate)
                 notes.append(f"The flops of {name} are estimated, {how}")
+        if self._unused_coalescing:
+            notes.append(
+                f"The coalescing {self._unused_coalescing} was not used, as multithreading is off."
+            )
         if tasks and not totals.flops:
             notes.append(
                 "No flops were counted, as integer work is free in this model. "
@@ -308,13 +355,13 @@ class Ledger:
     def _fold(self, account: _Account) -> None:
         for (bill, summed_bytes), repeats in account.repeats.items():
             timing = bill.timing
-            summing = summed_bytes and hardware.allreduce_seconds(
-                self._machine, bill.layout, summed_bytes
-            )
+            summing = self.sum_seconds(bill, summed_bytes)
             parts = timing.compute, timing.switching, timing.communication, timing.waiting, summing
             account.time += [repeats * Fraction(part) for part in parts]
             account.busy += repeats * timing.busy
             account.counts += repeats * bill.counts
+            account.held_bytes = max(account.held_bytes, bill.tally.held_bytes)
+            account.notes |= dict.fromkeys(bill.tally.notes)
             account.flops += repeats * bill.flops
             account.sweeps += repeats
             account.collectives += repeats * bool(summed_bytes)
@@ -327,9 +374,9 @@ class Ledger:
         return self._nodes * power.joules(time.compute + time.switching, idle)
 
     def _figures(self, accounts: list[_Account]) -> dict[str, Any]:
-        reads, writes, transfers, payload = sum(
-            (x.counts for x in accounts), np.zeros(4, np.int64)
-        ).tolist()
+        summed = sum((x.counts for x in accounts), np.zeros(len(_COUNTS), np.int64))
+        counts = dict(zip(_COUNTS, summed.tolist(), strict=True))
+        asked, transfers = counts["remote_reads"] + counts["remote_writes"], counts["transfers"]
         time = Time(*map(float, sum((x.time for x in accounts), np.zeros(5, object))))
         seconds = math.fsum(attrs.astuple(time))
         busy = np.atleast_1d(sum(x.busy for x in accounts))
@@ -337,11 +384,8 @@ class Ledger:
         running = _running_seconds(accounts)
         return {
             "sweeps": sum(x.sweeps for x in accounts),
-            "remote_reads": reads,
-            "remote_writes": writes,
-            "transfers": transfers,
-            "bytes": payload,
-            "coalescing_degree": (reads + writes) / transfers if transfers else 1.0,
+            **counts,
+            "coalescing_degree": asked / transfers if transfers else 1.0,
             "collectives": sum(x.collectives for x in accounts),
             "flops": math.fsum(x.flops for x in accounts),
             "flops_estimated": any(x.estimate for x in accounts),

@@ -30,6 +30,9 @@ class Figures:
     remote_writes: int
     transfers: int
     bytes: int
+    blocks: int  # the values that moved
+    rounds: int  # of all nodes
+    suspensions: int  # times that a site had to wait for a reply
     coalescing_degree: float
     collectives: int
     flops: float
@@ -75,6 +78,8 @@ class Report(Figures):
     threads: int
     merge_rounds: bool
     coalescing: str
+    placement: str
+    held_bytes: int  # the most that the coalescing has held on a node in one sweep
     tasks: dict[str, TaskReport]
     phases: dict[str, Figures]
     notes: list[str]
@@ -103,7 +108,9 @@ def title_of(report: Report) -> str:
     threads = f"on, up to {report.threads} threads" if report.multithreading else "off"
     threads = "on, rounds merged" if report.merge_rounds else threads
     nodes = counted(report.nodes, "node") + " on MPI ranks" * (report.ranks > 1)
-    return f"{report.machine}, {nodes}, multithreading {threads}"
+    settings = {"coalescing": report.coalescing, "placement": report.placement}
+    chosen = "".join(f", {name} {x}" for name, x in settings.items() if x != "default")
+    return f"{report.machine}, {nodes}, multithreading {threads}{chosen}"
 
 
 def marked(text: str, *sources: Figures) -> str:
