@@ -51,25 +51,23 @@ def compare(words: list[str]) -> None:
 
 
 def scale(words: list[str]) -> None:
-    outputs = flags.JSON, flags.CSV, flags.plot("speed-up, efficiency and coalescing degree")
+    outputs = (
+        flags.JSON,
+        flags.CSV,
+        flags.plot("speed-up, efficiency, degree and where the time went"),
+    )
     series_flags = flags.NODE_LIST, flags.WEAK, flags.SCAN, flags.ONE_MODE
     own = (*_MACHINE, *series_flags, *flags.JOB, *outputs)
     request = Request.parse("scale", SUMMARIES["scale"], own, words)
     request.mention_shadowed(own)
-    program, values, job = request.program, request.values, request.job_options()
     with request.running():
         if "scan" in request.given:
-            layouts = job.pop("nodes", [None])
-            if len(layouts) > 1 or "weak" in request.given:
-                raise CanopyError("--scan takes one count or layout of --nodes, and no --weak.")
-            keys, steps = zip(*request.given["scan"], strict=True)
-            for key, _ in request.given.get("set", []):
-                if key in keys:
-                    raise CanopyError(f"--scan and --set both give {key}. Leave out that --set.")
-            job["nodes"] = layouts[0]
-            series = study.scan(program, values, parameter=keys, values=steps, **job)
+            from canopy.cli.scan import scan
+
+            series = scan(request)
         else:
-            series = study.scale(program, values, weak=request.given.get("weak", False), **job)
+            weak, job = request.given.get("weak", False), request.job_options()
+            series = study.scale(request.program, request.values, weak=weak, **job)
     _write(request, csv=series.to_csv, plot=series.plot)
     output.show(series, request.given["json"])
 

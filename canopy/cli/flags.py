@@ -20,7 +20,7 @@ def _setting(text: str) -> tuple[str, str]:
 
 def _scan(text: str) -> tuple[str, list[int] | list[str]]:
     key, listed = _setting(text)
-    values = re.split(r",(?![^\[]*\])", listed)  # not at the commas inside [4, 4]
+    values = [x.strip() for x in re.split(r",(?![^\[]*\])", listed)]  # not inside [4, 4]
     if any(re.fullmatch(r"0\d\d", value) for value in values):  # 1,024 is hardly 1 and 24
         raise ValueError(text)
     return key, list(map(int, values)) if key == "threads" else values
@@ -91,8 +91,9 @@ WEAK = Flag(
 )
 SCAN = Flag(
     "scan",
-    "Vary threads or a parameter of the machine, and not the nodes. "
-    "If repeated, every combination is run.",
+    "Vary threads, merge_rounds, coalescing, placement, machine or nodes; one setting of the "
+    "policy, such as hops; a parameter of the machine; or an option of the program. In a policy, "
+    "+ joins settings: coalescing=default,distinct+hops=2. If repeated, every combination is run.",
     Reader("KEY=A,B,...", "a key and its values, such as threads=1,8,64", _scan),
     {"action": "append"},
     yields=True,

@@ -69,7 +69,8 @@ class Parser(argparse.ArgumentParser):
             self._add(group, name, flag)
         group.add_argument("-h", "--help", action="help", help="Show this help.")
 
-    def add_program(self, program: Program, reserved: Sequence[str]) -> None:
+    def add_program(self, program: Program, reserved: Sequence[str], insists: bool = True) -> None:
+        """Unless it `insists`, an option with no default may be left out, for a scan to give."""
         group = self.add_argument_group(f"options of {program.name}".replace("%", "%%"))
         self._program = program
         for name, default, reader in program.options.values():
@@ -86,7 +87,8 @@ class Parser(argparse.ArgumentParser):
                     f"The option {name} of {program.name} clashes with canopy's own {flag}.\n"
                     "Rename it. A program finds job.machine, job.nodes and job.seed on its job."
                 )
-            extra: dict[str, Any] = {"default": argparse.SUPPRESS, "required": default is REQUIRED}
+            is_required = insists and default is REQUIRED
+            extra: dict[str, Any] = {"default": argparse.SUPPRESS, "required": is_required}
             if reader is FLAG and default is not False:
                 extra["action"] = argparse.BooleanOptionalAction
             own = Flag(

@@ -47,7 +47,8 @@ class Request:
         parser = Parser(f"{command} {words[place]}", "[options]")
         reserved = [flag.name.replace("_", "-") for flag in own if not flag.yields]
         negations = ["no-multithreading", "no-predict", "no-merge-rounds"]
-        parser.add_program(program, [*reserved, *negations, "help"])
+        scans = flags.SCAN in own and any(x.startswith(("--scan", "--study-scan")) for x in words)
+        parser.add_program(program, [*reserved, *negations, "help"], insists=not scans)
         parser.add_flags(own, f"options of canopy {command}")
         read = vars(parser.read(words[:place] + words[place + 1 :]))
         values = {name.removeprefix(OWN): x for name, x in read.items() if name.startswith(OWN)}
@@ -58,10 +59,14 @@ class Request:
         return with_settings(self.program.machine(self.given.get("machine")), self.given.get("set"))
 
     def job_options(self) -> dict[str, Any]:
+        return self.job_settings() | {"machine": self.machine()}
+
+    def job_settings(self) -> dict[str, Any]:
+        """The keywords of `Job` that were given, but for the machine."""
         names = ["nodes", "multithreading", *(flag.name for flag in flags.JOB)]
         chosen = {name: self.given[name] for name in names if name in self.given}
         with output.prints_to_stderr(self.given["json"]):  # a policy's file may print
-            return settings.loaded(chosen, self.program) | {"machine": self.machine()}
+            return settings.loaded(chosen, self.program)
 
     def check_outputs(self) -> None:
         """Before the work: each file can be written, and no other option names it."""

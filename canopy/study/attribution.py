@@ -21,7 +21,11 @@ def _with_owners(note: str, runs: Sequence[tuple[str, Run]]) -> str:
         elif any(modes.values()):
             owners.setdefault(f"multithreading {'on' if modes[True] else 'off'}", []).append(label)
     groups = [
-        " and ".join(filter(None, (", ".join(labels) if len(labels) < len(has_note) else "", mode)))
+        " and ".join(filter(None, (_listed(labels) if len(labels) < len(has_note) else "", mode)))
         for mode, labels in owners.items()
     ]
     return f"With {'; with '.join(groups)}: {note}" if any(groups) else note
+
+
+def _listed(labels: Sequence[str]) -> str:
+    return ", ".join(f"({x})" if ", " in x and len(labels) > 1 else x for x in labels)

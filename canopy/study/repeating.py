@@ -53,7 +53,7 @@ def run_all(
     """`prepare` is called on each job just before the program runs on it."""
     cases = _with_files_read(program, cases)
     for case in cases:
-        _check_repeatable(program, case.values)
+        check_repeatable(program, case.values)
         program.job(case.job)
     runs = []
     for number, case in enumerate(cases):
@@ -92,14 +92,18 @@ def notes_on(runs: Sequence[Run], same_problem: bool = True) -> list[str]:
         notes.append(PREDICTED)
     if all(run.report.nodes == 1 for run in runs):
         notes.append("On one node nothing is remote. Ask for more nodes.")
-    if same_problem and len({run.report.sweeps for run in runs}) > 1:
-        notes.append(
+    return notes + (differences(runs) if same_problem else [])
+
+
+def differences(runs: Sequence[Run]) -> list[str]:
+    """A note, if these runs of one problem did not do the same."""
+    if len({run.report.sweeps for run in runs}) > 1:
+        return [
             "The runs made different numbers of sweeps, so their times are not for the same work. "
             "Does the program keep state from one run to the next?"
-        )
-    elif same_problem and (varying := _varying_results(runs)):
-        notes.append(f"These results differ from run to run: {', '.join(varying)}.")
-    return notes
+        ]
+    varying = _varying_results(runs)
+    return [f"These results differ from run to run: {', '.join(varying)}."] if varying else []
 
 
 def _with_files_read(program: Program, cases: Sequence[Case]) -> list[Case]:
@@ -117,7 +121,7 @@ def _varying_results(runs: Sequence[Run]) -> list[str]:
     return [key for key in first if any(other.get(key) != first[key] for other in others)]
 
 
-def _check_repeatable(program: Program, given: Mapping[str, Any]) -> None:
+def check_repeatable(program: Program, given: Mapping[str, Any]) -> None:
     """Refuse the options with which one run would start from what the last one wrote."""
     values = {name: option.default for name, option in program.options.items()} | dict(given)
     why = f"A study runs {program.name} more than once, and each run must start afresh."

@@ -1,18 +1,24 @@
 """One program over a list of node counts, or over the values of some parameters."""
 
-import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-from canopy.base.errors import CanopyError
 from canopy.base.text import counted
 from canopy.lattice.box import extents
 from canopy.study import weak_scaling
 from canopy.study.attribution import attributed
+from canopy.study.axes import Target, axes_of, check_not_given, combinations, layout_label, listed
+from canopy.study.loading import settings
 from canopy.study.loading.program import MachineLike, Program, ProgramLike, Run
 from canopy.study.loading.readers import as_typed
-from canopy.study.repeating import Case, check_job_options, notes_on, predict_or_run_all
+from canopy.study.repeating import (
+    Case,
+    check_job_options,
+    differences,
+    notes_on,
+    predict_or_run_all,
+)
 from canopy.study.series import Point, Series, as_settings
 
 DEFAULT_NODES = (1, 2, 4, 8, 16)
@@ -43,7 +49,7 @@ def scale(
     if nodes is None:
         counts = (weak_scaling.default_nodes(program, size) if size else None) or DEFAULT_NODES
         nodes = [count for count in counts if count <= hardware.max_nodes]
-    layouts = [extents(entry, "nodes") for entry in _listed(nodes, "nodes")]
+    layouts = [extents(entry, "nodes") for entry in listed(nodes, "nodes")]
     for layout in layouts:
         hardware.check_nodes(math.prod(layout))
 
@@ -60,14 +66,14 @@ def scale(
     runs = [run for _, run in found]
     points = [
         Point(
-            value=as_typed(layouts[number]) if len(layouts[number]) > 1 else run.report.nodes,
+            value=layout_label(layouts[number]),
             size=cases[number].values[size] if size else None,
             speedup=_speedup(runs[0], run, grows=size is not None),
             run=run,
         )
         for number, run in found
     ]
-    notes = _notes(cases, found, same_problem=size is None)
+    notes = _notes(cases, found, [] if size else [runs])
     if size and size not in weak_scaling.sides(program):
         notes += weak_scaling.notes_on(runs, size)
     study = "weak" if size else "strong"
@@ -86,85 +92,53 @@ def scan(
     multithreading: bool | None = None,
     **job: Any,
 ) -> Series:
-    """Run `program` with `parameter`, "threads" or a machine's key, at each of `values`.
+    """Run `program` with `parameter` at each of `values`.
 
-    With a list of parameters, `values` has a list for each, and every combination is run. The
-    other arguments are those of `scale`, but `nodes` is one count or layout.
+    A parameter is "threads", "merge_rounds", "coalescing", "placement", "machine" or "nodes"; one
+    setting of the policy, such as "hops"; a machine's key; or an option of the program. With a
+    list of them, `values` has a list for each, and every combination is run. The other arguments
+    are those of `scale`, but `nodes` is one count or layout.
     """
     program = Program.load(program)
-    given = program.values(options)
     check_job_options(job)
-    hardware = program.machine(machine)
-    job |= {"machine": hardware, "nodes": nodes}
-    axes = _axes(parameter, values)
-    for key in axes:
-        if key in job.keys() | program.options.keys() and key != "threads":
-            raise CanopyError(
-                f"A scan varies threads or a machine's key, such as node.flop_rate, not {key}."
-            )
-        if key in job:
-            raise CanopyError(
-                "The scan gives the threads their values. Leave out the option threads."
-            )
+    axes = axes_of(program, parameter, values)
+    check_not_given(axes, job | {"machine": machine, "nodes": nodes}, options)
+    own = {axis.name: axis.values[0] for axis in axes if axis.target is Target.PROGRAM}
+    given = program.values(
+        {**(options or {}), **own} if isinstance(options, Mapping | None) else options
+    )
+    job = settings.loaded(job, program) | {"machine": program.machine(machine), "nodes": nodes}
+    combined = list(combinations(axes, job))
+    cases = [Case(as_settings(x.labels), x.job, given | x.values) for x in combined]
+    found = _run_modes(program, cases, multithreading, [x.when_off for x in combined])
 
-    cases, settings = [], []
-    for combination in itertools.product(*axes.values()):
-        wanted = dict(zip(axes, combination, strict=True))
-        change = {"threads": wanted.pop("threads")} if "threads" in wanted else {}
-        change["machine"] = hardware.with_settings(wanted) if wanted else hardware
-        taken = change | {x.key: x.value for x in change["machine"].parameters()}
-        settings.append({key: taken[key] for key in axes})
-        cases.append(Case(as_settings(settings[-1]), job | change, given))
-    machines = [case.job["machine"] for case in cases]  # with multithreading off, threads are idle
-    found = _run_modes(program, cases, multithreading, list(map(machines.index, machines)))
-
-    runs, (first, *others) = [run for _, run in found], axes
-    points = [
-        Point(
-            value=settings[number][first],
-            size=None,
-            speedup=_speedup(runs[0], run),
-            run=run,
-            others={key: settings[number][key] for key in others},
-        )
-        for number, run in found
-    ]
-    where = f"{counted(runs[0].report.nodes, 'node')} of {hardware.name}"
-    title = f"{program.name} on {where}, against {' × '.join(axes)}"
-    return Series(title, program.name, "scan", first, None, points, _notes(cases, found))
-
-
-def _axes(parameter: str | Sequence[str], values: Iterable[Any]) -> dict[str, list[Any]]:
-    if isinstance(parameter, str):
-        return {parameter: _listed(values, "values")}
-    keys, lists = parameter, _listed(values, "values")
-    if not isinstance(keys, Sequence) or not all(isinstance(key, str) for key in keys):
-        raise CanopyError(f"parameter is a key or a list of keys, not {parameter!r}.")
-    if len(keys) != len(lists):
-        raise CanopyError(f"values needs one list for each of the parameters {list(keys)}.")
-    for key in keys:
-        if keys.count(key) > 1:
-            raise CanopyError(f"{key} is scanned twice. Give all of its values in one list.")
-    return {key: _listed(x, "Each entry of values") for key, x in zip(keys, lists, strict=True)}
-
-
-def _listed(values: Any, name: str) -> list[Any]:
-    is_list = isinstance(values, Iterable) and not isinstance(values, str)
-    if not (listed := list(values) if is_list else []):
-        raise CanopyError(f"{name} is a list, such as [1, 4, 16], not {values!r}.")
-    return listed
+    problems: dict[Hashable, list[Run]] = {}
+    for number, run in found:
+        problems.setdefault(combined[number].problem, []).append(run)
+    points, (first, *others) = [], (axis.key for axis in axes)
+    for number, run in found:
+        labels, alike = combined[number].labels, problems[combined[number].problem]
+        speedup = None if own and len(alike) == 1 else _speedup(alike[0], run)
+        points.append(Point(labels[first], None, speedup, run, {x: labels[x] for x in others}))
+    report, varied = found[0][1].report, {x.name for x in axes if x.target is Target.JOB}
+    where = {"nodes": counted(report.nodes, "node"), "machine": report.machine}
+    place = " of ".join(text for name, text in where.items() if name not in varied)
+    title = f"{program.name}{' on ' * bool(place)}{place}, against {' × '.join([first, *others])}"
+    notes = _notes(cases, found, problems.values())
+    idle = tuple(axis.key for axis in axes if axis.is_idle_when_off)
+    return Series(title, program.name, "scan", first, None, points, notes, tuple(own), idle)
 
 
 def _run_modes(
-    program: Program, cases: list[Case], multithreading: bool | None, off_as: Sequence[int] = ()
+    program: Program, cases: list[Case], multithreading: bool | None, when_off: Sequence[Any] = ()
 ) -> list[tuple[int, Run]]:
     """Each case's number and run, with multithreading off and then on.
 
-    `off_as` has, for each case, the first one that gives the same run with it off.
+    Cases that are equal in `when_off` share their run with it off.
     """
     modes = (False, True) if multithreading is None else (multithreading,)
     wanted = [(number, mode) for number in range(len(cases)) for mode in modes]
-    off_as = off_as or range(len(cases))
+    off_as = list(map(when_off.index, when_off)) or list(range(len(cases)))
     source = {(number, mode): (number if mode else off_as[number], mode) for number, mode in wanted}
     distinct = {
         (number, mode): cases[number]._replace(
@@ -177,8 +151,12 @@ def _run_modes(
     return [(number, runs[source[number, mode]]) for number, mode in wanted]
 
 
-def _notes(cases: list[Case], found: list[tuple[int, Run]], same_problem: bool = True) -> list[str]:
-    notes = notes_on([run for _, run in found], same_problem)
+def _notes(
+    cases: list[Case], found: list[tuple[int, Run]], problems: Iterable[Sequence[Run]]
+) -> list[str]:
+    """The runs in each of `problems` should have the same sweeps and results."""
+    notes = notes_on([run for _, run in found], same_problem=False)
+    notes += dict.fromkeys(note for runs in problems for note in differences(runs))
     return attributed(notes, [(cases[number].label, run) for number, run in found])
 
 

@@ -2,24 +2,22 @@
 
 import csv
 import io
-import math
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from canopy.base.text import Table, duration, energy, printable
 from canopy.job.files import atomic_write
-from canopy.job.report import cell, plot_title
+from canopy.job.report import Time, cell, plot_title
 from canopy.study.loading.plain import plain
 from canopy.study.loading.program import Run
 from canopy.study.loading.readers import as_typed
-from canopy.study.plots import drawing
+from canopy.study.plots import breakdown, curves
 from canopy.study.plots.display import Drawn
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _FIGURES = (
@@ -36,14 +34,8 @@ _FIGURES = (
     "energy_joules",
     "flops_estimated",
 )
-_PANELS = {
-    "speedup": "speed-up, in emulated time",
-    "efficiency": "efficiency",
-    "coalescing_degree": "coalescing degree",
-}
-_STYLES = {"off": "s--", "on": "o-"}
-_COLOURS = {"off": "C1", "on": "C0"}  # where they need not tell a scan's curves apart
-_LEGEND_WIDTH = 170  # characters
+_PARTS = {f"{part.name}_seconds": part.name for part in attrs.fields(Time)}
+_OWN_KEYS = {"program", "machine", "nodes", "multithreading", "speedup", "result", "report"}
 
 
 @attrs.frozen
@@ -52,7 +44,7 @@ class Point:
 
     value: Any  # of the parameter that varies
     size: Any  # of the whole problem, in weak scaling
-    speedup: float | None  # over the first point; None if either took no emulated time
+    speedup: float | None  # over the first point of its problem; None if there is no such ratio
     run: Run
     others: dict[str, Any] = attrs.Factory(dict)  # the further parameters of a scan
 
@@ -68,13 +60,15 @@ class Series(Drawn):
     size_option: str | None
     points: list[Point]
     notes: list[str]
+    options: tuple[str, ...] = ()  # the parameters that are the program's, and change its problem
+    idle: tuple[str, ...] = ()  # those that make no difference with multithreading off
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "program": self.program,
             "study": self.study,
-            "parameter": self.parameter,
-            "parameters": self._parameters,
+            "parameter": self._key(self.parameter),
+            "parameters": list(map(self._key, self._parameters)),
             "points": [plain(self._row(x)) | x.run.to_dict() for x in self.points],
             "notes": self.notes,
         }
@@ -92,54 +86,86 @@ class Series(Drawn):
     def _parameters(self) -> list[str]:
         return [self.parameter, *self.points[0].others]
 
+    @property
+    def _has_speedups(self) -> bool:
+        return not self.options or any(point.speedup is not None for point in self.points)
+
+    def _key(self, parameter: str) -> str:
+        """A program's option must not hide a figure of the same name."""
+        is_taken = parameter in self.options and parameter in {*_OWN_KEYS, *_FIGURES, *_PARTS}
+        return f"option.{parameter}" if is_taken else parameter
+
+    def _setting(self, point: Point) -> dict[str, Any]:
+        return {self.parameter: point.value, **point.others}
+
     def _row(self, point: Point) -> dict[str, Any]:
-        report = point.run.report
+        report, is_scan = point.run.report, self.study == "scan"
         return {
             "program": self.program,
             "machine": report.machine,
             "nodes": report.nodes,
-            **({self.parameter: point.value} if self.study == "scan" else {}),
-            **point.others,
+            **{self._key(key): x for key, x in self._setting(point).items() if is_scan},
             **({"size": point.size} if self.size_option else {}),
             "multithreading": report.multithreading,
             "speedup": point.speedup,
             **{name: getattr(report, name) for name in _FIGURES},
+            **{key: report.time[part] for key, part in _PARTS.items()},
+            **({} if is_scan else {"layout": str(point.value)}),
         }
 
     def _parts(self) -> list[str | Table]:
-        size = [self.size_option] if self.size_option else []
-        has_energy = any(x.run.report.energy_joules is not None for x in self.points)
-        costs = ["emulated time", *(["modelled energy"] if has_energy else [])]
-        heading = [*self._parameters, *size, *costs, "speed-up", "efficiency", "degree"]
         parts: list[str | Table] = [self.title]
         for mode, points in self._by_mode().items():
-            rows = [
-                [
-                    as_typed(point.value),
-                    *map(as_typed, point.others.values()),
-                    *(as_typed(point.size) for _ in size),
-                    *self._timing_cells(point, has_energy),
-                    f"{point.run.report.coalescing_degree:.1f}",
-                    point.run.report.bottleneck,
-                ]
-                for point in points
-            ]
-            table = Table([[*heading, "bottleneck"], *rows], left=(len(heading),))
-            parts += [f"Multithreading {mode}", table]
-        measure = "flop rate" if size else "speed"
-        return [*parts, f"Speed-up is emulated {measure}, relative to the first run.", *self.notes]
+            rows = list(map(self._cells, points))
+            table = [[name for name, _ in rows[0]], *([text for _, text in row] for row in rows)]
+            parts += [f"Multithreading {mode}", Table(table, left=(len(table[0]) - 1,))]
+        if self._has_speedups:
+            measure = "flop rate" if self.size_option else "speed"
+            same = f" with the same {' and '.join(self.options)}" if self.options else ""
+            parts.append(f"Speed-up is emulated {measure}, relative to the first run{same}.")
+        heading = "Where the emulated time went, averaged over the nodes"
+        return [*parts, heading, self._breakdown(), *self.notes]
 
-    def _timing_cells(self, point: Point, has_energy: bool) -> list[str]:
+    def _cells(self, point: Point) -> list[tuple[str, str]]:
+        """Each with its heading."""
         report, first = point.run.report, self.points[0].run.report
+        cells = [(key, as_typed(value)) for key, value in self._setting(point).items()]
+        if self.size_option:
+            cells.append((self.size_option, as_typed(point.size)))
+        cells.append(("emulated time", cell(duration(report.emulated_seconds), report)))
+        if any(x.run.report.energy_joules is not None for x in self.points):
+            joules = report.energy_joules
+            cells.append(
+                ("modelled energy", "-" if joules is None else cell(energy(joules), report))
+            )
+        if self._has_speedups:
+            gain = "-" if point.speedup is None else cell(f"{point.speedup:,.2f}", report, first)
+            cells.append(("speed-up", gain))
         return [
-            cell(duration(report.emulated_seconds), report),
-            *([cell(energy(report.energy_joules or 0), report)] if has_energy else []),
-            "-" if point.speedup is None else cell(f"{point.speedup:,.2f}", report, first),
-            cell(f"{report.efficiency:.1%}", report),
+            *cells,
+            ("efficiency", cell(f"{report.efficiency:.1%}", report)),
+            ("degree", f"{report.coalescing_degree:.1f}"),
+            ("bottleneck", report.bottleneck),
         ]
 
-    def _by_mode(self) -> dict[Literal["off", "on"], list[Point]]:
-        modes: dict[Literal["off", "on"], list[Point]] = {}
+    def _breakdown(self) -> Table:
+        """A run that several settings share has one row."""
+        rows = {}
+        for mode, points in self._by_mode().items():
+            for point in points:
+                report = point.run.report
+                rows[id(point.run)] = [
+                    mode,
+                    *(
+                        "any" if mode == "off" and key in self.idle else as_typed(value)
+                        for key, value in self._setting(point).items()
+                    ),
+                    *(cell(duration(seconds), report) for seconds in attrs.astuple(report.time)),
+                ]
+        return Table([["multithreading", *self._parameters, *_PARTS.values()], *rows.values()])
+
+    def _by_mode(self) -> dict[str, list[Point]]:
+        modes: dict[str, list[Point]] = {}
         for point in self.points:
             modes.setdefault("on" if point.run.report.multithreading else "off", []).append(point)
         return modes
@@ -148,68 +174,33 @@ class Series(Drawn):
         figure.suptitle(plot_title(self.title, *(point.run.report for point in self.points)))
         modes = self._by_mode()
         first = next(iter(modes.values()))
-        values = [x.value if self.study == "scan" else x.run.report.nodes for x in first]
-        curves: dict[str, list[int]] = {}  # for each setting of the other parameters, its points
-        for number, point in enumerate(first):
-            curves.setdefault(as_settings(point.others), []).append(number)
-        colours = drawing.colours(list(curves)) if first[0].others else {}
-        panels = dict(zip(_PANELS, figure.subplots(1, len(_PANELS)), strict=True))
-        for name, axes in panels.items():
-            xs = _place(axes, values)
-            for mode, points in modes.items():
-                ys = [math.nan if (y := self._row(x)[name]) is None else y for x in points]
-                for curve, numbers in curves.items():
-                    line = zip(*sorted((xs[n], ys[n]) for n in numbers), strict=True)
-                    colour = colours.get(curve, _COLOURS[mode])
-                    axes.plot(*line, _STYLES[mode], color=colour, markersize=5)
-            axes.set(xlabel=printable(self.parameter), ylabel=_PANELS[name])
-            axes.set_ylim(0, 1.05 if name == "efficiency" else 1.05 * axes.get_ylim()[1])
-            axes.grid(alpha=0.3)
-        keyed = panels["speedup"]
-        for mode in modes:
-            colour, label = "black" if colours else _COLOURS[mode], f"multithreading {mode}"
-            keyed.plot([], _STYLES[mode], color=colour, markersize=5, label=label)
-        for curve, colour in colours.items():
-            keyed.plot([], color=colour, linewidth=5, label=drawing.label(curve, _LEGEND_WIDTH))
-        if self.study != "scan":
-            _add_ideal(keyed, values, [point.speedup or 0 for point in self.points])
-        _add_legend(figure, keyed)
+        settings = list(map(self._on_axis, first))
+        heights = [curves.height(settings), breakdown.height(len(first))]
+        figure.set_size_inches(13, sum(heights) + 0.3)
+        rows = figure.add_gridspec(2, 1, height_ratios=heights)
+        names = "emulated_seconds" if self.options else "speedup", "efficiency", "coalescing_degree"
+        panels = {
+            name: {mode: [self._row(x)[name] for x in points] for mode, points in modes.items()}
+            for name in names
+        }
+        curves.draw(figure.add_subfigure(rows[0]), self.parameter, settings, panels)
+        breakdown.draw(
+            figure.add_subfigure(rows[1]),
+            ", ".join(self._parameters),
+            [", ".join(map(as_typed, self._setting(point).values())) for point in first],
+            {f"multithreading {mode}": [x.run.report for x in xs] for mode, xs in modes.items()},
+        )
+
+    def _on_axis(self, point: Point) -> curves.Setting:
+        nodes, is_scan = point.run.report.nodes, self.study == "scan"
+        is_count = self.parameter == "nodes" and "nodes" not in self.options
+        ideal = None if is_scan else nodes / self.points[0].run.report.nodes
+        value = nodes if is_count else point.value
+        return curves.Setting(value, as_typed(point.value), as_settings(point.others), ideal)
 
 
 def as_settings(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{key} = {as_typed(value)}" for key, value in values.items())
-
-
-def _place(axes: "Axes", values: list[Any]) -> list[float]:
-    """Set up the x axis. Values that a logarithmic one cannot hold are spaced evenly."""
-    distinct = [x for number, x in enumerate(values) if values.index(x) == number]
-    xs = [float(distinct.index(x)) for x in values]
-    ticks = sorted(set(xs))
-    if all(isinstance(x, int | float) and 0 < x < float("inf") for x in values):
-        xs, ticks = values, drawing.log_ticks(values)
-        axes.set_xscale("log")
-        axes.minorticks_off()
-    labels = [drawing.label(as_typed(values[xs.index(x)]), 14) for x in ticks]
-    axes.set_xticks(ticks, labels, rotation=45 if sum(map(len, labels)) > 30 else 0)
-    return xs
-
-
-def _add_ideal(axes: "Axes", nodes: list[int], speedups: list[float]) -> None:
-    ideal = [count / nodes[0] for count in sorted(nodes)]
-    axes.plot(sorted(nodes), ideal, ":", color="grey", label="ideal")
-    shown = [x for x in ideal + speedups if x > 0]
-    axes.set_ylim(min(shown) / 1.3, max(shown) * 1.3)
-    axes.set_yscale("log", base=2)
-    axes.yaxis.set_major_formatter("{x:g}")
-    axes.minorticks_off()
-
-
-def _add_legend(figure: "Figure", axes: "Axes") -> None:
-    """Below the panels. The figure grows with it."""
-    lines, labels = axes.get_legend_handles_labels()
-    columns = min(len(labels), max(1, _LEGEND_WIDTH // (10 + max(map(len, labels)))))
-    figure.legend(lines, labels, loc="outside lower center", ncols=columns)
-    figure.set_size_inches(13, 4 + 0.22 * math.ceil(len(labels) / columns))
 
 
 def _cell(value: Any) -> Any:
