@@ -56,7 +56,8 @@ def output(process):
 def test_the_wheel_holds_every_source_and_preset(installed):
     def files(top):
         found = (x for name in PACKAGES for x in (top / name).rglob("*"))
-        return {x.relative_to(top) for x in found if x.suffix in (".py", ".toml", ".typed")}
+        kinds = ".py", ".toml", ".typed", ".js", ".css"
+        return {x.relative_to(top) for x in found if x.suffix in kinds}
 
     assert Path("machine/presets/acpmaps.toml") in files(installed)
     assert files(installed) == files(ROOT)

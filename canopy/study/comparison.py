@@ -1,17 +1,24 @@
 """One program with multithreading off and on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 
 from canopy.base.text import Table, counted
+from canopy.job.job import Job, runner_of
+from canopy.job.ledger import Ledger
 from canopy.job.report import marked, plot_title, summary_rows
 from canopy.study.attribution import attributed
 from canopy.study.loading.program import MachineLike, Program, ProgramLike, Run
+from canopy.study.page.document import Page, inline
+from canopy.study.page.recorded import Recorded
+from canopy.study.page.runs import RunsPage
 from canopy.study.plots import drawing
 from canopy.study.plots.display import Drawn
+from canopy.study.recording import record, tape_of
 from canopy.study.repeating import Case, check_job_options, notes_on, run_all
+from canopy.study.tape import Tape
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,12 +30,14 @@ def compare(
     *,
     machine: MachineLike | None = None,
     nodes: int | Sequence[int] | None = None,
+    explain: bool = True,
     **job: Any,
 ) -> "Comparison":
     """Run `program` with multithreading off, and again with it on.
 
     `program` is a built-in name, a .py file or a function `main(job, **options)`. `machine` is by
-    default the program's own. The other keywords are those of `Job`.
+    default the program's own. Without `explain` the runs are not recorded, and the result's page
+    has only its table and plot. The other keywords are those of `Job`.
     """
     program = Program.load(program)
     values = program.values(options)
@@ -38,8 +47,32 @@ def compare(
         Case(f"multithreading {word}", job | {"multithreading": word == "on"}, values)
         for word in ("off", "on")
     ]
-    off, on = run_all(program, cases)
-    return Comparison(program.name, off, on)
+    recordings = _Recordings()
+    off, on = run_all(program, cases, recordings.add if explain else None)
+    return Comparison(program.name, off, on, recordings)
+
+
+class _Recordings:
+    """Those of a comparison's runs. They stay in this process: a pickle or a copy has none."""
+
+    def __init__(self) -> None:
+        self._kept: list[tuple[Ledger, Tape]] = []
+
+    def add(self, job: Job) -> None:
+        record(job)
+        self._kept.append((runner_of(job).ledger, tape_of(job)))
+
+    def of(self, runs: Mapping[str, Run]) -> list[Recorded]:
+        for _, tape in self._kept:
+            tape.fold()
+        pairs = zip(runs.items(), self._kept, strict=False)
+        return [Recorded(label, run.report, *kept) for (label, run), kept in pairs]
+
+    def __bool__(self) -> bool:
+        return bool(self._kept)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Recordings, ()
 
 
 @attrs.frozen(repr=False)
@@ -51,6 +84,7 @@ class Comparison(Drawn):
     program: str
     off: Run
     on: Run
+    _recordings: _Recordings = attrs.field(factory=_Recordings, eq=False)
 
     @property
     def speedup(self) -> float | None:
@@ -75,12 +109,16 @@ class Comparison(Drawn):
         report = self.on.report
         return f"{self.program} on {counted(report.nodes, 'node')} of {report.machine}"
 
+    def _settings(self) -> str:
+        on = self.on.report
+        limit = "rounds merged" if on.merge_rounds else counted(on.threads, "thread")
+        return limit + f", {on.coalescing}" * (on.coalescing != "default")
+
     def _parts(self) -> list[str | Table]:
         off, on = self.off.report, self.on.report
         omitted = {"bytes", "flops"} | ({"remote writes"} if not on.remote_writes else set())
         rows = [row for row in summary_rows(off, on) if row[0] not in omitted]
-        limit = "rounds merged" if on.merge_rounds else counted(on.threads, "thread")
-        heading = ["multithreading", "off", f"on, {limit}"]
+        heading = ["multithreading", "off", f"on, {self._settings()}"]
         table = Table([heading, *rows], width=self._WIDTH)
         gain = "-" if self.speedup is None else marked(f"{self.speedup:.2f}", off, on)
         verdict = f"Speed-up from multithreading, in emulated time: {gain}"
@@ -94,3 +132,13 @@ class Comparison(Drawn):
             ("multithreading on", self.on.report.time),
         ]
         drawing.time_bars(figure.subplots(), bars)
+
+    def _filler(self) -> Callable[[Page], None]:
+        runs = self._recordings.of({"multithreading off": self.off, "multithreading on": self.on})
+        if not runs:
+            return super()._filler()
+        subtitle = f"Multithreading off, and on with {self._settings()}"
+        return RunsPage(self._title(), subtitle, runs, self._parts()[1:]).fill
+
+    def _repr_html_(self) -> str:
+        return super()._repr_html_() + (inline(self._filler()) if self._recordings else "")

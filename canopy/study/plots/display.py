@@ -1,10 +1,11 @@
-"""How a study's result prints, plots and shows in a notebook."""
+"""How a study's result prints, plots, makes its page and shows in a notebook."""
 
 import abc
 import base64
 import io
 import os
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -12,6 +13,7 @@ from canopy.base.errors import CanopyError
 from canopy.base.files import check_writable
 from canopy.base.text import Table, as_html, as_text
 from canopy.job.files import atomic_write
+from canopy.study.page import document
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,6 +42,26 @@ class Shown(abc.ABC):
     @abc.abstractmethod
     def _parts(self) -> list[str | Table]: ...
 
+    def html(self, path: str | os.PathLike[str]) -> None:
+        """Write one web page, of less than 5 MB, that needs no network or server."""
+        write_page(path, self._filler())
+
+    def _filler(self) -> Callable[[document.Page], None]:
+        """What fills the page. It may be called again, to fill a smaller one."""
+        return self._fill
+
+    def _fill(self, page: document.Page) -> None:
+        title, *parts = self._parts()
+        if isinstance(title, str):
+            page.title = title
+        else:
+            page.title, parts = type(self).__name__, [title, *parts]
+        self._add_picture(page)
+        page.add("Figures", "The figures", page.prose(parts))
+
+    def _add_picture(self, page: document.Page) -> None:  # noqa: B027
+        """Only a `Drawn` has one."""
+
     def __repr__(self) -> str:
         return as_text(self._parts(), self._WIDTH)
 
@@ -59,6 +81,10 @@ class Drawn(Shown):
         with atomic_write(path) as file:
             file.write(image)
 
+    def _add_picture(self, page: document.Page) -> None:
+        if picture := page.picture(self._image("png", dpi=150), f"Plots: {page.title}"):
+            page.add("Plots", "Plots", picture)
+
     def _repr_html_(self) -> str:
         image = base64.b64encode(self._image("png", dpi=90)).decode()
         return f'{super()._repr_html_()}<img src="data:image/png;base64,{image}">'
@@ -74,6 +100,13 @@ class Drawn(Shown):
             self._draw(figure)
             figure.savefig(image, format=form, dpi=dpi)
         return image.getvalue()
+
+
+def write_page(path: str | os.PathLike[str], fill: Callable[[document.Page], None]) -> None:
+    check_writable(path)
+    text = document.page_of(fill)
+    with atomic_write(path) as file:
+        file.write(text)
 
 
 def check_plot(path: str | os.PathLike[str]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from canopy.job.report import Report, Time, plot_title, title_of
 from canopy.study.plots import drawing
-from canopy.study.plots.tape import Load, Tape
+from canopy.study.tape import Load, Tape
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

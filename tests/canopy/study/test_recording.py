@@ -8,7 +8,7 @@ import pytest
 
 import canopy
 from canopy import study
-from canopy.study.plots import tape
+from canopy.study import tape
 
 
 async def pull(site, u):
@@ -80,6 +80,40 @@ def test_the_trace_adds_up_to_the_report(stencil, tmp_path, capsys, posting):
     assert capsys.readouterr().err == ""
 
 
+@pytest.mark.parametrize(("task", "step"), [(pull, -1), (push, 1)])
+def test_arrows_join_spans_the_way_that_the_values_go(tmp_path, task, step):
+    job, recording = recorded(nodes=4)
+    u = job.grid(8).field()
+    for _ in range(2):
+        job.sweep(task, u)
+    recording.trace(tmp_path / "t.json")
+    events = json.loads((tmp_path / "t.json").read_text())["traceEvents"]
+    node_of = {x["pid"]: x["args"]["name"] for x in events if x["name"] == "process_name"}
+    threads, arrows = spans_by_thread(tmp_path / "t.json"), defaultdict(list)
+    for event in events:
+        if event["ph"] in "sf":
+            arrows[event["cat"], event["name"], event["id"]].append(event)
+            spans = threads[event["tid"]]
+            assert sum(x["ts"] <= event["ts"] <= x["ts"] + x["dur"] for x in spans) == 1
+    assert all((a["ph"], b["ph"], b["bp"]) == ("s", "f", "e") for a, b in arrows.values())
+    assert sorted((node_of[a["pid"]], node_of[b["pid"]]) for a, b in arrows.values()) == sorted(
+        2 * [(f"node {i}", f"node {(i + step) % 4}") for i in range(4)]
+    )
+
+
+def test_the_trace_has_the_reports_rounds_and_blocks(stencil, tmp_path):
+    job, recording = recorded(nodes=4, threads=3)
+    stencil(job)
+    recording.trace(tmp_path / "t.json")
+    spans = list(itertools.chain(*spans_by_thread(tmp_path / "t.json").values()))
+    rounds, transfers = ([x for x in spans if x["name"] == name] for name in ("round", "transfer"))
+    assert len(rounds) == job.report().rounds
+    assert sum(x["args"]["blocks"] for x in transfers) == job.report().blocks
+    for transfer in transfers:
+        own = (x for x in rounds if x["pid"] == transfer["pid"] and x["ts"] <= transfer["ts"])
+        assert max(own, key=lambda x: x["ts"])["args"]["round"] == transfer["args"]["round"]
+
+
 @pytest.mark.parametrize("limit", [1, 30, 300])
 def test_a_long_trace_is_cut_and_says_so(stencil, tmp_path, capsys, limit):
     job, recording = recorded(nodes=4)
@@ -90,7 +124,7 @@ def test_a_long_trace_is_cut_and_says_so(stencil, tmp_path, capsys, limit):
     assert "cut short" in json.loads((tmp_path / "t.json").read_text())["otherData"]["cut"]
 
 
-def test_only_the_first_sweeps_are_kept_in_full(monkeypatch, tmp_path, capsys):
+def test_only_a_few_sweeps_are_kept_in_full(monkeypatch, tmp_path, capsys):
     monkeypatch.setattr(tape, "MAX_KEPT_SWEEPS", 2)
     job, recording = recorded(nodes=2, engine="actors")
     schedules, note = [], tape.Tape.note

@@ -1,0 +1,180 @@
+"""A node's sites and transfers round by round, for `assets/replay.js`."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from canopy.base.text import counted
+from canopy.lattice.box import Ints
+from canopy.lattice.partition import Partition
+from canopy.schedule.census import Census, Replay
+from canopy.schedule.tally import census_of
+from canopy.study.page.document import Page
+from canopy.study.page.markup import aside, legend, tag
+from canopy.study.tape import Kept
+
+_MOST_NODES, _MOST_ROUNDS, _MOST_SITES = 4, 100, 4096
+_MOST_DRAWN, _MOST_DRAWN_IN_A_ROUND = 4000, 600  # accesses
+_MOST_POOLS = 8
+_STATES = {
+    "unstarted": "not started",
+    "running": "running",
+    "suspended": "suspended",
+    "ended": "ended",
+    "read": "a remote read",
+    "write": "a remote write",
+    "value": "a value that arrives",
+}
+
+
+class _Frame(NamedTuple):
+    """The sites that are drawn, which are the same for all runs, and how they lie."""
+
+    sites: Ints  # rising
+    tile: tuple[int, int] | None  # they form tiles of this shape; if None, one list
+    words: str
+
+
+def add(page: Page) -> None:
+    page.add(
+        "Replay",
+        "One node, round by round",
+        tag("div", class_="controls"),
+        tag("ol", class_="steps", aria_label="The steps of a round"),
+        tag("div", class_="columns stages"),
+        legend(_STATES.items()),
+        aside("Keys: ← and → step, Page Up and Page Down go by rounds, and Home starts again."),
+        script="replay",
+    )
+
+
+def of_sweep(page: Page, sweeps: Sequence[Kept | None]) -> list[dict[str, Any]]:
+    """One sweep in each of the runs, for each node that all of them have site by site."""
+    found = [None if x is None else census_of(x.schedule) for x in sweeps]
+    censuses = [x for x in found if x is not None]
+    if not censuses:
+        return []
+    nodes = [
+        node
+        for node in censuses[-1].replay.nodes.tolist()
+        if all(node in x.replay.nodes for x in censuses)
+    ]
+    last = censuses[-1].replay
+    nodes.sort(key=lambda node: not (last.node == node).any())
+    del nodes[page.most(_MOST_NODES) :]
+    if len(nodes) < censuses[-1].partition.count:
+        page.leave_out("From the replay, all nodes but those in its list.")
+    replays = []
+    for node in nodes:
+        frame = _frame(page, censuses, node)
+        runs = [
+            None if kept is None or census is None else _run(page, kept, census.replay, node, frame)
+            for kept, census in zip(sweeps, found, strict=True)
+        ]
+        replays.append({"node": node, "tile": frame.tile, "sites": frame.words, "runs": runs})
+    return replays
+
+
+def _frame(page: Page, censuses: list[Census], node: int) -> _Frame:
+    partition, most = censuses[-1].partition, page.most(_MOST_SITES, 64)
+    if partition.has_boxes and 0 < partition.box(node).size <= most:
+        return _box(partition, node)
+    replays = [x.replay for x in censuses]
+    sites = np.unique(np.concatenate([x.site[x.site_node == node] for x in replays]))
+    if len(sites) <= most:
+        return _Frame(sites, None, f"{counted(len(sites), 'site')}, in the order of their indices")
+    page.leave_out(
+        f"From the replay's pictures, a node's sites beyond {most:,}. The captions count all."
+    )
+    asking = np.unique(np.concatenate([x.asker[x.node == node] for x in replays]))[:most]
+    if len(asking):
+        return _Frame(asking, None, f"only {counted(len(asking), 'site')} with remote accesses")
+    return _Frame(sites[:most], None, f"only its first {most:,} sites")
+
+
+def _box(partition: Partition, node: int) -> _Frame:
+    box = partition.box(node)
+    ranges = [np.arange(start, stop) for start, stop in zip(box.start, box.stop, strict=True)]
+    sites = np.ravel_multi_index(np.ix_(*ranges), partition.shape).reshape(-1)
+    extents = [len(x) for x in ranges if len(x) > 1]
+    words = f"{' × '.join(str(len(x)) for x in ranges)} site{'s' * (len(sites) > 1)}"
+    if len(extents) < 2 or max(extents[-2:]) > 4 * math.sqrt(len(sites)):
+        return _Frame(sites, None, f"{words}, in rows" if extents else words)
+    return _Frame(
+        sites, (extents[-2], extents[-1]), words + ", slice by slice" * (len(extents) > 2)
+    )
+
+
+def _run(page: Page, kept: Kept, replay: Replay, node: int, frame: _Frame) -> dict[str, Any]:
+    own = replay.site_node == node
+    sites, start, end = replay.site[own], replay.start[own], replay.end[own]
+    total = int(np.diff(kept.schedule.first_round)[node]) if node < kept.schedule.nodes else 0
+    count = min(total, replay.rounds, page.most(_MOST_ROUNDS, 2))
+    accesses = np.flatnonzero(replay.node == node)
+    room, rounds = page.most(_MOST_DRAWN), []
+    for number in range(count):
+        made = accesses[replay.round[accesses] == number]
+        most = min(page.most(_MOST_DRAWN_IN_A_ROUND), max(room, 0))
+        rounds.append(
+            {
+                "started": int((start == number).sum()),
+                "resumed": int(((start < number) & (number <= end)).sum()),
+                "suspended": int(((start <= number) & (number < end)).sum()),
+                "ended": int((end == number).sum()),
+                **_accesses(page, replay, made, frame, most),
+            }
+        )
+        room -= min(most, len(made))
+    if count < total:
+        page.leave_out("From the replay, the later rounds of a node that has many. It says where.")
+    cells = _cells(frame, sites)
+    starts, ends = np.full((2, len(frame.sites)), -1)
+    starts[cells[cells >= 0]], ends[cells[cells >= 0]] = start[cells >= 0], end[cells >= 0]
+    ends = np.minimum(ends, count)
+    return {"total": total, "rounds": rounds, "start": starts.tolist(), "end": ends.tolist()}
+
+
+def _accesses(page: Page, replay: Replay, made: Ints, frame: _Frame, most: int) -> dict[str, Any]:
+    """A round's accesses, in a pool for each transfer. The last pool may stand for several."""
+    moving = made[replay.transfer[made] >= 0]
+    _, transfer, sizes = np.unique(replay.transfer[moving], return_inverse=True, return_counts=True)
+    pool_of = np.arange(len(sizes))
+    if len(sizes) > _MOST_POOLS:
+        largest = np.sort(np.argsort(-sizes, kind="stable")[: _MOST_POOLS - 1])
+        pool_of[:] = len(largest)
+        pool_of[largest] = np.arange(len(largest))
+    pool, pools = pool_of[transfer], []
+    for number in range(min(len(sizes), _MOST_POOLS)):
+        members = moving[pool == number]
+        owners = np.unique(replay.owner[members])
+        pools.append(
+            {
+                "to": f"node {owners[0]}" if len(owners) == 1 else f"{len(owners):,} nodes",
+                "transfers": int((pool_of == number).sum()),
+                "size": len(members),
+                "reads": int((~replay.is_write[members]).sum()),
+            }
+        )
+    drawn = np.linspace(0, len(moving), min(most, len(moving)), endpoint=False).astype(int)
+    if len(drawn) < len(moving):
+        page.leave_out(
+            "From the replay's pictures, some accesses of a large round. The captions count all."
+        )
+    writes = int(replay.is_write[made].sum())
+    return {
+        "reads": len(made) - writes,
+        "writes": writes,
+        "spared": len(made) - len(moving),
+        "bytes": int(replay.nbytes[made].sum()),
+        "pools": pools,
+        "cell": _cells(frame, replay.asker[moving[drawn]]).tolist(),
+        "pool": pool[drawn].tolist(),
+        "isWrite": replay.is_write[moving[drawn]].astype(int).tolist(),
+    }
+
+
+def _cells(frame: _Frame, sites: Ints) -> Ints:
+    """Each site's place in the frame, or -1."""
+    return np.where(np.isin(sites, frame.sites), np.searchsorted(frame.sites, sites), -1)
