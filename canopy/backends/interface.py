@@ -103,8 +103,21 @@ class Kernel(abc.ABC):
     is_alike: bool  # whether its sums are in the order that was asked for
 
     @abc.abstractmethod
-    def launch(self, sites: Sites, wheres: Sequence[Where], ghosts: Ghosts) -> Launch:
-        """`wheres` has an offset or a map for each of the program's addresses."""
+    def launch(
+        self,
+        sites: Sites,
+        wheres: Sequence[Where],
+        ghosts: Ghosts,
+        at_boundary: "Kernel | None" = None,
+    ) -> Launch:
+        """`wheres` has an offset or a map for each of the program's addresses.
+
+        Where sites read ghosts, `at_boundary` runs in its place. That may have more fields.
+        """
+
+    @abc.abstractmethod
+    def shares_tables_with(self, other: "Kernel") -> bool:
+        """Whether another, compiled `like` this one, can serve at its boundary."""
 
     @abc.abstractmethod
     def try_site(

@@ -9,6 +9,8 @@ import attrs
 from canopy.base.hardware import Schedule
 from canopy.ir.inputs import Inputs
 from canopy.schedule.accesses import Amounts
+from canopy.schedule.holdings import Keeper
+from canopy.schedule.policy import Policy
 from canopy.task.sweep import Sweep
 from canopy.tracing.trace import Binding
 
@@ -19,6 +21,15 @@ class Declined(Exception):
     def __init__(self, reason: str) -> None:
         super().__init__(reason)
         self.reason = reason
+
+
+class Scheduling(NamedTuple):
+    """All that a job has to say about its schedules."""
+
+    policy: Policy
+    posts_ahead: bool  # whether the machine does
+    keeper: Keeper | None  # under `keep`
+    takes_census: bool = False
 
 
 class Work(NamedTuple):

@@ -1,5 +1,7 @@
 """The passes that stand between a program and any back end's code, in their order."""
 
+import attrs
+
 from canopy.ir.exactness import exact_where_it_decides
 from canopy.ir.fusing import fused
 from canopy.ir.infinities import without_idle_infinities
@@ -8,4 +10,7 @@ from canopy.ir.program import Program
 
 def tuned(program: Program) -> Program:
     """Quick where only last bits can tell, and exact where they decide."""
-    return exact_where_it_decides(fused(without_idle_infinities(program)))
+    if program.is_tuned:
+        return program
+    program = exact_where_it_decides(fused(without_idle_infinities(program)))
+    return attrs.evolve(program, is_tuned=True)

@@ -124,6 +124,7 @@ class Program:
     fails: int = 0
     logs: tuple[Log, ...] = ()
     halt: int | None = None  # a table whose one word ends all loops, once the host has set it
+    is_tuned: bool = False  # whether it has been through the passes, which must not run again
 
     @property
     def roots(self) -> list[int]:
@@ -131,6 +132,12 @@ class Program:
         updated = [ref for update in self.updates for ref in update.values]
         updated += [log.entries for log in self.logs]
         return [*self.stores.values(), *updated, *(x.ref for x in self.totals), self.fails]
+
+    @property
+    def written(self) -> set[int]:
+        """The slots of the fields that it may change."""
+        sent = {x.slot for x in self.updates} | {x.slot for x in self.logs}
+        return sent | {slot for slot, _ in self.stores}
 
     @property
     def address_refs(self) -> list[int]:

@@ -15,9 +15,8 @@ from canopy.engines.compiled.direct.engine import DirectSweeps
 from canopy.engines.compiled.engine import CompiledEngine, compiled
 from canopy.engines.compiled.failures import FailedAtSite, Failure
 from canopy.engines.compiled.planner import Planner
-from canopy.engines.compiled.rank_transport import RankTransport
 from canopy.engines.compiled.transport import Transport
-from canopy.engines.interface import Declined, Engine, Work
+from canopy.engines.interface import Declined, Engine, Scheduling, Work
 from canopy.engines.prediction.engine import PredictionEngine
 from canopy.ir.inputs import Inputs
 from canopy.job import lockstep
@@ -26,6 +25,9 @@ from canopy.job.notices import give_notices
 from canopy.job.repeats import Repeats
 from canopy.lattice.domain import Scope
 from canopy.schedule import waves
+from canopy.schedule.coalescing import reshapes_transfers, tells_values_apart
+from canopy.schedule.finishing import with_reason
+from canopy.schedule.holdings import Keeper
 from canopy.schedule.policy import Policy
 from canopy.task.sweep import Sweep
 from canopy.tracing import cache
@@ -52,15 +54,21 @@ class Engines:
     A sweep goes to the `first` engine, under its `label`, or else to the `actors`.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, keeper: Keeper | None, takes_census: bool) -> None:
         scope, engine, policy, backend, posts_ahead = self.settings = settings
         self.on_ranks = scope.world.size > 1
         self.repeats = Repeats()
+        self._scheduling = scheduling = Scheduling(policy, posts_ahead, keeper, takes_census)
+        # A prediction cannot tell which field a site picks, and a census alone must not stop it.
+        by_part = self.on_ranks or tells_values_apart(policy.coalescing)
+        by_part |= takes_census and not scope.predict
         # A new trace goes before the old ones, which repeats would go on using.
-        self.traces = Traces(cache.trace, self.on_ranks, on_new=self.repeats.forget, on_disk=True)
-        transport = (RankTransport if self.on_ranks else Transport)(policy)
-        self._planner = Planner(backend, transport, posts_ahead)
-        self._direct = DirectSweeps(backend, transport, posts_ahead)
+        self.traces = Traces(cache.trace, by_part, on_new=self.repeats.forget, on_disk=True)
+        if engine == "actors" and policy.coalescing.offload and not scope.predict:
+            scheduling = scheduling._replace(policy=policy.unmerged())
+        self.transport = transport = _transport(self.on_ranks)(scheduling)
+        self._planner = Planner(backend, transport)
+        self._direct = DirectSweeps(backend, transport)
         self._fallen_back: Counter[str] = Counter()  # sites, by task
         is_asked = engine == "actors"
         self.label = (
@@ -83,11 +91,14 @@ class Engines:
         from canopy.engines.actors.engine import ActorEngine
         from canopy.engines.actors.fabric import Fabric
 
-        if not self.on_ranks:
-            return ActorEngine(self.settings.policy, Fabric, self._work)
-        from canopy.engines.actors.rank_fabric import RankFabric
+        fabric, coalescing = Fabric, self.settings.policy.coalescing
+        if self.on_ranks:
+            from canopy.engines.actors.rank_fabric import RankFabric
+            from canopy.engines.actors.stepping_fabric import SteppingFabric
 
-        return ActorEngine(self.settings.policy, RankFabric, self._work)
+            needs_steps = coalescing.combine or reshapes_transfers(coalescing)
+            fabric = SteppingFabric if needs_steps else RankFabric
+        return ActorEngine(self._scheduling, fabric, self._work)
 
     def _work(self, sweep: Sweep, binding: Binding) -> Work | None:
         trace = binding.trace
@@ -134,11 +145,21 @@ class Engines:
             notice(f"{sweep.name} runs slowly, on the actors, because {reason}")
         return Label("actors", reason)
 
-    def with_waves(self, played: Schedule, sweep: Sweep, binding: Binding) -> Schedule:
-        """The actors' schedule, with the waves that the machine needs. Only a trace shows them.
+    def as_traced(self, played: Schedule, sweep: Sweep, binding: Binding) -> Schedule:
+        """The actors' schedule, with what only a trace shows: offloaded results, and waves.
 
-        Without one, each round waits for the last, unless a whole sketch shows that none has to.
+        A coroutine needs the values themselves, so under `offload` the schedule is the trace's.
         """
+        trace = binding.trace
+        if self.settings.engine == "actors" and isinstance(trace, Trace):
+            cuts, reason = self.transport.cuts(trace)
+            if cuts:
+                return self._inspected(trace, sweep, binding)
+            played = with_reason(played, reason)
+        return self._with_waves(played, sweep, binding)
+
+    def _with_waves(self, played: Schedule, sweep: Sweep, binding: Binding) -> Schedule:
+        """With no trace, each round waits for the last, unless a whole sketch shows none has to."""
         counted = binding.counted
         may_wait = counted is None or counted.has_dependences or counted.cost.gap
         if not (self.settings.posts_ahead and may_wait):
@@ -171,6 +192,14 @@ class Engines:
         if (noted := self._direct.noted(trace, sweep)) is not None:
             return self._direct.value_code(noted, sweep, inputs).kernel.assembly()
         return compiled(self.settings.backend, trace, sweep, inputs).kernel.assembly()
+
+
+def _transport(on_ranks: bool) -> type[Transport]:
+    if not on_ranks:
+        return Transport
+    from canopy.engines.compiled.rank_transport import RankTransport
+
+    return RankTransport
 
 
 def why_declined(declined: Declined) -> str | Failure:

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from canopy.base.caching import remember
 from canopy.engines.interface import Executable
-from canopy.ir.inputs import Offsets
+from canopy.ir.inputs import Inputs, Offsets
 from canopy.job.ledger import Charge
 from canopy.lattice.handles import Grid, SiteSet
+from canopy.schedule.holdings import Held, Keeper
 from canopy.task.sweep import Sweep, Task, is_plain
 from canopy.tracing.guards import Guard
 from canopy.tracing.trace import Binding
@@ -15,11 +16,30 @@ from canopy.tracing.trace import Binding
 MOST_REPEATS = 16  # of one task; a sweep may have to try them all
 
 
+class Keeping(NamedTuple):
+    """Under `keep`: what the nodes hold of a traced sweep's fields, before it and after it."""
+
+    keeper: Keeper
+    before: Held
+    after: Held
+    written: set[int]  # slots that it may write, and so is taken to
+
+    def holds(self, inputs: Inputs) -> bool:
+        return self.keeper.held(self.before, inputs.storages) == self.before
+
+    def commit(self, inputs: Inputs) -> None:
+        for (slot, components), holding in self.after.items():
+            self.keeper.hold(inputs.storages[slot], components, holding)
+        for slot in self.written:
+            self.keeper.drop(inputs.storages[slot])
+
+
 class Entry(NamedTuple):
     """What is the same for every sweep of one executable."""
 
     charge: Charge
     no_value: Any  # the result if no site returns one
+    keeping: Keeping | None
 
 
 class Repeat(NamedTuple):

@@ -11,19 +11,24 @@ from canopy.engines.interface import Declined, Executable
 from canopy.ir.inputs import Inputs
 from canopy.job.engines import Engines, Settings, why_declined
 from canopy.job.ledger import Charge, Label, Ledger, how_estimated
-from canopy.job.repeats import Entry
+from canopy.job.repeats import Entry, Keeping
 from canopy.job.wavefront import Outcome, Wavefront, refuse_outcome
 from canopy.lattice.handles import Grid, sites_of
+from canopy.schedule.holdings import Keeper
+from canopy.schedule.tally import held_after
 from canopy.task import random, results
 from canopy.task.sweep import Sweep, Task, fields_in, may_return_value, name_of, swept
-from canopy.tracing.trace import Binding
+from canopy.tracing.trace import Binding, Trace
 
 
 class Runner:
     """The runtime's side of a job. A sweep happens whole or not at all, and only by `_commit`."""
 
     def __init__(self, settings: Settings, ledger: Ledger, seed: int) -> None:
-        self.scope, self.ledger, self.engines = settings.scope, ledger, Engines(settings)
+        self._keeper = Keeper() if settings.policy.coalescing.keep else None
+        self._takes_census = False
+        self.scope, self.ledger = settings.scope, ledger
+        self.engines = Engines(settings, self._keeper, self._takes_census)
         self.seed, self.epoch, self.knows_epoch = seed, 0, True
         self.wavefront = Wavefront(settings.backend, self.scope.turns, ledger)
         self._entries: weakref.WeakKeyDictionary[Executable, Entry] = weakref.WeakKeyDictionary()
@@ -31,12 +36,17 @@ class Runner:
     def forget(self) -> None:
         """Drop the traces, the compiled code and its spare memory."""
         with self.scope.turns.take():
-            self.engines.first.close()
-            self.engines = Engines(self.engines.settings)
+            self._start_afresh()
 
     def take_census(self) -> None:
         """From now on each sweep's schedule has a census. Call it in a turn."""
-        self.takes_census = True
+        if not self._takes_census:
+            self._takes_census = True
+            self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self.engines.first.close()
+        self.engines = Engines(self.engines.settings, self._keeper, self._takes_census)
 
     def describe(self, task: Task, args: Any, kwargs: Any, over: Any, reduce: str) -> Sweep:
         """Check a call of `job.sweep`."""
@@ -62,6 +72,8 @@ class Runner:
                 inputs = guard(task, args, kwargs)
                 if inputs is not None and (found := served.get(inputs.offsets)) is not None:
                     ready, entry = found
+                    if entry.keeping is not None and not entry.keeping.holds(inputs):
+                        break
                     if (executable := ready()) is not None:
                         try:
                             return self._commit(task.__name__, executable, inputs, entry, began)
@@ -114,12 +126,19 @@ class Runner:
         fields = binding.inputs.storages
         mix = None if cost is None or cost.gap else cost.mix(sites, executable.trips)
         if label.engine == "actors":
-            executable.schedule = self.engines.with_waves(executable.schedule, sweep, binding)
+            executable.schedule = self.engines.as_traced(executable.schedule, sweep, binding)
         bill = self.ledger.bill(executable.schedule, sites.domain.partition.nodes, fields, mix)
         may_return = not sites.size or may_return_value(sweep.task)
         no_value = results.nothing(sweep.reduce) if may_return else None
         estimate = how_estimated(binding, has_failed=label != self.engines.label)
-        entry = self._entries[executable] = Entry(Charge(bill, *label, estimate), no_value)
+        keeping = None
+        if self._keeper is not None and isinstance(trace := binding.trace, Trace):
+            before, after = (
+                self.engines.transport.held(trace, fields),
+                held_after(executable.schedule),
+            )
+            keeping = Keeping(self._keeper, before, after, trace.program.written)
+        entry = self._entries[executable] = Entry(Charge(bill, *label, estimate), no_value, keeping)
         return entry
 
     def _commit(
@@ -131,7 +150,7 @@ class Runner:
         began: float,
         setup_seconds: float = 0.0,
     ) -> Any:
-        (charge, no_value), turns = entry, self.scope.turns
+        (charge, no_value, keeping), turns = entry, self.scope.turns
         if self.wavefront.blocks and isinstance(executable, CompiledSweep):
             with turns.take_to_put_off():
                 if self.wavefront.takes(executable, inputs):
@@ -144,6 +163,8 @@ class Runner:
             turns.before_change()
             value, drew = executable.run(inputs, self.seed, self.epoch)
             executable.commit(inputs)
+            if keeping is not None:
+                keeping.commit(inputs)
             if drew is not False:
                 self._next_epoch(drew is not None)
             summed_bytes = 0 if value is None else results.payload(value)
@@ -164,6 +185,8 @@ class Runner:
         with uninterrupted():
             step, draws = sweep.put_off(inputs, self.seed, self.epoch)
             sweep.commit(inputs)
+            if entry.keeping is not None:
+                entry.keeping.commit(inputs)
             if draws:
                 self._next_epoch(True)
             seconds = time.perf_counter() - began

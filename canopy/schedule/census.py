@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from canopy.lattice.box import Ints
 from canopy.lattice.partition import Partition
-
-Line = tuple[str, int]  # a file's name and a line's number; ("", 0) if it is not known
+from canopy.task.demands import Line as Line
 
 
 class LineCounts(NamedTuple):
@@ -44,6 +43,8 @@ class Replay(NamedTuple):
     is_write: NDArray[np.bool_]
     transfer: Ints  # equal for those of one node that leave together; -1 if nothing moves for it
 
+    is_whole: bool = True  # or else some sites of those rounds are left out, as they are so many
+
 
 class Census(NamedTuple):
     """One sweep, in more detail than timing it needs."""
@@ -51,3 +52,5 @@ class Census(NamedTuple):
     partition: Partition  # of the swept grid
     lines: dict[Line, LineCounts]
     replay: Replay
+    task: Line = ("", 0)  # where its definition begins
+    leading_rounds: int = 0  # that each node has in the schedule before those of the replay

@@ -92,6 +92,21 @@ class Coalescing:
 PAPERS = Coalescing()
 
 
+def shares_reads(coalescing: Coalescing) -> bool:
+    """Whether one block may serve several reads."""
+    return coalescing.distinct or coalescing.keep
+
+
+def reshapes_transfers(coalescing: Coalescing) -> bool:
+    """Whether a whole job's transfers are still merged or cut, once each node has made its own."""
+    return coalescing.hops > 1 or coalescing.buffer_bytes is not None
+
+
+def tells_values_apart(coalescing: Coalescing) -> bool:
+    """Whether it matters which field an access is to, and not only how many bytes it has."""
+    return shares_reads(coalescing) or coalescing.combine or coalescing.offload
+
+
 def coalescing_of(given: Any) -> Coalescing:
     """What `Job(coalescing=...)` means."""
     if given is None or isinstance(given, Coalescing):

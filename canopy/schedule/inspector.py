@@ -1,7 +1,7 @@
 """Work out a sweep's accesses from its task's patterns and the partition, without running it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import attrs
@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 
 from canopy.base.hardware import Schedule
 from canopy.lattice.box import Ints, ranges, unravel
-from canopy.lattice.sets import Sites, Where
+from canopy.lattice.sets import Sites, Where, indices_reached
 from canopy.schedule import rounds, symmetry, waves
 from canopy.schedule.accesses import Accesses, Amounts, Rounds
+from canopy.schedule.holdings import Held
 from canopy.schedule.owners import Owners
 from canopy.schedule.policy import Policy
 from canopy.schedule.surface import surface
-from canopy.task.demands import Access, Cost, Pattern
+from canopy.task.demands import LOGGED, Access, Cost, Offload, Part, Pattern
 
 AT_ONCE = 1 << 16  # accesses; this bounds the temporaries
 
@@ -30,6 +31,8 @@ class Demand(NamedTuple):
     wheres: Sequence[Where]  # by address
     choices: NDArray[np.int32] | None  # each held site's pattern, if there are several
     posts_ahead: bool  # whether the machine does, and so needs each transfer's wave
+    offloads: Mapping[tuple[int, Part], Offload]  # by the address and the part of a read
+    held: Held  # under `keep`, for each part that is read
 
 
 class Manifest(NamedTuple):
@@ -38,9 +41,11 @@ class Manifest(NamedTuple):
     kinds: list[tuple[bool, Access]]  # each with whether it writes
     kind: Ints
     place: Ints  # of the site that makes it, in the held box
-    transfer: Ints
+    transfer: Ints  # among those of `schedule`
+    schedule: Schedule  # the node's own, before any hops and buffers
     entry: Ints | None = None  # in the log of accesses, if there is one
     target: Ints | None = None  # as that entry has it
+    carrier: Ints | None = None  # as in `Asked`; None if each access has a block of its own
 
 
 class Remote(NamedTuple):
@@ -52,16 +57,8 @@ class Remote(NamedTuple):
     step: NDArray[Any] | None  # tells a site's `await`s apart, if it has several
     entry: Ints | None = None
 
-
-def whole_schedule(demand: Demand, policy: Policy) -> Schedule:
-    """That of all the job's nodes, from a process that holds all sites."""
-    sites, domain = demand.sites, demand.sites.domain
-    if sites.mask is None and demand.choices is None and symmetry.holds(domain, demand.wheres):
-        played, model_of = symmetry.models(domain, demand.wheres, sites.parity is not None)
-    else:
-        played = model_of = np.arange(domain.partition.count)
-    schedule = Inspector(demand, policy).play_all(played)
-    return symmetry.spread(schedule, played, model_of, domain, policy)
+    def only(self, rows: Ints) -> "Remote":
+        return Remote._make(x if x is None else x[rows] for x in self)
 
 
 class Inspector:
@@ -72,23 +69,23 @@ class Inspector:
 
     def __init__(self, demand: Demand, policy: Policy) -> None:
         domain, patterns = demand.sites.domain, demand.patterns
-        self._demand, self._policy = demand, policy
+        self.demand, self.policy = demand, policy
         self._owners = Owners(domain, demand.wheres)
-        self._borders = self._owners.borders() if demand.choices is None else None
-        self._needs = waves.Needs(patterns)
+        self.borders = self._owners.borders() if demand.choices is None else None
+        self.needs = waves.Needs(patterns)
         steps = [step for pattern in patterns for step in pattern.steps]
-        self._kinds = [(step.writes, access) for step in steps for access in step.accesses]
+        self.kinds = [(step.writes, access) for step in steps for access in step.accesses]
         self._step = np.array([n for n, x in enumerate(steps) for _ in x.accesses], np.int32)
-        self._writes = np.array([writes for writes, _ in self._kinds], bool)
-        self._address = np.array([access.address for _, access in self._kinds], np.int64)
-        self._nbytes = np.array([access.nbytes for _, access in self._kinds], float)
-        self._sends_address = np.array([access.sends_address for _, access in self._kinds], bool)
+        self.writes = np.array([writes for writes, _ in self.kinds], bool)
+        self._address = np.array([access.address for _, access in self.kinds], np.int64)
+        self._nbytes = np.array([access.nbytes for _, access in self.kinds], float)
+        self._sends_address = np.array([access.sends_address for _, access in self.kinds], bool)
         self._lengths = np.array([len(pattern.accesses) for pattern in patterns])
         self._flops = np.array([demand.cost.flops + x.declared for x in patterns], float)
         self._memory_bytes = np.array(demand.cost.memory_bytes, float)
         share = 1.0
-        if self._borders is not None:
-            share = min(1, np.sum(np.divide(list(map(len, self._borders)), domain.shape)))
+        if self.borders is not None:
+            share = min(1, np.sum(np.divide(list(map(len, self.borders)), domain.shape)))
         accesses = share * domain.partition.fullest * max(1, int(self._lengths.max()))
         self.nodes_at_once = math.ceil(AT_ONCE / (1 + accesses))
 
@@ -100,38 +97,55 @@ class Inspector:
 
     def play(self, nodes: Ints) -> tuple[Schedule, Manifest]:
         """The schedule of these nodes alone."""
-        sites = self._demand.sites
-        listed = surface(sites, nodes, self._borders)
+        sites = self.demand.sites
+        listed = surface(sites, nodes, self.borders)
         node = np.repeat(nodes, np.diff(listed.first))
-        remote = self._remote(node, listed.places)
-        waits, waited = self._waits(remote, len(node))
-        limit = self._policy.thread_limit(sites.domain.size)
-        work, starts = rounds.play(listed, waits, limit, *self._work(listed.places))
+        remote = self.remote(node, listed.places)
+        waits, waited = self.waits(remote, len(node))
+        limit = self.policy.thread_limit(sites.domain.size)
+        work, starts = rounds.play(listed, waits, limit, *self.work(listed.places))
         when, (site, kind, distance, _, entry) = starts[remote.site] + waited, remote
         if np.any(when[1:] < when[:-1]):  # within a round the sites stay in order
             order = np.argsort(when, kind="stable")
             when, site, kind, distance = when[order], site[order], kind[order], distance[order]
             entry = None if entry is None else entry[order]
         node, place = node[site], listed.places[site]
-        columns = self._nbytes[kind], self._writes[kind], self._sends_address[kind]
+        columns = self._nbytes[kind], self.writes[kind], self._sends_address[kind]
         accesses = Accesses(when, node, node + distance, *columns)
         schedule, transfer = self._scheduled(work, accesses, kind, place, entry)
-        return schedule, Manifest(self._kinds, kind, place, transfer, entry)
+        return schedule, Manifest(self.kinds, kind, place, transfer, schedule, entry)
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether nodes of one kind make the same accesses, shifted."""
+        sites, _, _, wheres, choices, *_ = self.demand
+        return sites.mask is None and choices is None and symmetry.holds(sites.domain, wheres)
+
+    def targets(self, remote: Remote, places: Ints) -> Ints:
+        """The index of the site that each access reaches, from the `places` of the sites."""
+        domain, address = self.demand.sites.domain, self._address[remote.kind]
+        order, targets = np.argsort(address, kind="stable"), np.zeros(len(address), np.int64)
+        addresses, firsts = np.unique(address[order], return_index=True)
+        for number, rows in zip(addresses.tolist(), np.split(order, firsts[1:]), strict=False):
+            if number != LOGGED:
+                coords = domain.held.sites(places[remote.site[rows]])
+                targets[rows] = indices_reached(domain, coords, self.demand.wheres[number])
+        return targets
 
     def _schedule_of(self, nodes: Ints) -> Schedule:
         return self.play(nodes)[0]
 
-    def _work(self, places: Ints) -> tuple[Amounts, Amounts]:
+    def work(self, places: Ints) -> tuple[Amounts, Amounts]:
         """The flops and the bytes of these sites."""
-        choices = self._demand.choices
+        choices = self.demand.choices
         return np.asarray(
             self._flops[0 if choices is None else choices.take(places)]
         ), self._memory_bytes
 
-    def _remote(self, node: Ints, places: Ints) -> Remote:
+    def remote(self, node: Ints, places: Ints) -> Remote:
         distances, choices, count = (
             self._owners.distances(node, places),
-            self._demand.choices,
+            self.demand.choices,
             len(node),
         )
         if choices is not None:
@@ -142,17 +156,17 @@ class Inspector:
             site, kind = site[remote], kind[remote]
         else:
             remote = np.flatnonzero((distances != 0)[self._address].T)
-            site, kind = unravel(remote, (count, max(1, len(self._kinds))))
+            site, kind = unravel(remote, (count, max(1, len(self.kinds))))
         step = self._step[kind] if self._step.any() else None
         return Remote(site, kind, distances.take((self._address * count)[kind] + site), step)
 
-    def _made(self, kind: Ints, place: Ints, entry: Ints | None) -> waves.Made:
-        return self._needs.made(kind, place)
+    def made(self, kind: Ints, place: Ints, entry: Ints | None) -> waves.Made:
+        return self.needs.made(kind, place)
 
-    def _waits(self, remote: Remote, sites: int) -> tuple[Ints, Ints | int]:
+    def waits(self, remote: Remote, sites: int) -> tuple[Ints, Ints | int]:
         """How often each site waits, and how often it has done so before each access."""
-        site, step, reads = remote.site, remote.step, ~self._writes[remote.kind]
-        if self._policy.merge_rounds or step is None:
+        site, step, reads = remote.site, remote.step, ~self.writes[remote.kind]
+        if self.policy.merge_rounds or step is None:
             waits = np.zeros(sites, np.int64)
             waits[site if reads.all() else site[reads]] = 1
             return waits, 0
@@ -165,14 +179,14 @@ class Inspector:
         self, work: Rounds, accesses: Accesses, kind: Ints, place: Ints, entry: Ints | None
     ) -> tuple[Schedule, Ints]:
         """As `Policy.schedule`, where no access may leave before a reply that it needs."""
-        needs, merged = self._needs, self._policy.merge_rounds
+        needs, merged = self.needs, self.policy.merge_rounds
         if needs and merged:
-            own = needs.waves(self._made(kind, place, entry), np.arange(len(kind)))
-            work, accesses = waves.in_rounds(work, accesses, own, place, *self._work(place))
-        schedule, transfer = self._policy.schedule(work, accesses)
-        if not (needs and self._demand.posts_ahead):
+            own = needs.waves(self.made(kind, place, entry), np.arange(len(kind)))
+            work, accesses = waves.in_rounds(work, accesses, own, place, *self.work(place))
+        schedule, transfer = self.policy.schedule(work, accesses)
+        if not (needs and self.demand.posts_ahead):
             return schedule, transfer
         if merged:
             return waves.by_round(schedule), transfer
-        wave = needs.waves(self._made(kind, place, entry), transfer)
+        wave = needs.waves(self.made(kind, place, entry), transfer)
         return attrs.evolve(schedule, wave=wave), transfer

@@ -11,7 +11,7 @@ from canopy.base.hardware import Schedule
 from canopy.ir.tables import kinds_in, targets_in
 from canopy.lattice.box import Ints, ranges
 from canopy.lattice.domain import Domain
-from canopy.schedule import bundles, symmetry, waves
+from canopy.schedule import bundles, waves
 from canopy.schedule.accesses import Accesses, Amounts, Rounds
 from canopy.schedule.inspector import AT_ONCE, Demand, Inspector, Remote
 from canopy.schedule.policy import Policy
@@ -41,7 +41,7 @@ class LogInspector(Inspector):
 
     def __init__(self, demand: Demand, policy: Policy, noted: Noted) -> None:
         super().__init__(demand, policy)
-        self._noted, self._borders = noted, None
+        self._noted, self.borders = noted, None
         self._opens = np.diff(self._step, prepend=-1) != 0
         domains = [
             x if n == LOGGED else None for x, n in zip(noted.targets, self._address, strict=True)
@@ -51,13 +51,18 @@ class LogInspector(Inspector):
         share = max(len(noted.words), domain.held.size) / domain.partition.count
         self.nodes_at_once = math.ceil(2 * AT_ONCE / (1 + share))
 
-    def whole_schedule(self) -> Schedule:
-        domain = self._demand.sites.domain
-        nodes = np.arange(domain.partition.count)
-        return symmetry.spread(self.play_all(nodes), nodes, nodes, domain, self._policy)
+    @property
+    def is_symmetric(self) -> bool:
+        return False
+
+    def targets(self, remote: Remote, places: Ints) -> Ints:
+        assert remote.entry is not None
+        logged = targets_in(self._noted.words[remote.entry])
+        is_logged = self._address[remote.kind] == LOGGED
+        return np.where(is_logged, logged, super().targets(remote, places))
 
     def _schedule_of(self, nodes: Ints) -> Schedule:
-        sites, policy = self._demand.sites, self._policy
+        sites, policy = self.demand.sites, self.policy
         if (log := self._bundled) is not None:
             listed = surface(sites, nodes, None)
             distances = np.zeros((0, 0), np.int32)
@@ -67,7 +72,7 @@ class LogInspector(Inspector):
                 min(policy.thread_limit(sites.domain.size), sites.domain.size + 1),
                 math.prod(sites.domain.scope.nodes),
             )
-            played = bundles.play(log, nodes, listed, distances, self._work(listed.places), *limits)
+            played = bundles.play(log, nodes, listed, distances, self.work(listed.places), *limits)
             if played is not None:
                 return policy.schedule(*played)[0]
         return super()._schedule_of(nodes)
@@ -75,11 +80,11 @@ class LogInspector(Inspector):
     @functools.cached_property
     def _bundled(self) -> bundles.Log | None:
         """The log, if nothing needs its accesses one by one."""
-        policy, (firsts, words, *_) = self._policy, self._noted
-        has_waves = policy.merge_rounds or (self._needs and self._demand.posts_ahead)
+        policy, (firsts, words, *_) = self.policy, self._noted
+        has_waves = policy.merge_rounds or (self.needs and self.demand.posts_ahead)
         if has_waves or not (policy.takes_bundles and len(words)):
             return None
-        columns = self._writes, self._opens, self._nbytes, self._sends_address, self._address
+        columns = self.writes, self._opens, self._nbytes, self._sends_address, self._address
         kinds, owners = np.column_stack(columns).astype(np.int64), np.empty(len(words), np.int32)
         for first in range(0, len(words), AT_ONCE // 4):
             part = slice(first, first + AT_ONCE // 4)
@@ -95,11 +100,11 @@ class LogInspector(Inspector):
             owners[chosen] = grid.partition.owner_of_index(targets[chosen])
         return owners
 
-    def _work(self, places: Ints) -> tuple[Amounts, Amounts]:
+    def work(self, places: Ints) -> tuple[Amounts, Amounts]:
         flops, memory_bytes = (x.take(places) if x.ndim else x for x in self._noted[-2:])
         return flops, memory_bytes
 
-    def _remote(self, node: Ints, places: Ints) -> Remote:
+    def remote(self, node: Ints, places: Ints) -> Remote:
         firsts = self._noted.firsts.take(places)
         counts = self._noted.firsts.take(places + 1) - firsts
         site, entry = np.repeat(np.arange(len(places)), counts), ranges(firsts, counts)
@@ -117,7 +122,7 @@ class LogInspector(Inspector):
         )
         return Remote(site[remote], kind[remote], distance[remote], step, entry[remote])
 
-    def _made(self, kind: Ints, place: Ints, entry: Ints | None) -> waves.Made:
+    def made(self, kind: Ints, place: Ints, entry: Ints | None) -> waves.Made:
         assert entry is not None
         first = self._noted.firsts[place]
         start, stop = first.min(initial=len(self._noted.words)), entry.max(initial=0) + 1

@@ -8,6 +8,8 @@ import numpy as np
 
 from canopy.base.hardware import Schedule
 from canopy.lattice.box import Ints
+from canopy.lattice.geometry import MAX_SITES
+from canopy.schedule import users_policy
 from canopy.schedule.accesses import Accesses, Rounds
 from canopy.schedule.coalescing import PAPERS, Coalescing
 
@@ -40,6 +42,10 @@ class Policy(abc.ABC):
 
         A transfer has one round, one owner and one direction. A round's reads go before its writes.
         """
+
+    def unmerged(self) -> "Policy":
+        """As the actors follow it, which keep each task's own order."""
+        return self
 
     def schedule(self, rounds: Rounds, accesses: Accesses) -> tuple[Schedule, Ints]:
         """What the machine is to time, and the `transfers` that are in it."""
@@ -98,14 +104,21 @@ class ByOwner(Policy):
     nodes: int
     threads: int
     merge_rounds: bool = False
-    coalescing: Coalescing = PAPERS
+    coalescing: Coalescing = attrs.field(default=PAPERS, repr=str)  # ranks compare the text
 
     multithreading = orders_by_owner = takes_bundles = True
 
     def thread_limit(self, sites: int) -> int:
         return sites if self.merge_rounds else self.threads
 
+    def unmerged(self) -> Policy:
+        return attrs.evolve(self, threads=self.thread_limit(MAX_SITES), merge_rounds=False)
+
     def transfers(self, accesses: Accesses) -> Ints:
+        batch, own = self._batches(accesses), self.coalescing.transfers
+        return batch if own is None or not len(batch) else users_policy.split(own, accesses, batch)
+
+    def _batches(self, accesses: Accesses) -> Ints:
         key = np.subtract(accesses.owner, accesses.node, dtype=np.int64)
         key += (2 * accesses.round + accesses.is_write - (key >> 63)) * self.nodes  # it wraps
         if np.all(key[1:] > key[:-1]):  # as bundles come

@@ -9,8 +9,8 @@ import numpy as np
 from canopy.base.hardware import Schedule
 from canopy.lattice.box import Ints, kinds_of_rows, models_of, ranges, unravel
 from canopy.lattice.domain import Domain
-from canopy.lattice.sets import SiteMap, Where, follow_along
-from canopy.schedule.accesses import Accesses
+from canopy.lattice.sets import SiteMap, Where, follow_along, target_of
+from canopy.schedule.accesses import BY_ROUND, Accesses
 from canopy.schedule.policy import Policy
 
 
@@ -26,27 +26,38 @@ def holds(domain: Domain, wheres: Sequence[Where]) -> bool:
     )
 
 
-def models(domain: Domain, wheres: Sequence[Where], by_parity: bool) -> tuple[Ints, Ints]:
-    """One node of each kind, and for each node the position of its model among those."""
+def models(
+    domain: Domain, wheres: Sequence[Where], by_parity: bool, by_value: bool = False
+) -> tuple[Ints, Ints]:
+    """One node of each kind, and for each node the position of its model among those.
+
+    `by_value`, nodes of a kind also agree on which of their accesses reach the same site.
+    """
     label, parity = np.zeros((), np.int64), np.zeros((), np.int64)
     for axis, count in enumerate(domain.partition.nodes):
         cuts = domain.partition.cuts(axis)
         steps = sorted({0, *(x[axis] for x in wheres if not isinstance(x, SiteMap))})
         reaches = [_reach(domain, axis, cuts, step) for step in steps]
-        reaches += [_mapped(axis, cuts, x) for x in wheres if isinstance(x, SiteMap)]
+        maps: Sequence[Where] = [x for x in wheres if isinstance(x, SiteMap)]
+        maps = wheres if maps and by_value else maps  # offsets alone move all sites alike
+        reaches += [_mapped(domain, axis, cuts, x, by_value) for x in maps]
         kind = kinds_of_rows(np.hstack(reaches))
         label, parity = label[..., None] * count + kind, parity[..., None] + cuts[:-1]
     label = 2 * label + by_parity * parity % 2
     return models_of(label.ravel())
 
 
-def _mapped(axis: int, cuts: Ints, site_map: SiteMap) -> Ints:
-    """For each node along an axis and each of its coordinates: how far on the owner is, or -1."""
-    count, domain = len(cuts) - 1, site_map.domain
+def _mapped(domain: Domain, axis: int, cuts: Ints, where: Where, by_value: bool) -> Ints:
+    """For each node along an axis and each of its coordinates: how far on the owner is, or -1.
+
+    `by_value` it also tells which of the owner's coordinates is reached.
+    """
+    count, theirs = len(cuts) - 1, target_of(domain, where).partition
     x = np.minimum(cuts[:-1, None] + np.arange(cuts[1]), np.maximum(cuts[1:, None] - 1, 0))
-    y = follow_along(domain, axis, x, site_map)[axis]
-    ahead = (site_map.target.partition.position(axis, y) - np.arange(count)[:, None]) % count
-    return np.where(y >= 0, ahead, -1)
+    y = follow_along(domain, axis, x, where)[axis]
+    position = theirs.position(axis, y)
+    ahead = (position - np.arange(count)[:, None]) % count
+    return np.where(y >= 0, ahead + by_value * count * (y - theirs.start(axis, position)), -1)
 
 
 def _reach(domain: Domain, axis: int, cuts: Ints, step: int) -> Ints:
@@ -67,12 +78,17 @@ def _reach(domain: Domain, axis: int, cuts: Ints, step: int) -> Ints:
 
 def spread(
     played: Schedule, chosen: Ints, model_of: Ints, domain: Domain, policy: Policy
-) -> Schedule:
-    """The whole job's schedule, from that of `chosen`. Nodes beyond the layout have no rounds."""
+) -> tuple[Schedule, Ints | slice]:
+    """The whole job's schedule, from that of `chosen`; and the model of each of its transfers.
+
+    Nodes beyond the layout have no rounds.
+    """
     layout, nodes = domain.partition.nodes, math.prod(domain.scope.nodes)
     spare = 0, nodes - len(model_of)
     if np.array_equal(chosen, np.arange(len(model_of))):
-        return attrs.evolve(played, first_round=np.pad(played.first_round, spare, "edge"))
+        return attrs.evolve(played, first_round=np.pad(played.first_round, spare, "edge")), slice(
+            None
+        )
     rounds, first_round = _ranges(played.first_round, model_of)
     first_round = np.pad(first_round, spare, "edge")
     sent, first_transfer = _ranges(played.first_transfer, rounds)
@@ -93,16 +109,13 @@ def spread(
     if policy.orders_by_owner:  # a shift that wraps changes the order in which they are called
         sender = np.repeat(np.arange(nodes), counts)
         round_of = np.repeat(np.arange(len(rounds)), np.diff(first_transfer))
-        columns = played.payload[sent], played.is_write[sent], played.addresses[sent]
-        whole = Accesses(round_of, sender, peer, *columns)
+        sizes = played.payload[sent], played.is_write[sent], played.addresses[sent]
         order = np.empty_like(sent)
-        order[policy.transfers(whole)] = np.arange(len(sent))
+        order[policy.transfers(Accesses(round_of, sender, peer, *sizes))] = np.arange(len(sent))
         sent, peer = sent[order], peer[order]
-    return Schedule(
+    columns = {name: getattr(played, name) for name in BY_ROUND}
+    whole = Schedule(
         first_round=first_round,
-        flops=played.flops[rounds],
-        memory_bytes=played.memory_bytes[rounds],
-        resumed=played.resumed[rounds],
         first_transfer=first_transfer,
         peer=peer,
         blocks=played.blocks[sent],
@@ -110,7 +123,9 @@ def spread(
         is_write=played.is_write[sent],
         addresses=played.addresses[sent],
         wave=played.wave[sent],
+        **{name: x[rounds] for name, x in columns.items() if x is not None},
     )
+    return whole, sent
 
 
 def _ranges(first: Ints, chosen: Ints) -> tuple[Ints, Ints]:

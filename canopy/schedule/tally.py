@@ -7,6 +7,7 @@ import numpy as np
 
 from canopy.base.hardware import Schedule
 from canopy.schedule.census import Census
+from canopy.schedule.holdings import Held
 
 
 class Tally(NamedTuple):
@@ -26,6 +27,8 @@ class Tallied(Schedule):
 
     tally: Tally = attrs.field(kw_only=True)
     census: Census | None = attrs.field(default=None, kw_only=True)
+    # Under `keep`: what the nodes hold afterwards of each part that a traced task reads.
+    held: Held = attrs.field(factory=dict, kw_only=True)
 
 
 def tally_of(schedule: Schedule) -> Tally:
@@ -40,3 +43,7 @@ def tally_of(schedule: Schedule) -> Tally:
 
 def census_of(schedule: Schedule) -> Census | None:
     return schedule.census if isinstance(schedule, Tallied) else None
+
+
+def held_after(schedule: Schedule) -> Held:
+    return schedule.held if isinstance(schedule, Tallied) else {}

@@ -45,6 +45,7 @@ class Needs:
         """Each transfer's wave, given that of each remote access.
 
         A site's accesses come in the order of its calls, and a transfer's before any that need it.
+        One that only shares the block of another has `~transfer`, and does not hold that up.
         """
         _, first, row = np.unique(made.place, return_index=True, return_inverse=True)
         shape = len(first), self._position.max() + 1
@@ -88,8 +89,10 @@ def _fill(
                 own, earliest[site, column], 0 if sent < 0 else wave[sent] + 1
             )
         passed[site] = call[access] + 1
-        carrier[site, position[kinds[call[access]]]] = transfer[access]
-        wave[transfer[access]] = max(wave[transfer[access]], own)
+        sent = transfer[access]
+        carrier[site, position[kinds[call[access]]]] = max(sent, ~sent)
+        if sent >= 0:
+            wave[sent] = max(wave[sent], own)
 
 
 def by_round(schedule: Schedule) -> Schedule:

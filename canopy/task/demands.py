@@ -1,6 +1,6 @@
 """What one site asks of a machine, whatever its values are: its work, and its accesses."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import attrs
@@ -57,14 +57,26 @@ class Part(NamedTuple):
     components: tuple[int, ...]
 
 
+Line = tuple[str, int]  # a file, and a line's number; ("", 0) if it is not known
+
+
+@attrs.frozen
+class Origin:
+    """The line that makes an access. All are equal, so that no count depends on a task's lines."""
+
+    line: Line = attrs.field(default=("", 0), eq=False)
+
+
 class Access(NamedTuple):
     """One value that a site reads or changes at one of its program's addresses, or at `LOGGED`."""
 
     address: int
     nbytes: int
-    part: Part | None  # only real messages need it
+    part: Part
     sends_address: bool = False
     after: tuple[int, ...] = ()  # the reads whose replies it needs, among its pattern's `accesses`
+    verb: int = 0  # of a change
+    origin: Origin = Origin()
 
 
 class Step(NamedTuple):
@@ -83,3 +95,23 @@ class Pattern(NamedTuple):
     @property
     def accesses(self) -> list[Access]:
         return [access for step in self.steps for access in step.accesses]
+
+    @property
+    def reads(self) -> list[Access]:
+        return [access for writes, accesses in self.steps if not writes for access in accesses]
+
+    def outline(self) -> Hashable:
+        """Equal for those that a policy cannot tell apart, unless it looks at which value moves."""
+        sizes = [
+            [(x.address, x.nbytes, x.sends_address, x.after) for x in y] for _, y in self.steps
+        ]
+        return self.declared, *((x.writes, *y) for x, y in zip(self.steps, sizes, strict=True))
+
+
+class Offload(NamedTuple):
+    """A result that an owner works out from one site's values, and sends in their place."""
+
+    piece: int  # one for each address: a site's reads of one piece share one result
+    value: int  # equal for pieces that work out the same
+    nbytes: int
+    flops: float

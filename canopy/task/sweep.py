@@ -96,6 +96,12 @@ def body_of(task: Task) -> Any:
             return body
 
 
+def defined_at(task: Task) -> tuple[str, int]:
+    """The file and the first line of its body, or ("", 0)."""
+    code = getattr(body_of(task), "__code__", None)
+    return ("", 0) if code is None else (code.co_filename, code.co_firstlineno)
+
+
 def name_of(task: Task) -> str:
     """The task's name in reports. This also refuses what is not a task."""
     if is_plain(task):

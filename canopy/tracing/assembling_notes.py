@@ -93,7 +93,7 @@ class NotesAssembler(Assembler):
         noted = {x: op for x in live if type(op := ops[x]) is Append and op.log is None}
         kinds, steps = {ref: kind for kind, ref in enumerate(noted)}, list[Step]()
         for ref, op in noted.items():
-            writes, opens, access = notebook.calls[op.kind]
+            writes, opens, access, _ = notebook.calls[op.kind]
             around = (inner[nests[ref][: depth + 1]] for depth in range(len(nests[ref])))
             roots = [op.where, op.target, *notebook.sent.get(ref, ())]
             roots += [x for loop in around for x in (loop.enters, loop.again)]

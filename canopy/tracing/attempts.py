@@ -80,14 +80,14 @@ def trace(
     ):
         return plain
     found = attempt(budget, set(), rewrite=True, may_fork=True)
-    if isinstance(found[1], Trace) and _will_do(sweep, found[1].without_parts()):
+    if isinstance(found[1], Trace) and _will_do(sweep, found[1].by_sizes_alone()):
         return found
     # A loop or a merge makes values of constants, which may be the cause.
     for rewrite in True, False:
         script, other = attempt(Budget(), {UNROLLED}, rewrite=rewrite, may_fork=True)
         if isinstance(other, Trace) and isinstance(found[1], Refusal):
             return script, other
-        if isinstance(other, Trace) and _will_do(sweep, other.without_parts()):
+        if isinstance(other, Trace) and _will_do(sweep, other.by_sizes_alone()):
             return script, attrs.evolve(other, is_rough=True)
     return found
 

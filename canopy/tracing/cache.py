@@ -52,7 +52,7 @@ class _Variants:
 
 
 class Traces:
-    """One job's traces. With `keep_parts` their patterns name the fields, as real messages need.
+    """One job's traces. With `keep_parts`, paths that reach other fields have other patterns.
 
     `on_disk`, it looks there before it makes one, and leaves there what it has made.
     """
@@ -80,7 +80,7 @@ class Traces:
         guard, traced, inputs = self._new(sweep, variants.history)
         self._on_new(sweep.task)
         if isinstance(traced, Trace) and not self._keep_parts:
-            traced = traced.without_parts()
+            traced = traced.by_sizes_alone()
         if isinstance(traced, Refusal) and (traced.raised or inputs is None):
             return Binding.refused(sweep, traced)
         if inputs is None:

@@ -59,7 +59,6 @@ class Dependences:
                 Step(writes, tuple(self._marked(x, values, replies) for x in made.values()))
             )
             for position, (_, access, _) in () if writes else made.items():
-                assert access.part is not None
                 fixed = fixed_part(self._addresses[access.address])
                 loaded = access.address if fixed is None else self._addresses.index(fixed)
                 sources = {(loaded, access.part.slot, x) for x in access.part.components} - sure

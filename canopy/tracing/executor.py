@@ -19,7 +19,7 @@ from canopy.lattice.offset import Coords
 from canopy.lattice.sets import SiteMap, Where
 from canopy.lattice.view import View
 from canopy.task import random
-from canopy.task.demands import Access, Part, Step
+from canopy.task.demands import Access, Origin, Part, Step
 from canopy.task.executor import At, Destination, Executor, Request, checked_work
 from canopy.task.writes import ADD, MINIMUM, WRITE
 from canopy.tracing.control import retry
@@ -129,7 +129,7 @@ class TracingExecutor(Executor):
         reached, address = graph.both(self._tracer.path.reached, active), None
         if destination is not None:
             address = self._number(self._computed(view, destination, reached))
-            effects.steps.append(Step(True, (access_to(view, address),)))
+            effects.steps.append(Step(True, (access_to(view, address, verb),)))
         if numbers:
             effects.changes.append(Change(view.slot, numbers, refs, verb, reached, address))
         for number, ref in zip(numbers, refs, strict=True) if address is None else ():
@@ -268,8 +268,9 @@ def numbers_of(view: View) -> tuple[int, ...]:
     return tuple(k * parts + n for k in view.components.ravel().tolist() for n in range(parts))
 
 
-def access_to(view: TracedView, address: int) -> Access:
-    return Access(address, view.nbytes, Part(view.slot, tuple(view.components.ravel().tolist())))
+def access_to(view: TracedView, address: int, verb: int = WRITE) -> Access:
+    part = Part(view.slot, tuple(view.components.ravel().tolist()))
+    return Access(address, view.nbytes, part, verb=verb, origin=Origin(user_line()))
 
 
 def _are_parameters(steps: list[Any]) -> bool:

@@ -12,7 +12,7 @@ from canopy.ir.operations import F64, I64, Append, Fetch, Load, Position, Refs
 from canopy.ir.program import Address, Change, Shift
 from canopy.lattice.domain import Domain
 from canopy.lattice.view import View
-from canopy.task.demands import LOGGED, Access
+from canopy.task.demands import LOGGED, Access, Line
 from canopy.task.executor import At, Destination, Request, checked_work
 from canopy.task.writes import WRITE
 from canopy.tracing.executor import (
@@ -40,6 +40,7 @@ class Call(NamedTuple):
     writes: bool
     opens: bool  # whether it is the first of its `await`
     access: Access
+    line: Line = ("", 0)  # which tells equal accesses apart
 
 
 @attrs.define
@@ -96,7 +97,9 @@ class NotingExecutor(TracingExecutor):
             self._store_here(view, numbers, refs, verb)
         else:
             address, target = self._reached(view, destination)
-            notebook.sent[self._note(Call(True, True, access_to(view, address)), target)] = refs
+            notebook.sent[self._note(Call(True, True, access_to(view, address, verb)), target)] = (
+                refs
+            )
             notebook.logged.add(view.slot)
         if numbers:
             change = Change(numbers, verb, None if address == LOGGED else address)
@@ -138,7 +141,12 @@ class NotingExecutor(TracingExecutor):
             tracer.path.state[key] = tracer.graph.select(dtype, tracer.active, new, old)
 
     def _note(self, call: Call, target: int) -> int:
-        return self._append(None, _position(self._notebook.calls, call), target, ())
+        return self._append(
+            None,
+            _position(self._notebook.calls, call._replace(line=call.access.origin.line)),
+            target,
+            (),
+        )
 
     def _append(self, log: int | None, kind: int, target: int, values: Refs) -> int:
         graph, path = self._tracer.graph, self._tracer.path

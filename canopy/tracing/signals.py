@@ -9,9 +9,8 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
+from canopy.task.demands import Line as Line
 from canopy.task.sweep import Task, body_of
-
-Line = tuple[str, int]  # a file, and a line's number
 
 
 class Namespace(dict[str, Any]):

@@ -9,7 +9,7 @@ from canopy.ir.inputs import Inputs, Offsets
 from canopy.ir.operations import I64, Select
 from canopy.ir.printer import printed
 from canopy.ir.program import Program
-from canopy.task.demands import Cost, Pattern, Step
+from canopy.task.demands import Cost, Part, Pattern
 from canopy.task.sweep import Sweep
 from canopy.tracing.causes import Cause
 from canopy.tracing.guards import Guard
@@ -68,19 +68,25 @@ class Trace:
         """Whether any access needs the reply to another."""
         return any(access.after for pattern in self.patterns for access in pattern.accesses)
 
-    def without_parts(self) -> "Trace":
-        """For an emulation, which counts bytes: patterns that differ in their fields become one."""
+    @property
+    def parts_read(self) -> list[Part]:
+        """Those that it may read at other sites."""
+        return list(dict.fromkeys(x.part for pattern in self.patterns for x in pattern.reads))
+
+    def by_sizes_alone(self) -> "Trace":
+        """Where only bytes count: of patterns that differ in their fields, the first stays."""
         if self.notes is not None:  # a log's targets are in the grids of its fields
             return self
-        plain = [x._replace(steps=tuple(map(_without_parts, x.steps))) for x in self.patterns]
-        patterns = tuple(dict.fromkeys(plain))
-        if len(patterns) == len(plain):
-            return attrs.evolve(self, patterns=patterns)
+        outlines = [pattern.outline() for pattern in self.patterns]
+        kept = list(dict.fromkeys(outlines))
+        if len(kept) == len(outlines):
+            return self
+        patterns = tuple(self.patterns[outlines.index(x)] for x in kept)
         graph = Builder(self.program.graph)
 
         def renumbered(ref: int) -> int:
             if not isinstance(op := graph.ops[ref], Select):
-                return graph.const(patterns.index(plain[graph.value(ref)]), I64)
+                return graph.const(kept.index(outlines[graph.value(ref)]), I64)
             return graph.select(I64, op.args[0], *map(renumbered, op.args[1:]))
 
         program = attrs.evolve(self.program, graph=graph)
@@ -130,7 +136,3 @@ class Binding(NamedTuple):
     def refused(sweep: Sweep, refusal: Refusal) -> "Binding":
         """With no trace, all that is known of the inputs is the fields among the arguments."""
         return Binding(refusal, Inputs(tuple(view.storage for view in sweep.views), (), (), ()))
-
-
-def _without_parts(step: Step) -> Step:
-    return Step(step.writes, tuple(access._replace(part=None) for access in step.accesses))

@@ -12,7 +12,7 @@ from canopy.backends.cpu import listing, scalar
 from canopy.backends.cpu.addressing import FieldLayout
 from canopy.backends.cpu.buffer import Host, HostBuffer
 from canopy.backends.cpu.code import Code
-from canopy.backends.cpu.launch import CpuLaunch
+from canopy.backends.cpu.launch import CpuLaunch, SplitLaunch
 from canopy.backends.cpu.loops import Setting
 from canopy.backends.cpu.reads import Edges
 from canopy.backends.cpu.tables import FIRST_ADDRESS, Tables, make_tables
@@ -73,29 +73,43 @@ class CpuKernel(Kernel):
 
     def __init__(self, code: Code, workers: int, tables: SiteCache) -> None:
         self.analysis, self.is_alike = code.analysis, code.setting.walk == (code.lanes, code.chunk)
-        self._code, self._workers, self._tables = code, workers, tables
+        self.code, self._workers, self._tables = code, workers, tables
         self._tactics = Tactics(0)  # those of the last launch, whose code is at hand
 
-    def launch(self, sites: Sites, wheres: Sequence[Where], ghosts: Ghosts) -> CpuLaunch:
+    def launch(
+        self,
+        sites: Sites,
+        wheres: Sequence[Where],
+        ghosts: Ghosts,
+        at_boundary: Kernel | None = None,
+    ) -> CpuLaunch:
         followed = [wheres[address] for address in self.analysis.followed]
-        walk = self._code.lanes, self._code.chunk, listing.may_list(self.analysis)
+        walk = self.code.lanes, self.code.chunk, listing.may_list(self.analysis)
         tables = self._tables.get(
             sites,
             followed,
             (*walk, weakref.ref(ghosts)),
             lambda: self._made_tables(sites, followed, ghosts),
         )
-        if not (self._code.setting.edges.are_ragged or tables.listed_bits):  # it stages no offset
+        if not (self.code.setting.edges.are_ragged or tables.listed_bits):  # it stages no offset
             shuffles = tables.runs[:, FIRST_ADDRESS + 1 :: 2].min(axis=0, initial=0)
             assert not shuffles[[isinstance(x, tuple) for x in followed]].any()
-        launch = CpuLaunch(self._code, tables, sites.domain, self._workers)
+        given = tables, sites.domain, self._workers
+        if isinstance(at_boundary, CpuKernel):
+            launch: CpuLaunch = SplitLaunch(self.code, at_boundary.code, *given)
+        else:
+            launch = CpuLaunch(self.code, *given)
         self._tactics = launch.tactics
         return launch
+
+    def shares_tables_with(self, other: Kernel) -> bool:
+        may_list = listing.may_list(other.analysis) or not listing.may_list(self.analysis)
+        return other.is_alike and may_list
 
     def try_site(
         self, slot: int, sweep: Sweep, inputs: Inputs, wheres: Sequence[Where], ghosts: Ghosts
     ) -> tuple[Totals, dict[int, NDArray[Any]]]:
-        code, followed = self._code, [wheres[address] for address in self.analysis.followed]
+        code, followed = self.code, [wheres[address] for address in self.analysis.followed]
         tables = self._made_tables(sweep.sites, followed, ghosts, only=slot)
         storages, stored = list(map(copy.copy, inputs.storages)), self.analysis.stores
         for storage in map(storages.__getitem__, stored):
@@ -121,9 +135,9 @@ class CpuKernel(Kernel):
     def _made_tables(
         self, sites: Sites, followed: list[Where], ghosts: Ghosts, only: int | None = None
     ) -> Tables:
-        if self._code.lanes == 1:
-            return scalar.make_tables(sites, self._code.chunk, only)
-        tables = make_tables(sites, followed, self._code.lanes, self._code.chunk, ghosts, only)
+        if self.code.lanes == 1:
+            return scalar.make_tables(sites, self.code.chunk, only)
+        tables = make_tables(sites, followed, self.code.lanes, self.code.chunk, ghosts, only)
         if only is not None:
             bits = self._tactics.listed_bits
             return listing.listed(tables, followed, bits) if bits else tables
@@ -131,4 +145,4 @@ class CpuKernel(Kernel):
         return listing.listed(tables, followed) if is_better else tables
 
     def assembly(self) -> str:
-        return self._code.variant(self._tactics).assembly()
+        return self.code.variant(self._tactics).assembly()

@@ -16,6 +16,7 @@ from canopy.backends.cpu.tables import Tables, coordinate_tables
 from canopy.backends.cpu.tactics import Tactics
 from canopy.backends.cpu.tuning import Tuner
 from canopy.backends.interface import NO_FAILURE, Arrival, Launch, Totals, kinds_of_totals
+from canopy.backends.llvm.native import NativeCode
 from canopy.ir.inputs import Inputs
 from canopy.lattice.box import Ints
 from canopy.lattice.domain import Domain
@@ -30,7 +31,10 @@ _STRUCT_CODES = {"f": "d", "i": "q", "u": "Q"}
 class Call:
     """One frame for some code on its tables, and the totals that the chunks leave."""
 
-    def __init__(self, code: Code, tables: Tables, domain: Domain) -> None:
+    def __init__(
+        self, code: Code, tables: Tables, domain: Domain, beside: "Call | None" = None
+    ) -> None:
+        """It leaves its chunks' totals among those of the call that it is `beside`."""
         program = code.analysis.program
         self._chunks = len(tables.chunks) - 1
         self._constants = (*(program.graph.value(x.ref) for x in program.totals), NO_FAILURE)
@@ -41,16 +45,17 @@ class Call:
         )
         kinds = kinds_of_totals(program)
         self._kinds = [kinds[position] for position in code.varying]
-        self._totals = np.zeros((self._chunks or 1, len(self._kinds)), np.int64)
+        shape = self._chunks or 1, len(self._kinds)
+        self.by_chunk: Ints = np.zeros(shape, np.int64) if beside is None else beside.by_chunk
         row = struct.Struct("".join(_STRUCT_CODES[kind.dtype.kind] for kind in self._kinds))
-        self._unpack = functools.partial(row.unpack_from, self._totals.data)
+        self._unpack = functools.partial(row.unpack_from, self.by_chunk.data)
         self._columns = [
             functools.partial(results.UFUNCS[kind.how].reduce, column.view(kind.dtype))
-            for column, kind in zip(self._totals.T, self._kinds, strict=True)
+            for column, kind in zip(self.by_chunk.T, self._kinds, strict=True)
         ]
         self._may_overflow = any(kind.dtype.kind == "f" for kind in self._kinds)
         arrays: dict[str, Any] = {"runs": tables.runs, "shuffles": tables.shuffles}
-        arrays |= {"chunks": tables.chunks, "totals": self._totals}
+        arrays |= {"chunks": tables.chunks, "totals": self.by_chunk}
         arrays["order"] = self.order = np.arange(self._chunks, dtype=np.int32)
         if code.analysis.needs_coordinates:
             arrays |= coordinate_tables(domain.layout, domain.shape)
@@ -151,7 +156,44 @@ class CpuLaunch(Launch):
         return sorted(slots)
 
     def _run_chunks(self, first: int, end: int) -> None:
+        self._run_code(self._native, self._call, first, end)
+
+    def _run_code(self, native: NativeCode, call: Call, first: int, end: int) -> None:
         if self.workers == 1:
-            self._native.run(self._call.frame.address, first, end)
+            native.run(call.frame.address, first, end)
         else:
-            pool.share(self._native, self._call.frame.address, range(first, end), self.workers)
+            pool.share(native, call.frame.address, range(first, end), self.workers)
+
+
+class SplitLaunch(CpuLaunch):
+    """A launch whose chunks that read ghosts run other code, which has more fields."""
+
+    def __init__(
+        self, code: Code, boundary: Code, tables: Tables, domain: Domain, workers: int
+    ) -> None:
+        self._boundary = boundary
+        super().__init__(code, tables, domain, workers)
+        self._boundary_call, self._heading = Call(boundary, tables, domain, self._call), None
+
+    def tune(self) -> None:
+        super().tune()
+        self._boundary_native = self._boundary.variant(self.tactics)
+
+    def run(
+        self,
+        inputs: Inputs,
+        seed: int,
+        epoch: int,
+        spared: Collection[int] = (),
+        arrival: Arrival | None = None,
+    ) -> Totals:
+        self._boundary_call.frame.fill(inputs, seed, epoch, spared)
+        own = inputs.storages[: len(self.code.analysis.program.fields)]
+        return super().run(inputs._replace(storages=own), seed, epoch, spared, arrival)
+
+    def _run_chunks(self, first: int, end: int) -> None:
+        middle = min(max(first, self.tables.interior_chunks), end)
+        if first < middle:
+            self._run_code(self._native, self._call, first, middle)
+        if middle < end:
+            self._run_code(self._boundary_native, self._boundary_call, middle, end)

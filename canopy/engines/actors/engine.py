@@ -9,17 +9,23 @@ import trio
 
 from canopy.base.errors import CanopyError
 from canopy.base.hardware import Schedule
-from canopy.engines.actors.fabric import Fabric
+from canopy.engines.actors import keeping
+from canopy.engines.actors.fabric import Fabric, Played
 from canopy.engines.actors.node import Node
 from canopy.engines.actors.turns import Turns
-from canopy.engines.interface import Engine, Executable, Finished, Work
+from canopy.engines.interface import Engine, Executable, Finished, Scheduling, Work
 from canopy.lattice import memory
-from canopy.schedule.policy import Policy
+from canopy.lattice.box import Ints
+from canopy.schedule import replaying
+from canopy.schedule.carrying import Counts
+from canopy.schedule.census import Census
+from canopy.schedule.finishing import Direct, finished
 from canopy.task import results, writes
 from canopy.task.demands import Cost
 from canopy.task.diagnostics import explain, no_dropped_coroutines
 from canopy.task.python_executor import read_only_arguments
-from canopy.task.sweep import Sweep
+from canopy.task.sweep import Sweep, defined_at
+from canopy.tracing.offloading import NO_TRACE
 from canopy.tracing.trace import Binding, Trace
 
 _BYTES_A_SITE = 200  # at the least: its coordinates and its index, as Python objects
@@ -31,10 +37,13 @@ class ActorEngine(Engine):
     """Runs any task, and never declines. A trace or a sketch only counts each site's work."""
 
     def __init__(
-        self, policy: Policy, fabric: type[Fabric], count: Callable[[Sweep, Binding], Work | None]
+        self,
+        scheduling: Scheduling,
+        fabric: type[Fabric],
+        count: Callable[[Sweep, Binding], Work | None],
     ) -> None:
         """`count` gives the work of a task whose loops make it differ from site to site."""
-        self._policy, self._fabric, self._count = policy, fabric, count
+        self._scheduling, self._fabric, self._count = scheduling, fabric, count
 
     def prepare(self, sweep: Sweep, binding: Binding) -> Executable:
         if trio.lowlevel.in_trio_run():
@@ -60,7 +69,8 @@ class ActorEngine(Engine):
         needed = _BYTES_A_SITE * sweep.sites.size // world.size
         memory.check_fits(needed, f"Running {sweep.name} on the actors", "Use fewer sites.")
         work, began = self._count(sweep, binding), time.perf_counter()
-        fabric = self._fabric(scope, self._policy)
+        takes_census = world.any(call, self._scheduling.takes_census)
+        fabric = self._fabric(scope, self._scheduling._replace(takes_census=takes_census))
         nodes, error = await _run_nodes(sweep, binding, work, fabric)
         fabric.finish(error)
         with world.together(call):
@@ -75,14 +85,30 @@ class ActorEngine(Engine):
                 (x for node in nodes for x in node.returned), key=operator.itemgetter(0)
             )
             partial = results.partial([value for _, value in returned], sweep.reduce)
+            played = fabric.played(shown := replaying.shown_on(sweep.sites.domain.partition))
         clash = writes.first(clash for node in nodes for clash in node.shard.clashes)
-        own = partial, fabric.schedule(), any(node.drew for node in nodes), clash
-        partials, schedules, drew, clashes = zip(*world.gather(call, own), strict=True)
+        own = partial, played, any(node.drew for node in nodes), clash
+        partials, parts, drew, clashes = zip(*world.gather(call, own), strict=True)
         if (clash := writes.first(clashes)) is not None:
             raise clash.explain(sweep.name, geometry)
         value, seconds = results.combine(partials, sweep.reduce), time.perf_counter() - began
         trips = () if work is None else work.trips
-        return Finished(Schedule.joined(schedules), value, any(drew), stores, seconds, trips)
+        if (keeper := self._scheduling.keeper) is not None:
+            stores = keeping.around(stores, keeper, fabric, scope)
+        return Finished(
+            self._schedule(sweep, parts, shown), value, any(drew), stores, seconds, trips
+        )
+
+    def _schedule(self, sweep: Sweep, parts: Sequence[Played], shown: Ints) -> Schedule:
+        each = [x for part in parts for x in part.counts]
+        counts, census = Counts.joined(each) if each else None, None
+        if counts is not None and (replays := [x for part in parts for x in part.replays]):
+            partition = sweep.sites.domain.partition
+            census = Census(partition, counts.lines, replaying.bounded(replays, shown))
+        direct = Direct(Schedule.joined([part.schedule for part in parts]), counts, census=census)
+        return finished(
+            direct, self._scheduling.policy.coalescing, defined_at(sweep.task), NO_TRACE
+        )
 
 
 @trio.lowlevel.enable_ki_protection  # parked sites rely on the `finally`

@@ -4,43 +4,24 @@ import itertools
 import math
 from typing import Any, NamedTuple
 
-import attrs
 import numpy as np
 import trio
 
 from canopy.base.hardware import Schedule
+from canopy.engines.actors.blocks import RemoteRead, RemoteWrite, Work
+from canopy.engines.actors.cache import Cache
+from canopy.engines.actors.logbook import Logbook
 from canopy.engines.actors.shard import Shard
+from canopy.engines.interface import Scheduling
 from canopy.lattice.box import Ints
 from canopy.lattice.domain import Scope
-from canopy.lattice.view import View
 from canopy.schedule.accesses import Accesses, Rounds
-from canopy.schedule.policy import Policy
+from canopy.schedule.carrying import Carriage, Counts
+from canopy.schedule.census import Replay
+from canopy.schedule.coalescing import PAPERS, shares_reads
 from canopy.task.python_executor import Change
 
 _Row = tuple[int, int, int, bool, bool]  # one of the `Accesses`, without its round
-
-
-@attrs.define
-class RemoteRead:
-    """One block. Its owner fills in `value`."""
-
-    owner: int
-    view: View
-    coords: tuple[int, ...]
-    sends_address: bool
-    value: Any = None
-
-
-class RemoteWrite(NamedTuple):
-    """One block of a write or an add."""
-
-    owner: int
-    change: Change
-    sends_address: bool
-
-    @property
-    def view(self) -> View:
-        return self.change.view
 
 
 class Reads(NamedTuple):
@@ -56,25 +37,36 @@ class Changes(NamedTuple):
     changes: list[Change]
 
 
-class Work(NamedTuple):
-    """What a node did in a round before it sent anything."""
+class Played(NamedTuple):
+    """What the nodes of one process have done in a sweep. Only logbooks give the lists."""
 
-    flops: float
-    memory_bytes: float
-    resumed: int
+    schedule: Schedule
+    counts: list[Counts]
+    replays: list[Replay]
 
 
 class Fabric:
-    """Joins the nodes of one process by memory channels, for one sweep. It has their `shards`."""
+    """Joins the nodes of one process by memory channels, for one sweep. It has their `shards`.
 
-    def __init__(self, scope: Scope, policy: Policy) -> None:
+    It has a logbook for each, if the policy or a census needs more than the sizes of the accesses.
+    """
+
+    def __init__(self, scope: Scope, scheduling: Scheduling) -> None:
         nodes = scope.world.nodes_of(scope.world.rank, math.prod(scope.nodes))
-        self.policy, self.shards = policy, list(map(Shard, nodes))
+        self.policy, self.shards = scheduling.policy, list(map(Shard, nodes))
+        self.takes_census, self._keeper = scheduling.takes_census, scheduling.keeper
         self._channels = {n: trio.open_memory_channel[Reads | Changes](math.inf) for n in nodes}
         self._rounds: dict[int, list[tuple[Work, list[_Row]]]] = {n: [] for n in nodes}
         self._replies = {n: trio.open_memory_channel[None](math.inf) for n in nodes}
         self._asked: dict[int, int] = {}  # by node, the replies that it has yet to take
         self.first_failed: int | None = None  # in C order, of the sites that are known to have
+        self.logbooks: dict[int, Logbook] = {}
+        if self.takes_census or self.policy.coalescing != PAPERS:
+            shares = shares_reads(self.policy.coalescing)
+            for n in nodes:
+                self.logbooks[n] = Logbook(
+                    n, Cache(n, self._keeper, self._kept_value) if shares else None
+                )
 
     def mailbox(self, node: int) -> trio.MemoryReceiveChannel[Reads | Changes]:
         return self._channels[node][1]
@@ -83,15 +75,19 @@ class Fabric:
         self, node: int, work: Work, reads: list[RemoteRead], writes: list[RemoteWrite]
     ) -> None:
         """Send a round's accesses as the policy says."""
+        if self.logbooks:
+            reads = self.logbooks[node].note(len(self._rounds[node]), reads, writes)
         blocks: list[Any] = [*reads, *writes]
         rows = [
             (node, x.owner, x.view.nbytes, type(x) is RemoteWrite, x.sends_address) for x in blocks
         ]
-        self._rounds[node].append((work, rows))
+        self._rounds[node].append((work, [] if self.logbooks else rows))
         if len(blocks) <= 1:  # no policy has a choice
             sent = [[block] for block in blocks]
         else:
-            numbers = self.policy.transfers(_accesses(np.zeros(len(rows), np.int64), rows)).tolist()
+            sites = np.array([x.site for x in blocks]) if self.logbooks else None
+            accesses = _accesses(np.zeros(len(rows), np.int64), rows)._replace(site=sites)
+            numbers = self.policy.transfers(accesses).tolist()
             sent = [[] for _ in range(1 + max(numbers))]
             for number, block in zip(numbers, blocks, strict=True):
                 sent[number].append(block)
@@ -131,19 +127,35 @@ class Fabric:
     def finish(self, error: BaseException | None) -> None:
         """Serve other processes until their sites have ended too. The `error` is no site's."""
 
-    def schedule(self) -> Schedule:
-        """That of this process's nodes."""
-        rounds = list(itertools.chain.from_iterable(self._rounds.values()))
-        flops, memory_bytes, resumed = (
-            np.array([work for work, _ in rounds], float).reshape(-1, 3).T
-        )
-        first = np.cumsum([0, *map(len, self._rounds.values())])
-        numbers = np.repeat(
-            np.arange(len(rounds)), np.array([len(rows) for _, rows in rounds], int)
-        )
-        accesses = _accesses(numbers, [row for _, rows in rounds for row in rows])
-        work = Rounds(first, flops, memory_bytes, resumed.astype(np.int64))
-        return self.policy.schedule(work, accesses)[0]
+    def played(self, shown: Ints) -> Played:
+        """A census has the replays of the `shown` nodes."""
+        if not self.logbooks:
+            rows = [rows for rounds in self._rounds.values() for _, rows in rounds]
+            numbers = np.repeat(np.arange(len(rows)), np.array(list(map(len, rows)), int))
+            accesses = _accesses(numbers, [*itertools.chain.from_iterable(rows)])
+            return Played(self.policy.schedule(self._work([*self._rounds]), accesses)[0], [], [])
+        schedules, counts, replays = [], [], []
+        for node, book in self.logbooks.items():
+            carriage = self._carriage(node)
+            schedules.append(carriage.schedule)
+            counts.append(
+                carriage.counts(np.ones(1, np.int64), book.kept_bytes(), self.takes_census)
+            )
+            replays += [book.replay(carriage)] if self.takes_census and node in shown else []
+        return Played(Schedule.joined(schedules), counts, replays)
+
+    def _carriage(self, node: int) -> Carriage:
+        return self.logbooks[node].carriage(self.policy, self._work([node]))
+
+    def _work(self, nodes: list[int]) -> Rounds:
+        work = [work for node in nodes for work, _ in self._rounds[node]]
+        flops, memory_bytes, resumed = np.array(work, float).reshape(-1, 3).T
+        first = np.cumsum([0, *(len(self._rounds[node]) for node in nodes)])
+        return Rounds(first, flops, memory_bytes, resumed.astype(np.int64))
+
+    def _kept_value(self, read: RemoteRead) -> Any:
+        """In one process it needs no copy, as the owner's has not changed since."""
+        return self.shards[read.owner].look_up(read.view, read.coords)
 
     def _send(self, owner: int, message: Reads | Changes) -> None:
         self._channels[owner][0].send_nowait(message)

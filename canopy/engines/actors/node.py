@@ -7,7 +7,8 @@ import numpy as np
 import trio
 
 from canopy.engines import interface
-from canopy.engines.actors.fabric import Fabric, Reads, RemoteRead, RemoteWrite, Work
+from canopy.engines.actors.blocks import NO_LINE, RemoteRead, RemoteWrite, Work, calling_line
+from canopy.engines.actors.fabric import Fabric, Reads
 from canopy.engines.actors.places import Places, sites_on
 from canopy.engines.actors.shard import Shard
 from canopy.engines.actors.site import ActorSite, Thread
@@ -62,6 +63,8 @@ class Node:
         self._reads: list[RemoteRead] = []
         self._writes: list[RemoteWrite] = []
         self._ended: list[Thread] = []
+        self._logbook, self.takes_census = fabric.logbooks.get(self.number), fabric.takes_census
+        self._cache, self._round = None if self._logbook is None else self._logbook.cache, 0
 
     @property
     def sites_left(self) -> int:
@@ -123,6 +126,7 @@ class Node:
             memory_bytes += cost.memory_bytes
         reads, writes = self._reads, self._writes
         self._reads, self._writes, self._ended, self._resumed = [], [], [], None
+        self._round += 1
         self._fabric.end_round(self.number, Work(flops, memory_bytes, resumed), reads, writes)
 
     @trio.lowlevel.disable_ki_protection
@@ -131,6 +135,7 @@ class Node:
         # Taking the site only now keeps C order, however trio shuffles the batch.
         thread = Thread(self, self._sweep, *self._unstarted.popleft())
         self._live.add(thread.index)
+        started = self._round
         try:
             returned = await thread.run(ActorSite(self._grid, thread), self._arguments)
         except Exception as error:
@@ -146,22 +151,30 @@ class Node:
         self.drew |= thread.draws > 0
         self._live.remove(thread.index)
         self._ended.append(thread)
+        if self.takes_census and self._logbook is not None:
+            self._logbook.lives.append((thread.index, started, self._round))
         self.running -= 1
 
     @trio.lowlevel.enable_ki_protection
     async def suspend(self, index: int, reads: list[RemoteRead]) -> None:
+        """Until the reads have their values; not at all, if the node has those."""
         if not self._turns.is_closed:
-            task = self._suspended[index] = trio.lowlevel.current_task()
             self._reads += reads
-            self.running -= 1
-            await self._turns.park(task)
+            if self._cache is None or not all(map(self._cache.has, reads)):
+                task = self._suspended[index] = trio.lowlevel.current_task()
+                self.running -= 1
+                await self._turns.park(task)
         if self._turns.is_closed:
             await trio.lowlevel.checkpoint()
             raise Abandoned
+        if self._cache is not None:
+            for read in reads:
+                self._cache.fill(read)
 
     def post(self, change: Change, sends_address: bool) -> None:
         owner = change.view.domain.partition.owner(change.target)
         if owner == self.number:
             self.shard.accept(change)
         else:
-            self._writes.append(RemoteWrite(owner, change, sends_address))
+            line = calling_line() if self.takes_census else NO_LINE
+            self._writes.append(RemoteWrite(owner, change, sends_address, line))

@@ -6,13 +6,15 @@ import numpy as np
 import trio
 from numpy.typing import NDArray
 
-from canopy.engines.actors.fabric import Fabric, RemoteRead, RemoteWrite
+from canopy.engines.actors.blocks import RemoteRead, RemoteWrite
+from canopy.engines.actors.cache import index_of, part_of
+from canopy.engines.actors.fabric import Fabric
+from canopy.engines.interface import Scheduling
 from canopy.lattice.domain import Scope
 from canopy.lattice.storage import field_with_serial
 from canopy.lattice.view import View
 from canopy.ranks.mpi import INTERRUPTED, MpiWorld
 from canopy.ranks.post import Post
-from canopy.schedule.policy import Policy
 from canopy.task.python_executor import Change
 
 _Name = tuple[int, tuple[int, ...], bytes]  # a field's serial, and a view's shape and components
@@ -25,7 +27,13 @@ class _Request(NamedTuple):
 
 
 class _Reply(NamedTuple):
-    values: list[Any]
+    """The value of each block, as bytes."""
+
+    values: list[bytes]
+
+    def fill(self, blocks: list[RemoteRead]) -> None:
+        for block, data in zip(blocks, self.values, strict=True):
+            block.value = _value(block.view, data)[()]
 
 
 class _Changes(NamedTuple):
@@ -40,8 +48,8 @@ class RankFabric(Fabric):
     Each transfer is a real message. No collective call can be made until it has finished.
     """
 
-    def __init__(self, scope: Scope, policy: Policy) -> None:
-        super().__init__(scope, policy)
+    def __init__(self, scope: Scope, scheduling: Scheduling) -> None:
+        super().__init__(scope, scheduling)
         self._world, self._scope, self._shard = cast(MpiWorld, scope.world), scope, self.shards[0]
         self._post = Post(self._world, self._receive)
         self._views: dict[_Name, View] = {}
@@ -72,13 +80,9 @@ class RankFabric(Fabric):
     ) -> None:
         for blocks in gathers:
             self._awaited.setdefault(blocks[0].owner, []).append(blocks)
-            self._post.send(blocks[0].owner, _Request([(_name(x.view), x.coords) for x in blocks]))
+            self._post.send(blocks[0].owner, request_for(blocks))
         for writes in scatters:
-            changes = [
-                (source, _name(view), target, value.tobytes(), verb)
-                for _, (source, view, target, value, verb), _ in writes
-            ]
-            self._post.send(writes[0].owner, _Changes(changes))
+            self._post.send(writes[0].owner, letter_of([write.change for write in writes]))
 
     @trio.lowlevel.disable_ki_protection  # an owner may be in a task that never ends
     async def replies(self, node: int) -> None:
@@ -86,17 +90,27 @@ class RankFabric(Fabric):
 
     def _receive(self, sender: int, letter: _Request | _Reply | _Changes | int) -> None:
         if isinstance(letter, _Request):
-            found = (self._shard.look_up(self._view(name), at) for name, at in letter.places)
-            self._post.send(sender, _Reply([value.tobytes() for value in found]))
+            self._post.send(sender, self._reply_to(letter))
         elif isinstance(letter, _Reply):
-            for block, data in zip(self._awaited[sender].pop(0), letter.values, strict=True):
-                block.value = _value(block.view, data)[()]
+            letter.fill(self._awaited[sender].pop(0))
         elif isinstance(letter, _Changes):
-            for source, name, target, data, verb in letter.changes:
-                view = self._view(name)
-                self._shard.accept(Change(source, view, target, _value(view, data), verb))
+            self._accept(letter)
         else:
             super().fail(letter)
+
+    def _reply_to(self, request: _Request) -> _Reply:
+        found = (self._shard.look_up(self._view(name), at) for name, at in request.places)
+        return _Reply([value.tobytes() for value in found])
+
+    def _accept(self, letter: _Changes) -> None:
+        for source, name, target, data, verb in letter.changes:
+            view = self._view(name)
+            self._shard.accept(Change(source, view, target, _value(view, data), verb))
+
+    def _kept_value(self, read: RemoteRead) -> Any:
+        assert self._keeper is not None
+        copies = self._keeper.copies(*part_of(read.view))
+        return copies.values_at(np.array([index_of(read.view, read.coords)]))
 
     def _view(self, name: _Name) -> View:
         if name not in self._views:
@@ -104,6 +118,16 @@ class RankFabric(Fabric):
             storage = field_with_serial(self._scope, serial)
             self._views[name] = View(storage, np.frombuffer(components, np.int64).reshape(shape))
         return self._views[name]
+
+
+def request_for(blocks: list[RemoteRead]) -> _Request:
+    return _Request([(_name(x.view), x.coords) for x in blocks])
+
+
+def letter_of(changes: list[Change]) -> _Changes:
+    return _Changes(
+        [(x.source, _name(x.view), x.target, x.value.tobytes(), x.verb) for x in changes]
+    )
 
 
 def _name(view: View) -> _Name:

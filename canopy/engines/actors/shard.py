@@ -43,6 +43,13 @@ class Shard:
     def accept(self, change: Change) -> None:
         self._changes[change.view.storage].append(change)
 
+    @property
+    def written(self) -> list[Storage]:
+        return [*self._changes]
+
+    def changes(self) -> list[Change]:
+        return [change for changes in self._changes.values() for change in changes]
+
     def settle(self) -> list[Callable[[], None]]:
         """Work out the new values, and return the actions that store them; or find `clashes`."""
         stores = []

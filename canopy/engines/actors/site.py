@@ -4,7 +4,7 @@ from collections.abc import Generator
 from typing import Any, Protocol
 
 from canopy.base.errors import CanopyError
-from canopy.engines.actors.fabric import RemoteRead
+from canopy.engines.actors.blocks import NO_LINE, RemoteRead, calling_line
 from canopy.engines.actors.places import Places
 from canopy.engines.actors.shard import Shard
 from canopy.lattice.handles import Field, view_of
@@ -22,6 +22,7 @@ class Scheduler(Protocol):
 
     shard: Shard
     places: Places
+    takes_census: bool
     cost: Cost  # of one site; if it has a gap, each must estimate its own
 
     async def suspend(self, index: int, reads: list[RemoteRead]) -> None: ...
@@ -59,9 +60,9 @@ class Thread(PythonExecutor):
             elif (owner := view.domain.partition.owner(coords)) == shard.node:
                 found.append(shard.look_up(view, coords))
             else:
-                remote[len(found)] = RemoteRead(
-                    owner, view, coords, self._sends_address(destination)
-                )
+                line = calling_line() if node.takes_census else NO_LINE
+                addressed = self._sends_address(destination)
+                remote[len(found)] = RemoteRead(owner, view, coords, addressed, self.index, line)
                 found.append(None)
         if remote:
             if self._waiting:

@@ -1,5 +1,6 @@
 """Compile a sweep's trace, check the kernel, and keep both for later sweeps."""
 
+import functools
 import weakref
 from typing import NamedTuple
 
@@ -69,12 +70,8 @@ class CompiledEngine(Engine):
         self._checks.raise_if_refused(trace, sweep.sites.domain.world)
         code = self._kernels.get(trace) or compiled(backend, trace, sweep, inputs)
         remember(self._kernels, trace, code)
-        executable = CompiledSweep(*code, plan, sweep, inputs, self._planner.transport, self.spares)
-
-        def fetch() -> None:
-            if executable.halo is not None:
-                executable.halo.start(inputs.storages).finish()
-
+        executable = CompiledSweep(trace, *code, plan, sweep, inputs, self._planner, self.spares)
+        fetch = functools.partial(executable.fetch_ghosts, inputs)
         wheres, boxed = plan.addresses.wheres(inputs), executable.with_outboxes(inputs)
         check = SpotCheck(backend, code.kernel, code.sends, sweep, boxed, wheres, executable.ghosts)
         self._checks.ensure(trace, check, executable.launch, fetch)

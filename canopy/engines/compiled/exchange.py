@@ -11,42 +11,33 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from canopy.base.hardware import Schedule
+from canopy.engines.compiled.blocks import Blocks
+from canopy.engines.compiled.kept_ghosts import KeptGhosts
 from canopy.lattice.box import Ints
 from canopy.lattice.buffer import ABREAST
-from canopy.lattice.domain import Domain
 from canopy.lattice.ghosts import Ghosts
 from canopy.lattice.storage import Storage
 from canopy.ranks.world import World
+from canopy.schedule.coalescing import Coalescing, reshapes_transfers
+from canopy.schedule.holdings import Keeper
 from canopy.task.demands import Part
 
 if TYPE_CHECKING:
+    from canopy.engines.courier import Journey
     from canopy.ranks.mpi import MpiWorld
     from canopy.ranks.traffic import Traffic
 
 _ALIGNMENT = 8
 
 
-class Blocks(NamedTuple):
-    """Remote values. Those with one owner and one `transfer` travel in one message."""
+class Route(NamedTuple):
+    """How the transfers of this rank's `own` schedule travel, and where what they bring is kept."""
 
-    parts: list[Part]
-    part: Ints
-    site: Ints  # its index in C order
-    transfer: Ints
-
-    def sites(self, storages: Sequence[Storage]) -> list[tuple[Domain, Ints]]:
-        domains = (storages[part.slot].domain for part in self.parts)
-        return [(domain, self.site[self.part == number]) for number, domain in enumerate(domains)]
-
-    def only(self, chosen: NDArray[Any]) -> "Blocks":
-        return Blocks(self.parts, self.part[chosen], self.site[chosen], self.transfer[chosen])
-
-    @staticmethod
-    def joined(pieces: Sequence[tuple[Part, Ints, Ints]]) -> "Blocks":
-        """From the indices and the transfers of each part. A part may repeat."""
-        parts, none = list(dict.fromkeys(piece[0] for piece in pieces)), np.empty(0, np.int64)
-        rows = [(np.full(len(index), parts.index(x)), index, turn) for x, index, turn in pieces]
-        return Blocks(parts, *map(np.concatenate, zip((none,) * 3, *rows, strict=True)))
+    coalescing: Coalescing
+    own: Schedule
+    keeper: Keeper | None
+    is_outward: bool = False  # whether they are this rank's writes, and not its reads
 
 
 class Exchange:
@@ -58,14 +49,21 @@ class Exchange:
         blocks: Blocks,
         storages: Sequence[Storage],
         loaded: Iterable[int] = (),
+        route: Route | None = None,
+        ghosts: Ghosts | None = None,
     ) -> None:
         """The fields in the slots `loaded` get room for the ghosts even if nothing is sent."""
         self._world = cast("MpiWorld", world)
-        self.ghosts = ghosts = Ghosts(blocks.sites(storages))
+        self.ghosts = ghosts = ghosts or Ghosts(blocks.sites(storages))
         self._rooms = {
             slot: ghosts.room(storages[slot].domain)
             for slot in {*loaded, *(x.slot for x in blocks.parts)}
         }
+        self._kept = None
+        if route is not None and route.keeper is not None:
+            self._kept = KeptGhosts(route.keeper, blocks, storages, ghosts)
+        if blocks.transfer.min(initial=0) < 0:
+            blocks = blocks.only(blocks.transfer >= 0)
         owner, place, width = (np.empty(len(blocks.part), np.int64) for _ in range(3))
         for number, (domain, indices) in enumerate(blocks.sites(storages)):
             chosen = blocks.part == number
@@ -78,6 +76,14 @@ class Exchange:
         wanted = [blocks.only(chosen) for chosen in np.split(order, limits)]
         self._incoming = _Side(wanted, storages, ghosts)
         self._outgoing = _Side(world.deal("planning messages", wanted), storages, ghosts)
+        self._courier = None
+        if route is not None and reshapes_transfers(route.coalescing):
+            from canopy.engines.courier import Courier, Parcels
+
+            own = self._outgoing if route.is_outward else self._incoming
+            sizes = np.diff(own.limits).ravel()
+            parcels = Parcels.of(world.rank, route.own, own.transfers, sizes)
+            self._courier = Courier(world, route.coalescing, parcels, route.is_outward)
 
     def reserve(self, storages: Sequence[Storage]) -> None:
         """It may move a field in memory."""
@@ -92,22 +98,38 @@ class Exchange:
         outgoing, incoming = self._outgoing, self._incoming
         sending, receiving = self._world.buffers(outgoing.size, incoming.size)
         outgoing.copy(storages, sending, out=True)
-        traffic = Traffic(self._world, outgoing.messages, sending, incoming.messages, receiving)
-        return _UnderWay(traffic, functools.partial(incoming.copy, storages, receiving, out=False))
+        traffic: Traffic | Journey
+        if self._courier is None:
+            traffic = Traffic(self._world, outgoing.messages, sending, incoming.messages, receiving)
+        else:
+            traffic = self._courier.start([sending[a:b] for a, b in outgoing.limits.tolist()])
+        return _UnderWay(traffic, functools.partial(self._unpack, storages, receiving))
+
+    def _unpack(
+        self,
+        storages: Sequence[Storage],
+        receiving: NDArray[np.uint8],
+        parcels: list[NDArray[np.uint8]] | None,
+    ) -> None:
+        if parcels is not None:
+            for (start, stop), parcel in zip(self._incoming.limits.tolist(), parcels, strict=True):
+                receiving[start:stop] = parcel
+        self._incoming.copy(storages, receiving, out=False)
+        if self._kept is not None:
+            self._kept.exchange(storages)
 
 
 class _UnderWay(NamedTuple):
     """An exchange that has started: a back end's `Arrival`."""
 
-    traffic: "Traffic"
-    unpack: Callable[[], None]
+    traffic: "Traffic | Journey"
+    unpack: Callable[[list[NDArray[np.uint8]] | None], None]
 
     def advance(self) -> bool:
         return self.traffic.advance()
 
     def finish(self) -> None:
-        self.traffic.finish()
-        self.unpack()
+        self.unpack(self.traffic.finish())
 
 
 class _Side:
@@ -134,6 +156,11 @@ class _Side:
             table = np.stack([blocks.site, starts[np.arange(len(lane)) - lane], lane, abreast])
             for number in np.unique(blocks.part).tolist():
                 found.setdefault(blocks.parts[number], []).append(table[:, blocks.part == number])
+        none = np.empty((0, 2), np.int64)
+        self.limits = np.concatenate([none, *(x.limits for x in self.messages)])  # of each message
+        self.transfers = np.concatenate(
+            [x.transfer[np.diff(x.transfer, prepend=-1) != 0] for x in by_peer]
+        )
         self.copies = []
         for (slot, components), tables in found.items():
             storage, (sites, tile, lane, abreast) = storages[slot], np.concatenate(tables, axis=1)

@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from canopy.backends.interface import NO_FAILURE, Kernel, Step
+from canopy.backends.interface import NO_FAILURE, Arrival, Kernel, Step
 from canopy.engines.compiled import outbox
 from canopy.engines.compiled.failures import FailedAtSite
-from canopy.engines.compiled.planner import Plan
-from canopy.engines.compiled.scatter import Scatter
+from canopy.engines.compiled.planner import Plan, Planner
 from canopy.engines.compiled.spares import Spared, Spares
 from canopy.engines.compiled.totals import over_all_ranks, reader
-from canopy.engines.compiled.transport import Reach, Transport
+from canopy.engines.compiled.transport import Reach
 from canopy.engines.interface import Executable
 from canopy.ir.inputs import Inputs
 from canopy.lattice.ghosts import NO_GHOSTS
 from canopy.task.sweep import Sweep
+from canopy.tracing.trace import Trace
 
 
 class CompiledSweep(Executable):
@@ -26,12 +26,13 @@ class CompiledSweep(Executable):
 
     def __init__(
         self,
+        trace: Trace,
         kernel: Kernel,
         sends: list[outbox.Send],
         plan: Plan,
         sweep: Sweep,
         inputs: Inputs,
-        transport: Transport,
+        planner: Planner,
         spares: Spares,
     ) -> None:
         analysis, sites, wheres = kernel.analysis, sweep.sites, plan.addresses.wheres(inputs)
@@ -41,13 +42,13 @@ class CompiledSweep(Executable):
         self.value_of, self._drew = reader(program, sweep.reduce), program.drew
         self._outboxes = outbox.outboxes(sends, sites.domain, inputs.storages)
         reach = Reach(sites, wheres, self.with_outboxes(inputs).storages, plan.take_manifest())
-        self.halo = transport.halo(analysis, reach)
+        transport = planner.transport
+        self._offloaded = offloaded = transport.offloaded(planner.backend, kernel, trace, reach)
+        self.halo = transport.halo(analysis, reach) if offloaded is None else offloaded.exchange
         self.ghosts = NO_GHOSTS if self.halo is None else self.halo.ghosts
-        self.launch = kernel.launch(sites, wheres, self.ghosts)
-        self._scatter = None
-        if sends:
-            calls = transport.calls(sends, reach)
-            self._scatter = Scatter(sites.domain.world, sends, *calls, reach.storages)
+        at_boundary = None if offloaded is None else offloaded.kernel
+        self.launch = kernel.launch(sites, wheres, self.ghosts, at_boundary)
+        self._scatter = transport.scatter(sends, reach) if sends else None
         self._name, may_clash = sweep.name, self._scatter is not None and self._scatter.is_contested
         is_known = program.graph.value(program.flag(program.drew)) is not None and not program.fails
         self._shares_totals = self.halo is not None and not (is_known and program.result is None)
@@ -78,21 +79,38 @@ class CompiledSweep(Executable):
     def with_outboxes(self, inputs: Inputs) -> Inputs:
         return inputs._replace(storages=inputs.storages + self._outboxes)
 
+    def fetch_ghosts(self, inputs: Inputs) -> None:
+        """As the real task would read them. On ranks it is collective."""
+        if self._offloaded is not None:
+            storages = self.with_outboxes(inputs).storages
+            self._offloaded.exchange.reserve(storages + self._offloaded.fields)
+            self._offloaded.fetch_whole(storages)
+        elif self.halo is not None:
+            self.halo.start(inputs.storages).finish()
+
     def run(self, inputs: Inputs, seed: int, epoch: int) -> tuple[Any, bool]:
-        storages, halo = inputs.storages, self.halo
+        given, halo, offloaded = inputs, self.halo, self._offloaded
+        inputs = launched = self.with_outboxes(inputs) if self._outboxes else inputs
+        if offloaded is not None:
+            launched = inputs._replace(storages=inputs.storages + offloaded.fields)
         if halo is not None:  # now, so that the spares get the same size
-            halo.reserve(storages)
+            halo.reserve(launched.storages)
         if self._spared:
-            self._spared.provide(storages)
-        inputs = self.with_outboxes(inputs) if self._outboxes else inputs
-        arrival = None if halo is None else halo.start(storages)
-        totals = self.launch.run(inputs, seed, epoch, self._spared, arrival)
+            self._spared.provide(given.storages)
+        arrival: Arrival | None = None
+        if offloaded is not None:
+            arrival, launched = offloaded.start(launched), launched if offloaded.kernel else inputs
+        elif halo is not None:
+            arrival = halo.start(given.storages)
+        totals = self.launch.run(launched, seed, epoch, self._spared, arrival)
         if self._is_empty:
             return None, False
         if self._shares_totals:
             own = None if self.launch.is_empty else totals
             totals = over_all_ranks(self._domain.world, self._program, own)
         if totals[-1] != NO_FAILURE:
+            if offloaded is not None:
+                self.fetch_ghosts(given)
             raise FailedAtSite(int(totals[-1]), self.ghosts)
         if (scatter := self._scatter) is not None:
             scatter.fetch(inputs.storages)

@@ -9,11 +9,12 @@ from canopy.backends.interface import Backend
 from canopy.base.caching import Budgeted, remember
 from canopy.base.hardware import Schedule
 from canopy.engines.compiled.addresses import Addresses, Stage, stage_refs
-from canopy.engines.compiled.transport import Transport
+from canopy.engines.compiled.transport import Reach, Transport
 from canopy.ir.inputs import Inputs
 from canopy.ir.program import Shift
 from canopy.lattice import memory
-from canopy.schedule.inspector import Demand, Manifest
+from canopy.schedule.inspector import Manifest
+from canopy.schedule.tally import held_after
 from canopy.task.sweep import Sweep
 from canopy.tracing.trace import Binding, Trace
 
@@ -49,8 +50,8 @@ class Planner:
     used up their memory, each new one takes the place of others at random.
     """
 
-    def __init__(self, backend: Backend, transport: Transport, posts_ahead: bool) -> None:
-        self.backend, self.transport, self._posts_ahead = backend, transport, posts_ahead
+    def __init__(self, backend: Backend, transport: Transport) -> None:
+        self.backend, self.transport = backend, transport
         self._stages: dict[Trace, list[Stage]] = {}
         self._plans: Budgeted[Plan] = Budgeted(int(MEMORY_SHARE * memory.limit()[0]), FEWEST_PLANS)
 
@@ -72,11 +73,8 @@ class Planner:
             return plan
         del plan  # so that its tables are freed before the new ones are made
         self._plans.drop(key)
-        wheres = addresses.wheres(inputs)
-        demand = Demand(
-            sweep.sites, trace.patterns, trace.cost, wheres, addresses.choices, self._posts_ahead
-        )
-        schedule, manifest = self.transport.inspect(demand, inputs.storages)
+        reach = Reach(sweep.sites, addresses.wheres(inputs), inputs.storages)
+        schedule, manifest = self.transport.inspect(trace, sweep, reach, addresses.choices)
         serial = next(sweep.sites.domain.world.serials)
         new = Plan(addresses, addresses.version, schedule, manifest, serial)
         self._plans.put(key, new, _nbytes(trace, sweep, schedule))
@@ -91,11 +89,15 @@ class Planner:
         self._plans.drop(self._key(binding.trace, sweep, binding.inputs))
 
     def _key(self, trace: Trace, sweep: Sweep, inputs: Inputs) -> tuple[Any, ...]:
-        """A plan is for its sites, and the maps and the fields that its addresses come from."""
+        """A plan is for its sites, and the maps and the fields that its addresses come from.
+
+        Under `keep`, it is also for what the nodes hold as the sweep begins.
+        """
         sources = [
             inputs.storages[slot] for stage in self.stages(trace) for slot in stage.sources.slots
         ]
-        return trace, *map(weakref.ref, (sweep.sites, *inputs.maps, *sources))
+        held = self.transport.held(trace, inputs.storages).values()
+        return trace, *held, *map(weakref.ref, (sweep.sites, *inputs.maps, *sources))
 
 
 def _nbytes(trace: Trace, sweep: Sweep, schedule: Schedule) -> int:
@@ -104,5 +106,6 @@ def _nbytes(trace: Trace, sweep: Sweep, schedule: Schedule) -> int:
     site = sum(_OFFSET if type(x) is Shift else _ADDRESS for x in program.addresses)
     site += sum(_UPDATE + 8 * len(update.values) for update in program.updates)
     columns = sum(getattr(x, "nbytes", 0) for x in attrs.astuple(schedule, recurse=False))
+    columns += sum(x.nbytes for x in held_after(schedule).values())
     graph = _OPERATION * len(program.graph.ops) if trace.model is None else 0
     return _PLAN + graph + int(columns) + site * sweep.sites.domain.held.size

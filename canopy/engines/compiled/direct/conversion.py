@@ -7,7 +7,7 @@ from canopy.ir.builder import Builder
 from canopy.ir.graph import TRUE, Graph
 from canopy.ir.operations import F64, I64, Append, Draw, Fetch, Load, Position
 from canopy.ir.program import Change, Computed, Log, Program
-from canopy.task.demands import LOGGED, Part, Pattern, Step
+from canopy.task.demands import LOGGED, Pattern, Step
 from canopy.tracing.trace import Notes, Trace
 
 _MOST_KINDS = 1024  # of accesses, in all patterns together
@@ -44,7 +44,7 @@ def with_notes(trace: Trace) -> Trace:
                 target = address.ref if isinstance(address, Computed) else 0
                 entries = graph.emit(Append((entries, position, follows, target), None, kinds))
                 if isinstance(address, Computed) and address.along is None:
-                    access = access._replace(address=LOGGED, part=Part(address.slot, ()))
+                    access = access._replace(address=LOGGED)
                 noted.append(access._replace(after=tuple(first + n for n in access.after)))
                 kinds += 1
             steps.append(Step(writes, tuple(noted)))

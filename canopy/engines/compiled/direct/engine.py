@@ -46,8 +46,8 @@ class _Kept:
 class DirectSweeps:
     """Serves the compiled engine; and gives the notes of a trace that has them to the other two."""
 
-    def __init__(self, backend: Backend, transport: Transport, posts_ahead: bool) -> None:
-        self._tools = Tools(backend, transport, posts_ahead, Copies())
+    def __init__(self, backend: Backend, transport: Transport) -> None:
+        self._tools = Tools(backend, transport, Copies())
         self._converted: dict[Trace, Trace | None] = {}
         self._codes: dict[Hashable, Any] = {}
         self._kept: Budgeted[_Kept] = Budgeted(int(MEMORY_SHARE * memory.limit()[0]), _FEWEST_KEPT)
@@ -75,6 +75,7 @@ class DirectSweeps:
             return trace if trace.notes else None
         if trace not in self._converted:
             changes = conversion.has_changing_addresses(trace)
+            changes = changes and not self._tools.transport.cuts(trace).cuts  # a log has no cut
             remember(self._converted, trace, conversion.with_notes(trace) if changes else None)
         return self._converted[trace]
 
@@ -138,7 +139,7 @@ class DirectSweeps:
         seconds += time.perf_counter() - began
         work = direct.code.work(totals, sites.size) if sites.size else []
         if math.prod(sites.domain.scope.nodes) == 1:
-            schedule = self._on_one_node(trace, kept, work, sites.size)
+            schedule = self._on_one_node(trace, kept, work, sweep)
         else:
             findings = findings or self.findings(trace, sweep, inputs, may_fail=False)
             schedule = findings.inspected(sweep, inputs)[0]
@@ -147,13 +148,13 @@ class DirectSweeps:
         drew = bool(sites.size and program.drew is not None and totals[program.drew])
         return Finished(schedule, value, drew, stores, seconds, trips)
 
-    def _on_one_node(self, trace: Trace, kept: _Kept, work: list[float], sites: int) -> Schedule:
+    def _on_one_node(self, trace: Trace, kept: _Kept, work: list[float], sweep: Sweep) -> Schedule:
         if kept.alone is None or kept.alone[0] != work:
             declared, *trips = work or [0.0]
-            flops, memory_bytes = trace.cost.with_trips(trips, sites)
+            flops, memory_bytes = trace.cost.with_trips(trips, sweep.sites.size)
             kept.alone = (
                 work,
-                self._tools.transport.on_one_node(flops + declared, memory_bytes, sites),
+                self._tools.transport.on_one_node(sweep, flops + declared, memory_bytes),
             )
         return kept.alone[1]
 

@@ -6,12 +6,11 @@ import attrs
 import numpy as np
 
 from canopy.backends.interface import Backend, Kernel
-from canopy.base.hardware import Schedule
 from canopy.engines.compiled.addresses import Sources, fixed_wheres
 from canopy.engines.compiled.direct.lowering import lowered
 from canopy.engines.compiled.direct.rows import Copies, RankRows, copy_rows
 from canopy.engines.compiled.direct.running import Pages, Run
-from canopy.engines.compiled.transport import Reach, Transport
+from canopy.engines.compiled.transport import Inspected, Reach, Transport
 from canopy.engines.interface import Work
 from canopy.ir import loops
 from canopy.ir.analysis import Analysis
@@ -22,13 +21,14 @@ from canopy.lattice.box import Ints
 from canopy.lattice.ghosts import NO_GHOSTS
 from canopy.lattice.sets import Sites
 from canopy.lattice.storage import Storage
-from canopy.schedule.inspector import Demand, Manifest
+from canopy.schedule.holdings import Held
 from canopy.schedule.noted import Noted
 from canopy.task.demands import LOGGED
 from canopy.task.sweep import Sweep
 from canopy.tracing.trace import Trace
 
 _CALL = "following a chain of reads"
+_HELD = "comparing what is kept"
 _NO_PAGES = np.zeros(0, np.int64), np.zeros((0, 0))
 
 
@@ -37,7 +37,6 @@ class Tools(NamedTuple):
 
     backend: Backend
     transport: Transport
-    posts_ahead: bool
     copies: Copies
 
 
@@ -69,17 +68,16 @@ class Findings:
     noted: Noted
     work: Work
     tools: Tools
-    _inspected: tuple[Schedule, Manifest | None] | None = None
+    _inspected: tuple[Held, Inspected] | None = None  # with what the nodes held before
 
-    def inspected(self, sweep: Sweep, inputs: Inputs) -> tuple[Schedule, Manifest | None]:
+    def inspected(self, sweep: Sweep, inputs: Inputs) -> Inspected:
         """It is collective."""
-        if self._inspected is None:
-            trace, wheres = self.trace, fixed_wheres(self.trace.program, inputs)
-            given = trace.patterns, trace.cost, wheres, None, self.tools.posts_ahead
-            self._inspected = self.tools.transport.inspect_notes(
-                Demand(sweep.sites, *given), self.noted
-            )
-        return self._inspected
+        trace, transport, last = self.trace, self.tools.transport, self._inspected
+        held = transport.held(trace, inputs.storages)
+        if last is None or (held and sweep.sites.domain.world.any(_HELD, last[0] != held)):
+            reach = Reach(sweep.sites, fixed_wheres(trace.program, inputs), inputs.storages)
+            last = self._inspected = held, transport.inspect_notes(trace, sweep, reach, self.noted)
+        return last[1]
 
 
 class NoteTaker:
@@ -125,8 +123,7 @@ class NoteTaker:
             self._follow_chains(self._run, sweep, inputs)
         (pages,) = self._run.pages or [Pages(np.zeros(domain.held.size + 1, np.int64), *_NO_PAGES)]
         work, declared = self._work(self._run, sites)
-        parts = (access.part for access in trace.patterns[0].accesses)
-        targets = [domain if x is None else inputs.storages[x.slot].domain for x in parts]
+        targets = [inputs.storages[x.part.slot].domain for x in trace.patterns[0].accesses]
         noted = Noted(*pages[:2], targets, np.asarray(work.flops + declared), work.memory_bytes)
         return Findings(trace, noted, work, tools)
 
@@ -149,7 +146,7 @@ class NoteTaker:
         rows = {x: RankRows(storages[x]).refresh(storages[x]) for x in self._code.lowered.fetched}
         steps = self._trace.patterns[0].steps
         read = [
-            x.part.slot if x.part and x.address == LOGGED and not writes else -1
+            x.part.slot if x.address == LOGGED and not writes else -1
             for writes, accesses in steps
             for x in accesses
         ]

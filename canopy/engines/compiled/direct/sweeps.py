@@ -74,6 +74,7 @@ class DirectSweep:
         """`program` has this sweep's offsets, which need not be those that `code` was made for."""
         analysis, sites, storages = code.kernel.analysis, sweep.sites, inputs.storages
         self.code, self.manifest, self._copies = code, manifest, tools.copies
+        self._coalescing = tools.transport.coalescing
         self._program, wheres = program, fixed_wheres(program, inputs)
         self._halo = tools.transport.halo(analysis, Reach(sites, wheres, storages, manifest))
         self.ghosts = NO_GHOSTS if self._halo is None else self._halo.ghosts
@@ -143,6 +144,7 @@ class DirectSweep:
         for log, pages in logs:
             entries = delivery.entries_in(log, pages, swept, wheres)
             made[log.slot] = delivery.senders(pages, swept, entries.number), entries
-        arrived = mail.delivered(swept.world, made, self.manifest, inputs.storages)
+        sent = made, program.logs, self.manifest, inputs.storages
+        arrived = mail.delivered(swept.world, self._coalescing, *sent)
         for log, (sites, entries) in zip(program.logs, arrived.values(), strict=True):
             yield log, functools.partial(iter, [entries]), sites.take

@@ -1,0 +1,162 @@
+"""Cut a program where the fewest bytes pass from another site's values to the rest of it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+from canopy.ir.analysis import scopes
+from canopy.ir.graph import Graph
+from canopy.ir.operations import (
+    BOOL,
+    Apply,
+    Call,
+    Cast,
+    Load,
+    Lookup,
+    MultiplyAdd,
+    Operation,
+    Refined,
+    Select,
+)
+from canopy.ir.program import Computed, FieldType, Program
+
+_PURE = (Apply, MultiplyAdd, Select, Cast, Refined, Call, Lookup)
+_UNCUT = 1 << 30  # the capacity of an edge that no cut may cross
+
+
+class Remote:
+    """The values of a program that need only parameters, and the loads at one address.
+
+    The program must have been through its passes: a cut may not fall inside a fused operation.
+    """
+
+    def __init__(self, program: Program, roots: Iterable[int]) -> None:
+        self._ops, live = program.graph.ops, program.graph.live(roots := [*roots])
+        scope = scopes(program.graph, live)
+        self._home: dict[int, int] = {}  # the address of each
+        self._names: dict[int, int] = {}  # equal for values that are worked out alike
+        self._used = set(map(abs, roots))  # by the rest
+        names: dict[Hashable, int] = {}
+        for ref in live:
+            op = self._ops[ref]
+            args = [arg for arg in map(abs, op.args) if scope[arg]]
+            homes = {self._home.get(arg) for arg in args}
+            if type(op) is Load and op.address is not None:
+                self._home[ref] = op.address
+            elif type(op) in _PURE and len(homes) == 1 and None not in homes:
+                self._home[ref] = self._home[args[0]]
+            else:
+                self._used.update(args)
+                continue
+            self._names[ref] = names.setdefault(self._described(op), len(names))
+
+    def pieces(self, address: int, joined: Iterable[Collection[int]]) -> list[list[int]]:
+        """An address's values, in sets that have nothing to do with each other.
+
+        Each of `joined` has loads that stay together.
+        """
+        from scipy.cluster.hierarchy import DisjointSet
+
+        pieces = DisjointSet(ref for ref, home in self._home.items() if home == address)
+        links = [[ref, *self._arguments(ref)] for ref in pieces]
+        for first, *others in [*links, *filter(None, joined)]:
+            for other in others:
+                pieces.merge(first, other)
+        return sorted(map(sorted, pieces.subsets()))
+
+    def loads(self, address: int) -> dict[tuple[int, int], int]:
+        """By slot and number."""
+        ops = ((ref, self._ops[ref]) for ref, home in self._home.items() if home == address)
+        return {(op.slot, op.number): ref for ref, op in ops if type(op) is Load}
+
+    def narrowest(self, piece: list[int]) -> list[int]:
+        """The values with the fewest bytes from which the rest can go on; of those, the earliest.
+
+        That is a minimum cut, in which a value is an edge from vertex 2n to 2n + 1.
+        """
+        from scipy import sparse
+
+        vertex, source = {ref: 2 * n for n, ref in enumerate(piece)}, 2 * len(piece)
+        edges = {(n, n + 1): self._ops[ref].dtype.itemsize for ref, n in vertex.items()}
+        for ref, n in vertex.items():
+            edges |= {(vertex[arg] + 1, n): _UNCUT for arg in self._arguments(ref)}
+            edges |= {(source, n): _UNCUT} if type(self._ops[ref]) is Load else {}
+            edges |= {(n + 1, source + 1): _UNCUT} if ref in self._used else {}
+        entries = np.array([*edges.values()], np.int32), np.array([*edges], np.int32).T
+        capacity = sparse.csr_array(entries, shape=(source + 2,) * 2)
+        left = capacity - sparse.csgraph.maximum_flow(capacity, source, source + 1).flow
+        near = set(sparse.csgraph.breadth_first_order(left > 0, source)[0].tolist())
+        cut = [ref for ref, n in vertex.items() if n in near and n + 1 not in near]
+        return sorted(cut, key=self._names.__getitem__)
+
+    def name(self, refs: Iterable[int]) -> tuple[int, ...]:
+        """Equal for values that are the same function of a site, at whichever address."""
+        return tuple(map(self._names.__getitem__, refs))
+
+    def _arguments(self, ref: int) -> list[int]:
+        return [arg for arg in map(abs, self._ops[ref].args) if arg in self._home]
+
+    def _described(self, op: Operation) -> Hashable:
+        if type(op) is Load:
+            return op._replace(address=None)
+        bare = op._replace(args=(), textbook=0) if type(op) is Refined else op._replace(args=())
+        return bare, *((x < 0, self._names[abs(x)]) if abs(x) in self._home else x for x in op.args)
+
+
+class Result(NamedTuple):
+    """Where a value of a cut lies once it has been worked out: a number of one more field."""
+
+    slot: int
+    number: int
+
+
+def owners_half(
+    program: Program, fields: tuple[FieldType, ...], results: Mapping[int, Result]
+) -> Program:
+    """It stores these values, as a site would work them out if their address led to itself."""
+    ops = [op._replace(address=None) if type(op) is Load else op for op in program.graph.ops]
+    stores = {(slot, number): ref for ref, (slot, number) in results.items()}
+    return Program(Graph(ops), fields, stores=stores, is_tuned=True)
+
+
+def readers_half(
+    program: Program, fields: tuple[FieldType, ...], results: Mapping[int, tuple[Result, int, int]]
+) -> Program:
+    """It loads these values wherever their address leads to a site whose flag is set.
+
+    Each comes with that address, and the slot of the field of flags. There are no updates.
+    """
+    ops: list[Operation] = []
+    refs: list[int] = []
+    flags: dict[tuple[int, int], int] = defaultdict(int)
+
+    def emit(op: Operation) -> int:
+        ops.append(op)
+        return len(ops) - 1
+
+    def new(ref: int) -> int:
+        return refs[ref] if ref >= 0 else -refs[-ref]
+
+    for ref, op in enumerate(program.graph.ops):
+        op = op._replace(args=tuple(map(new, op.args)))
+        value = emit(op._replace(textbook=op.args[0]) if type(op) is Refined else op)
+        if ref in results:
+            result, address, slot = results[ref]
+            flag = flags[slot, address] = flags[slot, address] or emit(Load(BOOL, slot, 0, address))
+            value = emit(Select(op.dtype, (flag, emit(Load(op.dtype, *result, address)), value)))
+        refs.append(value)
+    return attrs.evolve(
+        program,
+        graph=Graph(ops),
+        fields=fields,
+        addresses=tuple(
+            attrs.evolve(x, ref=new(x.ref)) if isinstance(x, Computed) else x
+            for x in program.addresses
+        ),
+        stores={place: new(ref) for place, ref in program.stores.items()},
+        totals=tuple(total._replace(ref=new(total.ref)) for total in program.totals),
+        fails=new(program.fails),
+    )

@@ -1,0 +1,63 @@
+"""Let a user's function split each batch of blocks into transfers, and check what it gives."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from canopy.base.errors import CanopyError
+from canopy.base.text import counted
+from canopy.lattice.box import Ints
+from canopy.schedule.accesses import Accesses
+from canopy.schedule.coalescing import Blocks
+
+_RULE = "Return one whole number from 0 up for each block, in the order in which they are given."
+
+
+def split(policy: Callable[[Blocks], Any], accesses: Accesses, batch: Ints) -> Ints:
+    """Each access's transfer. Those of a batch leave in the order of the policy's numbers."""
+    assert accesses.site is not None
+    order = np.argsort(batch, kind="stable")
+    columns = batch, accesses.node, accesses.owner, accesses.site, accesses.nbytes
+    *numbers, is_write = (x[order].astype(np.int64) for x in (*columns, accesses.is_write))
+    blocks = Blocks._make([*numbers, is_write.astype(bool)])
+    name = getattr(policy, "__name__", type(policy).__name__)
+    try:
+        given = policy(blocks)
+    except Exception as error:
+        error.add_note(f"in the coalescing policy {name}")
+        raise
+    labels, batch = _checked(given, name, accesses, order), batch[order]
+    steps = np.diff(batch, prepend=batch[0])
+    if np.any((labels[1:] < labels[:-1]) & (steps[1:] == 0)):
+        by_label = np.lexsort((labels, batch))
+        order, labels = order[by_label], labels[by_label]
+    transfer = np.empty_like(order)
+    transfer[order] = np.cumsum((steps != 0) | (np.diff(labels, prepend=labels[0]) != 0))
+    return transfer
+
+
+def _checked(given: Any, name: str, accesses: Accesses, order: Ints) -> Ints:
+    try:
+        labels = np.asarray(given)
+    except ValueError:
+        labels = np.asarray(None)
+    if labels.dtype.kind not in "biu" or labels.ndim != 1:
+        what = f"{labels.dtype} in the shape {labels.shape}"
+        what = type(given).__name__ if labels.dtype == object else what
+        raise CanopyError(f"The coalescing policy {name} returns {what}.\n{_RULE}")
+    if surplus := len(labels) - len(order):
+        raise CanopyError(
+            f"The coalescing policy {name} {'invents' if surplus > 0 else 'loses'} "
+            f"{counted(abs(surplus), 'block')}: it was given {len(order):,}, "
+            f"and returns {counted(len(labels), 'number')}.\n{_RULE}"
+        )
+    if len(lost := np.flatnonzero((labels < 0) | np.ma.getmaskarray(given))):
+        assert accesses.site is not None
+        first = order[lost[0]]
+        raise CanopyError(
+            f"The coalescing policy {name} loses {counted(len(lost), 'block')}: it gives no "
+            f"transfer to that of site {accesses.site[first]}, between nodes "
+            f"{accesses.node[first]} and {accesses.owner[first]}.\n{_RULE}"
+        )
+    return labels.astype(np.int64)
