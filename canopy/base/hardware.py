@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from machine.simulator.floorplan import Floorplan, floorplan, places
     from machine.simulator.mix import Mix
     from machine.simulator.simulation import simulate
-    from machine.simulator.timing import Timeline, Timing
+    from machine.simulator.timing import DetailedTiming, Timeline, Timing
     from machine.spec.machine import Machine
     from machine.spec.parameter import Parameter
     from machine.spec.tables import MAX_NODES
@@ -43,7 +43,7 @@ else:
             "simulator.floorplan": "Floorplan floorplan places",
             "simulator.mix": "Mix",
             "simulator.simulation": "simulate",
-            "simulator.timing": "Timeline Timing",
+            "simulator.timing": "DetailedTiming Timeline Timing",
             "spec.machine": "Machine",
             "spec.parameter": "Parameter",
             "spec.tables": "MAX_NODES",

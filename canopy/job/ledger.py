@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any, NamedTuple, Protocol
@@ -15,7 +15,10 @@ from canopy.base import hardware
 from canopy.base.hardware import Machine, Mix, Placement, Schedule, Timing
 from canopy.base.launcher import notice
 from canopy.base.text import counted, duration
-from canopy.job.report import Figures, Report, TaskReport, Time
+from canopy.job.accounts import Account, Summary, running_seconds
+from canopy.job.profiles import Profile, profile_of
+from canopy.job.report import Figures, Report, TaskReport
+from canopy.job.spread import ByNode
 from canopy.lattice.storage import Storage
 from canopy.schedule.tally import Tally, tally_of
 from canopy.tracing.trace import Binding, Trace
@@ -24,12 +27,6 @@ ASKED_FOR_ACTORS = 'the job has engine="actors"'
 
 _SO_ARE = "and so are the times and the efficiency, which tables mark with ~."
 _MAX_UNFOLDED = 64
-_COUNTS = "remote_reads", "remote_writes", "rounds", "suspensions", "transfers", "blocks", "bytes"
-_OVERHEADS = {
-    "switching": "thread switches",
-    "communication": "the overhead and latency of transfers",
-    "collectives": "global sums and collectives",
-}
 
 
 @attrs.frozen(eq=False)
@@ -38,12 +35,13 @@ class Bill:
 
     layout: tuple[int, ...]
     timing: Timing
-    counts: NDArray[np.int64]  # as in `_COUNTS`
+    counts: NDArray[np.int64]  # as in `COUNTS`
     flops: float
     resident_bytes: int
     schedule: "weakref.ref[Schedule]"  # weak, as a bill is kept for as long as its schedule lives
     mix: Mix | None
     tally: Tally
+    profile: Profile
 
 
 class Mode(NamedTuple):
@@ -108,30 +106,11 @@ class Observer(Protocol):
 
 
 @attrs.define
-class _Account:
-    """One task's sweeps in one phase. Repeats are only counted, to keep a sweep's overhead small.
-
-    Seconds add up as exact fractions, so the totals do not depend on how the sweeps were grouped.
-    """
+class _Account(Account):
+    """One task's sweeps in one phase. Repeats are only counted at first, which is quick."""
 
     repeats: defaultdict[tuple[Bill, int], int] = attrs.Factory(lambda: defaultdict(int))
     room: int = _MAX_UNFOLDED  # for `repeats`; it grows to hold a loop's bills
-    reasons: dict[str, str] = attrs.Factory(dict)  # by engine
-    estimate: str = ""
-    wall_seconds: float = 0.0
-    setup_seconds: float = 0.0
-    sweeps: int = 0
-    collectives: int = 0
-    flops: float = 0.0
-    counts: Any = attrs.Factory(lambda: np.zeros(len(_COUNTS), np.int64))
-    held_bytes: int = 0
-    notes: dict[str, None] = attrs.Factory(dict)
-    time: Any = attrs.Factory(lambda: np.zeros(5, object))
-    busy: Any = 0.0
-
-
-def _running_seconds(accounts: list[_Account]) -> float:
-    return math.fsum(x.wall_seconds - x.setup_seconds for x in accounts)
 
 
 class Ledger:
@@ -147,18 +126,20 @@ class Ledger:
         self.placement, self._unused_coalescing = placement, unused_coalescing
         self._machine, self._nodes, self.mode = machine, mode.nodes, mode
         self._bills: weakref.WeakKeyDictionary[Schedule, Bill] = weakref.WeakKeyDictionary()
-        self._timings: weakref.WeakValueDictionary[Any, Timing] = weakref.WeakValueDictionary()
+        self._profiles: weakref.WeakValueDictionary[Any, Profile] = weakref.WeakValueDictionary()
         self._resources: tuple[str, ...] = ()
         self.observer: Observer | None = None
         self.phase: str | None = None
-        self._has_warned = False
+        self.has_warned = False  # of a node's memory that is too small
         self.reset()
 
     def reset(self) -> None:
         self._accounts: dict[tuple[str, str | None], _Account] = defaultdict(_Account)
         self._collectives: dict[tuple[str, str | None], _Account] = defaultdict(_Account)
         self._phases: dict[str | None, None] = {}  # in the order of their first use
-        self._excess_bytes, self._overfull_tier = 0, ""
+        self.excess_bytes, self._overfull_tier, self._holds_values = 0, "", False
+        self._node_times: Any = 0.0  # the rows of `ByNode`
+        self._node_counts: Any = 0
         if self.observer is not None:
             self.observer.reset()
 
@@ -179,23 +160,31 @@ class Ledger:
             layout = self.layout_for(layout)
             tally = tally_of(schedule)
             resident = tally.held_bytes + sum(storage.node_bytes for storage in set(storages))
-            timing = self._timing(schedule, layout, resident, mix)
+            timing, profile = self._timing(schedule, layout, resident, mix, tally)
             moved = len(schedule.peer), schedule.blocks.sum(dtype=np.int64), schedule.payload.sum()
             counts = np.array([*tally[:4], *moved], np.int64)
             flops = float(schedule.flops.sum())
-            bill = Bill(layout, timing, counts, flops, resident, weakref.ref(schedule), mix, tally)
+            bill = Bill(
+                layout, timing, counts, flops, resident, weakref.ref(schedule), mix, tally, profile
+            )
             self._bills[schedule] = bill
             self._resources = timing.resource_names
         return bill
 
     def _timing(
-        self, schedule: Schedule, layout: tuple[int, ...], resident: int, mix: Mix | None
-    ) -> Timing:
+        self,
+        schedule: Schedule,
+        layout: tuple[int, ...],
+        resident: int,
+        mix: Mix | None,
+        tally: Tally,
+    ) -> tuple[Timing, Profile]:
         """Different sweeps often have equal schedules, and their fields lie in one tier."""
         name, tier = self._machine.spec.node.tier_for(resident, self._nodes)
         key = schedule.digest(), layout, name, mix
-        if (known := self._timings.get(key)) is not None:
-            return attrs.evolve(known, excess_bytes=max(0, resident - tier.room(self._nodes)))
+        if (known := self._profiles.get(key)) is not None:
+            excess = max(0, resident - tier.room(self._nodes))
+            return attrs.evolve(known.timing, excess_bytes=excess), known
         timing = hardware.simulate(
             self._machine,
             layout,
@@ -204,8 +193,10 @@ class Ledger:
             mix=mix,
             placement=self.placement,
         )
-        self._timings[key] = timing
-        return timing
+        threads = math.inf if self.mode.merge_rounds else self.mode.threads
+        waits = 0.0 if mix is None else tally.suspensions / max(1, mix.sites)
+        profile = self._profiles[key] = profile_of(schedule, timing, threads, waits)
+        return timing, profile
 
     def retimed(self, schedule: Schedule, bill: Bill) -> Timing:
         """The bill's timing again, with its `timeline`."""
@@ -268,26 +259,28 @@ class Ledger:
             self._observe(name, bill, 0)
 
     def _observe(self, name: str, bill: Bill, summed_bytes: int) -> None:
-        if bill.timing.excess_bytes > self._excess_bytes:
-            self._excess_bytes, self._overfull_tier = bill.timing.excess_bytes, bill.timing.tier
-            if not self._has_warned:
-                self._has_warned = True
+        if bill.timing.excess_bytes > self.excess_bytes:
+            self.excess_bytes, self._overfull_tier = bill.timing.excess_bytes, bill.timing.tier
+            self._holds_values = bill.tally.held_bytes > 0
+            if not self.has_warned:
+                self.has_warned = True
                 notice(self._memory_warning())
         if self.observer is not None and (schedule := bill.schedule()) is not None:
             self.observer.note(name, schedule, bill, summed_bytes)
 
     def _memory_warning(self) -> str:
-        size, unit = (2**20, "MiB") if self._excess_bytes >= 2**20 else (2**10, "KiB")
+        size, unit = (2**20, "MiB") if self.excess_bytes >= 2**20 else (2**10, "KiB")
+        held = ", with the values that the coalescing holds," * self._holds_values
         return (
-            "Warning: the fields in use exceed an emulated node's memory "
+            f"Warning: the fields in use{held} exceed an emulated node's memory "
             f"({self._overfull_tier.replace('_', ' ')}) by "
-            f"{math.ceil(10 * self._excess_bytes / size) / 10:,.1f} {unit}. The times assume that "
+            f"{math.ceil(10 * self.excess_bytes / size) / 10:,.1f} {unit}. The times assume that "
             "they fit. Use more nodes, or a smaller lattice."
         )
 
     def running_seconds(self) -> float:
         """The host's time so far, less compiling and planning. Far cheaper than a report."""
-        return _running_seconds([*self._accounts.values(), *self._collectives.values()])
+        return running_seconds([*self._accounts.values(), *self._collectives.values()])
 
     def report(self) -> Report:
         by_task = defaultdict(list)
@@ -300,23 +293,26 @@ class Ledger:
         for (_, phase), account in self._collectives.items():
             if phase is not None:
                 by_phase[phase].append(account)
-        tasks = {name: self._task_report(accounts) for name, accounts in by_task.items()}
-        totals = self._figures([*self._accounts.values(), *self._collectives.values()])
+        mode = self.mode
+        summary = Summary(
+            self._machine, mode.nodes, mode.ranks, mode.multithreading, self._resources
+        )
+        tasks = {name: _task_report(summary, accounts) for name, accounts in by_task.items()}
+        totals = summary.figures([*self._accounts.values(), *self._collectives.values()])
         return Report(
             **totals,
             machine=self._machine.name,
             **self.mode._asdict(),
             held_bytes=max((x.held_bytes for x in self._accounts.values()), default=0),
+            by_node=self._by_node(),
             tasks=tasks,
-            phases={name: Figures(**self._figures(x)) for name, x in by_phase.items()},
+            phases={name: Figures(**summary.figures(x)) for name, x in by_phase.items()},
             notes=self._notes(tasks, Figures(**totals)),
         )
 
-    def _task_report(self, accounts: list[_Account]) -> TaskReport:
-        reasons = {engine: reason for x in accounts for engine, reason in x.reasons.items()}
-        engine = "actors" if "actors" in reasons else "compiled"
-        reason = "in some sweeps, " * (len(reasons) > 1) + reasons[engine]
-        return TaskReport(**self._figures(accounts), engine=engine, reason=reason)
+    def _by_node(self) -> ByNode:
+        times = self._node_times + np.zeros((7, self._nodes))
+        return ByNode(*times, *(self._node_counts + np.zeros((2, self._nodes), np.int64)))
 
     def _notes(self, tasks: dict[str, TaskReport], totals: Figures) -> list[str]:
         notes = []
@@ -340,10 +336,7 @@ class Ledger:
                 "No flops were counted, as integer work is free in this model. "
                 "For a meaningful efficiency, declare it with site.work."
             )
-        part, cost = max(_OVERHEADS.items(), key=lambda item: totals.time[item[0]])
-        if totals.time[part] > 2 * totals.bottleneck_load * totals.emulated_seconds:
-            notes.append(f"The pace is set by {cost}, more than by the busiest resource.")
-        if self._excess_bytes:
+        if self.excess_bytes:
             notes.append(self._memory_warning())
         for name in dict.fromkeys(name for name, _ in self._collectives):
             accounts = [x for (other, _), x in self._collectives.items() if other == name]
@@ -353,48 +346,25 @@ class Ledger:
         return notes
 
     def _fold(self, account: _Account) -> None:
+        profiles: Counter[Profile] = Counter()
         for (bill, summed_bytes), repeats in account.repeats.items():
-            timing = bill.timing
-            summing = self.sum_seconds(bill, summed_bytes)
-            parts = timing.compute, timing.switching, timing.communication, timing.waiting, summing
-            account.time += [repeats * Fraction(part) for part in parts]
-            account.busy += repeats * timing.busy
+            profiles[bill.profile] += repeats
+            if summed_bytes:
+                account.time[-1] += repeats * Fraction(self.sum_seconds(bill, summed_bytes))
+                account.collectives += repeats
             account.counts += repeats * bill.counts
             account.held_bytes = max(account.held_bytes, bill.tally.held_bytes)
             account.notes |= dict.fromkeys(bill.tally.notes)
             account.flops += repeats * bill.flops
             account.sweeps += repeats
-            account.collectives += repeats * bool(summed_bytes)
+        for profile, repeats in profiles.items():
+            self._node_times += account.add(profile, repeats)
+            self._node_counts += repeats * profile.sent
         account.repeats.clear()
 
-    def _energy(self, time: Time) -> float | None:
-        if (power := self._machine.spec.power) is None:
-            return None
-        idle = time.communication + time.waiting + time.collectives
-        return self._nodes * power.joules(time.compute + time.switching, idle)
 
-    def _figures(self, accounts: list[_Account]) -> dict[str, Any]:
-        summed = sum((x.counts for x in accounts), np.zeros(len(_COUNTS), np.int64))
-        counts = dict(zip(_COUNTS, summed.tolist(), strict=True))
-        asked, transfers = counts["remote_reads"] + counts["remote_writes"], counts["transfers"]
-        time = Time(*map(float, sum((x.time for x in accounts), np.zeros(5, object))))
-        seconds = math.fsum(attrs.astuple(time))
-        busy = np.atleast_1d(sum(x.busy for x in accounts))
-        load = np.round(busy / (seconds or 1), 12)  # so that rounding never decides a tie
-        running = _running_seconds(accounts)
-        return {
-            "sweeps": sum(x.sweeps for x in accounts),
-            **counts,
-            "coalescing_degree": asked / transfers if transfers else 1.0,
-            "collectives": sum(x.collectives for x in accounts),
-            "flops": math.fsum(x.flops for x in accounts),
-            "flops_estimated": any(x.estimate for x in accounts),
-            "emulated_seconds": seconds,
-            "energy_joules": self._energy(time),
-            "efficiency": time.compute / seconds if seconds else 1.0,
-            "wall_seconds": math.fsum(x.wall_seconds for x in accounts),
-            "measured_seconds": running if self.mode.ranks > 1 else None,
-            "time": time,
-            "bottleneck": self._resources[load.argmax()] if load.any() else "none",
-            "bottleneck_load": float(load.max()),
-        }
+def _task_report(summary: Summary, accounts: list[_Account]) -> TaskReport:
+    reasons = {engine: reason for x in accounts for engine, reason in x.reasons.items()}
+    engine = "actors" if "actors" in reasons else "compiled"
+    reason = "in some sweeps, " * (len(reasons) > 1) + reasons[engine]
+    return TaskReport(**summary.figures(accounts), engine=engine, reason=reason)

@@ -1,10 +1,19 @@
 """What the sweeps of a job have cost on its machine."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import attrs
 
 from canopy.base.text import Table, as_html, as_text, counted, duration, energy, printable
+from canopy.job.limits import Limit
+from canopy.job.spread import ByNode, Histogram, node_rows, transfers_in_words
+
+_WAITING = {
+    "network": "    for the network",
+    "slower_node": "    for slower nodes",
+    "memory": "    for memory",
+}
 
 
 @attrs.frozen
@@ -19,6 +28,15 @@ class Time:
 
     def __getitem__(self, part: str) -> float:
         return float(attrs.asdict(self)[part])
+
+
+@attrs.frozen
+class Waiting:
+    """What the nodes waited for, in emulated seconds that add up to `time.waiting`."""
+
+    network: float  # their messages stood in queues
+    slower_node: float  # at a sweep's end, or for what it had yet to send them to forward
+    memory: float  # a shared one
 
 
 @attrs.frozen(repr=False)
@@ -45,6 +63,11 @@ class Figures:
     time: Time
     bottleneck: str
     bottleneck_load: float  # the share of the emulated time for which it was busy
+    waiting: Waiting
+    imbalance: float  # the busiest node's own time, which is all but its waiting, over the mean
+    limit: Limit
+    transfer_sizes: Histogram
+    transfer_hops: Histogram
 
     def to_dict(self) -> dict[str, Any]:
         """The same figures as plain data, ready for JSON."""
@@ -80,9 +103,13 @@ class Report(Figures):
     coalescing: str
     placement: str
     held_bytes: int  # the most that the coalescing has held on a node in one sweep
+    by_node: ByNode = attrs.field(eq=False)
     tasks: dict[str, TaskReport]
     phases: dict[str, Figures]
     notes: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return attrs.asdict(self) | {"by_node": self.by_node.to_dict()}
 
     def __repr__(self) -> str:
         return as_text(parts_of(self))
@@ -95,11 +122,20 @@ def parts_of(report: Report) -> list[str | Table]:
     """Its paragraphs and tables."""
     tasks = [Table(_task_rows(report), left=(0, 1))] if report.tasks else []
     phases = [Table(_phase_rows(report))] if report.phases else []
+    spread: list[str | Table] = []
+    if report.nodes > 1 and report.sweeps:
+        spread.append(Table(node_rows(report.by_node, cell("", report))))
+    if report.transfer_hops:
+        spread.append(transfers_in_words(report.transfer_sizes, report.transfer_hops))
+    if report.held_bytes:
+        spread.append(f"The coalescing held up to {counted(report.held_bytes, 'byte')} on a node.")
     return [
         title_of(report),
         *tasks,
         *phases,
         Table(summary_rows(report), header=False),
+        *spread,
+        *[str(report.limit)] * bool(report.emulated_seconds),
         *report.notes,
     ]
 
@@ -177,7 +213,14 @@ def _task_rows(report: Report) -> list[list[str]]:
 def summary_rows(*reports: Figures) -> list[list[str]]:
     """One row for each figure, and one column for each report."""
     columns = [_summary(report) for report in reports]
-    labels = max(columns, key=len)
+    is_dull = {
+        "blocks": all(x.blocks == x.remote_reads + x.remote_writes for x in reports),
+        **{
+            label: not any(getattr(x.waiting, part) for x in reports)
+            for part, label in _WAITING.items()
+        },
+    }
+    labels = [label for label in max(columns, key=len) if not is_dull.get(label)]
     return [[label, *(column.get(label, "-") for column in columns)] for label in labels]
 
 
@@ -188,21 +231,30 @@ def _summary(report: Figures) -> dict[str, str]:
         "remote reads": f"{report.remote_reads:,}",
         "remote writes": f"{report.remote_writes:,}",
         "transfers": f"{report.transfers:,}",
+        "blocks": f"{report.blocks:,}",
         "bytes": f"{report.bytes:,}",
         "coalescing degree": f"{report.coalescing_degree:.1f}",
+        "rounds": f"{report.rounds:,}",
+        "suspensions": f"{report.suspensions:,}",
         "flops": marked(f"{report.flops:,.0f}", report),
         "efficiency": marked(f"{report.efficiency:.1%}", report),
         "emulated time": marked(duration(report.emulated_seconds), report),
-        **{
-            f"  {part}": cell(f"{seconds / total:.1%}", report)
-            for part, seconds in attrs.asdict(report.time).items()
-        },
+        **{label: cell(f"{seconds / total:.1%}", report) for label, seconds in _parts(report)},
+        "imbalance": cell(f"{report.imbalance:,.2f}", report),
         **dict(zip(["modelled energy"], joules, strict=False)),
+        "limit": report.limit.name,
         "bottleneck": report.bottleneck,
         "  busy for": cell(f"{report.bottleneck_load:.1%}", report),
         "measured time (host)": duration(report.wall_seconds),
         **dict(zip(["  without set-up"], _measured_cells(report), strict=False)),
     }
+
+
+def _parts(report: Figures) -> Iterator[tuple[str, float]]:
+    for part, seconds in attrs.asdict(report.time).items():
+        yield f"  {part}", seconds
+        if part == "waiting":
+            yield from ((label, getattr(report.waiting, x)) for x, label in _WAITING.items())
 
 
 def _measured_cells(figures: Figures) -> list[str]:

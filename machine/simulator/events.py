@@ -217,6 +217,7 @@ def _begin_tied_step(node: Record, kind: Record, tie: Record, backlog: Record) -
     _spend(node, SWITCHING, kind.switching)
     backlog.compute += kind.compute
     backlog.stalled += kind.stalled
+    backlog.copying += tie.copying
     if tie.settles:
         _work_off(node, backlog, 1.0)
     _spend(node, COMMUNICATION, kind.overhead + tie.copying)

@@ -69,8 +69,8 @@ NODE = record(
 # work that its node has put off. `copying` is the time for what it forwards.
 TIE = record(f8="copying", i4="awaited signals", b1="settles")
 # The work that a node has put off, and how long it has been `gated`: kept waiting for a message
-# that was not yet sent.
-BACKLOG = record(f8="compute stalled gated", b1="is_at_gate")
+# that was not yet sent. `copying` sums that of its ties.
+BACKLOG = record(f8="compute stalled gated copying", b1="is_at_gate")
 # A node's time for the messages that it is sent, for its `overhead`s, and `stalled`.
 TOTALS = record(f8="serving overhead stalled")
 LOGGED = record(f8="until", by_kind="spent")

@@ -16,7 +16,7 @@ from .mix import Mix, as_run
 from .records import Records
 from .routing import Routes, allocation_for, find_routes
 from .steps import Steps, steps_of
-from .timing import NodeTimes, Timing
+from .timing import DetailedTiming, NodeTimes
 
 
 def simulate(
@@ -29,7 +29,7 @@ def simulate(
     timeline: bool = False,
     mix: Mix | None = None,
     placement: Placement | None = None,
-) -> Timing:
+) -> DetailedTiming:
     """Time one sweep, whose ranks form the grid `layout` in C order.
 
     `nodes` is the job's node count; those beyond the schedule's are idle. `resident_bytes`, the
@@ -52,8 +52,8 @@ def simulate(
         allocation, tuple(layout), work.pairs, circuit=protocol.is_circuit, placement=placement
     )
     states, flights = work.nodes, records.zeros(work.slots, records.FLIGHT)
-    if mix is not None and spec.node.sweep_overhead:
-        states["free_at"] = spec.node.sweep_overhead
+    if starting := 0.0 if mix is None else spec.node.sweep_overhead:
+        states["free_at"] = starting
     resources = _copy(allocation.resources)
     log = timelines.empty_log(messages, nodes) if timeline else timelines.no_log()
     agenda = empty_agenda(nodes + len(flights))
@@ -64,17 +64,26 @@ def simulate(
     by_node = _by_node(work, seconds)
     spent[:, events.WAITING] += seconds - states["clock"]
     compute, switching, communication, waiting = (spent.sum(axis=0) / nodes).tolist()
+    overheads, copying = work.totals["overhead"], 0.0
+    if len(work.ties):
+        overheads = overheads + work.backlogs["copying"]
+        copying = float(work.backlogs["copying"].sum()) / nodes
+    blocked = communication - starting - float(overheads.sum()) / nodes
     memories = shared_tiers(spec.node)
     in_use = [schedule.memory_bytes.sum() / tier.bandwidth * (x == tier_name) for x in memories]
-    return Timing(
+    return DetailedTiming(
         seconds=seconds,
         compute=compute,
         switching=switching,
         communication=communication,
         waiting=waiting,
         by_node=by_node,
-        moving=_moving(schedule, work, routes, communication),
-        at_stops=float(work.backlogs["gated"].max(initial=0)),
+        overheads=overheads,
+        moving=_moving(schedule, work, routes, blocked),
+        handling=work.handling / nodes + copying,
+        starting=starting,
+        most_rounds=int((schedule.first_round[1:] - schedule.first_round[:-1]).max()),
+        at_stops=float(work.backlogs["gated"].max()) if len(work.ties) else 0.0,
         hops=np.bincount(routes.links, work.uses).astype(np.int64),
         resource_kinds=allocation.kinds + ("shared memory",) * len(memories),
         resource_names=allocation.names + tuple(f"{name} memory" for name in memories),
@@ -96,16 +105,15 @@ def _by_node(work: Steps, seconds: float) -> NodeTimes:
     return NodeTimes(compute, switching, communication, blocked, stalled, slower, serving)
 
 
-def _moving(schedule: Schedule, work: Steps, routes: Routes, communication: float) -> float:
-    """What is not the senders' overhead is shared out as the time of a mean transfer is."""
+def _moving(schedule: Schedule, work: Steps, routes: Routes, blocked: float) -> float:
+    """The time that a node is `blocked` is shared out as that of a mean transfer is."""
     table, totals = routes.table, work.totals
     byte_time = (work.uses * table["byte_time"]).sum() / max(1, len(schedule.peer))
     moving = byte_time * schedule.payload.sum()
     if not moving:
         return 0.0
     fixed = (work.uses * table["delay"]).sum() + totals["serving"].sum()
-    blocked = max(0.0, communication - totals["overhead"].sum() / len(totals))
-    return float(blocked * moving / (moving + fixed))
+    return float(max(0.0, blocked) * moving / (moving + fixed))
 
 
 def _check(layout: tuple[int, ...], schedule: Schedule, nodes: int) -> None:

@@ -47,6 +47,7 @@ class Steps(NamedTuple):
     pairs: NDArray[np.int32]  # route 2p leads from `pairs[p, 0]` to `pairs[p, 1]`, and 2p + 1 back
     uses: NDArray[np.int32]  # by route: the transfers whose data takes it
     totals: Records  # of TOTALS, by node
+    handling: float  # all nodes' time for lookups and copies
     ties: Records  # of TIE, by step; empty unless the sweep overlaps or forwards
     backlogs: Records  # of BACKLOG, by node; empty with `ties`
 
@@ -85,7 +86,8 @@ def steps_of(messages: Messages, nodes: int, processors: Processors, protocol: P
             break
     found, backlogs = pairs.found[0], np.zeros(nodes if len(ties) else 0, BACKLOG)
     ends, uses = pairs.ends[:found], pairs.uses[: 2 * found]
-    return Steps(states, steps, kinds, slots, ends, uses, totals, ties, backlogs)
+    handling = float(columns.handling.sum())
+    return Steps(states, steps, kinds, slots, ends, uses, totals, handling, ties, backlogs)
 
 
 @plain_if_short(lambda of, *_: 3 * len(of.first_round) + 15 * max(len(of.flops), len(of.peer)))

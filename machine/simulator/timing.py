@@ -66,11 +66,6 @@ class Timing:
     communication: float  # overheads, serving others, and the time that its data takes
     waiting: float  # queueing, and idling until the slowest node ends
 
-    by_node: NodeTimes = attrs.field(repr=False)
-    moving: float  # an estimate of the part of `communication` that is bytes over bandwidth
-    at_stops: float  # the most that a node has waited for forwarded messages to be sent
-    hops: NDArray[np.int64] = attrs.field(repr=False)  # transfers, by the links that they cross
-
     # One entry a resource, in an order that depends only on the machine and the job's node count.
     resource_kinds: tuple[str, ...] = attrs.field(repr=False)
     resource_names: tuple[str, ...] = attrs.field(repr=False)
@@ -79,3 +74,17 @@ class Timing:
     excess_bytes: int  # resident data beyond a node's room in `tier`
     tier: str  # the memory tier that the sweep ran from, if the machine has any
     timeline: Timeline | None = attrs.field(repr=False)
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class DetailedTiming(Timing):
+    """A `Timing`, with what the runtime needs to explain it. These figures are not public."""
+
+    by_node: NodeTimes = attrs.field(repr=False)
+    overheads: NDArray[np.float64] = attrs.field(repr=False)  # by node: sending, and `handling`
+    moving: float  # an estimate of the part of `communication` that is bytes over bandwidth
+    handling: float  # the part that is a policy's lookups and copies
+    starting: float  # the part that is `sweep_overhead`
+    most_rounds: int  # or waves, on a node
+    at_stops: float  # the most that a node has waited for forwarded messages to be sent
+    hops: NDArray[np.int64] = attrs.field(repr=False)  # transfers, by the links that they cross

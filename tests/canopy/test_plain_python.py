@@ -11,7 +11,7 @@ import pytest
 import canopy
 from machine import Machine, jit, plain, simulate
 from machine.simulator import routing
-from tests.machine.builders import random_rounds, schedule_of
+from tests.machine.builders import random_rounds, relaying_rounds, schedule_of
 
 ROOT = Path(canopy.__file__).parents[1]
 
@@ -93,5 +93,7 @@ def test_sweeps(compared, dtype):
 @pytest.mark.parametrize("name", Machine.presets())
 def test_the_simulator(compared, name, timeline):
     schedule = schedule_of(random_rounds(np.random.default_rng(1), 12))
+    simulate(Machine.load(name), (3, 4), schedule, timeline=timeline)
+    schedule = schedule_of(relaying_rounds(np.random.default_rng(1), 12, 3), overlaps=True)
     simulate(Machine.load(name), (3, 4), schedule, timeline=timeline)
     assert "run" in compared

@@ -1,9 +1,14 @@
 import json
 
+import attrs
 import pytest
 
 import canopy
 from canopy.base.text import Table, duration
+from canopy.job.job import runner_of
+from canopy.job.ledger import Charge
+from canopy.schedule.tally import Tallied, Tally
+from tests.machine.builders import Round, Transfer, schedule_of
 
 
 @pytest.fixture
@@ -75,18 +80,37 @@ def test_phases_share_out_the_sweeps_and_the_innermost_wins():
     assert "inner" in str(report)
 
 
-@pytest.mark.parametrize(
-    ("dtype", "threads", "note"),
-    [
-        (int, 512, "No flops"),
-        (float, 512, "set by thread switches"),
-        (float, None, "set by the overhead"),
-    ],
-)
-def test_a_note_says_what_the_figures_hide(dtype, threads, note):
+def test_a_note_says_that_integer_work_is_free():
     async def task(site, u):
-        site.write(u, 2 * await site.read(u, (1, 0)))
+        site.write(u, 2 * await site.read(u, (1,)))
 
-    job = canopy.Job(nodes=(4, 1), multithreading=bool(threads))
-    job.sweep(task, job.grid((4, 64)).field(dtype=dtype))
-    assert note in " ".join(job.report().notes)
+    job = canopy.Job(nodes=4)
+    job.sweep(task, job.grid(64).field(dtype=int))
+    assert "No flops" in " ".join(job.report().notes)
+
+
+def test_the_title_names_a_coalescing_and_a_note_says_if_it_is_unused():
+    on, off = (canopy.Job(coalescing="keep", multithreading=x).report() for x in (True, False))
+    assert str(on).splitlines()[0].endswith("coalescing keep") and not on.notes
+    assert "coalescing" not in str(off).splitlines()[0]
+    assert off.notes == ["The coalescing keep was not used, as multithreading is off."]
+
+
+def test_a_tally_gives_what_was_asked_for_and_the_schedule_what_moved(capsys):
+    plain = schedule_of([[Round([Transfer(1, 24, blocks=3)]), Round()], [Round()]])
+    tally = Tally(7, 2, 3, 5, held_bytes=2**25 + 2**21, notes=("{task} kept {} as it was.",))
+    schedule = Tallied(**attrs.asdict(plain, recurse=False), tally=tally)
+    job = canopy.Job(nodes=2)
+    ledger = runner_of(job).ledger
+    for phase in "ab":
+        with job.phase(phase):
+            ledger.charge("t", Charge(ledger.bill(schedule, (2,), []), "compiled", "", ""), 0, 0, 0)
+    report = job.report()
+    names = "remote_reads", "remote_writes", "rounds", "suspensions", "blocks", "bytes"
+    assert [getattr(report, name) for name in names] == [14, 4, 6, 10, 6, 48]
+    assert (report.coalescing_degree, report.held_bytes) == (9, tally.held_bytes)
+    assert report.notes.count("t kept {} as it was.") == 1
+    assert "coalescing holds, exceed an emulated node's memory (dram) by 2.0 MiB" in " ".join(
+        capsys.readouterr().err.split()
+    )
+    assert "blocks" in str(report) and "35,651,584 bytes" in str(report)

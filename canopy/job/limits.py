@@ -1,0 +1,176 @@
+"""Name what limits some sweeps, in one sentence."""
+
+from typing import NamedTuple
+
+import attrs
+
+from canopy.base.text import counted, duration
+from canopy.job.profiles import Causes
+
+# Two nodes of which one idles compute for half of the time, and that is no compute-bound run.
+_LEAD_OF_COMPUTE = 1.5
+
+_OVERHEADS = {
+    "transfers": "the overhead and latency of transfers",
+    "switching": "thread switches",
+    "handling": "the coalescing's lookups and copies",
+    "starting": "starting sweeps",
+}
+
+
+@attrs.frozen
+class Limit:
+    """What takes most of the emulated time. `str()` gives the sentence and the remedy.
+
+    `kind` is "straggler", "chain", "resource", "overheads", "collectives" or "compute"; or "none"
+    if no time has passed.
+    """
+
+    kind: str
+    name: str  # in a few words, for a table
+    node: int | None  # the straggler, or the node that others queue for
+    share: float  # of the emulated time
+    sentence: str
+    remedy: str  # empty if none is known
+
+    def __str__(self) -> str:
+        return f"{self.sentence} {self.remedy}".strip()
+
+
+class Straggler(NamedTuple):
+    """The node that has held up the others for longest, in the sweeps in which it did."""
+
+    node: int = 0
+    lag: float = 0.0  # its own time, beyond the mean
+    own: float = 0.0
+    compute: float = 0.0  # of `own`
+    chain: int = 0
+
+
+class Evidence(NamedTuple):
+    """All that a limit is found from. Times are emulated seconds."""
+
+    seconds: float
+    causes: Causes
+    collectives: float
+    calls: int  # global sums and collectives
+    straggler: Straggler
+    chain: int  # the longest
+    resource: str  # the busiest that nodes share
+    load: float
+    server: int | None  # the node, if that resource is one which serves the others
+    transfers: int
+    suspensions: int
+    degree: float
+    short_of_threads: float  # the part of `causes.transfers` in sweeps that were
+    multithreading: bool
+    is_estimated: bool
+
+
+class _Finding(NamedTuple):
+    name: str
+    clause: str
+    remedy: str = ""
+    node: int | None = None
+
+
+def limit_of(facts: Evidence) -> Limit:
+    if not facts.seconds:
+        return Limit("none", "none", None, 0.0, "No emulated time has passed.", "")
+    causes = facts.causes
+    costs = {
+        "straggler": causes.straggler,
+        "resource": causes.queues + causes.moving + causes.serving,
+        "chain": causes.chain,
+        "overheads": sum(getattr(causes, part) for part in _OVERHEADS),
+        "collectives": facts.collectives,
+        "compute": causes.compute,
+    }
+    kind = max(costs, key=lambda x: costs[x] / (_LEAD_OF_COMPUTE if x == "compute" else 1))
+    share = min(1.0, costs[kind] / facts.seconds)
+    name, clause, remedy, node = _FINDINGS[kind](facts, f"{share:.0%} of the emulated time")
+    sentence = f"The limit is {clause}{' (estimated)' * facts.is_estimated}."
+    return Limit(kind, name, node, share, sentence, remedy)
+
+
+def _straggler(facts: Evidence, share: str) -> _Finding:
+    node, lag, own, compute, chain = facts.straggler
+    reads = f"with a chain of {chain:,} dependent reads" if chain else "with remote accesses"
+    who = f"node {node}" if lag > facts.causes.straggler / 2 else f"most often node {node}, which"
+    return _Finding(
+        f"straggler, node {node}",
+        f"a straggler: {who} is busy {own / (own - lag):,.1f} times as long as the mean, mostly "
+        f"{'computing' if compute > own / 2 else reads}, and waiting for it takes {share}",
+        "Give some of its sites to other nodes with owners=, or if one site has that work, "
+        "split it among several.",
+        node,
+    )
+
+
+def _resource(facts: Evidence, share: str) -> _Finding:
+    causes, server = facts.causes, facts.server
+    name = facts.resource if server is None else f"node {server}, serving the others"
+    how = "moving bytes" if causes.moving > causes.queues + causes.serving else "queueing"
+    return _Finding(
+        name,
+        f"a resource: {how} takes {share}, and the busiest is {name}, "
+        f"in use for {facts.load:.0%} of it",
+        _more_coalescing(facts) if causes.transfers > causes.moving else "",
+        server,
+    )
+
+
+def _chain(facts: Evidence, share: str) -> _Finding:
+    return _Finding(
+        "chain of reads",
+        f"a chain of dependent reads: a site waits for {facts.chain:,} replies or more, one "
+        f"after another, and paying for each in turn takes {share}",
+        "Ask with one site.gather for whatever needs no earlier reply, or keep a chain's sites on "
+        "one node with owners=.",
+    )
+
+
+def _overheads(facts: Evidence, share: str) -> _Finding:
+    part = max(_OVERHEADS, key=lambda x: getattr(facts.causes, x))
+    behind = {
+        "transfers": f" ({facts.transfers:,}, at a degree of {facts.degree:.1f})",
+        "switching": f" ({counted(facts.suspensions, 'suspension')})",
+    }
+    most = getattr(facts.causes, part) / facts.seconds
+    return _Finding(
+        "overheads",
+        f"overheads: they take {share}, with {most:.0%} for {_OVERHEADS[part]}"
+        + behind.get(part, ""),
+        _more_coalescing(facts) if part == "transfers" else "",
+    )
+
+
+def _collectives(facts: Evidence, share: str) -> _Finding:
+    each = duration(facts.collectives / facts.calls)
+    return _Finding(
+        "collectives",
+        f"global sums and collectives: {counted(facts.calls, 'call')}, at a mean of {each}, "
+        f"take{'s' * (facts.calls == 1)} {share}",
+    )
+
+
+def _compute(facts: Evidence, share: str) -> _Finding:
+    return _Finding("compute", f"computing: flops and memory traffic take {share}")
+
+
+def _more_coalescing(facts: Evidence) -> str:
+    if not facts.multithreading and facts.transfers:
+        return "With multithreading on, the accesses to one node share transfers."
+    if facts.short_of_threads > facts.causes.transfers / 2:
+        return "More threads would make fewer transfers."
+    return ""
+
+
+_FINDINGS = {
+    "straggler": _straggler,
+    "resource": _resource,
+    "chain": _chain,
+    "overheads": _overheads,
+    "collectives": _collectives,
+    "compute": _compute,
+}
