@@ -20,16 +20,20 @@ class Sites:
     a `parity`, and on another none. `size` counts those of all ranks.
     """
 
-    __slots__ = ("__weakref__", "domain", "mask", "parity", "serial", "size")
+    __slots__ = ("__weakref__", "_least", "domain", "mask", "parity", "serial", "size")
 
     def __init__(
         self, domain: Domain, *, parity: int | None = None, mask: NDArray[np.bool_] | None = None
     ) -> None:
         self.domain, self.parity, self.mask = domain, parity, domain.owned
         self.serial = next(domain.world.serials)
+        self._least = parity or 0  # the index of its first site, if the ranks have no boxes
         if mask is not None:
             self.mask = mask = mask if domain.owned is None else mask & domain.owned
-            self.size = sum(domain.world.meet("grid.subset()", int(np.count_nonzero(mask)))[0])
+            own = [] if domain.has_boxes else self._first_held()
+            count, least = int(np.count_nonzero(mask)), min(own, default=domain.size)
+            counts, leasts = domain.world.meet("grid.subset()", count, least)
+            self.size, self._least = sum(counts), min(leasts)
         elif parity is not None:
             self.size = (domain.size + 1 - parity) // 2
         else:
@@ -49,7 +53,13 @@ class Sites:
         return box.absolute(np.nonzero(self.contains(box.coordinates())))
 
     def first(self) -> list[int]:
-        """The C-order index of the first site that this process holds, if there is one."""
+        """The C-order index of the site at which this process is to try a task, if there is one.
+
+        The lowest rank's error counts. Among boxes that rank has the set's first site, as a rule.
+        """
+        return self._first_held() if self.domain.has_boxes else [self._least] * bool(self.size)
+
+    def _first_held(self) -> list[int]:
         for slab in self.domain.held.slabs(1 << 12):
             if (members := self.members(slab))[0].size:
                 return [int(np.ravel_multi_index([x[0] for x in members], self.domain.shape))]

@@ -68,11 +68,17 @@ def loops(job):
     return totals, len(sets[1]), weight.to_numpy(), seen.to_numpy()
 
 
+async def hopeless(site, u):
+    raise ValueError("everywhere")
+
+
 def failures(job):
     u, errors = job.grid(12).from_numpy(np.arange(12.0) % 5 + 3), []
-    for task in (scenarios.touchy, scenarios.collide):
+    sweeps = [(scenarios.touchy, None), (scenarios.collide, None)]
+    sweeps += [(hopeless, x) for x in (None, u.grid.odd, u.grid.subset(lambda x: x > 4))]
+    for task, over in sweeps:
         try:
-            job.sweep(task, u)
+            job.sweep(task, u, over=over)
         except (ValueError, canopy.CanopyError) as error:
             errors.append((str(error), getattr(error, "__notes__", [])[:1]))
     u.assign(lambda x: -x)

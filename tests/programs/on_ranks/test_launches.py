@@ -14,7 +14,7 @@ from tests.programs.on_ranks.commands import PROGRAMS, RELAY
 from tests.programs.test_cg import CHROMA
 
 RUNS = [(name, ranks) for name, (_, *counts) in PROGRAMS.items() for ranks in counts]
-SOLVERS = ["sparse-cg", "csr", "multigrid"]
+SOLVERS = ["sparse-cg", "csr", "dealt", "metis", "multigrid"]
 WITHOUT_SUMS = ["jacobi.png", "fft.npy", "transpose.npy", "index-gather.npy", "histogram.npy"]
 
 
