@@ -193,7 +193,8 @@ class _Call:
         layouts = [view.domain.partition.nodes for view in views] or [runner.scope.nodes]
         widest = max(layouts, key=math.prod)
         layout = runner.ledger.layout_for(widest)
-        planner = Planner(job.machine, layout, math.prod(widest), self._algorithm)
+        members, placement = math.prod(widest), runner.ledger.placement
+        planner = Planner(job.machine, layout, members, self._algorithm, placement)
         plan = _plan(method, planner, *args)
         bills = [
             runner.ledger.bill(x, layout, [view.storage for view in views]) for x in plan.stages
