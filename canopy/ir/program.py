@@ -124,6 +124,7 @@ class Program:
     fails: int = 0
     logs: tuple[Log, ...] = ()
     halt: int | None = None  # a table whose one word ends all loops, once the host has set it
+    folds_zeros: bool = False  # whether the task cannot tell if a zero gets the other sign
     is_tuned: bool = False  # whether it has been through the passes, which must not run again
 
     @property

@@ -30,10 +30,12 @@ def replay_of(
 ) -> Replay:
     """`sites` has their columns in a replay, and the carriage has the rounds of all `nodes`."""
     asked, first = carriage.asked, carriage.rounds.first
-    when = asked.round - first[np.searchsorted(nodes, asked.node)]
+    origin = first[np.searchsorted(nodes, asked.node)]
     moved = carriage.nbytes * carriage.moves, carriage.is_write
-    transfer = np.where(carriage.moves, carriage.transfer, -1)
-    accesses = asked.site, asked.node, when, asked.owner, asked.target, *moved, transfer
+    transfer = carriage.transfer - carriage.schedule.first_transfer[origin]
+    columns = asked.site, asked.node, asked.round - origin, asked.owner, asked.target, *moved
+    order = np.lexsort((carriage.is_write, asked.site, asked.round))
+    accesses = (x[order] for x in (*columns, np.where(carriage.moves, transfer, -1)))
     return Replay._make([nodes, int(np.diff(first).max(initial=0)), *sites, *accesses, is_whole])
 
 

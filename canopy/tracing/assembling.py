@@ -102,6 +102,7 @@ class Assembler:
             result=result,
             returns=returns,
             drew=drew,
+            folds_zeros=not graph.strict,
             fails=self._tracer.merge(self._paths, [path.fails for path in self._paths]),
         )
 

@@ -20,6 +20,7 @@ def test_every_engine_has_the_oracles_counts_and_the_defaults_values(seed):
         assert values == case.run(case.job(engine=engine, coalescing=None))[0]
         figures.append(model_figures(job))
     if case.is_regular:
-        assert case.run(job := case.job(machine=machine, predict=True))[1] == expected
+        job = case.job(machine=machine, predict=True)
+        assert case.run(job)[1] == expected
         figures.append(model_figures(job))
     assert all(x == figures[0] for x in figures)

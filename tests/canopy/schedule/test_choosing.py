@@ -1,0 +1,110 @@
+"""How a user names a coalescing, or writes one."""
+
+import numpy as np
+import pytest
+
+import canopy
+from tests.canopy.common import copy, model_figures, noise, record_schedules
+
+
+@pytest.mark.parametrize(
+    ("given", "text"),
+    [
+        (None, "default"),
+        ("", "default"),
+        (" Distinct , hops = 2,", "distinct,hops=2"),
+        ("buffer-bytes=64+keep", "keep,buffer_bytes=64"),
+        ("overlap,offload,combine,keep,distinct,hops=1", "modern"),
+        (canopy.Coalescing(combine=np.True_, hops=np.int8(3)), "combine,hops=3"),
+    ],
+)
+def test_text_and_settings_mean_the_same(given, text):
+    job = canopy.Job(coalescing=given)
+    assert str(job.coalescing) == job.report().coalescing == text
+    assert canopy.Job(coalescing=text).coalescing == job.coalescing
+
+
+@pytest.mark.parametrize(
+    ("given", "complaint"),
+    [
+        ("distinkt", "Did you mean distinct"),
+        ("hops", "takes a whole number"),
+        ("hops=4", "1, 2 or 3"),
+        ("hops=0", "at least 1"),
+        ("hops=2,hops=3", "twice"),
+        ("buffer_bytes=1.5", "takes a whole number"),
+        ("buffer_bytes=0", "at least 1"),
+        ("keep=no", "takes no value"),
+        (["keep"], "text, a canopy.Coalescing or a function"),
+        (canopy.Coalescing, "text, a canopy.Coalescing or a function"),
+    ],
+)
+@pytest.mark.parametrize("multithreading", [True, False])
+def test_a_slip_is_named(given, complaint, multithreading):
+    with pytest.raises(canopy.CanopyError, match=complaint):
+        canopy.Job(coalescing=given, multithreading=multithreading)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"keep": "yes"}, {"hops": 2.0}, {"transfers": 3}, {"transfers": len, "hops": 2}]
+)
+def test_bad_settings_are_refused(settings):
+    with pytest.raises(canopy.CanopyError):
+        canopy.Coalescing(**settings)
+
+
+def in_pairs(blocks):
+    return (np.arange(len(blocks.batch)) - np.searchsorted(blocks.batch, blocks.batch)) // 2
+
+
+def odd_sites_first(blocks):
+    return blocks.site % 2 == 0
+
+
+def node_0_alone(blocks):
+    return np.arange(len(blocks.node)) * (blocks.node == 0)
+
+
+async def pull_and_push(site, u, v, where):
+    site.add(v, await site.read(u, where), where)
+
+
+@pytest.mark.parametrize("policy", [in_pairs, odd_sites_first])
+@pytest.mark.parametrize("others", [{}, {"distinct": True, "combine": True, "buffer_bytes": 8}])
+def test_the_engines_follow_a_users_policy_alike(policy, others):
+    found = []
+    for way in ({"engine": "compiled"}, {"engine": "actors"}, {"predict": True}):
+        coalescing = canopy.Coalescing(transfers=policy, **others)
+        job = canopy.Job(nodes=3, threads=7, coalescing=coalescing, **way)
+        grid, schedules = job.grid(60), record_schedules(job)
+        job.sweep(pull_and_push, grid.field(), grid.field(), grid.map(grid, noise((60, 1), int)))
+        found.append((schedules, model_figures(job)))
+    assert found[0] == found[1] == found[2]
+    if policy is in_pairs:
+        assert set(found[0][0][0]["blocks"]) == ({1} if others else {1, 2})
+
+
+def test_a_users_policy_may_treat_the_nodes_of_a_stencil_differently():
+    job = canopy.Job(nodes=(4, 1), coalescing=node_0_alone, predict=True)
+    job.sweep(copy, (grid := job.grid((8, 5))).field(), grid.field(), (1, 0))
+    assert job.report().transfers == 5 + 3
+
+
+@pytest.mark.parametrize(
+    ("policy", "complaint"),
+    [
+        (lambda blocks: blocks.batch[1:], "loses 1 block: it was given"),
+        (lambda blocks: [*blocks.batch, 0, 0], "invents 2 blocks"),
+        (lambda blocks: -(blocks.site == 3).astype(int), "loses 1 block: .* site 3, between nodes"),
+        (lambda blocks: blocks.batch / 2, "returns float64"),
+        (lambda blocks: None, "returns NoneType"),
+        (lambda blocks: [[0], [1, 2]], "returns list"),
+    ],
+)
+def test_a_policy_that_loses_or_invents_a_block_changes_nothing(policy, complaint, engine):
+    job = canopy.Job(nodes=3, coalescing=policy, engine=engine)
+    u, out = (grid := job.grid(12)).from_numpy(np.ones(12)), grid.field()
+    with pytest.raises(canopy.CanopyError, match=complaint):
+        job.sweep(copy, u, out, (2,))
+    assert not out.to_numpy().any()
+    assert job.report().sweeps == 0
