@@ -72,6 +72,8 @@ class RankFabric(Fabric):
             return
         if error is not None:
             self.fail(-1)  # no site matters any more
+        # A reply that nobody waited for could come after its reader has left, and never be read.
+        self._post.wait(lambda: not any(self._awaited.values()))
         self._post.close()
         world.closed = None
 

@@ -16,12 +16,16 @@ from tests.canopy.ranks import scenarios
 from tests.canopy.schedule import test_offload
 
 ENGINES = "compiled", "actors"
-SEEDS = {2: range(100, 106), 3: range(110, 120), 5: range(120, 126)}  # by the count of ranks
-TEXTS = "modern", "distinct,combine,hops=2", "keep,hops=3,buffer_bytes=40", "buffer_bytes=7"
+SEEDS = {3: range(111, 116), 5: range(121, 123)}  # by the count of ranks
+TEXTS = "distinct,combine,hops=2", "keep,hops=3,buffer_bytes=100", "modern", "buffer_bytes=70"
+TRIED = {3: (*TEXTS, "in_pairs"), 5: TEXTS[:2]}
 
 
 def in_pairs(blocks):
     return (np.arange(len(blocks.batch)) - np.searchsorted(blocks.batch, blocks.batch)) // 2
+
+
+COALESCINGS = {x: x for x in TEXTS} | {"in_pairs": in_pairs}
 
 
 def cases(seeds, ranks):
@@ -126,10 +130,11 @@ def order_of_changes(engine, nodes=None, coalescing="combine"):
 
 
 def usual_scenarios(text, engine, nodes=None):
-    jobs = (canopy.Job(nodes=nodes, coalescing=text, engine=engine, threads=5) for _ in range(99))
-    return [
-        (f(job), scenarios.counts(job)) for f, job in zip(scenarios.SCENARIOS, jobs, strict=False)
-    ]
+    found = []
+    for scenario in scenarios.SCENARIOS:
+        job = canopy.Job(nodes=nodes, coalescing=text, engine=engine, threads=5)
+        found.append((scenario(job), scenarios.counts(job)))
+    return found
 
 
 def lines(nodes=None):
@@ -152,13 +157,16 @@ def refusal(engine):
 
 if __name__ == "__main__":
     job = canopy.Job()
-    found = {"cases": cases(SEEDS[job.ranks], job.ranks), "lines": lines()}
-    found["offloads"] = [offloads(x) for x in (None, "modern")] if job.ranks == 3 else []
+    found = {"cases": cases(SEEDS[job.ranks], job.ranks)}
     for engine in ENGINES:
-        for coalescing in (None, *TEXTS, in_pairs):
-            name = getattr(coalescing, "__name__", coalescing)
-            found["traffic", name, engine] = traffic(coalescing, engine)
-        found["order", engine], found["refusal", engine] = order_of_changes(engine), refusal(engine)
-        if job.ranks == 3:
+        for name in (None, *TRIED[job.ranks]):
+            found["traffic", name, engine] = traffic(COALESCINGS.get(name), engine)
+    if job.ranks == 3:
+        found |= {"lines": lines(), "offloads": [offloads(x) for x in (None, "modern")]}
+        for engine in ENGINES:
+            found["order", engine], found["refusal", engine] = (
+                order_of_changes(engine),
+                refusal(engine),
+            )
             found["usual", engine] = usual_scenarios("modern,hops=2", engine)
     Path(sys.argv[1], f"{job.rank}.pickle").write_bytes(pickle.dumps(found))

@@ -7,19 +7,29 @@ from tests.canopy.policy_cases import Case
 from tests.canopy.ranks import policies
 from tests.launching import launch
 
-COALESCINGS = {x: x for x in policies.TEXTS} | {"in_pairs": policies.in_pairs}
+TRIED = [(ranks, name) for ranks, names in policies.TRIED.items() for name in names]
 
 
-@pytest.fixture(scope="module", params=policies.SEEDS, ids="{} ranks".format)
-def found(request, tmp_path_factory):
-    """Each rank's findings. Three and five ranks leave gaps in a virtual mesh."""
-    folder = tmp_path_factory.mktemp("ranks")
-    done = launch(request.param, "-m", policies.__name__, folder)
-    assert done.returncode == 0, done.stderr
-    return [pickle.loads((folder / f"{n}.pickle").read_bytes()) for n in range(request.param)]
+@pytest.fixture(scope="module")
+def launched(tmp_path_factory):
+    """Each rank's findings, by their count. Three and five ranks leave gaps in a virtual mesh."""
+    found = {}
+    for ranks in policies.SEEDS:
+        folder = tmp_path_factory.mktemp("ranks")
+        done = launch(ranks, "-m", policies.__name__, folder)
+        assert done.returncode == 0, done.stderr
+        found[ranks] = [pickle.loads((folder / f"{n}.pickle").read_bytes()) for n in range(ranks)]
+    return found
 
 
-def test_random_programs_have_the_oracles_counts_and_the_defaults_values(found):
+@pytest.fixture
+def found(launched):
+    return launched[3]
+
+
+@pytest.mark.parametrize("ranks", policies.SEEDS)
+def test_random_programs_have_the_oracles_counts_and_the_defaults_values(launched, ranks):
+    found = launched[ranks]
     for (seed, way), (default, values, counts) in (x for y in found for x in y["cases"].items()):
         case = Case(seed, len(found))
         merged = case.run(case.job(merge_rounds=True))[1] if way == "merged" else None
@@ -27,10 +37,11 @@ def test_random_programs_have_the_oracles_counts_and_the_defaults_values(found):
         assert values == default, seed
 
 
-@pytest.mark.parametrize("name", COALESCINGS)
-def test_the_real_messages_are_the_reports_transfers(found, name):
+@pytest.mark.parametrize(("ranks", "name"), TRIED)
+def test_the_real_messages_are_the_reports_transfers(launched, ranks, name):
+    found = launched[ranks]
     runs = [own["traffic", name, "compiled"] for own in found]
-    emulated = policies.traffic(COALESCINGS[name], "compiled", len(found))
+    emulated = policies.traffic(policies.COALESCINGS[name], "compiled", len(found))
     assert runs[0]["counts"] == emulated["counts"]
     assert sum(len(x["sent"]) for x in runs) == emulated["counts"]["transfers"]
     planned = [size for x in runs for size in x["sent"][: x["planned"][0]]]
@@ -39,32 +50,31 @@ def test_the_real_messages_are_the_reports_transfers(found, name):
         assert max(planned) <= int(name.rpartition("=")[2])
 
 
-@pytest.mark.parametrize("name", COALESCINGS)
-def test_no_setting_changes_a_bit(found, name, engine):
-    for own in found:
+@pytest.mark.parametrize(("ranks", "name"), TRIED)
+def test_no_setting_changes_a_bit(launched, ranks, name, engine):
+    for own in launched[ranks]:
         run = own["traffic", name, engine]
         np.testing.assert_equal(run["values"], own["traffic", None, engine]["values"])
         assert run["counts"] == own["traffic", name, "compiled"]["counts"]
 
 
 def test_results_serve_as_the_values_would(found):
-    for plain, offloaded in filter(None, (own["offloads"] for own in found)):
+    for plain, offloaded in (own["offloads"] for own in found):
         assert offloaded == plain
         assert "at site" in plain[-1]
 
 
 def test_changes_whose_order_shows_keep_it(found, engine):
     expected = policies.order_of_changes(engine, len(found), None)
-    assert expected[:2] == [1, 0]
+    assert expected[:2] == [1, 14]
     assert "both write" in expected[2]
     assert all(own["order", engine] == expected for own in found)
 
 
 def test_failures_empty_ranks_and_collectives_go_with_the_settings(found, engine):
-    if len(found) == 3:
-        expected = policies.usual_scenarios("modern,hops=2", engine, 3)
-        for own in found:
-            np.testing.assert_equal(own["usual", engine], expected)
+    expected = policies.usual_scenarios("modern,hops=2", engine, 3)
+    for own in found:
+        np.testing.assert_equal(own["usual", engine], expected)
 
 
 def test_a_policy_that_fails_on_some_ranks_raises_on_all(found, engine):

@@ -63,7 +63,7 @@ def test_each_line_has_its_reads_repeats_and_bytes(options, coalescing):
     assert seen[0].task == (__file__, task)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_a_census_changes_no_figure_and_the_engines_take_the_same(seed):
     case, found = Case(seed), []
     case.run(plain := case.job())

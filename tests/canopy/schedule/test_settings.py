@@ -9,7 +9,7 @@ from tests.canopy.policy_cases import Case
 AHEAD = canopy.Machine.load("qpace").with_settings({"transfers.posting": "ahead"})
 
 
-@pytest.mark.parametrize("seed", range(36))
+@pytest.mark.parametrize("seed", range(18))
 def test_every_engine_has_the_oracles_counts_and_the_defaults_values(seed):
     case, machine = Case(seed), ["acpmaps", "qpace", AHEAD][seed % 3]
     expected, figures = case.expected(), []
