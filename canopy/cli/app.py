@@ -50,6 +50,8 @@ def _dispatch(words: list[str], owns_process: bool) -> None:
             raise CanopyError(
                 f"canopy {first} emulates many sizes of machine. Run it with no launcher."
             )
+        if first == "tune":
+            raise CanopyError("canopy tune compares emulated times. Run it with no launcher.")
         if not launcher.speaks() and (
             first not in ("run", "compare", "calibrate") or _HELP & {*words}
         ):

@@ -1,5 +1,6 @@
 """The commands. Each takes the words that follow its name."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,40 +14,53 @@ from canopy.cli.overview import SUMMARIES
 from canopy.cli.parser import Parser
 from canopy.cli.request import Request, with_settings
 from canopy.job import advice
-from canopy.job.report import parts_of
+from canopy.study.loading.plain import plain
 from canopy.study.repeating import PREDICTED
 
 _MACHINE = (flags.MACHINE, flags.SET)
+_EXPLAINED = "lines", "load"  # the keys of a recording that --explain adds to the JSON
 
 
 def run(words: list[str]) -> None:
-    outputs = flags.JSON, flags.plot("the time, the traffic and the load"), flags.TRACE
+    outputs = (
+        flags.JSON,
+        flags.EXPLAIN,
+        flags.html("the partition, the network, the costs and a replay"),
+        flags.plot("the time, the traffic and the load"),
+        flags.TRACE,
+    )
     own = (*_MACHINE, flags.NODES, flags.MULTITHREADING, *flags.JOB, *outputs)
     request = Request.parse("run", SUMMARIES["run"], own, words)
-    job = request.program.job(request.job_options())
-    recording = study.record(job) if request.given.keys() & {"plot", "trace"} else None
+    job, explains = request.program.job(request.job_options()), request.given["explain"]
+    is_recorded = explains or request.given.keys() & {"plot", "trace", "html"}
+    recording = study.record(job) if is_recorded else None
     with request.running():
         done = request.program.run(job, request.values)
     if job.predict:
         output.notice(PREDICTED)
     if recording is not None:
-        _write(request, plot=recording.plot, trace=recording.trace)
+        page = functools.partial(recording.html, title=request.program.name)
+        _write(request, plot=recording.plot, trace=recording.trace, html=page)
+    explained = recording if explains else None
     if request.given["json"]:
-        output.print_json(done.to_dict())
+        found = explained.to_dict() if explained else {}
+        output.print_json(done.to_dict() | {key: plain(found[key]) for key in _EXPLAINED if found})
     else:
-        output.print_text(as_text([*output.result_table(done.result), *parts_of(done.report)]))
+        result = as_text(output.result_table(done.result))
+        output.print_text("\n\n".join(filter(None, [result, str(explained or done.report)])))
 
 
 def compare(words: list[str]) -> None:
-    outputs = flags.JSON, flags.plot("where the time went")
+    outputs = flags.JSON, flags.html("a replay of both runs"), flags.plot("where the time went")
     own = (*_MACHINE, flags.NODES, flags.BOTH_MODES, *flags.JOB, *outputs)
     request = Request.parse("compare", SUMMARIES["compare"], own, words)
     if "multithreading" in request.given:
         raise CanopyError("compare runs with multithreading off and on. For one, use `canopy run`.")
     request.mention_shadowed(own)
     with request.running():
-        comparison = study.compare(request.program, request.values, **request.job_options())
-    _write(request, plot=comparison.plot)
+        job, explain = request.job_options(), "html" in request.given
+        comparison = study.compare(request.program, request.values, explain=explain, **job)
+    _write(request, plot=comparison.plot, html=comparison.html)
     output.show(comparison, request.given["json"])
 
 
@@ -54,6 +68,7 @@ def scale(words: list[str]) -> None:
     outputs = (
         flags.JSON,
         flags.CSV,
+        flags.html("the tables and the plot"),
         flags.plot("speed-up, efficiency, degree and where the time went"),
     )
     series_flags = flags.NODE_LIST, flags.WEAK, flags.SCAN, flags.ONE_MODE
@@ -68,8 +83,24 @@ def scale(words: list[str]) -> None:
         else:
             weak, job = request.given.get("weak", False), request.job_options()
             series = study.scale(request.program, request.values, weak=weak, **job)
-    _write(request, csv=series.to_csv, plot=series.plot)
+    _write(request, csv=series.to_csv, plot=series.plot, html=series.html)
     output.show(series, request.given["json"])
+
+
+def tune(words: list[str]) -> None:
+    outputs = (
+        flags.JSON,
+        flags.html("the table and the plot"),
+        flags.plot("where the time of the best settings went"),
+    )
+    own = (*_MACHINE, flags.TUNED_NODES, flags.MULTITHREADING, *flags.JOB, *outputs)
+    summary = f"{SUMMARIES['tune']}\nThose of them that an option gives are not searched."
+    request = Request.parse("tune", summary, own, words)
+    request.mention_shadowed(own)
+    with request.running():
+        ranking = study.tune(request.program, request.values, **request.job_options())
+    _write(request, plot=ranking.plot, html=ranking.html)
+    output.show(ranking, request.given["json"])
 
 
 def reproduce(words: list[str]) -> None:

@@ -1,12 +1,20 @@
 """The options of the commands."""
 
 import argparse
+import math
 import re
 
 from canopy.base.hardware import whole_numbers
-from canopy.cli.parser import Flag
+from canopy.cli.parser import Flag, Single
 from canopy.job.engines import ENGINES
 from canopy.study.loading.readers import INT, PATH, TEXT, Reader, choice
+
+
+class _Nodes(Single):
+    """A layout may follow its count, as when the flags from `canopy tune` are added."""
+
+    def drops(self, old: tuple[int, ...], new: tuple[int, ...]) -> bool:
+        return old not in (new, (math.prod(new),))
 
 
 def _layout(text: str) -> tuple[int, ...]:
@@ -41,7 +49,9 @@ NODES = Flag(
     "nodes",
     "A count, or one for each axis (default: 1).",
     Reader("16|2x2x2x2", "a count such as 16, or a layout such as 2x2x2x2", _layout),
+    {"action": _Nodes},
 )
+TUNED_NODES = NODES._replace(help="A count, whose layout is searched, or a layout (default: 1).")
 NODE_LIST = Flag(
     "nodes",
     "The counts or layouts to run on (default: 1,2,4,8,16). Just one with --scan.",
@@ -77,7 +87,7 @@ JOB = (
     Flag("seed", "Of the random numbers (default: 0).", INT),
     Flag("workers", "Host cores for compiled code (default: all).", INT),
     Flag(
-        "predict", "Time the sweeps without values (default: only scale tries to).", extra=_EITHER
+        "predict", "Time the sweeps without values (default: scale and tune try to).", extra=_EITHER
     ),
 )
 JSON = Flag("json", "Print only JSON on standard output.")
@@ -100,6 +110,13 @@ SCAN = Flag(
 )
 CSV = Flag("csv", "Write the table as CSV.", PATH, yields=True)
 TRACE = Flag("trace", "Write a timeline that Perfetto opens.", PATH, yields=True)
+EXPLAIN = Flag("explain", "Also give the busiest resources, and each line's costs.", yields=True)
+
+
+def html(what: str) -> Flag:
+    return Flag(
+        "html", f"Write one web page, which needs no network, with {what}.", PATH, yields=True
+    )
 
 
 def plot(what: str) -> Flag:

@@ -6,6 +6,7 @@ SUMMARIES = {
     "run": "Run a program, and report what it costs on an emulated machine.",
     "compare": "Run a program with multithreading off and on, side by side.",
     "scale": "Run a program over node counts, or over a parameter's values.",
+    "tune": "Search for a program's best layout, thread limit and policy.",
     "reproduce": "Redo a paper's experiments, and set its claims beside ours.",
     "machines": "List the preset machines, or show where one's numbers come from.",
     "model": "Work out a closed-form model of time or energy, with no simulation.",

@@ -29,14 +29,17 @@ class Flag(NamedTuple):
     yields: bool = False  # to a program's option of the same name, and becomes --study-NAME
 
 
-class _Single(argparse.Action):
+class Single(argparse.Action):
     """Stores an option's one value. A later one replaces it, but not in silence."""
 
     def __call__(self, parser: Any, given: Any, value: Any, flag: str | None = None) -> None:
-        if self.dest in parser.stored and getattr(given, self.dest) != value:
+        if self.dest in parser.stored and self.drops(getattr(given, self.dest), value):
             mention_repeated(str(flag))
         parser.stored.add(self.dest)
         setattr(given, self.dest, value)
+
+    def drops(self, old: Any, new: Any) -> bool:
+        return bool(old != new)
 
 
 class Parser(argparse.ArgumentParser):
@@ -134,7 +137,7 @@ class Parser(argparse.ArgumentParser):
         how: dict[str, Any] = {"action": "store_true"}
         if flag.reader is not None:
             convert, placeholder = _argument_type(flag.reader), flag.reader.placeholder
-            how = {"action": _Single, "type": convert, "metavar": placeholder}
+            how = {"action": Single, "type": convert, "metavar": placeholder}
         how |= flag.extra or {}
         try:
             action: argparse.Action = group.add_argument(

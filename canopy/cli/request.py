@@ -75,8 +75,15 @@ class Request:
             for name, x in self.values.items()
             if isinstance(x, Path)
         }
-        for name in ("plot", "csv", "trace"):
+        for name in ("machine", "coalescing", "placement"):
+            if os.path.isfile(self.given.get(name, "")):
+                taken[os.path.realpath(self.given[name])] = f"--{name}"
+        for name in ("plot", "csv", "trace", "html"):
             if path := self.given.get(name):
+                if path.suffix == ".py" and path.exists():  # as in `--html mine.py`
+                    raise CanopyError(
+                        f"The option --{name} would overwrite the Python file {path}."
+                    )
                 (check_plot if name == "plot" else check_writable)(path)
                 flag = f"--study-{name}" if name in self.program.options else f"--{name}"
                 if other := taken.get(os.path.realpath(path)):

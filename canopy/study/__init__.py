@@ -1,4 +1,4 @@
-"""Study any program: multithreading off and on, scaling, pictures, traces and the papers."""
+"""Study any program: multithreading off and on, scaling, tuning, pictures and the papers."""
 
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,7 @@ __all__ = [
     "reproduce",
     "scale",
     "scan",
+    "tune",
 ]
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from canopy.study.recording import record
     from canopy.study.reproduction import Claim, Curve, Figure, Reproduction, reproduce
     from canopy.study.scaling import scale, scan
+    from canopy.study.tuning.search import tune
 else:  # running a program needs none of them
     from _canopy import lazy as _lazy
 
@@ -36,5 +38,6 @@ else:  # running a program needs none of them
             "recording": "record",
             "reproduction": "Claim Curve Figure Reproduction reproduce",
             "scaling": "scale scan",
+            "tuning.search": "tune",
         },
     )

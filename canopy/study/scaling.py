@@ -140,10 +140,11 @@ def _run_modes(
     wanted = [(number, mode) for number in range(len(cases)) for mode in modes]
     off_as = list(map(when_off.index, when_off)) or list(range(len(cases)))
     source = {(number, mode): (number if mode else off_as[number], mode) for number, mode in wanted}
+    unused = {"coalescing": None} if multithreading is None else {}  # or each report would say so
     distinct = {
         (number, mode): cases[number]._replace(
             label=f"{cases[number].label}, multithreading {'on' if mode else 'off'}",
-            job=cases[number].job | {"multithreading": mode},
+            job=cases[number].job | {"multithreading": mode} | ({} if mode else unused),
         )
         for number, mode in source.values()
     }

@@ -35,7 +35,17 @@ _FIGURES = (
     "flops_estimated",
 )
 _PARTS = {f"{part.name}_seconds": part.name for part in attrs.fields(Time)}
-_OWN_KEYS = {"program", "machine", "nodes", "multithreading", "speedup", "result", "report"}
+_WIDEST_TABLE = 130
+_OWN_KEYS = {
+    "limit",
+    "program",
+    "machine",
+    "nodes",
+    "multithreading",
+    "speedup",
+    "result",
+    "report",
+}
 
 
 @attrs.frozen
@@ -110,6 +120,7 @@ class Series(Drawn):
             "speedup": point.speedup,
             **{name: getattr(report, name) for name in _FIGURES},
             **{key: report.time[part] for key, part in _PARTS.items()},
+            "limit": report.limit.name,
             **({} if is_scan else {"layout": str(point.value)}),
         }
 
@@ -123,7 +134,7 @@ class Series(Drawn):
             measure = "flop rate" if self.size_option else "speed"
             same = f" with the same {' and '.join(self.options)}" if self.options else ""
             parts.append(f"Speed-up is emulated {measure}, relative to the first run{same}.")
-        heading = "Where the emulated time went, averaged over the nodes"
+        heading = "Where the emulated time went, averaged over the nodes, and what limits it"
         return [*parts, heading, self._breakdown(), *self.notes]
 
     def _cells(self, point: Point) -> list[tuple[str, str]]:
@@ -161,8 +172,10 @@ class Series(Drawn):
                         for key, value in self._setting(point).items()
                     ),
                     *(cell(duration(seconds), report) for seconds in attrs.astuple(report.time)),
+                    report.limit.name,
                 ]
-        return Table([["multithreading", *self._parameters, *_PARTS.values()], *rows.values()])
+        heading = ["multithreading", *self._parameters, *_PARTS.values(), "limit"]
+        return Table([heading, *rows.values()], left=(0, len(heading) - 1), width=_WIDEST_TABLE)
 
     def _by_mode(self) -> dict[str, list[Point]]:
         modes: dict[str, list[Point]] = {}

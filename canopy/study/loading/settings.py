@@ -10,12 +10,11 @@ import attrs
 import numpy as np
 
 from canopy.base.errors import CanopyError
+from canopy.job.placement import NAMES
 from canopy.schedule.coalescing import Coalescing, coalescing_of
 from canopy.study.loading import modules
 from canopy.study.loading.options import suggestion
 from canopy.study.loading.program import Program
-
-PLACEMENTS = "default", "random", "linear"
 
 _POLICY_FILE = re.compile(r"(.+\.py)(?::(.*))?")
 
@@ -42,15 +41,15 @@ def placement_from(given: Any) -> Any:
     if not isinstance(given, str | os.PathLike):
         return given
     text = os.fsdecode(given).strip()
-    if text in PLACEMENTS:
-        return None if text == "default" else text
+    if text in NAMES:
+        return text
     if text.lower().endswith(".npy"):
         return _array(Path(os.path.expanduser(text)))
     entries = text.removeprefix("[").removesuffix("]").split(",")
     if not all(re.fullmatch(r"\s*-?[0-9]{1,18}\s*", entry) for entry in entries):
         raise CanopyError(
-            f"There is no placement {text!r}.{suggestion(text, PLACEMENTS)}\n"
-            f"Give {', '.join(PLACEMENTS)}, a place for each node such as 3,2,1,0, or a .npy file."
+            f"There is no placement {text!r}.{suggestion(text, NAMES)}\n"
+            f"Give {', '.join(NAMES)}, a place for each node such as 3,2,1,0, or a .npy file."
         )
     return list(map(int, entries))
 

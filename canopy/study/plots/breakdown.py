@@ -26,10 +26,11 @@ def draw(
     heading: str,
     labels: Sequence[str],
     panels: Mapping[str, Sequence[Report]],
+    longest: int = _LONGEST_LABEL,
 ) -> None:
     """Panels side by side, each on its own scale, and with a report for each of the `labels`."""
     row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
-    shown = [drawing.label(text, _LONGEST_LABEL) for text in labels[:MOST_BARS]]
+    shown = [drawing.label(text, longest) for text in labels[:MOST_BARS]]
     some = f" (the first {len(shown)} of {len(labels)})" * (len(shown) < len(labels))
     for axes, (title, reports) in zip(row, panels.items(), strict=True):
         axes.set_title(title + some)

@@ -20,6 +20,10 @@ PROGRAM_OUTPUTS = [
 COMMAND_OUTPUTS = [
     "run cg --plot",
     "run cg --trace",
+    "run cg --html",
+    "compare cg --html",
+    "scale cg --html",
+    "tune cg --html",
     "compare cg --plot",
     "scale cg --plot",
     "scale cg --csv",

@@ -135,7 +135,7 @@ def test_bad_input_is_found_before_the_work(canopy, write, line, message):
     assert message in canopy(line).refusal
 
 
-@pytest.mark.parametrize("command", ["run", "compare", "scale"])
+@pytest.mark.parametrize("command", ["run", "compare", "scale", "tune"])
 @pytest.mark.parametrize("program", installed("program"))
 def test_every_program_fits_every_command(canopy, command, program):
     status, out, _ = canopy(f"{command} {program} --help")

@@ -148,3 +148,19 @@ def test_no_emulated_time_gives_no_speedup(tmp_path):
     series.plot(tmp_path / "s.svg")
     comparison = study.compare(free)
     assert comparison.speedup is None and "emulated time: -" in str(comparison)
+
+
+def test_a_scan_takes_objects_as_well_as_text(stencil):
+    machine = canopy.Machine.load("acpmaps")
+    values = [
+        [machine, machine.with_settings({"node.flop_rate": 1e6})],
+        [None, canopy.Coalescing(keep=True, hops=2)],
+        [None, [1, 0, 3, 2]],
+    ]
+    keys = ["machine", "coalescing", "placement"]
+    jobs = []
+    series = study.scan(lambda job: jobs.append(job), parameter=keys, values=values, nodes=4)
+    last = series.to_dict()["points"][-1]
+    assert [last[key] for key in keys] == ["acpmaps (2)", "keep+hops=2", "[1,0,3,2]"]
+    assert (jobs[-1].machine, jobs[-1].coalescing) == (values[0][1], values[1][1])
+    assert len(jobs) == 8 + 4  # the policy makes no difference with multithreading off
