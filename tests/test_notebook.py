@@ -1,4 +1,6 @@
+import html
 import os
+import re
 from pathlib import Path
 
 import nbformat
@@ -20,5 +22,8 @@ def test_the_notebook_runs_in_a_real_kernel_and_shows_tables_and_plots(tmp_path,
     outputs = [output for cell in cells for output in cell.outputs]
     shown = [output.data for output in outputs if "data" in output]
     tables = [data["text/html"] for data in shown if "text/html" in data]
-    assert len(tables) == 2 and "compiled" in tables[0] and "actors" not in tables[0]
-    assert sum("image/png" in data for data in shown) == 2
+    assert len(tables) == 3 and "compiled" in tables[0] and "actors" not in tables[0]
+    assert sum("image/png" in data for data in shown) == 1
+    assert all("<img src=" in table for table in tables[1:])
+    page = html.unescape(re.search(r'srcdoc="([^"]*)"', tables[1])[1])
+    assert "round by round" in page and "around = await site.gather(spins" in page

@@ -1,10 +1,12 @@
 """One program with multithreading off and on."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 
+from canopy.base.errors import CanopyError
 from canopy.base.text import Table, counted
 from canopy.job.job import Job, runner_of
 from canopy.job.ledger import Ledger
@@ -15,7 +17,7 @@ from canopy.study.page.document import Page, inline
 from canopy.study.page.recorded import Recorded
 from canopy.study.page.runs import RunsPage
 from canopy.study.plots import drawing
-from canopy.study.plots.display import Drawn
+from canopy.study.plots.display import Drawn, in_notebook
 from canopy.study.recording import record, tape_of
 from canopy.study.repeating import Case, check_job_options, notes_on, run_all
 from canopy.study.tape import Tape
@@ -30,14 +32,15 @@ def compare(
     *,
     machine: MachineLike | None = None,
     nodes: int | Sequence[int] | None = None,
-    explain: bool = True,
+    explain: bool | None = None,
     **job: Any,
 ) -> "Comparison":
     """Run `program` with multithreading off, and again with it on.
 
     `program` is a built-in name, a .py file or a function `main(job, **options)`. `machine` is by
-    default the program's own. Without `explain` the runs are not recorded, and the result's page
-    has only its table and plot. The other keywords are those of `Job`.
+    default the program's own. `explain` records the runs site by site, which takes longer and gives
+    the result's page its replay; by default that is done only in a notebook. With False, the page
+    has only the table and the plot. The other keywords are those of `Job`.
     """
     program = Program.load(program)
     values = program.values(options)
@@ -47,8 +50,11 @@ def compare(
         Case(f"multithreading {word}", job | {"multithreading": word == "on"}, values)
         for word in ("off", "on")
     ]
+    if explain is not None and not isinstance(explain, bool):
+        raise CanopyError(f"explain is True or False, not {explain!r}.")
     recordings = _Recordings()
-    off, on = run_all(program, cases, recordings.add if explain else None)
+    watch = functools.partial(recordings.add, by_site=explain or in_notebook())
+    off, on = run_all(program, cases, None if explain is False else watch)
     return Comparison(program.name, off, on, recordings)
 
 
@@ -58,8 +64,9 @@ class _Recordings:
     def __init__(self) -> None:
         self._kept: list[tuple[Ledger, Tape]] = []
 
-    def add(self, job: Job) -> None:
-        record(job)
+    def add(self, job: Job, by_site: bool) -> None:
+        if by_site:
+            record(job)
         self._kept.append((runner_of(job).ledger, tape_of(job)))
 
     def of(self, runs: Mapping[str, Run]) -> list[Recorded]:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from canopy.base.text import Table, counted
 from canopy.schedule.census import Census, Line, LineCounts
 
-UNKNOWN: Line = ("", 0)
 REPEATS = (
     "A repeat is a read of a value that the node had already asked for in that sweep, or kept."
 )
@@ -26,6 +25,9 @@ class Excerpt(NamedTuple):
     first: int
     last: int
 
+    def holds(self, line: Line) -> bool:
+        return self.file == line[0] and self.first <= line[1] <= self.last
+
 
 class Lines:
     """The remote accesses of each task by line, over all sweeps that had a census.
@@ -40,10 +42,9 @@ class Lines:
         self._functions: dict[str, list[Excerpt]] = {}
 
     def meet(self, task: str, census: Census) -> None:
-        head = getattr(census, "task", UNKNOWN)
         self.costs.setdefault(task, {})
-        self._heads.setdefault(task, {})[head] = None
-        for file, _ in head, *census.lines:
+        self._heads.setdefault(task, {})[census.task] = None
+        for file, _ in census.task, *census.lines:
             if file not in self._files:
                 linecache.checkcache(file)
                 self._files[file] = linecache.getlines(file)
@@ -63,8 +64,8 @@ class Lines:
         """The task's own function, and then the others in which it makes remote accesses."""
         found: list[Excerpt] = []
         for line in *self._heads[task], *sorted(self.costs[task]):
-            if self.source(line) is not None and not any(_holds(x, line) for x in found):
-                around = [x for x in self._functions_in(line[0]) if _holds(x, line)]
+            if self.source(line) is not None and not any(x.holds(line) for x in found):
+                around = [x for x in self._functions_in(line[0]) if x.holds(line)]
                 found.append(max(around, key=_innermost, default=Excerpt(*line, line[1])))
         return [x for x in found if not any(x != y and _covers(y, x) for y in found)]
 
@@ -137,12 +138,8 @@ def _first_line(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -
     return min(x.lineno for x in (function, *getattr(function, "decorator_list", ())))
 
 
-def _holds(excerpt: Excerpt, line: Line) -> bool:
-    return excerpt.file == line[0] and excerpt.first <= line[1] <= excerpt.last
-
-
 def _covers(outer: Excerpt, inner: Excerpt) -> bool:
-    return _holds(outer, (inner.file, inner.first)) and inner.last <= outer.last
+    return outer.holds((inner.file, inner.first)) and inner.last <= outer.last
 
 
 def _innermost(excerpt: Excerpt) -> tuple[int, int]:

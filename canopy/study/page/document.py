@@ -138,4 +138,4 @@ def _paragraph(text: str) -> str:
 
 
 def _indented(cell: str) -> Content:
-    return tag("span", cell[2:], class_="indented") if cell.startswith("  ") else cell
+    return tag("span", _indented(cell[2:]), class_="indented") if cell.startswith("  ") else cell

@@ -32,23 +32,23 @@ def layout_of(plan: "Floorplan", hubs: Ints, links: Ints, ports: Ints) -> Layout
     """`links` has two places in `hubs` for each, and `ports` has one for each, rising."""
     coords = plan.hub_coords[hubs]
     if plan.topology == "torus":
-        return _torus(coords, links)
+        return _torus(coords, links, plan.hub)
     if plan.topology == "fat_tree" and len(hubs) > 1:
         return _tree(coords, links, ports)
+    labels = [".".join(map(str, x)) for x in coords.tolist()]
     if plan.topology == "dragonfly":
-        words = "Discs are routers, in groups. Spokes are the nodes' ports, and chords are links."
-        return _ring(coords[:, 0], coords[:, 1], links, ports, words)
+        words = "Discs are routers, as group.router. Spokes are the nodes' ports; chords are links."
+        return _ring(coords[:, 0], labels, links, ports, words)
+    together = np.zeros(len(hubs), int)
     if plan.topology == "crossbar":
         words = "Discs are the crates in use. Spokes are the modules' ports, and chords are buses."
-    else:
-        words = "The disc is the switch. Spokes are the nodes' ports."
-    return _ring(
-        np.zeros(len(hubs), int), coords[:, -1], links, ports, words, plan.topology == "crossbar"
-    )
+        return _ring(together, labels, links, ports, words, is_shared=True)
+    words = "The disc is the switch. Spokes are the nodes' ports."
+    return _ring(together, [""], links, ports, words)
 
 
 def _ring(
-    group: Ints, names: Ints, links: Ints, ports: Ints, words: str, is_shared: bool = False
+    group: Ints, labels: list[str], links: Ints, ports: Ints, words: str, is_shared: bool = False
 ) -> Layout:
     """A shared link carries both ways, and so goes all the way. The others end halfway."""
     gaps = np.cumsum(np.diff(group, prepend=group[-1]) != 0)
@@ -62,7 +62,10 @@ def _ring(
         fan = np.exp(1j * (angle[ports] + min(sector, 1.4) * 0.85 * _spread(ports)))
         tips, radius = (1 + reach) * fan, min(0.16, 0.36 * sector)
     link_tips = hubs[links[:, 1]] if is_shared else hubs[links].mean(axis=1)
-    return Layout(hubs, radius, link_tips, tips, list(map(str, names.tolist())), words)
+    if not is_shared:  # those within a group bend inwards, clear of its discs
+        is_local = group[links[:, 0]] == group[links[:, 1]]
+        link_tips *= 1 - is_local * np.minimum(0.5, abs(np.diff(hubs[links])[:, 0]) / 4 + radius)
+    return Layout(hubs, radius, link_tips, tips, labels, words)
 
 
 def _tree(coords: Ints, links: Ints, ports: Ints) -> Layout:
@@ -78,7 +81,7 @@ def _tree(coords: Ints, links: Ints, ports: Ints) -> Layout:
     return Layout(hubs, min(0.05, 0.7 / across[0]), hubs[links].mean(axis=1), tips, labels, words)
 
 
-def _torus(coords: Ints, links: Ints) -> Layout:
+def _torus(coords: Ints, links: Ints, hub_of_node: Ints) -> Layout:
     """The two longest axes make a tile, and there is a tile for each place along the others."""
     shape = coords.max(axis=0) + 1
     across, *others = np.argsort(-shape, kind="stable").tolist()
@@ -93,16 +96,21 @@ def _torus(coords: Ints, links: Ints) -> Layout:
 
     heading = np.ones(len(shape), complex) / 2
     heading[down] = 0.5j
-    heading[others] = 0.42 * np.exp(1j * np.radians(np.resize(_OTHER_AXES, len(others))))
+    heading[others] = 0.48 * np.exp(1j * np.radians(np.resize(_OTHER_AXES, len(others))))
     step = coords[links[:, 1]] - coords[links[:, 0]]
     step = np.where(abs(step) > 1, -np.sign(step), step)  # round the back
     words = (
-        f"Discs are the {' × '.join(map(str, shape))} chips, with axis {across} across"
+        f"Discs are the {' × '.join(map(str, shape))} chips, numbered by their nodes, "
+        f"with axis {across} across"
         + "".join(f" and axis {axis} down" for axis in down)
         + ". Each has a line for each link that leaves it"
         + (", and the slanting ones lead to other tiles." if others else ".")
     )
-    return Layout(hubs, 0.17, hubs[links[:, 0]] + step @ heading, None, [], words)
+    nodes: list[list[str]] = [[] for _ in hubs]
+    for node, hub in enumerate(hub_of_node.tolist()):
+        nodes[hub].append(str(node))
+    labels = ["".join(x[:1]) + "…" * (len(x) > 1) for x in nodes]
+    return Layout(hubs, 0.2, hubs[links[:, 0]] + step @ heading, None, labels, words)
 
 
 def _spread(ports: Ints) -> Floats:

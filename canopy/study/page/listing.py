@@ -42,6 +42,7 @@ def add(page: Page, lines: Lines, whose: str) -> None:
 def _listing(page: Page, lines: Lines, task: str) -> Content:
     costs = {line: counts for line, counts in lines.costs[task].items() if any(counts)}
     excerpts = lines.excerpts(task)
+    excerpts.sort(key=lambda x: -sum(y.reads + y.writes for at, y in costs.items() if x.holds(at)))
     if (more := len(excerpts) - page.most(_MOST_EXCERPTS)) > 0:
         page.leave_out(f"{counted(more, 'function')} that {clipped(task)} calls.")
     scale = max((x.reads + x.writes for x in costs.values()), default=1)

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from canopy.base.hardware import Floorplan
 
 _MOST_LINES = 20_000  # of links, and of ports
-_LISTED = 5
 _CLASSES = 5  # of load, besides idle
 _FULL_SCALES = 0.05, 0.25, 0.5, 1.0  # a quiet network is not to look as hot as a busy one
 _SIZE = 3000  # of the picture's longer side, in its own units
@@ -51,7 +50,7 @@ def add(page: Page, runs: Sequence[Recorded]) -> None:
 def _busiest(run: Recorded) -> Content:
     loads = run.tape.loads(run.report.emulated_seconds)
     firsts = {x.kind: x for x in reversed(loads)}
-    shown = sorted({*loads[:2], *firsts.values()}, key=loads.index)[:_LISTED]
+    shown = sorted(firsts.values(), key=lambda x: -x.load)
     rows = [[x.resource, cell(f"{x.load:.1%}", run.report)] for x in shown]
     return table([["the busiest of each kind", "busy for"], *rows]) if rows else None
 
@@ -97,18 +96,22 @@ def _picture(page: Page, plan: "Floorplan", heat: Floats) -> tuple[Markup, str]:
             page, centres[links[:, 0]], (layout.link_tips - corner) * scale, link_heat, thickness
         )
     ]
+    own_heat = np.zeros(len(hubs))
     if layout.port_tips is None:
-        marks += _lines(
-            page, centres, centres, _largest(ports, port_heat, len(hubs)), 2 * radius, "place"
-        )
+        own_heat = _largest(ports, port_heat, len(hubs))
     else:
-        thickness = float(np.clip(2500 / len(ports), 2, 36))
-        marks += _lines(page, centres[ports], (tips - corner) * scale, port_heat, thickness)
-        marks += _lines(page, centres, centres, np.zeros(len(hubs)), 2 * radius, "place")
+        tips = (tips - corner) * scale
+        apart = float(np.median(abs(np.diff(tips)))) if len(tips) > 1 else _SIZE
+        marks += _lines(page, centres[ports], tips, port_heat, min(max(apart / 3, 3), 30))
+        if apart > _SIZE / 100:
+            marks += _lines(page, tips, tips, port_heat, min(0.8 * apart, 110))
+    marks += _lines(page, centres, centres, own_heat, 2 * radius, "place")
+    inks = ("dark" if 0 < x <= 2 / _CLASSES else None for x in own_heat)
     if radius > _SIZE / 80:
+        size = round(min(1.15, 2.4 / max(1, *map(len, layout.labels))) * radius)
         marks += (
-            tag("text", label, x=round(x.real), y=round(x.imag), font_size=round(1.15 * radius))
-            for label, x in zip(layout.labels, centres, strict=False)
+            tag("text", label, x=round(x.real), y=round(x.imag), font_size=size, class_=ink)
+            for label, x, ink in zip(layout.labels, centres, inks, strict=True)
         )
     picture = tag(
         "svg",

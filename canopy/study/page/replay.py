@@ -15,9 +15,13 @@ from canopy.study.page.document import Page
 from canopy.study.page.markup import aside, legend, tag
 from canopy.study.tape import Kept
 
-_MOST_NODES, _MOST_ROUNDS, _MOST_SITES = 4, 100, 4096
+_MOST_ROUNDS, _MOST_SITES = 100, 4096
+_FEWEST_NODES, _MOST_ROWS = 3, 6000  # more nodes, while their sites and accesses are so few
 _MOST_DRAWN, _MOST_DRAWN_IN_A_ROUND = 4000, 600  # accesses
 _MOST_POOLS = 8
+_FOREIGN = -2  # in place of the round in which a site starts, which is -1 if that is not known
+_OFFLOADED = "Before round 1, each node computes what the others have offloaded to it."
+_NOT_WHOLE = "The node has so many sites that only some are replayed, and counted here."
 _STATES = {
     "unstarted": "not started",
     "running": "running",
@@ -63,14 +67,19 @@ def of_sweep(page: Page, sweeps: Sequence[Kept | None]) -> list[dict[str, Any]]:
     ]
     last = censuses[-1].replay
     nodes.sort(key=lambda node: not (last.node == node).any())
-    del nodes[page.most(_MOST_NODES) :]
+    rows = (
+        sum((x.replay.node == n).sum() + (x.replay.site_node == n).sum() for x in censuses)
+        for n in nodes
+    )
+    fitting = np.searchsorted(np.cumsum(list(rows)), page.most(_MOST_ROWS), "right")
+    del nodes[max(int(fitting), page.most(_FEWEST_NODES)) :]
     if len(nodes) < censuses[-1].partition.count:
         page.leave_out("From the replay, all nodes but those in its list.")
     replays = []
     for node in nodes:
         frame = _frame(page, censuses, node)
         runs = [
-            None if kept is None or census is None else _run(page, kept, census.replay, node, frame)
+            None if kept is None or census is None else _run(page, kept, census, node, frame)
             for kept, census in zip(sweeps, found, strict=True)
         ]
         replays.append({"node": node, "tile": frame.tile, "sites": frame.words, "runs": runs})
@@ -79,19 +88,22 @@ def of_sweep(page: Page, sweeps: Sequence[Kept | None]) -> list[dict[str, Any]]:
 
 def _frame(page: Page, censuses: list[Census], node: int) -> _Frame:
     partition, most = censuses[-1].partition, page.most(_MOST_SITES, 64)
-    if partition.has_boxes and 0 < partition.box(node).size <= most:
+    size = partition.box(node).size
+    if 0 < size <= most and (partition.has_boxes or _fills_a_patch(partition, node)):
         return _box(partition, node)
     replays = [x.replay for x in censuses]
     sites = np.unique(np.concatenate([x.site[x.site_node == node] for x in replays]))
     if len(sites) <= most:
         return _Frame(sites, None, f"{counted(len(sites), 'site')}, in the order of their indices")
-    page.leave_out(
-        f"From the replay's pictures, a node's sites beyond {most:,}. The captions count all."
-    )
+    page.leave_out(f"From the replay's pictures, a node's sites beyond {most:,}.")
     asking = np.unique(np.concatenate([x.asker[x.node == node] for x in replays]))[:most]
     if len(asking):
-        return _Frame(asking, None, f"only {counted(len(asking), 'site')} with remote accesses")
+        return _Frame(asking, None, f"{len(asking):,} of its sites with remote accesses")
     return _Frame(sites[:most], None, f"only its first {most:,} sites")
+
+
+def _fills_a_patch(partition: Partition, node: int) -> bool:
+    return len(partition.shape) > 1 and 4 * len(partition.indices(node)) > partition.box(node).size
 
 
 def _box(partition: Partition, node: int) -> _Frame:
@@ -99,7 +111,8 @@ def _box(partition: Partition, node: int) -> _Frame:
     ranges = [np.arange(start, stop) for start, stop in zip(box.start, box.stop, strict=True)]
     sites = np.ravel_multi_index(np.ix_(*ranges), partition.shape).reshape(-1)
     extents = [len(x) for x in ranges if len(x) > 1]
-    words = f"{' × '.join(str(len(x)) for x in ranges)} site{'s' * (len(sites) > 1)}"
+    words = f"{' × '.join(f'{len(x):,}' for x in ranges)} site{'s' * (len(sites) > 1)}"
+    words = words if partition.has_boxes else f"its part of {words}"
     if len(extents) < 2 or max(extents[-2:]) > 4 * math.sqrt(len(sites)):
         return _Frame(sites, None, f"{words}, in rows" if extents else words)
     return _Frame(
@@ -107,10 +120,13 @@ def _box(partition: Partition, node: int) -> _Frame:
     )
 
 
-def _run(page: Page, kept: Kept, replay: Replay, node: int, frame: _Frame) -> dict[str, Any]:
+def _run(page: Page, kept: Kept, census: Census, node: int, frame: _Frame) -> dict[str, Any]:
+    replay = census.replay
     own = replay.site_node == node
     sites, start, end = replay.site[own], replay.start[own], replay.end[own]
-    total = int(np.diff(kept.schedule.first_round)[node]) if node < kept.schedule.nodes else 0
+    first, stop = kept.schedule.first_round[node : node + 2].tolist()
+    sent = np.diff(kept.schedule.first_transfer[first + census.leading_rounds : stop + 1])
+    total = len(sent)
     count = min(total, replay.rounds, page.most(_MOST_ROUNDS, 2))
     accesses = np.flatnonzero(replay.node == node)
     room, rounds = page.most(_MOST_DRAWN), []
@@ -123,6 +139,7 @@ def _run(page: Page, kept: Kept, replay: Replay, node: int, frame: _Frame) -> di
                 "resumed": int(((start < number) & (number <= end)).sum()),
                 "suspended": int(((start <= number) & (number < end)).sum()),
                 "ended": int((end == number).sum()),
+                "sent": int(sent[number]),
                 **_accesses(page, replay, made, frame, most),
             }
         )
@@ -133,7 +150,17 @@ def _run(page: Page, kept: Kept, replay: Replay, node: int, frame: _Frame) -> di
     starts, ends = np.full((2, len(frame.sites)), -1)
     starts[cells[cells >= 0]], ends[cells[cells >= 0]] = start[cells >= 0], end[cells >= 0]
     ends = np.minimum(ends, count)
-    return {"total": total, "rounds": rounds, "start": starts.tolist(), "end": ends.tolist()}
+    starts[census.partition.owner_of_index(frame.sites) != node] = _FOREIGN
+    remarks = [_OFFLOADED] * census.leading_rounds + [_NOT_WHOLE] * (not replay.is_whole)
+    if not replay.is_whole:
+        page.leave_out("From the replay, some sites of a node that has very many. It says where.")
+    return {
+        "total": total,
+        "rounds": rounds,
+        "start": starts.tolist(),
+        "end": ends.tolist(),
+        "remark": " ".join(remarks),
+    }
 
 
 def _accesses(page: Page, replay: Replay, made: Ints, frame: _Frame, most: int) -> dict[str, Any]:
@@ -159,9 +186,7 @@ def _accesses(page: Page, replay: Replay, made: Ints, frame: _Frame, most: int) 
         )
     drawn = np.linspace(0, len(moving), min(most, len(moving)), endpoint=False).astype(int)
     if len(drawn) < len(moving):
-        page.leave_out(
-            "From the replay's pictures, some accesses of a large round. The captions count all."
-        )
+        page.leave_out("From the replay's pictures, some accesses of a large round.")
     writes = int(replay.is_write[made].sum())
     return {
         "reads": len(made) - writes,

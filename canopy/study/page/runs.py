@@ -5,13 +5,14 @@ from typing import Any
 
 from canopy.base.text import Table, counted
 from canopy.schedule.tally import census_of
-from canopy.study.page import listing, network, partition, replay, summary, timeline
+from canopy.study.page import listing, network, nodes, partition, replay, summary, timeline
 from canopy.study.page.document import Page
-from canopy.study.page.markup import clipped
+from canopy.study.page.markup import clipped, tag
 from canopy.study.page.recorded import Recorded
 from canopy.study.tape import Kept, Sample
 
 _MOST_SWEEPS = 8
+_REMEDY = "These runs were not recorded site by site. For that, give study.compare explain=True."
 
 
 class RunsPage:
@@ -46,16 +47,21 @@ class RunsPage:
             replay.add(page)
             listing.add(page, last.tape.lines, last.label and f", with {last.label}")
             partition.add(page, (census.partition for census in censuses))
+        elif last.report.sweeps:
+            page.leave_out("The replay, the costs by line and the partition.")
+            page.add("Replay", "No replay", tag("p", _REMEDY))
         network.add(page, runs)
         timeline.add(page, runs)
+        nodes.add(page, runs)
 
     def _sweep(self, page: Page, sample: Sample) -> dict[str, Any]:
         sweeps = [_counterpart(run, sample) for run in self._runs]
-        task, more = sample.kept.task, sample.repeats - 1
+        task = sample.kept.task
+        has_others = sum(name == task for name, _ in self._runs[-1].tape.samples) > 1
+        first = f", first as step {sample.step + 1:,}" * has_others
         return {
             "task": clipped(task),
-            "name": f"{clipped(task, 40)}: step {sample.step + 1:,}"
-            + f" and {more:,} like it" * bool(more),
+            "name": f"{clipped(task, 40)} ({counted(sample.repeats, 'time')}{first})",
             "replays": replay.of_sweep(page, sweeps),
             "timelines": [
                 x.of(page, kept) for x, kept in zip(self._timelines, sweeps, strict=True)

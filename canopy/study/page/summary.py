@@ -6,7 +6,7 @@ from canopy.base.text import counted, duration
 from canopy.job.report import Report, cell, marked
 from canopy.study.page import bars
 from canopy.study.page.document import Page
-from canopy.study.page.markup import Content, aside, columns, tag
+from canopy.study.page.markup import Content, aside, clipped, columns, tag
 from canopy.study.page.recorded import Recorded
 
 _MOST_TASKS = 8
@@ -58,7 +58,11 @@ def _headlines(report: Report) -> Content:
         "measured time (host)": duration(report.wall_seconds),
     }
     cards = (tag("div", tag("dt", name), tag("dd", text)) for name, text in figures.items())
-    return tag("dl", cards, class_="figures")
+    sentence, remedy = (
+        clipped(x, _LONGEST_SENTENCE) for x in (report.limit.sentence, report.limit.remedy)
+    )
+    limit = tag("p", sentence, " ", tag("span", remedy, class_="aside"), class_="limit")
+    return tag("dl", cards, class_="figures"), limit
 
 
 def _short(count: int) -> str:

@@ -16,6 +16,7 @@ _MOST_SWEEPS = 2000
 _MOST_ROWS = 16  # of all runs together
 _MOST_SPANS, _MOST_TRANSFERS, _BINS = 1000, 400, 150  # in a row
 _MOST_RETIMED = 1_500_000  # rounds and transfers, in each run
+_MOST_RETIMED_FIRST = 3_000_000
 _TICKS = 1_000_000  # in the part of a row that is exact
 _KINDS = "compute", "switching", "communication", "waiting"
 
@@ -41,7 +42,7 @@ class Timelines:
 
     def of(self, page: Page, kept: Kept | None) -> dict[str, Any] | None:
         if kept is not None and kept not in self._rows:
-            is_due = kept.size <= self._room or not self._rows
+            is_due = kept.size <= (self._room if self._rows else _MOST_RETIMED_FIRST)
             self._rows[kept] = self._retimed(kept) if is_due else None
             self._room -= kept.size * is_due
         if kept is None or (rows := self._rows[kept]) is None:

@@ -4,6 +4,7 @@ import abc
 import base64
 import io
 import os
+import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -100,6 +101,11 @@ class Drawn(Shown):
             self._draw(figure)
             figure.savefig(image, format=form, dpi=dpi)
         return image.getvalue()
+
+
+def in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
 
 
 def write_page(path: str | os.PathLike[str], fill: Callable[[document.Page], None]) -> None:

@@ -58,7 +58,10 @@
 
   function slice() {
     const length = grid.axes[across].length;
-    const columns = down === null ? Math.min(length, 2 ** Math.ceil(Math.log2(3 * length) / 2)) : length;
+    const powerOfTwo = (x) => 2 ** Math.round(Math.log2(x));
+    const isRuns = grid.terms && length > 512; // of sites, which then get few and tall rows
+    const folded = isRuns ? Math.ceil(length / powerOfTwo(Math.sqrt(grid.nodes))) : powerOfTwo(Math.sqrt(4 * length));
+    const columns = down === null ? Math.min(length, folded) : length;
     const count = down === null ? length : length * grid.axes[down].length;
     const place = [...at];
     const owners = Array.from({ length: count }, (_, n) => {
@@ -91,17 +94,18 @@
     return found;
   }
 
-  // Where each number goes: in every cell if there is room, else once in each box.
+  // Where each number goes: in every cell if there is room, else once in each compact patch.
   function labels({ owners, columns }, isRoomy) {
     const places = owners.map((owner, n) => ({ owner, x: n % columns, y: Math.floor(n / columns), w: 1, h: 1 }));
-    if (!grid.terms || (down === null && isRoomy)) return isRoomy ? places : [];
+    if (isRoomy && (!grid.terms || down === null)) return places;
     const boxes = new Map();
     for (const { owner, x, y } of places) {
-      const box = boxes.get(owner) ?? boxes.set(owner, { owner, x, y, w: 1, h: 1 }).get(owner);
+      const box = boxes.get(owner) ?? boxes.set(owner, { owner, x, y, w: 1, h: 1, cells: 0 }).get(owner);
       const left = Math.min(box.x, x);
-      Object.assign(box, { w: Math.max(box.x + box.w, x + 1) - left, x: left, h: y - box.y + 1 });
+      Object.assign(box, { w: Math.max(box.x + box.w, x + 1) - left, x: left, h: y - box.y + 1, cells: box.cells + 1 });
     }
-    return [...boxes.values()].filter((box) => owners[(box.y + (box.h >> 1)) * columns + box.x + (box.w >> 1)] === box.owner);
+    const middleOf = (box) => owners[(box.y + (box.h >> 1)) * columns + box.x + (box.w >> 1)];
+    return [...boxes.values()].filter((box) => middleOf(box) === box.owner && box.cells > 0.4 * box.w * box.h);
   }
 
   function draw() {
@@ -109,8 +113,8 @@
     const em = parseFloat(STYLE.fontSize), top = 1.6 * em, left = 4.5 * em;
     const room = [canvas.clientWidth - left - 2, clamp(window.innerHeight - 15 * em, 14 * em, 32 * em)];
     const side = Math.min(room[0] / columns, room[1] / rows, 4 * em);
-    const [w, h] = [room[0] / columns, room[1] / rows].map((most, n) =>
-      Math.min(most, Math.max(side, 6 * em / [columns, rows][n]), 4 * em));
+    const least = down === null ? [4 * em, 3 * em] : [6 * em / columns, 6 * em / rows];
+    const [w, h] = [room[0] / columns, room[1] / rows].map((most, n) => Math.min(most, Math.max(side, least[n]), 4 * em));
     const { pen } = surface(canvas, top + rows * h + 2);
     const corner = (n) => [left + (n % columns) * w, top + Math.floor(n / columns) * h];
     const colours = colouring(cells), chosen = marked.value === "" ? null : Number(marked.value);
@@ -128,10 +132,10 @@
     });
     pen.strokeStyle = colour("ink");
     pen.lineCap = "square";
-    pen.lineWidth = grid.terms ? clamp(Math.min(w, h) / 4, 1, 2.5) : Math.min(w / 12, h / 12, 2);
+    pen.lineWidth = grid.terms ? clamp(Math.max(w, h) / 4, 1, 2) : Math.min(w / 6, h / 6, 2);
     pen.stroke();
     const digits = String(grid.nodes - 1).length + 0.6;
-    const sizeIn = (box) => Math.min(1.2 * em, 0.75 * box.h * h, 1.6 * box.w * w / digits);
+    const sizeIn = (box) => Math.min((grid.terms ? 1.2 : 0.85) * em, 0.75 * box.h * h, 1.6 * box.w * w / digits);
     for (const box of labels(cells, sizeIn({ w: 1, h: 1 }) >= 0.55 * em)) {
       const middle = [left + (box.x + box.w / 2) * w, top + (box.y + box.h / 2) * h + 1];
       if (sizeIn(box) >= 0.55 * em) write(pen, box.owner, ...middle, sizeIn(box), { align: "center", bold: true });

@@ -5,12 +5,13 @@
   const STEPS = ["Start", "Suspend", "Pool by owner", "Travel", "Resume"];
   const [START, SUSPEND, POOL, TRAVEL, RESUME] = STEPS.keys();
   const MOTION = [0, 0, 800, 1500, 800], PAUSE = 1100; // milliseconds
+  const FOREIGN = -2; // in place of a site's first round
   const isStill = matchMedia("(prefers-reduced-motion: reduce)");
   let replay, positions, at, began = -Infinity, frame, timer = null;
 
   const transfersOf = (round) => sum(round.pools.map((pool) => pool.transfers));
   const hasStep = (round, step) =>
-    [true, round.suspended, round.reads + round.writes, round.pools.length, round.suspended][step];
+    [true, round.suspended, round.reads + round.writes, round.sent, round.suspended][step];
 
   // The captions
 
@@ -33,13 +34,17 @@
       const transfers = transfersOf(round), spared = round.spared;
       if (!round.reads && !round.writes) return "There is nothing to send.";
       if (!transfers) return `The policy spares ${accessesOf(round)} the journey.`;
-      if (round.reads + round.writes === 1) return `${accessesOf(round)} has a transfer to itself. There is nothing to pool it with.`;
-      return `${accessesOf(round)} are pooled by owner, into ${counted(transfers, "transfer")}.`
+      if (round.reads + round.writes === 1) return `${accessesOf(round)} gets its own transfer: there is nothing to pool it with.`;
+      if (round.reads + round.writes === transfers && round.sent === transfers) return `${accessesOf(round)} each get their own transfer. Nothing is pooled.`;
+      return `${accessesOf(round)} are pooled by owner, into ${counted(transfers, round.sent === transfers ? "transfer" : "pool")}.`
         + (spared ? ` The policy spares ${number(spared)} of them the journey.` : "");
     },
     (round) => {
       const transfers = transfersOf(round), hasReply = round.pools.some((pool) => pool.reads);
-      if (!transfers) return "Nothing travels.";
+      if (!transfers) return round.sent ? `The node forwards others' values, in ${counted(round.sent, "transfer")}.` : "Nothing travels.";
+      if (round.sent !== transfers) {
+        return `${counted(round.bytes, "byte")} travel. As the policy cuts or forwards pools, the node starts ${counted(round.sent, "transfer")}.`;
+      }
       const [go, come] = transfers === 1 ? ["goes", "comes"] : ["go", "come"];
       return `${counted(transfers, "transfer")} ${go} out${hasReply ? `, and ${come} back` : ""} with ${counted(round.bytes, "byte")}.`;
     },
@@ -60,16 +65,18 @@
       ["round", `${number(Math.min(round + 1, run.rounds.length))} of ${number(run.total)}`],
       ["sites ended", number(sum(run.rounds.slice(0, round + (step > START)).map((x) => x.ended)))],
       ["accesses", number(sum(sent.map((x) => x.reads + x.writes)))],
-      ["transfers", number(sum(sent.map(transfersOf)))],
+      ["transfers", number(sum(sent.map((x) => x.sent)))],
     ];
-    return figures.map(([name, value]) => element("span", {}, `${name} `, element("b", {}, value)));
+    const spans = figures.map(([name, value]) => element("span", {}, `${name} `, element("b", {}, value)));
+    return run.remark ? [...spans, element("span", { className: "aside" }, run.remark)] : spans;
   }
 
   // The picture
 
   function stateOf(run, cell, [round, step], progress) {
     const start = run.start[cell], end = run.end[cell], count = run.rounds.length;
-    if (start < 0 && count === run.total) return "absent";
+    const isPassedOver = (x) => x && x.start[cell] < 0 && x.rounds.length === x.total;
+    if (start === FOREIGN || (start < 0 && replay.runs.some(isPassedOver))) return "absent";
     if (start < 0 || start > Math.min(round, count - 1)) return "unstarted";
     if (round >= count) return end < count ? "ended" : "suspended";
     if (end < round || (end === round && step > START)) return "ended";
@@ -140,12 +147,12 @@
 
   function draw(canvas, run, position, progress) {
     const em = parseFloat(STYLE.fontSize);
-    const { pen, width, height } = surface(canvas, clamp(window.innerHeight - 18.5 * em, 14 * em, 30 * em));
+    const { pen, width, height } = surface(canvas, clamp(window.innerHeight - (stages.length > 1 ? 19.5 : 17.5) * em, 14 * em, 30 * em));
     const names = ["unstarted", "absent", "running", "suspended", "ended", "read", "write", "value", "ink", "paper"];
     const fills = Object.fromEntries(names.map((name) => [name, colour(name)]));
     const top = 1.6 * em, small = 0.8 * em, isWide = width > 40 * em;
-    const home = { x: 1, y: top, w: width * (isWide ? 0.46 : 0.5), h: height - top - 1 };
-    const lane = { x: home.w + 0.6 * em, w: width * (isWide ? 0.2 : 0.19), ownerW: Math.min(6 * em, width * 0.16) };
+    const home = { x: 1, y: top, w: width * (isWide ? 0.42 : 0.48), h: height - top - 1 };
+    const lane = { x: home.w + (isWide ? 2 : 0.8) * em, w: width * (isWide ? 0.2 : 0.19), ownerW: Math.min(6 * em, width * 0.16) };
     const soft = { ink: "soft", align: "center" };
     drawBox(pen, home, "paper", "soft");
     write(pen, `Node ${replay.node}: ${replay.sites}`, 2, top / 2, small, { bold: true, room: home.w });
@@ -193,6 +200,19 @@
     const room = { x: moved.x + 4, y: box.y + 3, w: box.w - countW - 8, h: box.h - 6 };
     const columns = Math.ceil(Math.sqrt(members.length * room.w / room.h)), rows = Math.ceil(members.length / columns);
     const side = Math.min(room.w / columns, room.h / rows, em);
+    if (step !== TRAVEL) {
+      const joined = members.filter((n) => step === POOL || !round.isWrite[n]);
+      pen.beginPath();
+      for (const n of joined) {
+        pen.moveTo(...cells.centre(round.cell[n]));
+        pen.lineTo(box.x, middle);
+      }
+      pen.strokeStyle = colour(pool.reads ? "read" : "write");
+      pen.globalAlpha = clamp(4 / Math.sqrt(round.cell.length), 0.12, 0.8);
+      pen.lineWidth = round.cell.length > 40 ? 1 : 2;
+      pen.stroke();
+      pen.globalAlpha = 1;
+    }
     return members.flatMap((n, place) => {
       const seat = [room.x + side * (place % columns + 0.5), middle + side * (Math.floor(place / columns) + 0.5 - rows / 2)];
       const site = cells.centre(round.cell[n]), radius = Math.max(1, side * 0.33);

@@ -78,7 +78,7 @@
   function draw() {
     const em = parseFloat(STYLE.fontSize), { timelines } = sweepChoice.sweep;
     const headings = DATA.runs.length > 1 ? 1.5 * em : 0, rows = sum(timelines.map((x) => x?.rows.length ?? 1));
-    const pitch = Math.round(clamp((window.innerHeight - 19 * em - timelines.length * headings) / rows, 1.05 * em, 2.6 * em));
+    const pitch = Math.round(clamp((window.innerHeight - (18 + 1.5 * timelines.length) * em - timelines.length * headings) / rows, 1.05 * em, 2.6 * em));
     const { pen, width } = surface(canvas, rows * pitch + timelines.length * headings + 1.6 * em + 2);
     const area = areaOf(width, em);
     area.x = Math.round(area.x);
