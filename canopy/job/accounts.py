@@ -42,7 +42,7 @@ class Account:
     serving: Any = 0.0  # by node
     waiting: Any = attrs.Factory(lambda: np.zeros(3))  # of all nodes together
     causes: Any = attrs.Factory(lambda: np.zeros(len(Causes._fields)))
-    short_of_threads: float = 0.0
+    curable: dict[str, float] = attrs.Factory(dict)  # the time of transfers, by `Profile.cure`
     stragglers: dict[int, Straggler] = attrs.Factory(dict)  # by node
     chain: int = 0
     sizes: Any = attrs.Factory(lambda: np.zeros(SIZE_CLASSES, np.int64))
@@ -63,7 +63,7 @@ class Account:
         causes = repeats * summable(np.array(profile.causes), timing.seconds)
         self.causes += causes
         named = Causes(*causes.tolist())
-        self.short_of_threads += named.transfers * profile.is_short_of_threads
+        self.curable[profile.cure] = self.curable.get(profile.cure, 0.0) + named.transfers
         if named.straggler:
             times = named.straggler, float(own[node]), float(by_node[0, node])
             _note(self.stragglers, Straggler(node, *times, profile.chain))
@@ -98,6 +98,7 @@ class Summary:
     nodes: int
     ranks: int
     multithreading: bool
+    may_hop: bool  # whether hops=2 can be added to its coalescing, and would merge freely
     resources: tuple[str, ...]  # the processors come first
 
     def figures(self, accounts: Sequence[Account]) -> dict[str, Any]:
@@ -127,8 +128,7 @@ class Summary:
             transfers,
             counts["suspensions"],
             degree,
-            total("short_of_threads"),
-            self.multithreading,
+            self._cure(accounts),
             is_estimated,
         )
         return {
@@ -152,6 +152,14 @@ class Summary:
             "transfer_sizes": histogram("up_to_bytes", _MOST_BYTES, total("sizes")),
             "transfer_hops": histogram("hops", np.arange(len(hops)), hops),
         }
+
+    def _cure(self, accounts: Sequence[Account]) -> str:
+        """The setting that would make fewer transfers where most of their time goes."""
+        if not self.multithreading:
+            return "multithreading"
+        cures = "", "threads", "hops"
+        cure = max(cures, key=lambda cure: sum(x.curable.get(cure, 0.0) for x in accounts))
+        return "" if cure == "hops" and not self.may_hop else cure
 
     def _busiest_shared(
         self, load: NDArray[np.float64], serving: NDArray[np.float64]

@@ -112,14 +112,13 @@ class Job:
         self._mode = Mode(
             count, world.size, bool(multithreading), threads, merges, str(chosen), name_of(placed)
         )
-        unused = "" if asked == chosen else str(asked)
         workers = None if workers is None else whole_number(workers, "workers")
         backend = Cpu(pool.usable(workers, ranks.sharing_cores))
         policy = ByOwner(count, threads, merges, chosen) if multithreading else OneByOne()
         self._scope = Scope(counts, backend, world, bool(predict))
         posts_ahead = self._machine.spec.transfers.posting == "ahead"
         settings = Settings(self._scope, engine, policy, backend, posts_ahead)
-        self._runner = Runner(settings, Ledger(self._machine, self._mode, placed, unused), seed)
+        self._runner = Runner(settings, Ledger(self._machine, self._mode, placed, asked), seed)
         self._wavefront = self._runner.wavefront
         self._turn: trio.Lock | None = None
 

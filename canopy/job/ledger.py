@@ -20,6 +20,7 @@ from canopy.job.profiles import Profile, profile_of
 from canopy.job.report import Figures, Report, TaskReport
 from canopy.job.spread import ByNode
 from canopy.lattice.storage import Storage
+from canopy.schedule.coalescing import PAPERS, Coalescing
 from canopy.schedule.tally import Tally, tally_of
 from canopy.tracing.trace import Binding, Trace
 
@@ -121,9 +122,9 @@ class Ledger:
         machine: Machine,
         mode: Mode,
         placement: Placement | None = None,
-        unused_coalescing: str = "",
+        asked: Coalescing = PAPERS,
     ) -> None:
-        self.placement, self._unused_coalescing = placement, unused_coalescing
+        self.placement, self._asked = placement, asked
         self._machine, self._nodes, self.mode = machine, mode.nodes, mode
         self._bills: weakref.WeakKeyDictionary[Schedule, Bill] = weakref.WeakKeyDictionary()
         self._profiles: weakref.WeakValueDictionary[Any, Profile] = weakref.WeakValueDictionary()
@@ -293,9 +294,10 @@ class Ledger:
         for (_, phase), account in self._collectives.items():
             if phase is not None:
                 by_phase[phase].append(account)
-        mode = self.mode
+        mode, asked = self.mode, self._asked
+        may_hop = asked.hops == 1 and asked.transfers is None and asked.buffer_bytes is None
         summary = Summary(
-            self._machine, mode.nodes, mode.ranks, mode.multithreading, self._resources
+            self._machine, mode.nodes, mode.ranks, mode.multithreading, may_hop, self._resources
         )
         tasks = {name: _task_report(summary, accounts) for name, accounts in by_task.items()}
         totals = summary.figures([*self._accounts.values(), *self._collectives.values()])
@@ -327,10 +329,8 @@ class Ledger:
             if task.flops_estimated:
                 how = next(x.estimate for x in accounts if x.estimate)
                 notes.append(f"The flops of {name} are estimated, {how}")
-        if self._unused_coalescing:
-            notes.append(
-                f"The coalescing {self._unused_coalescing} was not used, as multithreading is off."
-            )
+        if self._asked != PAPERS and not self.mode.multithreading:
+            notes.append(f"The coalescing {self._asked} was not used, as multithreading is off.")
         if tasks and not totals.flops:
             notes.append(
                 "No flops were counted, as integer work is free in this model. "

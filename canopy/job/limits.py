@@ -16,6 +16,12 @@ _OVERHEADS = {
     "handling": "the coalescing's lookups and copies",
     "starting": "starting sweeps",
 }
+_CURES = {
+    "": "",
+    "multithreading": "With multithreading on, a node's accesses to one owner share transfers.",
+    "threads": "More threads would make fewer transfers.",
+    "hops": "A node has very many peers: add hops=2 to the coalescing, for fewer transfers.",
+}
 
 
 @attrs.frozen
@@ -62,8 +68,7 @@ class Evidence(NamedTuple):
     transfers: int
     suspensions: int
     degree: float
-    short_of_threads: float  # the part of `causes.transfers` in sweeps that were
-    multithreading: bool
+    cure: str  # for many small transfers: a key of `_CURES`
     is_estimated: bool
 
 
@@ -115,7 +120,7 @@ def _resource(facts: Evidence, share: str) -> _Finding:
         name,
         f"a resource: {how} takes {share}, and the busiest is {name}, "
         f"in use for {facts.load:.0%} of it",
-        _more_coalescing(facts) if causes.transfers > causes.moving else "",
+        _CURES[facts.cure] if causes.transfers > causes.moving else "",
         server,
     )
 
@@ -141,7 +146,7 @@ def _overheads(facts: Evidence, share: str) -> _Finding:
         "overheads",
         f"overheads: they take {share}, with {most:.0%} for {_OVERHEADS[part]}"
         + behind.get(part, ""),
-        _more_coalescing(facts) if part == "transfers" else "",
+        _CURES[facts.cure] if part == "transfers" else "",
     )
 
 
@@ -156,14 +161,6 @@ def _collectives(facts: Evidence, share: str) -> _Finding:
 
 def _compute(facts: Evidence, share: str) -> _Finding:
     return _Finding("compute", f"computing: flops and memory traffic take {share}")
-
-
-def _more_coalescing(facts: Evidence) -> str:
-    if not facts.multithreading and facts.transfers:
-        return "With multithreading on, the accesses to one node share transfers."
-    if facts.short_of_threads > facts.causes.transfers / 2:
-        return "More threads would make fewer transfers."
-    return ""
 
 
 _FINDINGS = {

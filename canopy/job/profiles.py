@@ -16,6 +16,9 @@ SIZE_CLASSES = 64  # class k has the transfers of more than 2**(k - 1) bytes, up
 # reads that send their address can have taken it from a reply.
 SHORTEST_CHAIN, SHORTEST_CHAIN_OF_OFFSETS = 4, 32
 
+# Two hops take up to 4 √nodes messages a round, and move most blocks twice.
+_MANY_PEERS, _FEW_BLOCKS = 6, 8
+
 
 class Causes(NamedTuple):
     """Emulated seconds, which add up to those of the sweeps."""
@@ -40,7 +43,7 @@ class Profile:
     causes: Causes
     busiest: int  # the node with the most time of its own
     chain: int  # the waits of its longest chain; 0 if that is too short to count
-    is_short_of_threads: bool  # in most of its rounds
+    cure: str  # for its many small transfers: "threads", "hops", or "" if neither would help
     sent: Ints  # two rows, by node: its transfers, and their bytes
     sizes: Ints  # transfers, by size class
 
@@ -52,7 +55,9 @@ def profile_of(schedule: Schedule, timing: DetailedTiming, threads: float, waits
     node = int((own >= own.max() * (1 - 1e-9)).argmax())  # so that rounding never decides a tie
     resumed = schedule.resumed[schedule.first_round[node] : schedule.first_round[node + 1]]
 
-    chain, is_short_of_threads = _NO_CHAIN, 2 * np.count_nonzero(resumed >= threads) > len(resumed)
+    chain, cure = _NO_CHAIN, "hops" * _is_scattered(schedule, node)
+    if not cure and 2 * np.count_nonzero(resumed >= threads) > len(resumed):
+        cure = "threads"
     if min(len(resumed), timing.most_rounds) >= SHORTEST_CHAIN:
         has_addresses = schedule.addresses[first[node] : first[node + 1]].any()
         shortest = SHORTEST_CHAIN if has_addresses else SHORTEST_CHAIN_OF_OFFSETS
@@ -68,7 +73,21 @@ def profile_of(schedule: Schedule, timing: DetailedTiming, threads: float, waits
         for mine, whole in zip(sent[:, node].tolist(), bounds[:, -1].tolist(), strict=True)
     )
     causes = _causes(timing, node, float(own[node]), demand, chain)
-    return Profile(timing, causes, node, chain.longest, bool(is_short_of_threads), sent, sizes)
+    return Profile(timing, causes, node, chain.longest, cure, sent, sizes)
+
+
+def _is_scattered(schedule: Schedule, node: int) -> bool:
+    """Whether its rounds send a few blocks each to far more peers than a virtual mesh has."""
+    bounds = schedule.first_transfer[
+        schedule.first_round[node] : schedule.first_round[node + 1] + 1
+    ]
+    own, many = slice(bounds[0], bounds[-1]), _MANY_PEERS * math.sqrt(schedule.nodes)
+    count = own.stop - own.start
+    if count < many or count < many * np.count_nonzero(np.diff(bounds)):
+        return False
+    return bool(
+        len(np.unique(schedule.peer[own])) >= many and schedule.blocks[own].mean() <= _FEW_BLOCKS
+    )
 
 
 class _Chain(NamedTuple):

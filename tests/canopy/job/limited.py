@@ -1,4 +1,4 @@
-"""Programs that are built to have one limit each. Each runs on a job of 16 nodes."""
+"""Programs that are built to have one limit each. They are sized for a job of 16 nodes."""
 
 import numpy as np
 
@@ -43,6 +43,25 @@ def chase(job, sites=64, owns_cycles=False):
     links[cycles], owners[cycles] = np.roll(cycles, 1, axis=1), np.arange(16)[:, None]
     grid = job.grid(sites, owners=owners if owns_cycles else None)
     job.sweep(task, grid.field(), grid.from_numpy(links))
+
+
+def loop_of_reads(job, gathers=False):
+    async def task(site, out, u):
+        places = [(site.index + 16 * k) % 64 for k in range(1, 41)]
+        if gathers:
+            site.write(out, (await site.gather(u, at=places)).sum())
+        else:
+            site.write(out, sum([await site.read(u, at=place) for place in places]))
+
+    grid = job.grid(64)
+    job.sweep(task, grid.field(), grid.field())
+
+
+def scattered_adds(job):
+    async def task(site, u, sites):
+        site.add(u, 1.0, at=int(site.random() * sites))
+
+    job.sweep(task, job.grid(400 * job.nodes).field(), 400 * job.nodes)
 
 
 def wide_halo(job):

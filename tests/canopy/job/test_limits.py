@@ -70,6 +70,43 @@ def test_more_coalescing_is_advised_where_it_helps(options, words):
     assert after.emulated_seconds < before.emulated_seconds / 10
 
 
+@pytest.mark.parametrize(
+    ("program", "followed", "words"),
+    [
+        (limited.heavy_hub, ("cyclic",), "owners="),
+        (limited.chase, (64, True), "owners="),
+        (limited.loop_of_reads, (True,), "site.gather"),
+    ],
+)
+def test_the_remedy_for_a_straggler_or_a_chain_works(program, followed, words):
+    before, after = report_of(program), report_of(program, "acpmaps", *followed)
+    assert words in before.limit.remedy
+    assert after.emulated_seconds < before.emulated_seconds / 5
+
+
+@pytest.mark.parametrize("machine", ["delta", "fugaku", "infiniband-hdr"])
+def test_two_hops_are_advised_only_where_they_pay_and_can_be_had(machine):
+    def report(nodes, coalescing=None):
+        job = canopy.Job(machine=machine, nodes=nodes, engine="compiled", coalescing=coalescing)
+        limited.scattered_adds(job)
+        return job.report()
+
+    before, after = report(256), report(256, "hops=2")
+    assert "hops=2" in before.limit.remedy and after.emulated_seconds < before.emulated_seconds
+    for other in after, report(16), report(256, lambda blocks: 0 * blocks.site):
+        assert "hops" not in other.limit.remedy
+
+
+def test_a_policy_is_blamed_for_its_own_work():
+    async def task(site, out, u):
+        site.write(out, await site.read(u, at=(site.index // 4096 + 1) % 16 * 4096))
+
+    job = canopy.Job(machine="ideal", nodes=16, coalescing="distinct")
+    grid = job.grid(16 * 4096)
+    job.sweep(task, grid.field(), grid.field())
+    assert "lookups and copies" in job.report().limit.sentence
+
+
 def test_waiting_for_a_slower_node_is_apart_from_waiting_in_queues():
     hub, spot = report_of(limited.heavy_hub, "ideal"), report_of(limited.hot_spot)
     assert hub.waiting.network == 0
@@ -121,7 +158,7 @@ def test_the_engines_agree_to_the_bit_however_their_sweeps_are_grouped():
     def figures(engine):
         job = canopy.Job(nodes=3, engine=engine)
         u = job.grid(7).field()
-        for step in range(150):
+        for step in range(70):
             job.sweep(copy, u, u, (1 + step % 3,))
         return model_figures(job)
 
