@@ -12,7 +12,8 @@ from canopy.lattice import memory, values
 from canopy.lattice.box import Ints, node_counts
 
 _SLACK = 0.03  # of the mean: how far a node's rows may be from it
-_ROW_BYTES, _ENTRY_BYTES = 150, 150  # of the host's memory at the peak
+# Of the host's memory: to make the graph from the entries, and for METIS to cut it.
+_ROW_BYTES, _ENTRY_BYTES, _EDGE_BYTES = 150, 60, 150
 _FEW_NODES, _FEW_ROWS = 8, 32  # up to these, in all and on each node, bisection does better
 
 
@@ -28,6 +29,7 @@ def partition(matrix: Any, nodes: int | Sequence[int]) -> Ints:
     rows = graph.shape[0]
     if count == 1 or rows <= count or not graph.nnz:  # METIS mishandles these
         return np.asarray(np.arange(rows) * min(count, rows) // max(rows, 1))
+    _check_room(rows, _EDGE_BYTES * graph.nnz)
     starts, ends, weights = (
         x.astype(metis.zero_copy_dtype()) for x in (graph.indptr, graph.indices, graph.data)
     )
@@ -64,13 +66,17 @@ def _graph_of(matrix: Any) -> sparse.csr_array:
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise CanopyError(f"partition needs a square matrix, not one of shape {matrix.shape}.")
     rows, stored = matrix.shape[0], int(matrix.nnz if is_sparse else np.count_nonzero(matrix))
-    what = f"Partitioning {rows:,} rows with {stored:,} entries"
-    memory.check_memory(_ROW_BYTES * rows + _ENTRY_BYTES * stored, what, "Use a smaller matrix.")
+    _check_room(rows, _ENTRY_BYTES * stored)
     entries = matrix.tocoo() if is_sparse else sparse.coo_array(matrix != 0)
     apart = entries.row != entries.col
     links = np.ones(np.count_nonzero(apart), bool), (entries.row[apart], entries.col[apart])
     pattern = sparse.csr_array(links, (rows, rows)).astype(np.int8)
     return sparse.csr_array(pattern + pattern.T).sorted_indices()
+
+
+def _check_room(rows: int, more: int) -> None:
+    what = f"Partitioning {rows:,} rows"
+    memory.check_memory(_ROW_BYTES * rows + more, what, "Use a smaller matrix.")
 
 
 def _balanced(owners: Ints, graph: sparse.csr_array, count: int) -> Ints:
