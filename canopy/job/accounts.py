@@ -18,6 +18,8 @@ from canopy.lattice.box import Ints
 
 COUNTS = "remote_reads", "remote_writes", "rounds", "suspensions", "transfers", "blocks", "bytes"
 
+_SMALL = 1 / 3  # a transfer is, if its payload takes less than this of its hold on a resource
+
 
 @attrs.define
 class Account:
@@ -43,6 +45,7 @@ class Account:
     waiting: Any = attrs.Factory(lambda: np.zeros(3))  # of all nodes together
     causes: Any = attrs.Factory(lambda: np.zeros(len(Causes._fields)))
     curable: dict[str, float] = attrs.Factory(dict)  # the time of transfers, by `Profile.cure`
+    crowding: float = 0.0  # the time in queues of sweeps whose transfers are small
     stragglers: dict[int, Straggler] = attrs.Factory(dict)  # by node
     chain: int = 0
     sizes: Any = attrs.Factory(lambda: np.zeros(SIZE_CLASSES, np.int64))
@@ -64,6 +67,7 @@ class Account:
         self.causes += causes
         named = Causes(*causes.tolist())
         self.curable[profile.cure] = self.curable.get(profile.cure, 0.0) + named.transfers
+        self.crowding += named.queues * (timing.held_by_bytes < _SMALL)
         if named.straggler:
             times = named.straggler, float(own[node]), float(by_node[0, node])
             _note(self.stragglers, Straggler(node, *times, profile.chain))
@@ -128,6 +132,7 @@ class Summary:
             transfers,
             counts["suspensions"],
             degree,
+            total("crowding"),
             self._cure(accounts),
             is_estimated,
         )

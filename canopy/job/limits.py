@@ -68,6 +68,7 @@ class Evidence(NamedTuple):
     transfers: int
     suspensions: int
     degree: float
+    crowding: float  # the part of `causes.queues` that is due to the number of transfers
     cure: str  # for many small transfers: a key of `_CURES`
     is_estimated: bool
 
@@ -115,12 +116,13 @@ def _straggler(facts: Evidence, share: str) -> _Finding:
 def _resource(facts: Evidence, share: str) -> _Finding:
     causes, server = facts.causes, facts.server
     name = facts.resource if server is None else f"node {server}, serving the others"
+    is_crowded = facts.crowding + causes.serving > causes.queues - facts.crowding + causes.moving
     how = "moving bytes" if causes.moving > causes.queues + causes.serving else "queueing"
     return _Finding(
         name,
         f"a resource: {how} takes {share}, and the busiest is {name}, "
         f"in use for {facts.load:.0%} of it",
-        _CURES[facts.cure] if causes.transfers > causes.moving else "",
+        _CURES[facts.cure] if is_crowded else "",
         server,
     )
 

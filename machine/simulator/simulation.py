@@ -69,6 +69,7 @@ def simulate(
         overheads = overheads + work.backlogs["copying"]
         copying = float(work.backlogs["copying"].sum()) / nodes
     blocked = communication - starting - float(overheads.sum()) / nodes
+    of_a_trip, of_a_hold = _shares_of_bytes(schedule, work, routes, protocol)
     memories = shared_tiers(spec.node)
     in_use = [schedule.memory_bytes.sum() / tier.bandwidth * (x == tier_name) for x in memories]
     return DetailedTiming(
@@ -79,7 +80,8 @@ def simulate(
         waiting=waiting,
         by_node=by_node,
         overheads=overheads,
-        moving=_moving(schedule, work, routes, blocked),
+        moving=max(0.0, blocked) * of_a_trip,
+        held_by_bytes=of_a_hold,
         handling=work.handling / nodes + copying,
         starting=starting,
         most_rounds=int((schedule.first_round[1:] - schedule.first_round[:-1]).max()),
@@ -105,15 +107,18 @@ def _by_node(work: Steps, seconds: float) -> NodeTimes:
     return NodeTimes(compute, switching, communication, blocked, stalled, slower, serving)
 
 
-def _moving(schedule: Schedule, work: Steps, routes: Routes, blocked: float) -> float:
-    """The time that a node is `blocked` is shared out as that of a mean transfer is."""
-    table, totals = routes.table, work.totals
-    byte_time = (work.uses * table["byte_time"]).sum() / max(1, len(schedule.peer))
-    moving = byte_time * schedule.payload.sum()
+def _shares_of_bytes(
+    schedule: Schedule, work: Steps, routes: Routes, protocol: records.Protocol
+) -> tuple[float, float]:
+    """How much of a mean transfer's time is due to its payload, and of its hold on a resource."""
+    costs = (routes.table[name] for name in ("delay", "byte_time", "gap"))
+    delay, byte_time, gap = ((work.uses * cost).sum() for cost in costs)
+    moving = float(byte_time * schedule.payload.sum() / max(1, len(schedule.peer)))
     if not moving:
-        return 0.0
-    fixed = (work.uses * table["delay"]).sum() + totals["serving"].sum()
-    return float(max(0.0, blocked) * moving / (moving + fixed))
+        return 0.0, 0.0
+    trip = float(moving + delay + work.totals["serving"].sum())
+    held = trip if protocol.is_circuit else moving + byte_time * protocol.header
+    return moving / trip, moving / float(max(held, gap))
 
 
 def _check(layout: tuple[int, ...], schedule: Schedule, nodes: int) -> None:

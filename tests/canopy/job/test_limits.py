@@ -84,17 +84,23 @@ def test_the_remedy_for_a_straggler_or_a_chain_works(program, followed, words):
     assert after.emulated_seconds < before.emulated_seconds / 5
 
 
-@pytest.mark.parametrize("machine", ["delta", "fugaku", "infiniband-hdr"])
+@pytest.mark.parametrize("machine", ["acpmaps", "fugaku", "qpace"])
 def test_two_hops_are_advised_only_where_they_pay_and_can_be_had(machine):
     def report(nodes, coalescing=None):
         job = canopy.Job(machine=machine, nodes=nodes, engine="compiled", coalescing=coalescing)
         limited.scattered_adds(job)
         return job.report()
 
-    before, after = report(256), report(256, "hops=2")
+    before, after = report(64), report(64, "hops=2")
     assert "hops=2" in before.limit.remedy and after.emulated_seconds < before.emulated_seconds
-    for other in after, report(16), report(256, lambda blocks: 0 * blocks.site):
+    for other in after, report(16), report(64, lambda blocks: 0 * blocks.site):
         assert "hops" not in other.limit.remedy
+
+
+def test_two_hops_are_not_advised_for_links_that_are_full_of_bytes():
+    job = canopy.Job(machine="qcdoc", nodes=64)
+    limited.scattered_adds(job)
+    assert (job.report().limit.kind, job.report().limit.remedy) == ("resource", "")
 
 
 def test_a_policy_is_blamed_for_its_own_work():
