@@ -29,6 +29,8 @@ USUAL = {  # each benchmark's module
     "fft": "planning",
     "offsets": "planning",
     "transfers": "planning",
+    "policies": "policies",
+    "tune": "policies",
     "start_up": "whole_runs",
     "solve_memory": "whole_runs",
     "growth": "growth",

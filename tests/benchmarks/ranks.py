@@ -34,15 +34,22 @@ PREDICTED = {
 
 
 def ranks_cg(turns=4):
-    cases = [(1, [{}]), (2, [{}, {"merge_rounds": True}])]
+    ways = {
+        "": {},
+        ", rounds merged": {"merge_rounds": True},
+        ", `modern`": {"coalescing": "modern"},
+        ", `modern` and rounds merged": {"coalescing": "modern", "merge_rounds": True},
+    }
+    cases = [(1, [{}]), (2, [*ways.values()])]
     times = [
-        [x["measured"] for ranks, jobs in cases for x in _launch(ranks, "cg", CG, jobs, 2)]
+        [x["measured"] for ranks, jobs in cases for x in _launch(ranks, "cg", CG, jobs, 3)]
         for _ in range(turns)
     ]
     one, *two = map(min, zip(*times, strict=True))
-    for how, best in zip(("", ", rounds merged"), two, strict=True):
+    for how, best in zip(ways, two, strict=True):
         what, gain = f"CG at 16⁴, 2 ranks ÷ 1{how}: measured speed", one / best
-        yield Row(what, f"{gain:.2f} ({_ms(best)})", f"1 rank {_ms(one)}", *at_least(gain, 1.6))
+        target = at_least(gain, 1.7 if "modern" in how else 1.6)
+        yield Row(what, f"{gain:.2f} ({_ms(best)})", f"1 rank {_ms(one)}", *target)
 
 
 def ranks_coalescing():
