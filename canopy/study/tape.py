@@ -103,7 +103,8 @@ class Tape:
         self.steps += 1
         if self._kept_size < MAX_KEPT_STEPS and len(self.opening) < MAX_KEPT_SWEEPS:
             self.opening.append(Kept(task, schedule, bill, summed_bytes))
-            self._kept_size += self.opening[-1].size
+            if unfolded.repeats == 1:  # a repeat shares the memory of the first
+                self._kept_size += self.opening[-1].size
 
     def fold(self) -> None:
         with uninterrupted():

@@ -100,16 +100,15 @@ def _torus(coords: Ints, links: Ints, hub_of_node: Ints) -> Layout:
     step = coords[links[:, 1]] - coords[links[:, 0]]
     step = np.where(abs(step) > 1, -np.sign(step), step)  # round the back
     words = (
-        f"Discs are the {' × '.join(map(str, shape))} chips, numbered by their nodes, "
+        f"Discs are the {' × '.join(map(str, shape))} chips, "
         f"with axis {across} across"
         + "".join(f" and axis {axis} down" for axis in down)
         + ". Each has a line for each link that leaves it"
         + (", and the slanting ones lead to other tiles." if others else ".")
+        + " A chip's number is its first node's."
     )
-    nodes: list[list[str]] = [[] for _ in hubs]
-    for node, hub in enumerate(hub_of_node.tolist()):
-        nodes[hub].append(str(node))
-    labels = ["".join(x[:1]) + "…" * (len(x) > 1) for x in nodes]
+    first = {hub: str(node) for node, hub in reversed(list(enumerate(hub_of_node.tolist())))}
+    labels = [first.get(hub, "") for hub in range(len(hubs))]
     return Layout(hubs, 0.2, hubs[links[:, 0]] + step @ heading, None, labels, words)
 
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _MOST_LINES = 20_000  # of links, and of ports
 _CLASSES = 5  # of load, besides idle
 _FULL_SCALES = 0.05, 0.25, 0.5, 1.0  # a quiet network is not to look as hot as a busy one
+_DISCS_ACROSS = 8  # the picture is at least so wide, lest a lone disc fill it
 _SIZE = 3000  # of the picture's longer side, in its own units
 
 
@@ -80,11 +81,12 @@ def _picture(page: Page, plan: "Floorplan", heat: Floats) -> tuple[Markup, str]:
     layout = layout_of(plan, hubs, links, ports)
     tips = layout.hubs[:0] if layout.port_tips is None else layout.port_tips
     points = np.concatenate([layout.hubs, layout.link_tips, tips])
-    margin = max(
-        2 * layout.radius, 0.05, 2.0 * (layout.port_tips is None) - np.ptp(points.real) / 2
+    margin = max(2 * layout.radius, 0.06)
+    width = max(np.ptp(points.real) + 2 * margin, _DISCS_ACROSS * 2 * layout.radius)
+    height = np.ptp(points.imag) + 2 * margin
+    corner = complex(
+        (points.real.min() + points.real.max() - width) / 2, points.imag.min() - margin
     )
-    corner = complex(points.real.min() - margin, points.imag.min() - margin)
-    width, height = np.ptp(points.real) + 2 * margin, np.ptp(points.imag) + 2 * margin
     scale = _SIZE / max(width, height)
     centres, radius = (layout.hubs - corner) * scale, layout.radius * scale
 

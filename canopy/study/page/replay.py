@@ -27,6 +27,7 @@ _STATES = {
     "running": "running",
     "suspended": "suspended",
     "ended": "ended",
+    "absent": "not swept here",
     "read": "a remote read",
     "write": "a remote write",
     "value": "a value that arrives",
@@ -41,7 +42,12 @@ class _Frame(NamedTuple):
     words: str
 
 
-def add(page: Page) -> None:
+def add(page: Page, nodes: int) -> None:
+    if nodes == 1:
+        page.add(
+            "Replay", "No replay", tag("p", "On one node nothing is remote. Ask for more nodes.")
+        )
+        return
     page.add(
         "Replay",
         "One node, round by round",

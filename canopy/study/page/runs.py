@@ -44,7 +44,7 @@ class RunsPage:
         page.data["sweeps"] = [self._sweep(page, sample) for sample in shown]
         censuses = [x for sample in samples if (x := census_of(sample.kept.schedule)) is not None]
         if censuses:
-            replay.add(page)
+            replay.add(page, last.report.nodes)
             listing.add(page, last.tape.lines, last.label and f", with {last.label}")
             partition.add(page, (census.partition for census in censuses))
         elif last.report.sweeps:

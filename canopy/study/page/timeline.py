@@ -80,7 +80,11 @@ def add(page: Page, runs: Sequence[Recorded]) -> None:
     tasks: dict[str, int] = {}
     page.data["strips"] = [_strip(page, run, tasks) for run in runs]
     page.data["tasks"] = [clipped(task) for task in tasks]
-    marks = [("transfer", "a transfer in flight"), ("round", "a round begins")]
+    marks = [
+        ("transfer", "a transfer in flight"),
+        ("round", "a round begins"),
+        ("averaged", "averaged"),
+    ]
     page.add(
         "Timeline",
         "The timeline",
@@ -90,9 +94,10 @@ def add(page: Page, runs: Sequence[Recorded]) -> None:
         tag("canvas", role="img", aria_label="What each node does in the sweep, in emulated time"),
         legend([*zip(_KINDS, _KINDS, strict=True), *marks]),
         aside(
-            "The strip at the top is the run, with the chosen task in orange. Where spans are too "
-            "short to see, a bar is split by their shares. Keys: + and - zoom, and ← and → move."
+            "The strip is the run, with the chosen task in orange. A split bar shows the shares of "
+            "short spans. Keys: +, -, ← and →."
         ),
+        aside("The times rest on estimated flops.") if runs[-1].report.flops_estimated else None,
         script="timeline",
     )
 
@@ -111,6 +116,8 @@ def _strip(page: Page, run: Recorded, tasks: dict[str, int]) -> dict[str, Any]:
     return {
         "tasks": [tasks.setdefault(x.task, len(tasks)) for x in shown],
         "seconds": [float(f"{x:.5g}") for x in seconds],
+        "more": run.tape.steps - len(shown),
+        "total": run.report.emulated_seconds,
     }
 
 
@@ -128,7 +135,7 @@ def _data(page: Page, row: _Row, seconds: float) -> dict[str, Any]:
     if len(bins) or len(transfers) < len(row.transfers):
         page.leave_out(
             "From a node's timeline, the later spans, rounds and transfers if it has very many. "
-            "Only the shares of their time are shown. --trace writes more."
+            "Only the shares of their time are shown. A trace has more."
         )
     tick = exact / _TICKS or 1.0
 

@@ -147,7 +147,7 @@
   }
 
   function describe({ owners }, nodes, chosen) {
-    const how = grid.layout ? `in ${grid.layout.join(" × ")} boxes` : `on ${counted(grid.nodes, "node")}, site by site`;
+    const how = grid.layout ? `in ${grid.layout.map(number).join(" × ")} boxes` : `on ${counted(grid.nodes, "node")}, site by site`;
     const isSample = grid.axes.some((x, axis) => x.length < grid.shape[axis]);
     const own = chosen === null ? "" : ` Node ${chosen} owns ${number(owners.filter((x) => x === chosen).length)} of them.`;
     caption.textContent = `The ${grid.name} sites lie ${grid.nodes > 1 ? how : "on one node"}, with at most ${grid.fullest} on a node. `

@@ -60,12 +60,12 @@
   }
 
   function tallyOf(run, [round, step]) {
-    const sent = run.rounds.slice(0, round + (step >= TRAVEL));
+    const total = (since, count) => number(sum(run.rounds.slice(0, round + (step >= since)).map(count)));
     const figures = [
       ["round", `${number(Math.min(round + 1, run.rounds.length))} of ${number(run.total)}`],
-      ["sites ended", number(sum(run.rounds.slice(0, round + (step > START)).map((x) => x.ended)))],
-      ["accesses", number(sum(sent.map((x) => x.reads + x.writes)))],
-      ["transfers", number(sum(sent.map((x) => x.sent)))],
+      ["sites ended", total(SUSPEND, (x) => x.ended)],
+      ["accesses", total(POOL, (x) => x.reads + x.writes)],
+      ["transfers", total(TRAVEL, (x) => x.sent)],
     ];
     const spans = figures.map(([name, value]) => element("span", {}, `${name} `, element("b", {}, value)));
     return run.remark ? [...spans, element("span", { className: "aside" }, run.remark)] : spans;
@@ -147,7 +147,8 @@
 
   function draw(canvas, run, position, progress) {
     const em = parseFloat(STYLE.fontSize);
-    const { pen, width, height } = surface(canvas, clamp(window.innerHeight - (stages.length > 1 ? 19.5 : 17.5) * em, 14 * em, 30 * em));
+    const room = Math.min(window.innerHeight - (stages.length > 1 ? 19.5 : 17.5) * em, 0.7 * canvas.clientWidth);
+    const { pen, width, height } = surface(canvas, clamp(room, 14 * em, 30 * em));
     const names = ["unstarted", "absent", "running", "suspended", "ended", "read", "write", "value", "ink", "paper"];
     const fills = Object.fromEntries(names.map((name) => [name, colour(name)]));
     const top = 1.6 * em, small = 0.8 * em, isWide = width > 40 * em;
@@ -257,7 +258,7 @@
     marks.forEach((mark, n) => { mark.ariaCurrent = n === step ? "step" : null; });
     stages.forEach(({ caption, tally }, n) => {
       const run = replay?.runs[n];
-      caption.textContent = run ? captionOf(run, positions[at]) : "This one was not recorded site by site.";
+      caption.textContent = run ? captionOf(run, positions[at]) : replay ? "This run's sweep was not kept." : "There is nothing to replay: this is a collective, or a sweep on one node.";
       tally.replaceChildren(...(run ? tallyOf(run, positions[at]) : []));
     });
     animate();

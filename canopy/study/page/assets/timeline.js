@@ -27,8 +27,8 @@
   function drawStrip() {
     const em = parseFloat(STYLE.fontSize), pitch = 1.5 * em;
     const { pen, width } = surface(strip, DATA.strips.length * pitch + 1.5 * em), area = areaOf(width, em);
-    const span = Math.max(...DATA.strips.map((x) => sum(x.seconds))) || 1e-9;
-    DATA.strips.forEach(({ tasks, seconds }, run) => {
+    const span = Math.max(...DATA.strips.map((x) => x.total)) || 1e-9;
+    DATA.strips.forEach(({ tasks, seconds, more, total }, run) => {
       let x = area.x;
       write(pen, DATA.runs[run].split(" ").pop() || "all sweeps", 0, (run + 0.45) * pitch, 0.8 * em);
       seconds.forEach((time, n) => {
@@ -38,6 +38,11 @@
         if (w > (name.length + 1) * 0.5 * em) write(pen, name, x + w / 2, (run + 0.45) * pitch, 0.8 * em, { align: "center" });
         x += w;
       });
+      if (!more) return;
+      const rest = area.x + total / span * area.w - x, words = `${counted(more, "more step")}, left out`;
+      pen.strokeStyle = colour("soft");
+      pen.strokeRect(x, run * pitch + 0.5, rest, 0.9 * pitch - 1);
+      if (rest > words.length * 0.5 * em) write(pen, words, x + rest / 2, (run + 0.45) * pitch, 0.8 * em, { align: "center" });
     });
     drawAxis(pen, em, area, DATA.strips.length * pitch, 0, span);
   }
@@ -62,6 +67,9 @@
       });
     }
     pen.fillStyle = colour("soft");
+    for (let x = Math.max(0, xOf(exact)); row.bins.length && x < Math.min(pixels, xOf(seconds)); x += 6) {
+      pen.fillRect(area.x + Math.floor(x), y + bar + 2, 2, 2);
+    }
     row.transfers.forEach(([start, end], n) => {
       const a = Math.max(0, xOf(start * row.tick)), b = Math.min(pixels, xOf(end * row.tick));
       if (b > a) pen.fillRect(area.x + a, y + bar + (0.05 + 0.1 * (n % 2)) * height, b - a, Math.max(1, 0.07 * height));

@@ -6,6 +6,7 @@ import os
 import pickle
 import re
 
+import numpy as np
 import pytest
 
 import canopy
@@ -124,6 +125,45 @@ def test_a_page_that_is_too_large_gets_less_of_everything(stencil):
     assert len(smaller) <= len(whole) // 3
     assert data_of(smaller)["sweeps"][0]["replays"]
     assert len(left_out(smaller)) > len(left_out(whole.decode()))
+
+
+def test_a_task_that_does_not_trace_has_its_lines_and_its_replay(tmp_path):
+    seen = []
+
+    async def noisy(site, u):
+        seen.append(await site.read(u, (1,)))
+
+    job = canopy.Job(nodes=2)
+    recording = study.record(job)
+    job.sweep(noisy, job.grid(4).field())
+    page = written(recording, tmp_path)
+    assert job.report().tasks["noisy"].engine == "actors" and len(seen) == 4
+    assert "seen.append(await site.read(u, (1,)))" in page
+    assert data_of(page)["sweeps"][0]["replays"][0]["runs"][0]["rounds"][0]["suspended"] == 1
+
+
+def test_a_straggler_among_many_nodes_is_in_every_view(tmp_path):
+    async def lopsided(site, u):
+        site.work(1e6 * (site.coords[0] == 201))
+
+    job = canopy.Job(machine="ideal", nodes=300)
+    recording = study.record(job)
+    job.sweep(lopsided, job.grid(300).field())
+    page = written(recording, tmp_path)
+    assert 201 in [row["node"] for row in data_of(page)["sweeps"][0]["timelines"][0]["rows"]]
+    assert 'title="node 201"' in page and '<td class="left">201</td>' in page
+
+
+def test_the_links_that_carry_data_are_those_that_are_coloured(tmp_path):
+    job = canopy.Job(machine="delta", nodes=4)
+    recording = study.record(job)
+    grid = job.grid(8)
+    job.sweep(pull, grid.field(), over=grid.subset(np.arange(8) < 2))
+    paths = re.findall(r'<path d="([^"]*)" class="load-(\d)"', written(recording, tmp_path))
+    strokes = [(x.split("L"), load) for path, load in paths for x in path.split("M")[1:]]
+    coloured = sum(start != stop and load != "0" for (start, stop), load in strokes)
+    assert coloured == sum(x["kind"] == "link" for x in recording.to_dict()["load"]) > 0
+    assert coloured < sum(start != stop for (start, stop), _ in strokes)
 
 
 def test_a_job_with_no_sweep_has_a_page(tmp_path):
