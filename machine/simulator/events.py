@@ -26,7 +26,7 @@ from .records import (
     Records,
 )
 from .routing import Routes
-from .steps import Steps
+from .steps import Steps, Tied
 
 Hops = NDArray[np.int32]
 
@@ -56,10 +56,14 @@ def run(
     flights: Records,
     agenda: Agenda,
     log: Log,
+    tied: Tied | None,
 ) -> int:
-    """Run every node to its end, and return how many spans it has logged."""
+    """Run every node to its end, and return how many spans it has logged.
+
+    numba compiles a loop of its own for when `tied` is None, which has none of those branches.
+    """
     nodes, steps, kinds = work.nodes, work.steps, work.kinds
-    routes, hops, is_tied = network.table, network.hops, len(work.ties) > 0
+    routes, hops = network.table, network.hops
     for rank in range(len(nodes)):
         push(agenda, 0.0, rank)
     logged = 0
@@ -82,8 +86,8 @@ def run(
                 slot = _take_slot(node, kinds[node.kind])
                 flights[slot].sender, flights[slot].sent_at = rank, now
                 _launch(protocol, flights[slot], node, kinds[node.kind], routes)
-            if is_tied:
-                _end_tied_step(node, kinds[node.kind], work.backlogs[rank], now)
+            if tied is not None:
+                _end_tied_step(node, kinds[node.kind], tied.backlogs[rank], now)
             may_step = not node.is_blocked
 
         if slot >= 0:
@@ -106,8 +110,8 @@ def run(
                         if heir >= 0:
                             resource.first_queued = flights[heir].next_queued
                             push(agenda, now, len(nodes) + heir)
-                if is_tied:
-                    logged = _end_tied_flight(work, flight, agenda, log, logged, now)
+                if tied is not None:
+                    logged = _end_tied_flight(work, tied, flight, agenda, log, logged, now)
                 may_step = _finish(flight, node, now)
                 if len(log.spans) > 0:
                     _log_transfer(log.spans[logged], flight, now)
@@ -116,15 +120,15 @@ def run(
                 push(agenda, wake_at, len(nodes) + slot)
 
         if may_step and node.next_step < node.stop_step:
-            if is_tied and work.ties[node.next_step].awaited > 0:
-                _stop_at_gate(node, work.backlogs[rank], now)
+            if tied is not None and tied.ties[node.next_step].awaited > 0:
+                _stop_at_gate(node, tied.backlogs[rank], now)
                 continue
             if len(log.spans) > 0:
                 log.begun[node.next_step] = now
             _take_step(node, steps, routes, hops)
-            if is_tied:
-                tie = work.ties[node.next_step - 1]
-                _begin_tied_step(node, kinds[node.kind], tie, work.backlogs[rank])
+            if tied is not None:
+                tie = tied.ties[node.next_step - 1]
+                _begin_tied_step(node, kinds[node.kind], tie, tied.backlogs[rank])
             else:
                 _begin_step(node, kinds[node.kind])
             push(agenda, node.clock, rank)
@@ -263,21 +267,21 @@ def _work_off(node: Record, backlog: Record, share: float) -> None:
 
 @bare_jit
 def _end_tied_flight(
-    work: Steps, flight: Record, agenda: Agenda, log: Log, logged: int, now: float
+    work: Steps, tied: Tied, flight: Record, agenda: Agenda, log: Log, logged: int, now: float
 ) -> int:
     """Count a message at its gate, and end the overlap of a node that it frees."""
     rank = int(np.int64(flight.sender))
     if work.nodes[rank].is_blocked and work.nodes[rank].in_flight == 1:
-        _break_off(work.nodes[rank], work.backlogs[rank], now)
+        _break_off(work.nodes[rank], tied.backlogs[rank], now)
         if len(log.spans) > 0:
             logged = _log_node(log, logged, rank, work.nodes[rank])
-    gate = work.ties[flight.step].signals
+    gate = tied.ties[flight.step].signals
     if gate == NOBODY:
         return logged
-    work.ties[gate].awaited -= 1
+    tied.ties[gate].awaited -= 1
     rank = int(np.int64(flight.target)) if work.kinds[flight.kind].is_write else rank
-    node, backlog = work.nodes[rank], work.backlogs[rank]
-    if work.ties[gate].awaited == 0 and backlog.is_at_gate and node.next_step == gate:
+    node, backlog = work.nodes[rank], tied.backlogs[rank]
+    if tied.ties[gate].awaited == 0 and backlog.is_at_gate and node.next_step == gate:
         _break_off(node, backlog, now)
         if len(log.spans) > 0:
             logged = _log_node(log, logged, rank, node)

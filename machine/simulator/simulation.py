@@ -10,12 +10,12 @@ from ..spec.tables import Transfers
 from ..topology.network import Placement
 from . import events, records, timelines
 from .agenda import empty_agenda
-from .memory import processors_for, shared_tiers
+from .memory import Times, processors_for, shared_tiers
 from .messages import messages_of
 from .mix import Mix, as_run
 from .records import Records
 from .routing import Routes, allocation_for, find_routes
-from .steps import Steps, steps_of
+from .steps import Steps, Sums, steps_of
 from .timing import DetailedTiming, NodeTimes
 
 
@@ -47,7 +47,7 @@ def simulate(
         schedule = as_run(schedule, mix, spec)
     processors = processors_for(schedule, spec.node, tier)
     messages = messages_of(schedule, processors, spec.transfers.max_payload)
-    work = steps_of(messages, nodes, processors, protocol)
+    work, tied, sums = steps_of(messages, nodes, processors, protocol)
     routes = find_routes(
         allocation, tuple(layout), work.pairs, circuit=protocol.is_circuit, placement=placement
     )
@@ -57,21 +57,22 @@ def simulate(
     resources = _copy(allocation.resources)
     log = timelines.empty_log(messages, nodes) if timeline else timelines.no_log()
     agenda = empty_agenda(nodes + len(flights))
-    logged = events.run(protocol, work, routes, resources, flights, agenda, log)
+    logged = events.run(protocol, work, routes, resources, flights, agenda, log, tied)
 
     seconds = float(states["clock"].max())
     spent = states["spent"]
-    by_node = _by_node(work, seconds)
+    overheads, copying, gated = sums.totals["overhead"], 0.0, np.zeros(1)
+    if tied is not None:
+        copies, gated = tied.backlogs["copying"], tied.backlogs["gated"]
+        overheads, copying = overheads + copies, float(copies.sum()) / nodes
+    by_node = _by_node(work, sums, gated, seconds)
     spent[:, events.WAITING] += seconds - states["clock"]
     compute, switching, communication, waiting = (spent.sum(axis=0) / nodes).tolist()
-    overheads, copying = work.totals["overhead"], 0.0
-    if len(work.ties):
-        overheads = overheads + work.backlogs["copying"]
-        copying = float(work.backlogs["copying"].sum()) / nodes
     blocked = communication - starting - float(overheads.sum()) / nodes
-    of_a_trip, of_a_hold = _shares_of_bytes(schedule, work, routes, protocol)
+    of_a_trip, of_a_hold = _shares_of_bytes(schedule, sums, routes, protocol)
     memories = shared_tiers(spec.node)
     in_use = [schedule.memory_bytes.sum() / tier.bandwidth * (x == tier_name) for x in memories]
+    spans = timelines.timeline_of(log, logged, messages, states["clock"]) if timeline else None
     return DetailedTiming(
         seconds=seconds,
         compute=compute,
@@ -82,41 +83,38 @@ def simulate(
         overheads=overheads,
         moving=max(0.0, blocked) * of_a_trip,
         held_by_bytes=of_a_hold,
-        handling=work.handling / nodes + copying,
+        handling=sums.handling / nodes + copying,
         starting=starting,
         most_rounds=int((schedule.first_round[1:] - schedule.first_round[:-1]).max()),
-        at_stops=float(work.backlogs["gated"].max()) if len(work.ties) else 0.0,
-        hops=np.bincount(routes.links, work.uses).astype(np.int64),
+        at_stops=float(gated.max()),
+        hops=np.bincount(routes.links, sums.uses).astype(np.int64),
         resource_kinds=allocation.kinds + ("shared memory",) * len(memories),
         resource_names=allocation.names + tuple(f"{name} memory" for name in memories),
         busy=np.concatenate([spent[:, events.COMPUTE], resources["busy"], in_use]),
         excess_bytes=max(0, resident_bytes - tier.room(nodes)),
         tier=tier_name,
-        timeline=timelines.timeline_of(log, logged, messages, states["clock"])
-        if timeline
-        else None,
+        timeline=spans,
     )
 
 
-def _by_node(work: Steps, seconds: float) -> NodeTimes:
+def _by_node(work: Steps, sums: Sums, gated: Times, seconds: float) -> NodeTimes:
     compute, switching, communication, blocked = work.nodes["spent"].T.copy()
-    stalled, gated = work.totals["stalled"], work.backlogs["gated"] if len(work.ties) else 0.0
+    stalled, serving = sums.totals["stalled"], sums.totals["serving"]
     np.maximum(0, blocked - stalled - gated, out=blocked)
     slower = seconds - work.nodes["clock"] + gated
-    serving = work.totals["serving"]
     return NodeTimes(compute, switching, communication, blocked, stalled, slower, serving)
 
 
 def _shares_of_bytes(
-    schedule: Schedule, work: Steps, routes: Routes, protocol: records.Protocol
+    schedule: Schedule, sums: Sums, routes: Routes, protocol: records.Protocol
 ) -> tuple[float, float]:
     """How much of a mean transfer's time is due to its payload, and of its hold on a resource."""
     costs = (routes.table[name] for name in ("delay", "byte_time", "gap"))
-    delay, byte_time, gap = ((work.uses * cost).sum() for cost in costs)
+    delay, byte_time, gap = ((sums.uses * cost).sum() for cost in costs)
     moving = float(byte_time * schedule.payload.sum() / max(1, len(schedule.peer)))
     if not moving:
         return 0.0, 0.0
-    trip = float(moving + delay + work.totals["serving"].sum())
+    trip = float(moving + delay + sums.totals["serving"].sum())
     held = trip if protocol.is_circuit else moving + byte_time * protocol.header
     return moving / trip, moving / float(max(held, gap))
 

@@ -45,11 +45,21 @@ class Steps(NamedTuple):
     kinds: Records  # of STEP_KIND
     slots: int  # how many messages can be in flight at once
     pairs: NDArray[np.int32]  # route 2p leads from `pairs[p, 0]` to `pairs[p, 1]`, and 2p + 1 back
+
+
+class Tied(NamedTuple):
+    """What only a sweep that overlaps or forwards has."""
+
+    ties: Records  # of TIE, by step
+    backlogs: Records  # of BACKLOG, by node
+
+
+class Sums(NamedTuple):
+    """What is added up along with the steps."""
+
     uses: NDArray[np.int32]  # by route: the transfers whose data takes it
     totals: Records  # of TOTALS, by node
     handling: float  # all nodes' time for lookups and copies
-    ties: Records  # of TIE, by step; empty unless the sweep overlaps or forwards
-    backlogs: Records  # of BACKLOG, by node; empty with `ties`
 
 
 class _Columns(NamedTuple):
@@ -70,7 +80,9 @@ class _Columns(NamedTuple):
     has_marks: bool
 
 
-def steps_of(messages: Messages, nodes: int, processors: Processors, protocol: Protocol) -> Steps:
+def steps_of(
+    messages: Messages, nodes: int, processors: Processors, protocol: Protocol
+) -> tuple[Steps, Tied | None, Sums]:
     """Those of a job's `nodes`."""
     schedule, address_bytes, ties, _ = messages
     extra = address_bytes, handling_time(processors, schedule), len(ties) > 0
@@ -84,10 +96,9 @@ def steps_of(messages: Messages, nodes: int, processors: Processors, protocol: P
         tables = states, totals, steps, kinds, recent, pairs
         if (slots := _fill_steps(columns, processors, protocol, *tables)) >= 0:
             break
-    found, backlogs = pairs.found[0], np.zeros(nodes if len(ties) else 0, BACKLOG)
-    ends, uses = pairs.ends[:found], pairs.uses[: 2 * found]
-    handling = float(columns.handling.sum())
-    return Steps(states, steps, kinds, slots, ends, uses, totals, handling, ties, backlogs)
+    found, tied = pairs.found[0], Tied(ties, np.zeros(nodes, BACKLOG)) if len(ties) else None
+    sums = Sums(pairs.uses[: 2 * found], totals, float(columns.handling.sum()))
+    return Steps(states, steps, kinds, slots, pairs.ends[:found]), tied, sums
 
 
 @plain_if_short(lambda of, *_: 3 * len(of.first_round) + 15 * max(len(of.flops), len(of.peer)))
@@ -106,7 +117,7 @@ def _fill_steps(
     """Returns the number of slots, or -1 if `kinds` is too short."""
     count = known = slots = 0
     for rank in range(len(columns.first_round) - 1):
-        node, most_in_flight = nodes[rank], 1
+        node, most_in_flight, all_overhead = nodes[rank], 1, 0.0
         node.next_step, node.first_slot = count, slots
         begin_node(pairs, rank)
         for round_ in range(columns.first_round[rank], columns.first_round[rank + 1]):
@@ -124,20 +135,20 @@ def _fill_steps(
                     sent = _message(columns, protocol, message, is_last)
                     peer, blocks, is_write = columns.peer[message], sent[2], sent[4]
                     route = route_to(pairs, rank, peer)
-                    pairs.uses[route ^ (not is_write)] += blocks > 0
+                    pairs.uses[np.uint32(route ^ (not is_write))] += blocks > 0
                     per_block = protocol.block_overhead * blocks
-                    totals[peer].serving += protocol.target_overhead + per_block
+                    totals[np.uint32(peer)].serving += protocol.target_overhead + per_block
                     overhead += protocol.overhead + per_block
                 else:
                     sent = 0, 0, 0, DONE, False, is_last
-                totals[rank].overhead += overhead
+                all_overhead += overhead
                 kind = _intern(kinds, recent, known, (stalled, switching, compute, overhead), sent)
                 steps[count].kind, steps[count].route = kind, route
                 count, known = count + 1, max(known, kind + 1)
                 stalled = switching = compute = overhead = 0.0
             if not protocol.is_blocking:
                 most_in_flight = max(most_in_flight, stop - start)
-        node.stop_step = count
+        node.stop_step, totals[rank].overhead = count, all_overhead
         slots += most_in_flight
     steps[count].kind = steps[count].route = 0  # the loop looks one ahead
     return slots
