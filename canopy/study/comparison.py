@@ -47,8 +47,8 @@ def compare(
     check_job_options(job)
     job |= {"machine": program.machine(machine), "nodes": nodes}
     cases = [
-        Case(f"multithreading {word}", job | {"multithreading": word == "on"}, values)
-        for word in ("off", "on")
+        Case("multithreading off", job | {"multithreading": False, "coalescing": None}, values),
+        Case("multithreading on", job | {"multithreading": True}, values),
     ]
     if explain is not None and not isinstance(explain, bool):
         raise CanopyError(f"explain is True or False, not {explain!r}.")
@@ -123,13 +123,19 @@ class Comparison(Drawn):
 
     def _parts(self) -> list[str | Table]:
         off, on = self.off.report, self.on.report
-        omitted = {"bytes", "flops"} | ({"remote writes"} if not on.remote_writes else set())
+        omitted = {"flops"} | ({"remote writes"} if not on.remote_writes else set())
+        omitted |= {"bytes"} if on.bytes == off.bytes else set()
         rows = [row for row in summary_rows(off, on) if row[0] not in omitted]
         heading = ["multithreading", "off", f"on, {self._settings()}"]
         table = Table([heading, *rows], width=self._WIDTH)
         gain = "-" if self.speedup is None else marked(f"{self.speedup:.2f}", off, on)
         verdict = f"Speed-up from multithreading, in emulated time: {gain}"
-        return [self._title(), table, verdict, *self._notes()]
+        limits = [
+            f"Multithreading {word}. {x.limit.sentence}"
+            for word, x in (("off", off), ("on", on))
+            if x.emulated_seconds
+        ]
+        return [self._title(), table, verdict, *limits, *self._notes()]
 
     def _draw(self, figure: "Figure") -> None:
         figure.set_size_inches(9, 3)

@@ -11,11 +11,16 @@ def test_coalescing_cuts_the_transfers(stencil):
     off, on = found.off.report, found.on.report
     assert (off.remote_reads, off.transfers, on.remote_reads, on.transfers) == (64, 64, 64, 8)
     assert found.speedup == off.emulated_seconds / on.emulated_seconds
-    assert found.to_dict()["notes"] == [
-        f"With multithreading off: {off.notes[0]}",
-        f"With multithreading on: {on.notes[0]}",
-    ]
+    printed = " ".join(str(found).split())
+    assert f"off. {off.limit.sentence} Multithreading on. {on.limit.sentence}" in printed
     assert "<table>" in found._repr_html_() and "data:image/png" in found._repr_html_()
+
+
+def test_a_policy_is_named_with_what_it_saves(stencil):
+    found = study.compare(stencil, {"lattice": "2x8"}, nodes=(2, 1), coalescing="distinct")
+    rows = [line.split() for line in str(found).splitlines()]
+    assert "distinct" in rows[2] and ["bytes", "512", "256"] in rows
+    assert found.to_dict()["notes"] == []
 
 
 def test_one_node_gets_a_hint(stencil):

@@ -52,7 +52,7 @@ def test_a_report_and_its_recording(program, estimated, tmp_path):
         2 * estimated,
         6 * estimated,
     ]
-    assert report._repr_html_().count("(estimated)") == 3 * estimated
+    assert report._repr_html_().count("(estimated)") == 4 * estimated
     assert ("estimated" in drawn(recording, tmp_path)) == estimated
     recording.trace(tmp_path / "trace.json")
     about = json.loads((tmp_path / "trace.json").read_text())["otherData"]
