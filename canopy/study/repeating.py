@@ -1,6 +1,7 @@
 """Run one program on several jobs, having first checked all that can be checked."""
 
 import contextlib
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -104,6 +105,23 @@ def differences(runs: Sequence[Run]) -> list[str]:
         ]
     varying = _varying_results(runs)
     return [f"These results differ from run to run: {', '.join(varying)}."] if varying else []
+
+
+def solve_one_problem(runs: Sequence[Run]) -> bool:
+    """Whether they do the same arithmetic, and get the same results but for rounding."""
+    first, *others = ([x.report.sweeps, x.report.flops, plain(x.result)] for x in runs)
+    has_evidence = runs[0].report.flops or (runs[0].result and not runs[0].predicted)
+    return bool(has_evidence) and all(_is_close(first, other) for other in others)
+
+
+def _is_close(one: Any, other: Any) -> bool:
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_is_close(one[x], other[x]) for x in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(_is_close, one, other))
+    if isinstance(one, float) and isinstance(other, float):
+        return math.isclose(one, other, rel_tol=1e-9, abs_tol=1e-14)
+    return bool(one == other)
 
 
 def _with_files_read(program: Program, cases: Sequence[Case]) -> list[Case]:

@@ -18,6 +18,7 @@ from canopy.study.repeating import (
     differences,
     notes_on,
     predict_or_run_all,
+    solve_one_problem,
 )
 from canopy.study.series import Point, Series, as_settings
 
@@ -115,18 +116,21 @@ def scan(
     problems: dict[Hashable, list[Run]] = {}
     for number, run in found:
         problems.setdefault(combined[number].problem, []).append(run)
+    runs = [run for _, run in found]
+    is_one = not own or solve_one_problem([alike[0] for alike in problems.values()])
     points, (first, *others) = [], (axis.key for axis in axes)
     for number, run in found:
-        labels, alike = combined[number].labels, problems[combined[number].problem]
-        speedup = None if own and len(alike) == 1 else _speedup(alike[0], run)
+        labels = combined[number].labels
+        alike = runs if is_one else problems[combined[number].problem]
+        speedup = None if len(alike) == 1 and not is_one else _speedup(alike[0], run)
         points.append(Point(labels[first], None, speedup, run, {x: labels[x] for x in others}))
-    report, varied = found[0][1].report, {x.name for x in axes if x.target is Target.JOB}
+    report, varied = runs[0].report, {x.name for x in axes if x.target is Target.JOB}
     where = {"nodes": counted(report.nodes, "node"), "machine": report.machine}
     place = " of ".join(text for name, text in where.items() if name not in varied)
     title = f"{program.name}{' on ' * bool(place)}{place}, against {' × '.join([first, *others])}"
     notes = _notes(cases, found, problems.values())
     idle = tuple(axis.key for axis in axes if axis.is_idle_when_off)
-    return Series(title, program.name, "scan", first, None, points, notes, tuple(own), idle)
+    return Series(title, program.name, "scan", first, None, points, notes, tuple(own), is_one, idle)
 
 
 def _run_modes(

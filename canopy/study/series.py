@@ -34,8 +34,9 @@ _FIGURES = (
     "energy_joules",
     "flops_estimated",
 )
+UNWRAPPED = 10_000  # a width of tables, at which no figure or flag is split between lines
+
 _PARTS = {f"{part.name}_seconds": part.name for part in attrs.fields(Time)}
-_WIDEST_TABLE = 130
 _OWN_KEYS = {
     "limit",
     "program",
@@ -70,7 +71,8 @@ class Series(Drawn):
     size_option: str | None
     points: list[Point]
     notes: list[str]
-    options: tuple[str, ...] = ()  # the parameters that are the program's, and change its problem
+    options: tuple[str, ...] = ()  # the parameters that are the program's
+    is_one_problem: bool = True  # else each setting of those has its own baseline
     idle: tuple[str, ...] = ()  # those that make no difference with multithreading off
 
     def to_dict(self) -> dict[str, Any]:
@@ -98,7 +100,7 @@ class Series(Drawn):
 
     @property
     def _has_speedups(self) -> bool:
-        return not self.options or any(point.speedup is not None for point in self.points)
+        return self.is_one_problem or any(point.speedup is not None for point in self.points)
 
     def _key(self, parameter: str) -> str:
         """A program's option must not hide a figure of the same name."""
@@ -129,12 +131,15 @@ class Series(Drawn):
         for mode, points in self._by_mode().items():
             rows = list(map(self._cells, points))
             table = [[name for name, _ in rows[0]], *([text for _, text in row] for row in rows)]
-            parts += [f"Multithreading {mode}", Table(table, left=(len(table[0]) - 1,))]
+            parts += [
+                f"Multithreading {mode}",
+                Table(table, left=(len(table[0]) - 1,), width=UNWRAPPED),
+            ]
         if self._has_speedups:
             measure = "flop rate" if self.size_option else "speed"
-            same = f" with the same {' and '.join(self.options)}" if self.options else ""
+            same = f" with the same {' and '.join(self.options)}" if not self.is_one_problem else ""
             parts.append(f"Speed-up is emulated {measure}, relative to the first run{same}.")
-        heading = "Where the emulated time went, averaged over the nodes, and what limits it"
+        heading = "Where the emulated time went, averaged over the nodes"
         return [*parts, heading, self._breakdown(), *self.notes]
 
     def _cells(self, point: Point) -> list[tuple[str, str]]:
@@ -156,7 +161,7 @@ class Series(Drawn):
             *cells,
             ("efficiency", cell(f"{report.efficiency:.1%}", report)),
             ("degree", f"{report.coalescing_degree:.1f}"),
-            ("bottleneck", report.bottleneck),
+            ("limit", report.limit.name),
         ]
 
     def _breakdown(self) -> Table:
@@ -172,10 +177,11 @@ class Series(Drawn):
                         for key, value in self._setting(point).items()
                     ),
                     *(cell(duration(seconds), report) for seconds in attrs.astuple(report.time)),
-                    report.limit.name,
                 ]
-        heading = ["multithreading", *self._parameters, *_PARTS.values(), "limit"]
-        return Table([heading, *rows.values()], left=(0, len(heading) - 1), width=_WIDEST_TABLE)
+        table = [["multithreading", *self._parameters, *_PARTS.values()], *rows.values()]
+        if self.study == "scan" and len(self._by_mode()) == 1:  # its keys need the room
+            return Table([row[1:] for row in table], left=(), width=UNWRAPPED)
+        return Table(table, width=UNWRAPPED)
 
     def _by_mode(self) -> dict[str, list[Point]]:
         modes: dict[str, list[Point]] = {}
@@ -191,7 +197,11 @@ class Series(Drawn):
         heights = [curves.height(settings), breakdown.height(len(first))]
         figure.set_size_inches(13, sum(heights) + 0.3)
         rows = figure.add_gridspec(2, 1, height_ratios=heights)
-        names = "emulated_seconds" if self.options else "speedup", "efficiency", "coalescing_degree"
+        names = (
+            "speedup" if self.is_one_problem else "emulated_seconds",
+            "efficiency",
+            "coalescing_degree",
+        )
         panels = {
             name: {mode: [self._row(x)[name] for x in points] for mode, points in modes.items()}
             for name in names

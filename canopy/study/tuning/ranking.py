@@ -6,11 +6,11 @@ import attrs
 
 from canopy.base.text import Table, counted, duration
 from canopy.job.report import cell, plot_title
-from canopy.study.loading.program import Program
 from canopy.study.loading.readers import as_typed
 from canopy.study.plots import breakdown
 from canopy.study.plots.display import Drawn
 from canopy.study.repeating import differences
+from canopy.study.series import UNWRAPPED
 from canopy.study.tuning.space import Setting
 from canopy.study.tuning.trials import Method, Trial
 
@@ -31,7 +31,6 @@ _METHODS = {
     "real": "Each setting was run for real.",
 }
 _USE = "Speed-up is over the start. Add a row's flags to `canopy run`, after your own options."
-_ANY_WIDTH = 10_000  # flags that wrapped could not be copied
 
 
 class Failure(NamedTuple):
@@ -45,7 +44,8 @@ class Failure(NamedTuple):
 class Ranking(Drawn):
     """What `tune` returns: the best few settings that it tried, beside the one it started from."""
 
-    _program: Program
+    _program: str
+    _options: tuple[str, ...]  # the names of the program's own
     _start: Trial
     _best: list[Trial]
     _searched: list[str]
@@ -55,7 +55,7 @@ class Ranking(Drawn):
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "program": self._program.name,
+            "program": self._program,
             "searched": self._searched,
             "method": self._method,
             "tried": self._tried,
@@ -83,7 +83,7 @@ class Ranking(Drawn):
     def _flags(self, setting: Setting) -> str:
         words = []
         for name, value in self._keywords(setting).items():
-            is_taken = name == "coalescing" and name in self._program.options
+            is_taken = name == "coalescing" and name in self._options
             words.append(f"--{'study-' * is_taken}{name.replace('_', '-')}")
             words += [] if value is True else [as_typed(value)]
         return " ".join(words)
@@ -94,7 +94,7 @@ class Ranking(Drawn):
 
     def _title(self) -> str:
         report = self._start.run.report
-        return f"Tuning {self._program.name} on {counted(report.nodes, 'node')} of {report.machine}"
+        return f"Tuning {self._program} on {counted(report.nodes, 'node')} of {report.machine}"
 
     def _listed(self) -> list[tuple[str, Trial]]:
         """The start is among the best, or else after them."""
@@ -109,7 +109,7 @@ class Ranking(Drawn):
             time, efficiency = duration(trial.seconds), f"{report.efficiency:.1%}"
             cells = [time, "-" if gain is None else f"{gain:,.3f}", efficiency]
             rows.append([rank, *(cell(x, report) for x in cells), self._flags(trial.setting)])
-        table = Table(rows, left=(0, 4), width=_ANY_WIDTH)
+        table = Table(rows, left=(0, 4), width=UNWRAPPED)
         return [self._title(), table, *[_USE] * bool(self._searched), *self._notes()]
 
     def _notes(self) -> list[str]:

@@ -47,7 +47,8 @@ def tune(
         trials.finish()
     tried = len(search.timed) + len(search.failures)
     failures = list(search.failures.values())
-    return Ranking(program, start, best, space.searched, trials.method, tried, failures)
+    own = tuple(program.options)
+    return Ranking(program.name, own, start, best, space.searched, trials.method, tried, failures)
 
 
 class _Search:

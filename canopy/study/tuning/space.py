@@ -78,10 +78,10 @@ class Space:
         switches = [("coalescing", self._switch(name)) for name in self._switches()]
         wide: list[tuple[str, Move]] = [
             ("coalescing", self._all_switches),
+            ("coalescing", self._hops),  # before the threads, as it pays only with many
             ("threads", self._ladder),
             ("merge_rounds", self._merging),
             *switches,
-            ("coalescing", self._hops),
             ("nodes", self._layouts),
             ("coalescing", self._buffers),
         ]

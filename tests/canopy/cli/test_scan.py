@@ -168,3 +168,15 @@ def test_a_bad_scan_is_found_before_the_work(canopy, write, words, message):
 def test_an_option_with_no_default_is_still_needed(canopy, write):
     write(OPTIONS)
     assert "needs a value for its option bytes" in canopy("scale mine.py --scan hops=1,2").refusal
+
+
+@pytest.mark.parametrize("program", ["graph --scale 5 --iterations 2", "sparse-cg --size 3x4x5"])
+def test_partitions_of_one_problem_share_a_baseline(canopy, program):
+    found = canopy(f"scale {program} --nodes 4 --scan partition=block,cyclic --json")
+    times = column(found, "emulated_seconds")
+    assert column(found, "speedup") == [times[0] / x for x in times] and times[0] != times[2]
+
+
+def test_predictions_of_two_sizes_share_none(canopy, write):
+    found = canopy("scale ring.py --nodes 4 --scan size=8,16 --multithreading --json")
+    assert column(found, "speedup") == [None, None]

@@ -179,7 +179,7 @@ def test_with_nothing_remote_the_start_is_best():
 
     ranking = study.tune(lambda job: job.sweep(grow, job.grid((8, 8)).field()), nodes=4)
     assert [entry["flags"] for entry in ranking.to_dict()["best"]] == ["--nodes 4"]
-    assert "No task has a remote access" in str(ranking)
+    assert "No task has a remote access" in str(pickle.loads(pickle.dumps(ranking)))
 
 
 def test_settings_that_fail_are_skipped_and_counted():
@@ -201,3 +201,10 @@ def test_settings_that_fail_are_skipped_and_counted():
 def test_a_program_prints_only_once(stencil, capsys):
     study.tune(lambda job: print("working") or stencil(job), nodes=4)
     assert capsys.readouterr().out == "working\n"
+
+
+def test_it_finds_the_hops_that_pay_only_with_many_threads():
+    options = {"size": 4000}
+    hopping = study.compare("index-gather", options, nodes=64, coalescing="hops=2", explain=False)
+    best = study.tune("index-gather", options, nodes=64).to_dict()["best"][0]
+    assert best["emulated_seconds"] <= hopping.on.report.emulated_seconds
