@@ -1,7 +1,7 @@
 """The job's part of the machine, with each link and port coloured by its load."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,16 @@ _CLASSES = 5  # of load, besides idle
 _FULL_SCALES = 0.05, 0.25, 0.5, 1.0  # a quiet network is not to look as hot as a busy one
 _DISCS_ACROSS = 8  # the picture is at least so wide, lest a lone disc fill it
 _SIZE = 3000  # of the picture's longer side, in its own units
+
+
+class _Parts(NamedTuple):
+    """What is drawn of a network, as `layout_of` takes it. Parallel links are drawn as one."""
+
+    hubs: Ints
+    links: Ints
+    link_heat: Floats
+    ports: Ints
+    port_heat: Floats
 
 
 def add(page: Page, runs: Sequence[Recorded]) -> None:
@@ -61,7 +71,7 @@ def _in_network(plan: "Floorplan") -> Ints:
     return len(plan.hub) + np.flatnonzero(plan.ends[len(plan.hub) :, 0] >= 0)
 
 
-def _picture(page: Page, plan: "Floorplan", heat: Floats) -> tuple[Markup, str]:
+def _parts_of(plan: "Floorplan", heat: Floats) -> _Parts:
     resources = _in_network(plan)
     ends, heat = plan.ends[resources], heat[resources]
     hubs = np.arange(len(plan.hub_coords))
@@ -76,8 +86,12 @@ def _picture(page: Page, plan: "Floorplan", heat: Floats) -> tuple[Markup, str]:
     if plan.topology in ("fat_tree", "dragonfly"):  # one out of each node, and then one into each
         ports, port_heat = ports[: len(ports) // 2], port_heat.reshape(2, -1).max(axis=0)
     order = np.argsort(ports, kind="stable")
-    ports, port_heat = ports[order], port_heat[order]
+    return _Parts(hubs, links, link_heat, ports[order], port_heat[order])
 
+
+def _picture(page: Page, plan: "Floorplan", heat: Floats) -> tuple[Markup, str]:
+    """With the words that explain it. `heat` is each resource's load, over the full scale."""
+    hubs, links, link_heat, ports, port_heat = _parts_of(plan, heat)
     layout = layout_of(plan, hubs, links, ports)
     tips = layout.hubs[:0] if layout.port_tips is None else layout.port_tips
     points = np.concatenate([layout.hubs, layout.link_tips, tips])
@@ -93,11 +107,8 @@ def _picture(page: Page, plan: "Floorplan", heat: Floats) -> tuple[Markup, str]:
     thickness = float(
         np.clip(radius / 2 if layout.port_tips is None else 150 / np.sqrt(1 + len(links)), 3, 45)
     )
-    marks = [
-        *_lines(
-            page, centres[links[:, 0]], (layout.link_tips - corner) * scale, link_heat, thickness
-        )
-    ]
+    link_tips = (layout.link_tips - corner) * scale
+    marks = list(_lines(page, centres[links[:, 0]], link_tips, link_heat, thickness))
     own_heat = np.zeros(len(hubs))
     if layout.port_tips is None:
         own_heat = _largest(ports, port_heat, len(hubs))

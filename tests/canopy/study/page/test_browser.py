@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import canopy
-from canopy import study
+from canopy import collectives, study
 
 HOSTILE = "</script><b>x</b><!--<script>&amp;'\""
 DRAGONFLY = """
@@ -168,6 +168,19 @@ def test_every_view_works_for_any_run(opened, tmp_path, monkeypatch, shape, opti
     text = tab.inner_text("body")
     assert "NaN" not in text and "undefined" not in text
     assert tab.evaluate("document.body.scrollWidth <= window.innerWidth")
+
+
+def test_a_collective_has_a_timeline_and_no_replay(opened):
+    job = canopy.Job(machine="qcdoc", nodes=4)
+    recording = study.record(job)
+    rows, columns = (job.grid((8, 8), nodes=x).field() for x in [(4, 1), (1, 4)])
+    collectives.all_to_all(job, rows, columns)
+    assert "all_to_all" in opened(recording).inner_text("#timeline select")
+    job.sweep(smooth, rows)
+    tab = opened(recording)
+    tab.locator("#replay").get_by_label("Sweep").press("End")
+    assert "nothing to replay" in captions(tab)[0]
+    tab.evaluate(USE_EVERY_CONTROL)
 
 
 def test_a_users_text_stays_text(opened, tmp_path):
