@@ -58,14 +58,15 @@ class Remote:
 
         Each of `joined` has loads that stay together.
         """
-        from scipy.cluster.hierarchy import DisjointSet
-
-        pieces = DisjointSet(ref for ref, home in self._home.items() if home == address)
-        links = [[ref, *self._arguments(ref)] for ref in pieces]
-        for first, *others in [*links, *filter(None, joined)]:
+        piece = {ref: [ref] for ref, home in self._home.items() if home == address}
+        for refs in [*([ref, *self._arguments(ref)] for ref in piece), *filter(None, joined)]:
+            largest, *others = sorted({id(piece[x]): piece[x] for x in refs}.values(), key=len)[
+                ::-1
+            ]
             for other in others:
-                pieces.merge(first, other)
-        return sorted(map(sorted, pieces.subsets()))
+                largest += other
+                piece.update(dict.fromkeys(other, largest))
+        return sorted(map(sorted, {id(x): x for x in piece.values()}.values()))
 
     def loads(self, address: int) -> dict[tuple[int, int], int]:
         """By slot and number."""
@@ -78,6 +79,7 @@ class Remote:
         That is a minimum cut, in which a value is an edge from vertex 2n to 2n + 1.
         """
         from scipy import sparse
+        from scipy.sparse import csgraph
 
         vertex, source = {ref: 2 * n for n, ref in enumerate(piece)}, 2 * len(piece)
         edges = {(n, n + 1): self._ops[ref].dtype.itemsize for ref, n in vertex.items()}
@@ -87,8 +89,8 @@ class Remote:
             edges |= {(n + 1, source + 1): _UNCUT} if ref in self._used else {}
         entries = np.array([*edges.values()], np.int32), np.array([*edges], np.int32).T
         capacity = sparse.csr_array(entries, shape=(source + 2,) * 2)
-        left = capacity - sparse.csgraph.maximum_flow(capacity, source, source + 1).flow
-        near = set(sparse.csgraph.breadth_first_order(left > 0, source)[0].tolist())
+        left = capacity - csgraph.maximum_flow(capacity, source, source + 1).flow
+        near = set(csgraph.breadth_first_order(left > 0, source)[0].tolist())
         cut = [ref for ref, n in vertex.items() if n in near and n + 1 not in near]
         return sorted(cut, key=self._names.__getitem__)
 

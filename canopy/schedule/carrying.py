@@ -74,7 +74,15 @@ class Carriage:
     `moves` tells those that have a block of their own. The reads come with their carriers.
     """
 
-    def __init__(self, policy: Policy, rounds: Rounds, asked: Asked, kinds: Sequence[Kind]) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        rounds: Rounds,
+        asked: Asked,
+        kinds: Sequence[Kind],
+        are_models: bool = False,
+    ) -> None:
+        """Nodes that `are_models` stand for others too."""
         self.rounds, self.asked, self._kinds = rounds, asked, kinds
         self._coalescing = policy.coalescing
         self.is_write, self.nbytes = (
@@ -90,7 +98,7 @@ class Carriage:
         self._moving = moving = np.flatnonzero(self.moves)
         sizes = self.nbytes, self.is_write, self._column("sends_address", bool)
         columns = (x[moving] for x in (asked.round, asked.node, asked.owner, *sizes))
-        blocks = Accesses._make([*columns, None, asked.site[moving]])
+        blocks = Accesses._make([*columns, None, None if are_models else asked.site[moving]])
         schedule, transfer = policy.schedule(rounds, blocks)
         self.transfer = np.full(len(self.moves) + 1, -1)  # the last is that of KEPT
         self.transfer[moving] = transfer

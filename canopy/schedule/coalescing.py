@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 import numpy as np
@@ -19,19 +19,43 @@ _WORDS = *SWITCHES, *_NUMBERS, "modern", "default"
 _EXAMPLE = 'Write, for example, "distinct,hops=2" or "modern".'
 
 
-class Blocks(NamedTuple):
-    """What a user's policy is given: a row for each value that is to move.
+class AsksWhere(BaseException):
+    """A user's policy has asked where some blocks are, which were to stand for others too."""
+
+
+@attrs.frozen(eq=False)
+class Blocks:
+    """What a user's policy is given: arrays with an entry for each value that is to move.
 
     A *batch* is all that one node reads from one owner in one round, or all that it writes there.
-    The rows come batch by batch, each batch whole, with its sites in C order.
+    The blocks come batch by batch, each batch whole, with its sites in C order.
     """
 
     batch: Ints  # counted from 0
-    node: Ints
-    owner: Ints
-    site: Ints  # the index, in C order, of the site that asks
     nbytes: Ints
     is_write: NDArray[np.bool_]
+    _places: tuple[Ints, ...] | None = attrs.field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    @property
+    def node(self) -> Ints:
+        return self._place(0)
+
+    @property
+    def owner(self) -> Ints:
+        return self._place(1)
+
+    @property
+    def site(self) -> Ints:
+        """The index, in C order, of the site that asks."""
+        return self._place(2)
+
+    def _place(self, column: int) -> Ints:
+        if self._places is None:
+            raise AsksWhere
+        return self._places[column]
 
 
 def _switch(value: Any, name: str) -> bool:

@@ -85,7 +85,9 @@ class Itemiser:
 
     def play(self, nodes: Ints, weights: Ints, by_line: bool) -> tuple[Itemised, Manifest]:
         """Each node counts for so many as its weight."""
-        listed, timed, remote, carriage, kept_bytes = self._play(nodes, self._inspector.borders)
+        listed, timed, remote, carriage, kept_bytes = self._play(
+            nodes, self._inspector.borders, bool(weights.max() > 1)
+        )
         asked, place = carriage.asked, listed.places[remote.site]
         schedule, left = self._with_waves(carriage, remote, place), carriage.offloaded_flops()
         schedule.flops[:] -= np.bincount(timed.ends[remote.site], left, len(schedule.flops))
@@ -102,7 +104,7 @@ class Itemiser:
     def replay(self, nodes: Ints) -> Replay:
         domain, borders = self._demand.sites.domain, self._inspector.borders
         borders = None if domain.partition.fullest <= replaying.MOST_ROWS else borders
-        listed, timed, _, carriage, _ = self._play(nodes, borders)
+        listed, timed, _, carriage, _ = self._play(nodes, borders, are_models=False)
         origin = np.repeat(timed.rounds.first[:-1], np.diff(listed.first))
         node = np.repeat(nodes, np.diff(listed.first))
         sites = self._indices(listed.places), node, timed.starts - origin, timed.ends - origin
@@ -110,7 +112,7 @@ class Itemiser:
             [replaying.replay_of(nodes, carriage, sites, borders is None)], nodes
         )
 
-    def _play(self, nodes: Ints, borders: list[Ints] | None) -> _Played:
+    def _play(self, nodes: Ints, borders: list[Ints] | None, are_models: bool) -> _Played:
         inspector, listed = self._inspector, surface(self._demand.sites, nodes, borders)
         node = np.repeat(nodes, np.diff(listed.first))
         remote = inspector.remote(node, listed.places)
@@ -124,7 +126,7 @@ class Itemiser:
         carrier = np.where(is_kept[order], KEPT, first[block])
         sites = node + remote.distance, self._indices(listed.places)[remote.site], target[order]
         asked = Asked(timed.when[order], node, *sites, remote.kind, carrier)
-        carriage = Carriage(self._policy, timed.rounds, asked, self._kinds)
+        carriage = Carriage(self._policy, timed.rounds, asked, self._kinds, are_models)
         return _Played(listed, timed, remote, carriage, kept_bytes)
 
     def _blocks(

@@ -23,7 +23,7 @@ class Policy(abc.ABC):
 
     multithreading: ClassVar[bool]
     # Whether other owners may mean another order. If so, a stencil's transfers are shifted from
-    # node to node and then given to `transfers` as accesses, and no two of them may merge.
+    # node to node and then put in the order of their `batches`.
     orders_by_owner: ClassVar[bool]
     # Whether a round's accesses to one owner, in one direction, may come to it as one row.
     takes_bundles: ClassVar[bool]
@@ -37,11 +37,16 @@ class Policy(abc.ABC):
         """The most sites that a node keeps suspended, on a grid of so many."""
 
     @abc.abstractmethod
-    def transfers(self, accesses: Accesses) -> Ints:
-        """The transfer that carries each access, counted from 0 in the order in which they leave.
+    def batches(self, accesses: Accesses) -> Ints:
+        """The batch that each access is in, counted from 0 in the order in which they leave.
 
-        A transfer has one round, one owner and one direction. A round's reads go before its writes.
+        A batch has one round, one owner and one direction. A round's reads go before its writes.
         """
+
+    def transfers(self, accesses: Accesses) -> Ints:
+        """The same for transfers. Each batch is one, unless a user's policy splits it."""
+        batch, own = self.batches(accesses), self.coalescing.transfers
+        return batch if own is None or not len(batch) else users_policy.split(own, accesses, batch)
 
     def unmerged(self) -> "Policy":
         """As the actors follow it, which keep each task's own order."""
@@ -85,7 +90,7 @@ class OneByOne(Policy):
     def thread_limit(self, sites: int) -> int:
         return 1
 
-    def transfers(self, accesses: Accesses) -> Ints:
+    def batches(self, accesses: Accesses) -> Ints:
         transfer = np.arange(len(accesses.round))
         if accesses.is_write.any():
             order = np.argsort(2 * accesses.round + accesses.is_write, kind="stable")
@@ -114,11 +119,7 @@ class ByOwner(Policy):
     def unmerged(self) -> Policy:
         return attrs.evolve(self, threads=self.thread_limit(MAX_SITES), merge_rounds=False)
 
-    def transfers(self, accesses: Accesses) -> Ints:
-        batch, own = self._batches(accesses), self.coalescing.transfers
-        return batch if own is None or not len(batch) else users_policy.split(own, accesses, batch)
-
-    def _batches(self, accesses: Accesses) -> Ints:
+    def batches(self, accesses: Accesses) -> Ints:
         key = np.subtract(accesses.owner, accesses.node, dtype=np.int64)
         key += (2 * accesses.round + accesses.is_write - (key >> 63)) * self.nodes  # it wraps
         if np.all(key[1:] > key[:-1]):  # as bundles come

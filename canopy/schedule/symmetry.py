@@ -110,8 +110,12 @@ def spread(
         sender = np.repeat(np.arange(nodes), counts)
         round_of = np.repeat(np.arange(len(rounds)), np.diff(first_transfer))
         sizes = played.payload[sent], played.is_write[sent], played.addresses[sent]
-        order = np.empty_like(sent)
-        order[policy.transfers(Accesses(round_of, sender, peer, *sizes))] = np.arange(len(sent))
+        batch = policy.batches(Accesses(round_of, sender, peer, *sizes))
+        if policy.coalescing.transfers is None:  # each is a batch, so this needs no sort
+            order = np.empty_like(sent)
+            order[batch] = np.arange(len(sent))
+        else:
+            order = np.argsort(batch, kind="stable")
         sent, peer = sent[order], peer[order]
     columns = {name: getattr(played, name) for name in BY_ROUND}
     whole = Schedule(

@@ -9,18 +9,23 @@ from canopy.base.errors import CanopyError
 from canopy.base.text import counted
 from canopy.lattice.box import Ints
 from canopy.schedule.accesses import Accesses
-from canopy.schedule.coalescing import Blocks
+from canopy.schedule.coalescing import AsksWhere, Blocks
 
 _RULE = "Return one whole number from 0 up for each block, in the order in which they are given."
 
 
 def split(policy: Callable[[Blocks], Any], accesses: Accesses, batch: Ints) -> Ints:
-    """Each access's transfer. Those of a batch leave in the order of the policy's numbers."""
-    assert accesses.site is not None
-    order = np.argsort(batch, kind="stable")
-    columns = batch, accesses.node, accesses.owner, accesses.site, accesses.nbytes
-    *numbers, is_write = (x[order].astype(np.int64) for x in (*columns, accesses.is_write))
-    blocks = Blocks._make([*numbers, is_write.astype(bool)])
+    """Each access's transfer. Those of a batch leave in the order of the policy's numbers.
+
+    Accesses with no sites stand for other nodes' too. If that will not do, it raises `AsksWhere`.
+    """
+    order, places = np.argsort(batch, kind="stable"), None
+    if accesses.site is not None:
+        places = tuple(
+            x[order].astype(np.int64) for x in (accesses.node, accesses.owner, accesses.site)
+        )
+    sizes = accesses.nbytes[order].astype(np.int64), accesses.is_write[order].astype(bool)
+    blocks = Blocks(batch[order], *sizes, places)
     name = getattr(policy, "__name__", type(policy).__name__)
     try:
         given = policy(blocks)
@@ -53,7 +58,8 @@ def _checked(given: Any, name: str, accesses: Accesses, order: Ints) -> Ints:
             f"and returns {counted(len(labels), 'number')}.\n{_RULE}"
         )
     if len(lost := np.flatnonzero((labels < 0) | np.ma.getmaskarray(given))):
-        assert accesses.site is not None
+        if accesses.site is None:
+            raise AsksWhere  # for the message
         first = order[lost[0]]
         raise CanopyError(
             f"The coalescing policy {name} loses {counted(len(lost), 'block')}: it gives no "

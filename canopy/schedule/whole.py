@@ -11,7 +11,7 @@ from canopy.lattice.storage import Storage
 from canopy.schedule import replaying, symmetry
 from canopy.schedule.carrying import Counts
 from canopy.schedule.census import Census, Replay
-from canopy.schedule.coalescing import shares_reads
+from canopy.schedule.coalescing import AsksWhere, shares_reads
 from canopy.schedule.finishing import Direct
 from canopy.schedule.holdings import Face, Held
 from canopy.schedule.inspector import Inspector, Manifest
@@ -28,12 +28,12 @@ def in_one_process(inspector: Inspector, fields: tuple[Storage, ...], takes_cens
         return Direct(
             symmetry.spread(inspector.play_all(played), played, model_of, domain, policy)[0]
         )
-    itemiser, weights = Itemiser(inspector, fields), np.bincount(model_of)
-    batches = (
-        slice(n, n + inspector.nodes_at_once)
-        for n in range(0, len(played), inspector.nodes_at_once)
-    )
-    parts = [itemiser.play(played[x], weights[x], takes_census)[0] for x in batches]
+    itemiser, at_once = Itemiser(inspector, fields), inspector.nodes_at_once
+    try:
+        parts = _itemised(itemiser, played, model_of, at_once, takes_census)
+    except AsksWhere:
+        played = model_of = np.arange(len(model_of))
+        parts = _itemised(itemiser, played, model_of, at_once, takes_census)
     joined = Schedule.joined([part.schedule for part in parts])
     schedule, model = symmetry.spread(joined, played, model_of, domain, policy)
     replay = itemiser.replay(_shown(inspector)) if takes_census else None
@@ -70,6 +70,15 @@ def alone(schedule: Schedule, domain: Domain, takes_census: bool) -> Direct:
     return Direct(schedule, census=census)
 
 
+def _itemised(
+    itemiser: Itemiser, played: Ints, model_of: Ints, at_once: int, by_line: bool
+) -> list[Itemised]:
+    weights, shares = np.bincount(model_of), range(0, len(played), at_once)
+    return [
+        itemiser.play(played[n : n + at_once], weights[n : n + at_once], by_line)[0] for n in shares
+    ]
+
+
 def _looks_at_values(inspector: Inspector) -> bool:
     coalescing = inspector.policy.coalescing
     combines = coalescing.combine and inspector.writes.any()
@@ -78,13 +87,12 @@ def _looks_at_values(inspector: Inspector) -> bool:
 
 
 def _models(inspector: Inspector, by_value: bool) -> tuple[Ints, Ints]:
-    """As `symmetry.models`. A user's policy, or what is held, may tell any two nodes apart."""
+    """As `symmetry.models`. What is held may tell any two nodes apart."""
     demand, domain = inspector.demand, inspector.demand.sites.domain
     faces = {face for holding in demand.held.values() for face in holding.faces}
     wheres = [*demand.wheres, *(face.where for face in faces)]
     if (
         inspector.is_symmetric
-        and inspector.policy.coalescing.transfers is None
         and all(holding.listed is None for holding in demand.held.values())
         and all(face.sites.domain is domain for face in faces)
         and symmetry.holds(domain, wheres)

@@ -1,15 +1,14 @@
 """Under `offload`: find the parts of a trace that an owner had better work out itself."""
 
+import pickle
 import weakref
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from canopy.ir import passes
-from canopy.ir.cutting import Remote
+from canopy.base import disk_cache
 from canopy.ir.program import fixed_part
 from canopy.task.demands import Access, Offload, Part
-from canopy.tracing.cost import flops_of
 from canopy.tracing.trace import Trace
 
 NO_TRACE = "it has no trace that holds, and so no graph to cut."
@@ -50,14 +49,24 @@ def cuts_of(trace: Trace) -> Cuts:
     if trace.notes is not None:
         return Cuts([], _IN_LOOPS)
     if trace not in _known:
-        cuts = list(_cuts(trace))
+
+        def found() -> bytes:
+            return pickle.dumps(list(_cuts(trace)))
+
+        # A stored trace's name covers Canopy's own source too.
+        cuts = pickle.loads(
+            disk_cache.cached(f"cuts {trace.name}", found) if trace.name else found()
+        )
         _known[trace] = Cuts(cuts, "" if cuts else _NOT_SMALLER)
     return _known[trace]
 
 
 def _cuts(trace: Trace) -> Iterator[Cut]:
-    by_address = _reads_by_address(trace)
-    if all(sum(x.nbytes for x in reads.values()) <= 1 for reads in by_address.values()):
+    from canopy.ir import passes
+    from canopy.ir.cutting import Remote
+    from canopy.tracing.cost import flops_of
+
+    if not (by_address := _reads_by_address(trace)):
         return
     program, textbook = passes.tuned(trace.program), trace.program.graph.textbook()
     remote, names = (

@@ -22,6 +22,10 @@ def halves(blocks):
     return (np.arange(len(blocks.batch)) - np.searchsorted(blocks.batch, blocks.batch)) % 2
 
 
+def by_parity(blocks):
+    return blocks.site % 2
+
+
 def _a_hop(job):
     grid = job.grid((16, 16, 16, 32))
     return wilson.hop, *(grid.field(x, complex) for x in [(4, 3, 3), (4, 3), (4, 3)])
@@ -48,15 +52,16 @@ def policies():
         ("the hopping term, 16³×32, on 512 nodes", _a_hop, "acpmaps", 512),
         ("a star of 16 points, 4096², on 4,096 nodes", _a_star, "qpace", 4096),
     ]:
-        tried = [None, *SETTINGS, halves]
-        default, *others, own = in_turns(*(_timer(*case, x) for x in tried), rounds=4)
+        tried = [None, *SETTINGS, halves, by_parity]
+        default, *others, blind, seeing = in_turns(*(_timer(*case, x) for x in tried), rounds=4)
         ratios = {x: time / default for x, time in zip(SETTINGS, others, strict=True)}
         listed, peer = ", ".join(f"`{x}` {y:.1f}" for x, y in ratios.items()), milliseconds(default)
         what = f"Timing {name}, time ÷ the default's"
         yield Row(what, listed, f"default {peer}", *at_most(max(ratios.values()), 3))
-        yield Row(
-            "The same under a user's policy", f"{own / default:.1f}", "", *at_most(own / default, 3)
-        )
+        for how, ratio in ("", blind / default), (" that looks at the sites", seeing / default):
+            yield Row(
+                f"The same under a user's policy{how}", f"{ratio:.1f}", "", *at_most(ratio, 3)
+            )
 
 
 def tune():

@@ -74,7 +74,8 @@ async def chase(site, total, links, u):
 @pytest.mark.parametrize("dtype", [np.float32, np.complex128, np.int64])
 def test_sweeps(compared, dtype):
     rng = np.random.default_rng(0)
-    for options in {"multithreading": False}, {"threads": 3}, {"merge_rounds": True}:
+    shared = {"threads": 3, "coalescing": "distinct"}
+    for options in {"multithreading": False}, {"threads": 3}, {"merge_rounds": True}, shared:
         job = canopy.Job(nodes=4, engine="compiled", **options)
         grid = job.grid((12, 10))
         job.sweep(diagonal, grid.field(dtype=dtype), over=grid.even)

@@ -90,6 +90,16 @@ def test_a_users_policy_may_treat_the_nodes_of_a_stencil_differently():
     assert job.report().transfers == 5 + 3
 
 
+def test_a_few_nodes_stand_for_all_under_a_policy_that_does_not_look_at_them():
+    found = []
+    for way in ({"predict": True}, {"engine": "actors"}):
+        job = canopy.Job(nodes=(4, 3), coalescing=in_pairs, **way)
+        grid, schedules = job.grid((8, 15)), record_schedules(job)
+        job.sweep(pull_and_push, grid.field(), grid.field(), (1, -2))
+        found.append(schedules)
+    assert found[0] == found[1]
+
+
 @pytest.mark.parametrize(
     ("policy", "complaint"),
     [
