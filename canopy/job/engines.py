@@ -57,7 +57,7 @@ class Engines:
     def __init__(self, settings: Settings, keeper: Keeper | None, takes_census: bool) -> None:
         scope, engine, policy, backend, posts_ahead = self.settings = settings
         self.on_ranks = scope.world.size > 1
-        self.repeats = Repeats()
+        self.repeats, self._described = Repeats(), f"{engine} {policy}"  # for ranks to compare
         self._scheduling = scheduling = Scheduling(policy, posts_ahead, keeper, takes_census)
         # A prediction cannot tell which field a site picks, and a census alone must not stop it.
         by_part = self.on_ranks or tells_values_apart(policy.coalescing)
@@ -120,9 +120,9 @@ class Engines:
 
     def bind(self, sweep: Sweep) -> Binding:
         """The sweep's trace; on ranks, only if all can use theirs together. Or else its sketch."""
-        binding, (scope, engine, policy, *_) = self.traces.bind(sweep), self.settings
+        binding, (scope, engine, *_) = self.traces.bind(sweep), self.settings
         if self.on_ranks:
-            binding = lockstep.agree(sweep, binding, self.first, f"{engine} {policy}")
+            binding = lockstep.agree(sweep, binding, self.first, self._described)
         if isinstance(binding.trace, Refusal) and engine != "compiled" and not scope.predict:
             sketch, inputs, _ = self._sketches.bind(sweep)
             if isinstance(sketch, Trace):

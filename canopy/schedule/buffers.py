@@ -37,6 +37,8 @@ def within(schedule: Schedule, most: int) -> Schedule:
     payload = schedule.payload[whole]
 
     def share(column: NDArray[Any]) -> Ints:
+        if not column.any():
+            return np.zeros(len(whole), np.int64)
         total = column[whole].astype(np.int64)
         before, after = (total * x // np.maximum(payload, 1) for x in (start, stop))
         return np.asarray(np.where(stop == payload, total, after) - before)

@@ -45,7 +45,7 @@ def finished(
     if direct.offloaded is not None and direct.offloaded.any():
         schedule, results = _with_owners_work(schedule, direct.offloaded)
         held_bytes, census = held_bytes + results, census and census._replace(leading_rounds=1)
-    if coalescing.hops > 1:
+    if coalescing.hops > 1 and len(schedule.peer):
         schedule = mesh.relayed(schedule, coalescing.hops)
     if coalescing.buffer_bytes is not None:
         schedule = buffers.within(schedule, coalescing.buffer_bytes)

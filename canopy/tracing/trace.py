@@ -1,5 +1,6 @@
 """What tracing a task gives: a trace, or the reason that there is none."""
 
+import functools
 from typing import NamedTuple
 
 import attrs
@@ -68,7 +69,7 @@ class Trace:
         """Whether any access needs the reply to another."""
         return any(access.after for pattern in self.patterns for access in pattern.accesses)
 
-    @property
+    @functools.cached_property
     def parts_read(self) -> list[Part]:
         """Those that it may read at other sites."""
         return list(dict.fromkeys(x.part for pattern in self.patterns for x in pattern.reads))

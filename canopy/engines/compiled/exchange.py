@@ -85,6 +85,11 @@ class Exchange:
             parcels = Parcels.of(world.rank, route.own, own.transfers, sizes)
             self._courier = Courier(world, route.coalescing, parcels, route.is_outward)
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether `start` has nothing to do on this rank, and no other needs it to."""
+        return not (self._outgoing.size or self._incoming.size or self._courier or self._kept)
+
     def reserve(self, storages: Sequence[Storage]) -> None:
         """It may move a field in memory."""
         for slot, room in self._rooms.items():

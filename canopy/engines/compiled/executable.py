@@ -100,7 +100,7 @@ class CompiledSweep(Executable):
         arrival: Arrival | None = None
         if offloaded is not None:
             arrival, launched = offloaded.start(launched), launched if offloaded.kernel else inputs
-        elif halo is not None:
+        elif halo is not None and not halo.is_idle:
             arrival = halo.start(given.storages)
         totals = self.launch.run(launched, seed, epoch, self._spared, arrival)
         if self._is_empty:

@@ -35,6 +35,9 @@ class KeptGhosts:
                     )
                     self._moves.append((part, is_new, indices, places))
 
+    def __bool__(self) -> bool:
+        return bool(self._moves)
+
     def exchange(self, storages: Sequence[Storage]) -> None:
         for (slot, components), is_new, indices, places in self._moves:
             field = storages[slot]
