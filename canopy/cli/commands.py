@@ -32,8 +32,11 @@ def run(words: list[str]) -> None:
     own = (*_MACHINE, flags.NODES, flags.MULTITHREADING, *flags.JOB, *outputs)
     request = Request.parse("run", SUMMARIES["run"], own, words)
     job, explains = request.program.job(request.job_options()), request.given["explain"]
-    is_recorded = explains or request.given.keys() & {"plot", "trace", "html"}
-    recording = study.record(job) if is_recorded else None
+    recording, by_line = None, explains or "html" in request.given
+    if by_line or request.given.keys() & {"plot", "trace"}:
+        from canopy.study.recording import recording_of
+
+        recording = recording_of(job, takes_census=by_line)
     with request.running():
         done = request.program.run(job, request.values)
     if job.predict:

@@ -132,8 +132,8 @@ def _chain(facts: Evidence, share: str) -> _Finding:
         "chain of reads",
         f"a chain of dependent reads: a site waits for {facts.chain:,} replies or more, one "
         f"after another, and paying for each in turn takes {share}",
-        "Ask with one site.gather for whatever needs no earlier reply, or keep a chain's sites on "
-        "one node with owners=.",
+        "If only the order of the awaits ties them, use one site.gather, or merge the rounds of a "
+        "compiled task. Else keep a chain's sites on one node with owners=.",
     )
 
 

@@ -19,6 +19,8 @@ Components = tuple[int, ...]
 
 NO_KEYS = np.empty(0, np.int64)
 
+_MOST_BATCHES = 8
+
 
 class Face(NamedTuple):
     """All that a grid's sites, or those of a parity, read through one regular address."""
@@ -98,19 +100,25 @@ class Copies:
     """On a rank: the values of other ranks' sites that it has kept, of one part of a field."""
 
     def __init__(self) -> None:
+        self._sorted: list[tuple[Ints, NDArray[Any]]] = []  # one batch at most
         self._batches: list[tuple[Ints, NDArray[Any]]] = []
 
     def add(self, indices: Ints, values: NDArray[Any]) -> None:
         """`values` has a row of components for each."""
         self._batches.append((indices, values))
+        if len(self._batches) > _MOST_BATCHES:  # the same values may come again and again
+            self._merge()
 
     def values_at(self, indices: Ints) -> NDArray[Any]:
-        if len(self._batches) > 1 or np.any(np.diff(self._batches[0][0]) < 0):
-            known, values = map(np.concatenate, zip(*self._batches, strict=True))
-            known, rows = np.unique(known, return_index=True)
-            self._batches = [(known, values[rows])]
-        ((known, values),) = self._batches
+        if self._batches:
+            self._merge()
+        known, values = self._sorted[0]
         return values.take(np.searchsorted(known, indices), axis=0)
+
+    def _merge(self) -> None:
+        known, values = map(np.concatenate, zip(*self._sorted, *self._batches, strict=True))
+        known, rows = np.unique(known, return_index=True)
+        self._sorted, self._batches = [(known, values[rows])], []
 
 
 @attrs.define

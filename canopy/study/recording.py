@@ -29,6 +29,11 @@ _LISTED_RESOURCES = 5
 
 def record(job: Job) -> "Recording":
     """Record the sweeps that `job` runs from now on. `job.reset_report()` starts it afresh."""
+    return recording_of(job, takes_census=True)
+
+
+def recording_of(job: Job, takes_census: bool) -> "Recording":
+    """A plot or a trace needs no census, which looks at every access."""
     if not isinstance(job, Job):
         raise CanopyError(f"record takes a canopy.Job, not {type(job).__name__}.")
     runner = runner_of(job)
@@ -39,7 +44,8 @@ def record(job: Job) -> "Recording":
                 "Call record(job) before them, or after job.reset_report()."
             )
         tape = tape_of(job)
-        runner.take_census()
+        if takes_census:
+            runner.take_census()
         return Recording(runner.ledger, tape, runner.scope.turns)
 
 

@@ -81,9 +81,11 @@ def _cuts(trace: Trace) -> Iterator[Cut]:
         }
         for piece in remote.pieces(address, brought.values()):
             own = [read for read, refs in brought.items() if refs and refs[0] in piece]
-            results = piece if len(piece) == 1 else remote.narrowest(piece)
-            nbytes = sum(program.graph.ops[ref].dtype.itemsize for ref in results)
-            if own and nbytes < _fewest_bytes(trace, own):
+            sizes = {ref: program.graph.ops[ref].dtype.itemsize for ref in piece}
+            if not own or min(sizes.values()) >= (asked := _fewest_bytes(trace, own)):
+                continue  # as for most stencils, which then need not import SciPy
+            results = remote.narrowest(piece)
+            if (nbytes := sum(map(sizes.__getitem__, results))) < asked:
                 flops = min(flops_of(textbook, results)[()], flops_left)
                 value = names.setdefault(remote.name(results), len(names))
                 yield Cut(address, own, results, Offload(pieces, value, nbytes, flops))
