@@ -12,6 +12,7 @@ from canopy.ranks.traffic import Traffic
 from programs.qcd import wilson
 from tests.canopy.common import noise
 from tests.canopy.policy_cases import COUNTS, Case
+from tests.canopy.random_tasks import offloads as random_offloads
 from tests.canopy.ranks import scenarios
 from tests.canopy.schedule import test_offload
 
@@ -162,6 +163,7 @@ if __name__ == "__main__":
         for name in (None, *TRIED[job.ranks]):
             found["traffic", name, engine] = traffic(COALESCINGS.get(name), engine)
     if job.ranks == 3:
+        found["random offloads"] = random_offloads.differing(range(4))
         found |= {"lines": lines(), "offloads": [offloads(x) for x in (None, "modern")]}
         for engine in ENGINES:
             found["order", engine], found["refusal", engine] = (

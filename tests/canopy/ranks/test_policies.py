@@ -64,6 +64,12 @@ def test_results_serve_as_the_values_would(found):
         assert "at site" in plain[-1]
 
 
+def test_random_results_have_the_bits_of_the_readers_own(found):
+    for differing, smaller in (own["random offloads"] for own in found):
+        assert not differing
+        assert smaller >= 2
+
+
 def test_changes_whose_order_shows_keep_it(found, engine):
     expected = policies.order_of_changes(engine, len(found), None)
     assert expected[:2] == [1, 14]

@@ -41,7 +41,7 @@ FORMS = {
     "blanks": "\n" + lines("  {}  \t{} \n\n").rstrip(),
     "windows": "\ufeff" + (SNAP + lines("{}\t{}\n")).replace("\n", "\r\n"),
     "utf-16": lines("{} {}\n").encode("utf-16"),
-    "gzip": gzip.compress(lines("{} {}\n").encode()),
+    "gzip": gzip.compress(lines("{} {}\n").encode(), mtime=0),
     "bzip2": bz2.compress(lines("{} {}\n").encode()),
     "comments": "% asym\n" + lines("{} {} # so, then\n# 1 2\n"),
     "weights and times": lines("{} {} -0.5 2016-01-01 12:00:00 Zürich\n"),
