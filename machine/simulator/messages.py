@@ -31,13 +31,14 @@ class Messages(NamedTuple):
     address_bytes: Indices  # or empty, if each message has all of its `addresses`
     ties: Records  # of TIE
     roles: NDArray[Any]  # READ to MARK
+    completes: NDArray[np.bool_]  # whether it is the last with a transfer's data
 
 
 def messages_of(schedule: Schedule, processors: Processors, max_payload: int | None) -> Messages:
     uncut, ties, roles = np.empty(0, np.int64), np.empty(0, TIE), schedule.is_write
     if schedule.overlaps or (schedule.forwarded is not None and schedule.forwarded.any()):
         schedule, ties, roles = _in_phases(schedule, processors)
-    messages = Messages(schedule, uncut, ties, roles)
+    messages = Messages(schedule, uncut, ties, roles, (roles != REQUEST) & (roles != MARK))
     messages = messages if max_payload is None else _cut(messages, max_payload)
     if len(ties):
         signals = messages.ties["signals"]
@@ -129,7 +130,7 @@ def _stops(schedule: Schedule, relayed: Indices, home: Indices) -> tuple[Indices
 
 def _cut(messages: Messages, max_payload: int) -> Messages:
     """Split each into full messages and a last one, which carries its count of blocks."""
-    schedule, _, ties, roles = messages
+    schedule, _, ties, roles, completes = messages
     payload, is_write = schedule.payload, schedule.is_write
     most_addresses = ADDRESS_BYTES * int(schedule.addresses.max(initial=0))
     if payload.max(initial=0) + most_addresses <= max_payload:
@@ -163,4 +164,6 @@ def _cut(messages: Messages, max_payload: int) -> Messages:
         ties = ties[whole]
         ties["copying"] *= start == 0
         ties["signals"] = np.where(ties["signals"] == NOBODY, NOBODY, first_piece[ties["signals"]])
-    return Messages(cut, np.where(cut.is_write, stop - start - data, asking), ties, roles[whole])
+    address_bytes = np.where(cut.is_write, stop - start - data, asking)
+    completes = completes[whole] & (stop == size[whole])
+    return Messages(cut, address_bytes, ties, roles[whole], completes)

@@ -76,6 +76,7 @@ class _Columns(NamedTuple):
     is_write: NDArray[np.bool_]
     addresses: NDArray[np.int32]
     address_bytes: Indices  # or empty, if each message has all of its `addresses`
+    completes: NDArray[np.bool_]
     handling: Times  # by round; or empty
     has_marks: bool
 
@@ -84,9 +85,9 @@ def steps_of(
     messages: Messages, nodes: int, processors: Processors, protocol: Protocol
 ) -> tuple[Steps, Tied | None, Sums]:
     """Those of a job's `nodes`."""
-    schedule, address_bytes, ties, _ = messages
-    extra = address_bytes, handling_time(processors, schedule), len(ties) > 0
-    columns = _Columns._make([*(getattr(schedule, x) for x in _Columns._fields[:-3]), *extra])
+    schedule, address_bytes, ties, _, completes = messages
+    extra = address_bytes, completes, handling_time(processors, schedule), len(ties) > 0
+    columns = _Columns._make([*(getattr(schedule, x) for x in _Columns._fields[:-4]), *extra])
     most = len(schedule.flops) + len(schedule.peer)
     states, steps = zeros(nodes, NODE), np.empty(most + 1, STEP)
     for room in min(most, _USUAL_KINDS), most:
@@ -135,7 +136,7 @@ def _fill_steps(
                     sent = _message(columns, protocol, message, is_last)
                     peer, blocks, is_write = columns.peer[message], sent[2], sent[4]
                     route = route_to(pairs, rank, peer)
-                    pairs.uses[np.uint32(route ^ (not is_write))] += blocks > 0
+                    pairs.uses[np.uint32(route ^ (not is_write))] += columns.completes[message]
                     per_block = protocol.block_overhead * blocks
                     totals[np.uint32(peer)].serving += protocol.target_overhead + per_block
                     overhead += protocol.overhead + per_block
