@@ -15,6 +15,7 @@ from canopy.job.profiles import SIZE_CLASSES, Causes, Profile, summable
 from canopy.job.report import Time, Waiting
 from canopy.job.spread import histogram
 from canopy.lattice.box import Ints
+from canopy.schedule.coalescing import Coalescing
 
 COUNTS = "remote_reads", "remote_writes", "rounds", "suspensions", "transfers", "blocks", "bytes"
 
@@ -69,8 +70,8 @@ class Account:
         self.curable[profile.cure] = self.curable.get(profile.cure, 0.0) + named.transfers
         self.crowding += named.queues * (timing.held_by_bytes < _SMALL)
         if named.straggler:
-            times = named.straggler, float(own[node]), float(by_node[0, node])
-            _note(self.stragglers, Straggler(node, *times, profile.chain))
+            times = float(own[node]), float(own.mean()), float(by_node[0, node])
+            _note(self.stragglers, Straggler(node, named.straggler, *times, profile.chain))
         self.chain = max(self.chain, profile.chain)
         self.sizes += repeats * profile.sizes
         self.hops = _padded_sum(self.hops, repeats * timing.hops)
@@ -78,8 +79,8 @@ class Account:
 
 
 def _note(stragglers: dict[int, Straggler], new: Straggler) -> None:
-    node, lag, own, compute, chain = stragglers.get(new.node, Straggler(new.node))
-    sums = lag + new.lag, own + new.own, compute + new.compute
+    node, lag, own, mean, compute, chain = stragglers.get(new.node, Straggler(new.node))
+    sums = lag + new.lag, own + new.own, mean + new.mean, compute + new.compute
     stragglers[node] = Straggler(node, *sums, max(chain, new.chain))
 
 
@@ -102,7 +103,7 @@ class Summary:
     nodes: int
     ranks: int
     multithreading: bool
-    may_hop: bool  # whether hops=2 can be added to its coalescing, and would merge freely
+    coalescing: Coalescing
     resources: tuple[str, ...]  # the processors come first
 
     def figures(self, accounts: Sequence[Account]) -> dict[str, Any]:
@@ -133,7 +134,7 @@ class Summary:
             counts["suspensions"],
             degree,
             total("crowding"),
-            self._cure(accounts),
+            self._cure(accounts, counts["bytes"] / (transfers or 1)),
             is_estimated,
         )
         return {
@@ -158,13 +159,19 @@ class Summary:
             "transfer_hops": histogram("hops", np.arange(len(hops)), hops),
         }
 
-    def _cure(self, accounts: Sequence[Account]) -> str:
+    def _cure(self, accounts: Sequence[Account], mean_bytes: float) -> str:
         """The setting that would make fewer transfers where most of their time goes."""
         if not self.multithreading:
             return "multithreading"
+        policy = self.coalescing
+        if policy.transfers is not None:  # nobody knows what a user's own would do with more
+            return ""
+        if policy.buffer_bytes is not None and 2 * mean_bytes > policy.buffer_bytes:
+            return "buffer"
         cures = "", "threads", "hops"
         cure = max(cures, key=lambda cure: sum(x.curable.get(cure, 0.0) for x in accounts))
-        return "" if cure == "hops" and not self.may_hop else cure
+        may_hop = policy.hops == 1 and policy.buffer_bytes is None
+        return "" if cure == "hops" and not may_hop else cure
 
     def _busiest_shared(
         self, load: NDArray[np.float64], serving: NDArray[np.float64]

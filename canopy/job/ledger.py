@@ -295,9 +295,8 @@ class Ledger:
             if phase is not None:
                 by_phase[phase].append(account)
         mode, asked = self.mode, self._asked
-        may_hop = asked.hops == 1 and asked.transfers is None and asked.buffer_bytes is None
         summary = Summary(
-            self._machine, mode.nodes, mode.ranks, mode.multithreading, may_hop, self._resources
+            self._machine, mode.nodes, mode.ranks, mode.multithreading, asked, self._resources
         )
         tasks = {name: _task_report(summary, accounts) for name, accounts in by_task.items()}
         totals = summary.figures([*self._accounts.values(), *self._collectives.values()])

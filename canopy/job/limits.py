@@ -9,6 +9,7 @@ from canopy.job.profiles import Causes
 
 # Two nodes of which one idles compute for half of the time, and that is no compute-bound run.
 _LEAD_OF_COMPUTE = 1.5
+_NEARLY_ALL = 0.9  # of a cause's time: a part with this much stands for the whole
 
 _OVERHEADS = {
     "transfers": "the overhead and latency of transfers",
@@ -21,6 +22,7 @@ _CURES = {
     "multithreading": "With multithreading on, a node's accesses to one owner share transfers.",
     "threads": "More threads would make fewer transfers.",
     "hops": "A node has very many peers: add hops=2 to the coalescing, for fewer transfers.",
+    "buffer": "Transfers fill most of buffer_bytes: a larger buffer may make fewer of them.",
 }
 
 
@@ -47,8 +49,9 @@ class Straggler(NamedTuple):
     """The node that has held up the others for longest, in the sweeps in which it did."""
 
     node: int = 0
-    lag: float = 0.0  # its own time, beyond the mean
+    lag: float = 0.0  # its own time beyond the mean, less that of serving and of slow routes
     own: float = 0.0
+    mean: float = 0.0  # of all nodes' own time
     compute: float = 0.0  # of `own`
     chain: int = 0
 
@@ -100,13 +103,21 @@ def limit_of(facts: Evidence) -> Limit:
 
 
 def _straggler(facts: Evidence, share: str) -> _Finding:
-    node, lag, own, compute, chain = facts.straggler
+    node, lag, own, mean, compute, chain = facts.straggler
     reads = f"with a chain of {chain:,} dependent reads" if chain else "with remote accesses"
-    who = f"node {node}" if lag > facts.causes.straggler / 2 else f"most often node {node}, which"
+    busy = (
+        f"busy {own / mean:,.1f} times as long as the mean, "
+        f"mostly {'computing' if compute > own / 2 else reads}"
+    )
+    clause = f"a straggler: node {node} is {busy}, and waiting for it takes {share}"
+    if lag < _NEARLY_ALL * facts.causes.straggler:
+        clause = (
+            f"a straggler that differs from sweep to sweep: waiting takes {share}, "
+            f"with {lag / facts.seconds:.0%} for node {node}, which is then {busy}"
+        )
     return _Finding(
         f"straggler, node {node}",
-        f"a straggler: {who} is busy {own / (own - lag):,.1f} times as long as the mean, mostly "
-        f"{'computing' if compute > own / 2 else reads}, and waiting for it takes {share}",
+        clause,
         "Give some of its sites to other nodes with owners=, or if one site has that work, "
         "split it among several.",
         node,
@@ -117,11 +128,13 @@ def _resource(facts: Evidence, share: str) -> _Finding:
     causes, server = facts.causes, facts.server
     name = facts.resource if server is None else f"node {server}, serving the others"
     is_crowded = facts.crowding + causes.serving > causes.queues - facts.crowding + causes.moving
-    how = "moving bytes" if causes.moving > causes.queues + causes.serving else "queueing"
+    parts = [(causes.moving, "moving bytes"), (causes.queues + causes.serving, "queueing")]
+    (least, lesser), (most, greater) = sorted(parts)
+    is_alone = most >= _NEARLY_ALL * (most + least)
+    how = f"{greater} takes" if is_alone else f"{greater} and {lesser} take"
     return _Finding(
         name,
-        f"a resource: {how} takes {share}, and the busiest is {name}, "
-        f"in use for {facts.load:.0%} of it",
+        f"a resource: {how} {share}, and the busiest is {name}, in use for {facts.load:.0%} of it",
         _CURES[facts.cure] if is_crowded else "",
         server,
     )

@@ -131,9 +131,30 @@ def test_a_straggler_that_moves_from_sweep_to_sweep_is_still_found():
         with job.phase(f"at {hub}"):
             job.sweep(task, hub, over=job.grid(4))
     report = job.report()
-    assert "most often node 2" in report.limit.sentence
+    assert "takes 75% of the emulated time, with 30% for node 2, " in report.limit.sentence
     assert report.imbalance == pytest.approx(2 / (5 / 4))
     assert (report.phases["at 3"].limit.node, report.phases["at 3"].imbalance) == (3, 4)
+
+
+def test_a_stragglers_ratio_is_the_imbalance_even_if_its_routes_are_slow():
+    report = report_of(limited.reading_hub, coalescing="hops=2")
+    assert f"busy {report.imbalance:.1f} times" in report.limit.sentence
+
+
+def test_time_that_is_shared_by_queues_and_bytes_is_not_put_down_to_one():
+    sentence = report_of(limited.wide_halo, predict=True).limit.sentence
+    assert "queueing and moving bytes take" in sentence
+
+
+@pytest.mark.parametrize(
+    ("policy", "remedy"),
+    [("buffer_bytes=16", "Transfers fill"), (lambda blocks: np.arange(len(blocks.batch)), "")],
+)
+def test_more_threads_are_not_advised_if_the_policy_bounds_the_transfers(policy, remedy):
+    few, many = (
+        report_of(limited.thin_slabs, "fugaku", coalescing=policy, threads=x) for x in (4, 64)
+    )
+    assert few.transfers == many.transfers and few.limit.remedy[:14] == remedy
 
 
 def test_each_nodes_figures_add_up_to_the_totals():
@@ -158,6 +179,15 @@ def test_transfers_are_counted_by_size_and_by_hops():
     assert [tuple(x.values()) for x in report.transfer_sizes] == [(8, 8), (64, 8), (128, 16)]
     assert report.transfer_hops == [{"hops": 1, "transfers": 16}, {"hops": 3, "transfers": 16}]
     assert "up to 8 (25%), up to 64 (25%), up to 128 (50%)" in str(report)
+
+
+@pytest.mark.parametrize("hops", [1, 2])
+def test_a_transfer_with_only_a_part_of_a_block_has_its_hops_too(hops):
+    job = canopy.Job(nodes=9, coalescing=f"buffer_bytes=16,hops={hops}")
+    grid = job.grid(9)
+    job.sweep(copy, grid.field(5), grid.field(5), (4,))
+    report = job.report()
+    assert sum(x["transfers"] for x in report.transfer_hops) == report.transfers > report.blocks
 
 
 def test_the_engines_agree_to_the_bit_however_their_sweeps_are_grouped():
