@@ -5,11 +5,12 @@ from typing import Any
 
 from canopy.base.errors import CanopyError
 from canopy.base.progress import progress
+from canopy.job.report import Report
 from canopy.study.loading import settings
 from canopy.study.loading.program import MachineLike, Program, ProgramLike
 from canopy.study.repeating import check_job_options, check_repeatable
 from canopy.study.tuning.ranking import Failure, Ranking
-from canopy.study.tuning.space import Move, Setting, Space
+from canopy.study.tuning.space import Move, Setting, Space, accesses
 from canopy.study.tuning.trials import Trial, Trials
 
 BUDGET = 36  # settings, with the start
@@ -40,8 +41,10 @@ def tune(
     with progress(f"tuning {program.name}") as advance:
         trials = Trials(program, values, job)
         start, watched = trials.start, trials.watched
-        space = Space(start.setting, start.run.report, job, watched.largest, watched.fullest)
         search = _Search(trials, advance)
+        space = Space(
+            start.setting, start.run.report, job, watched.largest, watched.fullest, search.report_of
+        )
         search.descend(*space.moves())
         best = search.confirmed()
         trials.finish()
@@ -58,6 +61,9 @@ class _Search:
         self._trials, self._advance = trials, advance
         self.timed = {trials.start.setting: trials.start}
         self.failures: dict[Setting, Failure] = {}
+
+    def report_of(self, setting: Setting) -> Report | None:
+        return self.timed[setting].run.report if setting in self.timed else None
 
     def descend(self, wide: Sequence[Move], small: Sequence[Move]) -> None:
         """The wide moves, and then the small ones while they gain; and again while that gains."""
@@ -80,8 +86,10 @@ class _Search:
         return self._ranked()[:SHOWN]
 
     def _make(self, move: Move) -> None:
-        best = self._ranked()[0]
+        best, start = self._ranked()[0], self._trials.start.setting
         for setting in move(best.setting, best.run.report):
+            if setting.nodes == best.setting.nodes and not accesses(best.run.report):
+                setting = start._replace(nodes=setting.nodes)  # nothing else has an effect
             tried = self.timed.keys() | self.failures.keys()
             if setting not in tried and len(tried) < BUDGET:
                 self._advance(len(tried) / BUDGET)

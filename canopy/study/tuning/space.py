@@ -18,6 +18,7 @@ Layout = tuple[int, ...]
 _SHAPES = 3  # of a node's box, beside the start's
 _LADDER = 8  # the ratio of one thread limit to the next, before the search narrows
 _FEWEST_BYTES = 64  # in a buffer
+_LOPSIDED = 0.2  # by which two layouts' remote accesses for each site on a face then differ
 
 
 class Setting(NamedTuple):
@@ -58,12 +59,13 @@ class Space:
     given: Collection[str]  # the keywords of `Job` that the user gave
     grid: Geometry | None  # the largest that the layout cuts
     fullest: int  # the most sites on a node
+    report_of: Callable[[Setting], Report | None]  # None unless that has been timed
 
     @property
     def searched(self) -> list[str]:
         """The names of `Setting`'s fields."""
         report, given = self.report, self.given
-        talks = report.multithreading and bool(report.remote_reads or report.remote_writes)
+        talks = report.multithreading and bool(accesses(report))
         is_free = {
             "nodes": len(self.start.nodes) == 1 and any(self._layouts(self.start, report)),
             "threads": talks and "threads" not in given and not self.start.merge_rounds,
@@ -142,18 +144,30 @@ class Space:
         yield best._replace(threads=self.start.threads, merge_rounds=not best.merge_rounds)
 
     def _layouts(self, best: Setting, report: Report) -> Iterator[Setting]:
-        """One for each of the best shapes of a node's box, and the best so far turned."""
+        """One for each of the best shapes of a node's box, and the best so far turned.
+
+        If the program's reads favour some axes, each shape is turned too.
+        """
         for layouts in self._shapes[1 : 1 + _SHAPES]:
-            yield best._replace(nodes=layouts[0])
+            yield (first := best._replace(nodes=layouts[0]))
+            if (found := self.report_of(first)) is not None:
+                rates = self._per_face(first, found), self._per_face(best, report)
+                if not math.isclose(*rates, rel_tol=_LOPSIDED):
+                    yield best._replace(nodes=layouts[-1])
         yield from self._turned_layouts(best, report)
+
+    def _per_face(self, setting: Setting, report: Report) -> float:
+        assert self.grid is not None
+        return accesses(report) / (_cost(self._spelt_out(setting.nodes), self.grid)[1] or 1)
 
     def _turned_layouts(self, best: Setting, _: Report) -> Iterator[Setting]:
         """The same box along other axes, which meets the machine's network differently."""
         for layouts in self._shapes:
             if self._spelt_out(best.nodes) in layouts:
-                for layout in dict.fromkeys([layouts[-1], layouts[len(layouts) // 2]]):
-                    if layout not in (self._spelt_out(x.nodes) for x in (best, self.start)):
-                        yield best._replace(nodes=layout)
+                known = [self._spelt_out(x.nodes) for x in (best, self.start)]
+                picks = dict.fromkeys([layouts[-1], layouts[len(layouts) // 2], layouts[0]])
+                for layout in [x for x in picks if x not in known][:2]:
+                    yield best._replace(nodes=layout)
 
     def _spelt_out(self, nodes: Layout) -> Layout:
         assert self.grid is not None
@@ -171,6 +185,10 @@ class Space:
         ):
             alike.setdefault(_cost(layout, grid), []).append(layout)
         return list(alike.values())
+
+
+def accesses(report: Report) -> int:
+    return report.remote_reads + report.remote_writes
 
 
 def _cost(layout: Layout, grid: Geometry) -> tuple[int, ...]:

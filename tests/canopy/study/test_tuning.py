@@ -68,15 +68,18 @@ def test_it_comes_near_the_best_of_a_full_product(stencil):
     assert study.tune(stencil, options, nodes=16).to_dict()["best"][0]["emulated_seconds"] <= best
 
 
-def test_it_finds_the_layout_that_a_one_way_stencil_needs():
+@pytest.mark.parametrize(
+    ("nodes", "offset", "layout"), [(4, (1, 0), "1x4"), (7, (1, 0), "1x7"), (16, (0, 1), "16x1")]
+)
+def test_it_finds_the_layout_that_a_one_way_stencil_needs(nodes, offset, layout):
     async def along(site, u):
-        site.write(u, await site.read(u, (1, 0)) + 1)
+        site.write(u, await site.read(u, offset) + 1)
 
     def main(job):
         job.sweep(along, job.grid((16, 16)).field())
 
-    best = study.tune(main, nodes=4).to_dict()["best"][0]
-    assert (best["flags"], best["report"]["transfers"]) == ("--nodes 1x4", 0)
+    best = study.tune(main, nodes=nodes).to_dict()["best"][0]
+    assert (best["flags"], best["report"]["transfers"]) == (f"--nodes {layout}", 0)
 
 
 def test_a_program_that_needs_values_runs_for_real_only_a_few_times():
