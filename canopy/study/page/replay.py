@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from canopy.base.text import counted
 from canopy.lattice.box import Ints
@@ -131,21 +132,23 @@ def _run(page: Page, kept: Kept, census: Census, node: int, frame: _Frame) -> di
     own = replay.site_node == node
     sites, start, end = replay.site[own], replay.start[own], replay.end[own]
     first, stop = kept.schedule.first_round[node : node + 2].tolist()
-    sent = np.diff(kept.schedule.first_transfer[first + census.leading_rounds : stop + 1])
-    total = len(sent)
+    bounds = kept.schedule.first_transfer[first + census.leading_rounds : stop + 1]
+    total = len(bounds[1:])
     count = min(total, replay.rounds, page.most(_MOST_ROUNDS, 2))
     accesses = np.flatnonzero(replay.node == node)
     room, rounds = page.most(_MOST_DRAWN), []
     for number in range(count):
         made = accesses[replay.round[accesses] == number]
         most = min(page.most(_MOST_DRAWN_IN_A_ROUND), max(room, 0))
+        peers = kept.schedule.peer[bounds[number] : bounds[number + 1]]
         rounds.append(
             {
                 "started": int((start == number).sum()),
                 "resumed": int(((start < number) & (number <= end)).sum()),
                 "suspended": int(((start <= number) & (number < end)).sum()),
                 "ended": int((end == number).sum()),
-                "sent": int(sent[number]),
+                "sent": len(peers),
+                "isDirect": _is_direct(replay, made, peers),
                 **_accesses(page, replay, made, frame, most),
             }
         )
@@ -167,6 +170,12 @@ def _run(page: Page, kept: Kept, census: Census, node: int, frame: _Frame) -> di
         "end": ends.tolist(),
         "remark": " ".join(remarks),
     }
+
+
+def _is_direct(replay: Replay, made: Ints, peers: NDArray[np.int32]) -> bool:
+    """Whether a round's transfers, which go to these `peers`, are one for each pool's owner."""
+    transfers, first = np.unique(replay.transfer[made], return_index=True)
+    return np.array_equal(np.sort(replay.owner[made[first[transfers >= 0]]]), np.sort(peers))
 
 
 def _accesses(page: Page, replay: Replay, made: Ints, frame: _Frame, most: int) -> dict[str, Any]:

@@ -135,7 +135,7 @@
     pen.lineWidth = grid.terms ? clamp(Math.max(w, h) / 4, 1, 2) : Math.min(w / 6, h / 6, 2);
     pen.stroke();
     const digits = String(grid.nodes - 1).length + 0.6;
-    const sizeIn = (box) => Math.min((grid.terms ? 1.2 : 0.85) * em, 0.75 * box.h * h, 1.6 * box.w * w / digits);
+    const sizeIn = (box) => Math.min((grid.terms ? 1.2 : 0.85) * em, 0.75 * box.h * h, 1.45 * box.w * w / digits);
     for (const box of labels(cells, sizeIn({ w: 1, h: 1 }) >= 0.55 * em)) {
       const middle = [left + (box.x + box.w / 2) * w, top + (box.y + box.h / 2) * h + 1];
       if (sizeIn(box) >= 0.55 * em) write(pen, box.owner, ...middle, sizeIn(box), { align: "center", bold: true });

@@ -34,15 +34,16 @@
       const transfers = transfersOf(round), spared = round.spared;
       if (!round.reads && !round.writes) return "There is nothing to send.";
       if (!transfers) return `The policy spares ${accessesOf(round)} the journey.`;
-      if (round.reads + round.writes === 1) return `${accessesOf(round)} gets its own transfer: there is nothing to pool it with.`;
-      if (round.reads + round.writes === transfers && round.sent === transfers) return `${accessesOf(round)} each get their own transfer. Nothing is pooled.`;
-      return `${accessesOf(round)} are pooled by owner, into ${counted(transfers, round.sent === transfers ? "transfer" : "pool")}.`
+      if (round.reads + round.writes === 1 && round.isDirect) return `${accessesOf(round)} gets its own transfer: there is nothing to pool it with.`;
+      if (round.reads + round.writes === transfers && round.isDirect) return `${accessesOf(round)} each get their own transfer. Nothing is pooled.`;
+      if (round.reads + round.writes === 1) return `${accessesOf(round)} has nothing to be pooled with.`;
+      return `${accessesOf(round)} are pooled by owner, into ${counted(transfers, round.isDirect ? "transfer" : "pool")}.`
         + (spared ? ` The policy spares ${number(spared)} of them the journey.` : "");
     },
     (round) => {
       const transfers = transfersOf(round), hasReply = round.pools.some((pool) => pool.reads);
       if (!transfers) return round.sent ? `The node forwards others' values, in ${counted(round.sent, "transfer")}.` : "Nothing travels.";
-      if (round.sent !== transfers) {
+      if (!round.isDirect) {
         return `${counted(round.bytes, "byte")} travel. As the policy cuts or forwards pools, the node starts ${counted(round.sent, "transfer")}.`;
       }
       const [go, come] = transfers === 1 ? ["goes", "comes"] : ["go", "come"];

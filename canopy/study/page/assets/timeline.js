@@ -22,7 +22,7 @@
     write(pen, "emulated", 0, y + 0.85 * em, 0.8 * em, { ink: "soft" });
   }
 
-  const areaOf = (width, em) => ({ x: 6 * em, w: width - 8 * em });
+  const areaOf = (width, em) => ({ x: 6 * em, w: Math.max(1, width - 8 * em) });
 
   function drawStrip() {
     const em = parseFloat(STYLE.fontSize), pitch = 1.5 * em;

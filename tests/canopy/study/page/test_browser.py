@@ -93,6 +93,20 @@ def test_the_replay_tells_each_step_of_a_round(opened):
     assert captions(tab) == told[:1]
 
 
+def test_a_pool_that_travels_by_way_of_a_stop_is_not_called_a_transfer_to_its_owner(opened):
+    async def across(site, u):
+        if site.index == 0:
+            site.write(u, await site.read(u, (3,)))
+
+    tab = opened(recorded(across, 4, nodes=4, coalescing="hops=2"))
+    tab.get_by_role("button", name="Step").focus()
+    for _ in range(3):
+        tab.keyboard.press("ArrowRight")
+    assert "cuts or forwards pools, the node starts 1 transfer" in captions(tab)[0]
+    tab.set_viewport_size({"width": 50, "height": 50})  # less than the labels need
+    tab.evaluate("dispatchEvent(new Event('resize'))")
+
+
 def test_it_plays_by_itself_and_pauses(opened):
     tab = opened(recorded(both_ways, 8, nodes=2), motion="no-preference")
     tab.clock.install(time=0)
