@@ -29,7 +29,8 @@ def draw(figure: "Figure", report: Report, tape: Tape) -> None:
     rows = figure.add_gridspec(2, 1, height_ratios=heights)
     top, bottom = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
     some = f", in the {len(tasks)} longest tasks" if len(tasks) < len(report.tasks) else ""
-    top.suptitle(f"Where the time went{some}", fontsize="medium")
+    limit = f" (limit: {report.limit.name})" * bool(report.emulated_seconds)
+    top.suptitle(f"Where the time went{some}{limit}", fontsize="medium")
     drawing.time_bars(top.subplots(), bars)
     left, right = bottom.subplots(1, 2)
     _traffic(left, tape, report.nodes)
@@ -81,7 +82,7 @@ def _load(axes: "Axes", loads: list[Load]) -> None:
     axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
     axes.grid(axis="y", alpha=0.3)
     busiest = loads[0]
-    axes.annotate(f"bottleneck: {busiest.resource}", (-0.45, busiest.load + 0.02))
+    axes.annotate(f"busiest: {busiest.resource}", (-0.45, busiest.load + 0.02))
     return None
 
 

@@ -9,6 +9,7 @@ import pytest
 import canopy
 from canopy import study
 from canopy.study import tape
+from tests.canopy.job import limited
 
 
 async def pull(site, u):
@@ -48,6 +49,14 @@ def test_traffic_on_many_nodes_is_binned(monkeypatch):
     job.sweep(pull, job.grid(8).field())
     traffic = [tuple(entry.values()) for entry in recording.to_dict()["traffic"]]
     assert traffic == [(0, 0, 8), (0, 2, 8), (2, 0, 8), (2, 2, 8)]
+
+
+def test_the_plot_names_a_straggler_and_blames_no_idle_port(tmp_path):
+    job, recording = recorded(nodes=16)
+    limited.heavy_hub(job)
+    recording.plot(tmp_path / "run.svg")
+    text = (tmp_path / "run.svg").read_text(encoding="utf-8")
+    assert "limit: straggler, node 5" in text and "bottleneck" not in text
 
 
 def test_the_busiest_resource_is_the_reports_bottleneck(stencil):

@@ -158,7 +158,7 @@
     const soft = { ink: "soft", align: "center" };
     drawBox(pen, home, "paper", "soft");
     write(pen, `Node ${replay.node}: ${replay.sites}`, 2, top / 2, small, { bold: true, room: home.w });
-    write(pen, "transfers", lane.x + lane.w / 2, top / 2, small, soft);
+    write(pen, run.rounds[position[0]]?.isDirect === false ? "pools" : "transfers", lane.x + lane.w / 2, top / 2, small, soft);
     write(pen, "owners", width - lane.ownerW / 2, top / 2, small, soft);
     const inside = { x: home.x + 8, y: home.y + 8, w: home.w - 16, h: home.h - 16 };
     const cells = cellsIn(inside, run.start.length, replay.tile);
