@@ -178,7 +178,14 @@ def _unbracketed(text: str) -> str:
 
 def _options(program: Program, name: str, given: list[Any]) -> list[Any]:
     option = program.options[name]
-    values = [_read(option.reader, name, x) for x in given]
+    try:
+        values = [_read(option.reader, name, x) for x in given]
+    except CanopyError as error:
+        if name not in _OF_JOB + _OF_POLICY:
+            raise
+        raise CanopyError(
+            f"{error}\nThat is an option of {program.name}. For Canopy's, scan {OURS}{name}."
+        ) from None
     for value in values:
         checked(program.name, {name: option}, {name: value})
     typed = list(map(as_typed, values))

@@ -29,7 +29,13 @@ def policy_from(given: Any, program: Program) -> Coalescing:
     files = [found for word in words if (found := _POLICY_FILE.fullmatch(word.strip()))]
     if len(files) > 1:
         raise CanopyError(f"A job has one policy of your own, but {text!r} names {len(files)}.")
-    policy = coalescing_of(",".join(x for x in words if not _POLICY_FILE.fullmatch(x.strip())))
+    others = [x for x in words if not _POLICY_FILE.fullmatch(x.strip())]
+    if paths := [x.strip() for x in others if "=" not in x and {".", os.sep} & set(x)]:
+        raise CanopyError(
+            f"{paths[0]!r} is no setting of the policy, and does not end in .py.\n"
+            "Give a policy of your own as FILE.py or FILE.py:FUNCTION."
+        )
+    policy = coalescing_of(",".join(others))
     if not files:
         return policy
     path, name = Path(os.path.expanduser(files[0][1])), files[0][2] or "transfers"

@@ -165,6 +165,11 @@ def test_a_bad_scan_is_found_before_the_work(canopy, write, words, message):
     assert message in canopy(f"scale mine.py --scan {words}").refusal
 
 
+def test_a_key_that_the_program_has_taken_is_pointed_to(canopy, write):
+    write("def main(job, *, placement=0.5): pass")
+    assert "scan study_placement" in canopy("scale mine.py --scan placement=random").refusal
+
+
 def test_an_option_with_no_default_is_still_needed(canopy, write):
     write(OPTIONS)
     assert "needs a value for its option bytes" in canopy("scale mine.py --scan hops=1,2").refusal

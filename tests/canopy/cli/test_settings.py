@@ -68,6 +68,7 @@ def test_a_list_and_a_file_give_one_placement(canopy):
     [
         ("--coalescing distnct", "Did you mean distinct?"),
         ("--coalescing absent.py", "Cannot read absent.py"),
+        ("--coalescing distinct,My-Policies/pairs", "'My-Policies/pairs' is no setting"),
         ("--coalescing policy.py:togethr", "Did you mean together?"),
         ("--coalescing policy.py:lazy", "takes one argument"),
         ("--coalescing policy.py,policy.py:together", "names 2"),
