@@ -103,7 +103,10 @@ class TracingExecutor(Executor):
         for given, destination in requests:
             view, address = self._accessed(given, destination, changes=False), None
             if isinstance(destination, At):
-                address = self._number(self._computed(view, destination, tracer.active))
+                # The fields of a grid share the address of one place, as they do an offset's.
+                slot = tracer.first_slots.setdefault(view.domain, view.slot)
+                computed = self._computed(view, destination, tracer.active)
+                address = self._number(attrs.evolve(computed, slot=slot))
                 accesses.append(access_to(view, address))
             elif destination is not None:
                 if UNROLLED in tracer.forked:

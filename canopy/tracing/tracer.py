@@ -121,6 +121,7 @@ class Tracer:
         self.progress = Progress()
         self.graph = Builder(watch=self._grow, strict=ZEROS in forked)
         self.shows_zeros = False
+        self.first_slots: dict[Hashable, int] = {}  # by grid: the first field read there with `at`
         self.powers: dict[int, set[Hashable]] = {}  # by where an exponent is negative, its places
         self.returned_powers: set[Hashable] = set()  # those that may make a float of the result
         self.guards = Guards()
