@@ -25,7 +25,7 @@ def fused(program: Program) -> Program:
     graph, live = program.graph, program.graph.live(program.all_roots)
     uses = Counter(abs(arg) for ref in live for arg in graph.ops[ref].args)
     uses.update(map(abs, program.all_roots))
-    delicate, ops = _delicate(program, live), list(graph.ops)
+    delicate, ops = delicate_values(program, live), list(graph.ops)
     for ref in live:
         op = graph.ops[ref]
         if op.name == "add" and op.dtype.kind == "f" and ref not in delicate:
@@ -41,7 +41,7 @@ def fused(program: Program) -> Program:
     return attrs.evolve(program, graph=Graph(ops))
 
 
-def _delicate(program: Program, live: list[int]) -> set[int]:
+def delicate_values(program: Program, live: list[int]) -> set[int]:
     """The values that must round as NumPy's do: fused, `a * a - b * b` is not 0 where `a == b`."""
     graph = program.graph
     abrupt = {ref for ref in live if jumps(graph.ops[ref]) or graph.ops[ref].name in _ABRUPT}

@@ -20,6 +20,18 @@ async def with_whole_projectors(site, links, psi, out):
     site.write(out, total)
 
 
+async def by_coordinates(site, links, psi, out):
+    """The spinor is the left factor, a link shares its `at`, and the sum is cast and divided."""
+    total = 0
+    for mu, step in enumerate(site.grid.axes):
+        ahead, behind = site.coords + step, site.coords - step
+        spinor = (ONE - GAMMA[mu]) @ await site.read(psi, at=ahead)
+        total += spinor @ (await site.read(links[mu])).T
+        spinor = (ONE + GAMMA[mu]) @ await site.read(psi, at=behind)
+        total += spinor @ (await site.read(links[mu], at=behind)).conj()
+    site.write(out, (total.real / 3 + 1j * total.imag).astype(np.complex64))
+
+
 def hopped(task, dtype, **options):
     job = canopy.Job(nodes=(2, 2, 1, 2), **options)
     grid = job.grid((4, 4, 2, 4))
@@ -40,6 +52,28 @@ def test_a_hopping_term_moves_twelve_reals_for_each_face_site_and_direction(task
     assert (report.remote_reads, report.flops, after) == (plain.remote_reads, plain.flops, before)
     assert report.emulated_seconds < plain.emulated_seconds
     assert not any("offload" in note for note in report.notes)
+
+
+def test_a_hopping_term_in_another_style_moves_twelve_reals_too():
+    report, _ = hopped(by_coordinates, "c16", coalescing="offload", predict=True)
+    assert report.bytes == 8 * 6 * 8 * 12 * 8
+
+
+def test_no_bit_shows_whether_addresses_from_a_field_have_been_planned():
+    async def twins(site, vectors, where, out):
+        a, b, c, d = await site.read(vectors, at=await site.read(where))
+        site.write(out, [(a - b) * c + d, (b - a) * c + site.index])
+
+    found = set()
+    for coalescing, sweeps in (None, 4), ("offload", 1):  # the default plans its fourth sweep
+        job = canopy.Job(nodes=2, coalescing=coalescing, engine="compiled")
+        grid = job.grid(64)
+        vectors, where = grid.from_numpy(noise((64, 4))), grid.from_numpy(np.arange(64)[::-1])
+        out = grid.field(2)
+        for _ in range(sweeps):
+            job.sweep(twins, vectors, where, out)
+            found.add(out.to_numpy().tobytes())
+    assert len(found) == 1
 
 
 async def norms(site, vectors, out, scale):
