@@ -12,18 +12,22 @@ from canopy.ir.graph import Graph
 from canopy.ir.operations import (
     BOOL,
     Apply,
+    Array,
     Call,
     Cast,
     Load,
     Lookup,
     MultiplyAdd,
     Operation,
+    Pick,
     Refined,
+    Routine,
     Select,
 )
 from canopy.ir.program import Computed, FieldType, Program
 
-_PURE = (Apply, MultiplyAdd, Select, Cast, Refined, Call, Lookup)
+_WHOLE = (Array, Routine)  # these are arrays, and a cut is made of numbers
+_PURE = (Apply, MultiplyAdd, Select, Cast, Refined, Call, Lookup, Pick, *_WHOLE)
 _UNCUT = 1 << 30  # the capacity of an edge that no cut may cross
 
 
@@ -82,10 +86,12 @@ class Remote:
         from scipy.sparse import csgraph
 
         vertex, source = {ref: 2 * n for n, ref in enumerate(piece)}, 2 * len(piece)
-        edges = {(n, n + 1): self._ops[ref].dtype.itemsize for ref, n in vertex.items()}
+        edges: dict[tuple[int, int], int] = {}
         for ref, n in vertex.items():
+            op = self._ops[ref]
+            edges[n, n + 1] = _UNCUT if type(op) in _WHOLE else op.dtype.itemsize
             edges |= {(vertex[arg] + 1, n): _UNCUT for arg in self._arguments(ref)}
-            edges |= {(source, n): _UNCUT} if type(self._ops[ref]) is Load else {}
+            edges |= {(source, n): _UNCUT} if type(op) is Load else {}
             edges |= {(n + 1, source + 1): _UNCUT} if ref in self._used else {}
         entries = np.array([*edges.values()], np.int32), np.array([*edges], np.int32).T
         capacity = sparse.csr_array(entries, shape=(source + 2,) * 2)

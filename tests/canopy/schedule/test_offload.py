@@ -94,6 +94,10 @@ async def a_verdict(site, vectors, out, scale):
     site.write(out, site.index if (await site.read(vectors, (-1,))).sum() > scale else 0)
 
 
+async def an_eigenvalue(site, vectors, out, scale):
+    site.write(out, np.linalg.eigvalsh((await site.read(vectors, (1,))).reshape(2, 2))[0])
+
+
 async def needs_the_reader(site, vectors, out, scale):
     site.write(out, await site.read(vectors, (1,)) @ await site.read(vectors))
 
@@ -114,6 +118,7 @@ async def in_a_loop(site, vectors, out, scale):
         (sometimes, 8, None),
         (one_element, 8, None),
         (a_verdict, 1, None),
+        (an_eigenvalue, 9, None),  # with whether NumPy would raise
         (needs_the_reader, 32, "is smaller"),
         (draws, 32, "is smaller"),
         (in_a_loop, 32, "in loops"),
