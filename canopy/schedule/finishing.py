@@ -34,7 +34,7 @@ class Direct:
 def finished(
     direct: Direct, coalescing: Coalescing, task: Line, not_offloaded: str = ""
 ) -> Schedule:
-    """`not_offloaded` is the reason, if that setting has found nothing to do."""
+    """`not_offloaded` is the reason, in case no result travels."""
     schedule, counts, census = direct.schedule, direct.counts, direct.census
     census = census and census._replace(task=task)
     if coalescing == PAPERS and census is None:
@@ -43,6 +43,7 @@ def finished(
     if counts is not None:
         tally = tally._replace(remote_reads=counts.reads, remote_writes=counts.writes)
     if direct.offloaded is not None and direct.offloaded.any():
+        not_offloaded = ""
         schedule, results = _with_owners_work(schedule, direct.offloaded)
         held_bytes, census = held_bytes + results, census and census._replace(leading_rounds=1)
     if coalescing.hops > 1 and len(schedule.peer):

@@ -14,7 +14,8 @@ from canopy.tracing.trace import Trace
 NO_TRACE = "it has no trace that holds, and so no graph to cut."
 
 _NOT_SMALLER = "no result that needs only the owner's values is smaller than those values."
-_IN_LOOPS = "its reads are in loops, or differ too much from site to site."
+_IN_LOOPS = "it has a loop that is not unrolled, or its work differs too much from site to site."
+_ALL_LOCAL = "the reads that it could make smaller are not among the remote ones."
 
 Read = tuple[int, Part]  # with the address at which a site asks for it
 
@@ -29,7 +30,7 @@ class Cut(NamedTuple):
 
 
 class Cuts(NamedTuple):
-    """All of one trace's. If there are none, `reason` says why."""
+    """All of one trace's. `reason` says why, if no result should travel."""
 
     cuts: list[Cut]
     reason: str = ""
@@ -57,7 +58,7 @@ def cuts_of(trace: Trace) -> Cuts:
         cuts = pickle.loads(
             disk_cache.cached(f"cuts {trace.name}", found) if trace.name else found()
         )
-        _known[trace] = Cuts(cuts, "" if cuts else _NOT_SMALLER)
+        _known[trace] = Cuts(cuts, _ALL_LOCAL if cuts else _NOT_SMALLER)
     return _known[trace]
 
 

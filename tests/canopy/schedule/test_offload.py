@@ -106,6 +106,11 @@ async def draws(site, vectors, out, scale):
     site.write(out, (await site.read(vectors, (1,)) * site.random(4)).sum())
 
 
+async def only_at_home(site, vectors, out, scale):
+    whole = await site.read(vectors, (1,)) @ await site.read(vectors)
+    site.write(out, whole + (await site.read(vectors, at=site.index // 5 * 5)).sum())
+
+
 async def in_a_loop(site, vectors, out, scale):
     for step in range(site.index):
         site.add(out, (await site.read(vectors, at=step)).sum())
@@ -121,7 +126,8 @@ async def in_a_loop(site, vectors, out, scale):
         (an_eigenvalue, 9, None),  # with whether NumPy would raise
         (needs_the_reader, 32, "is smaller"),
         (draws, 32, "is smaller"),
-        (in_a_loop, 32, "in loops"),
+        (in_a_loop, 32, "a loop"),
+        (only_at_home, 32, "not among the remote"),
     ],
 )
 def test_the_owner_sends_the_least_that_will_do_or_the_report_says_why(task, nbytes, reason):
