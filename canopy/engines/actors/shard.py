@@ -41,7 +41,8 @@ class Shard:
         return rows[:, view.scalar][places]
 
     def accept(self, change: Change) -> None:
-        self._changes[change.view.storage].append(change)
+        if change.view.nbytes:  # as in a trace, an empty view changes no field
+            self._changes[change.view.storage].append(change)
 
     @property
     def written(self) -> list[Storage]:

@@ -107,3 +107,14 @@ def test_a_site_may_change_a_value_that_others_share():
     job = canopy.Job(nodes=3, threads=2, coalescing="keep", engine="actors")
     u = job.grid(12).field(2)
     assert [job.sweep(spoil, u) for _ in range(2)] == [12, 12]
+
+
+@pytest.mark.parametrize("options", WAYS, ids=str)
+def test_a_change_to_an_empty_view_ends_nothing(options):
+    async def look_and_push(site, u):
+        await site.read(u, (1,))
+        site.add(u[:0], 1)
+
+    job = canopy.Job(nodes=3, coalescing="keep", **options)
+    u = job.grid(12).field(2)
+    assert [moved(job, look_and_push, u) for _ in range(2)] == [3, 0]
