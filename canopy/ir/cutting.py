@@ -7,7 +7,6 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
-from canopy.ir.analysis import scopes
 from canopy.ir.graph import Graph
 from canopy.ir.operations import (
     BOOL,
@@ -25,6 +24,7 @@ from canopy.ir.operations import (
     Select,
 )
 from canopy.ir.program import Computed, FieldType, Program
+from canopy.ir.remote import homes
 
 _WHOLE = (Array, Routine)  # these are arrays, and a cut is made of numbers
 _PURE = (Apply, MultiplyAdd, Select, Cast, Refined, Call, Lookup, Pick, *_WHOLE)
@@ -38,24 +38,12 @@ class Remote:
     """
 
     def __init__(self, program: Program, roots: Iterable[int]) -> None:
-        self._ops, live = program.graph.ops, program.graph.live(roots := [*roots])
-        scope = scopes(program.graph, live)
-        self._home: dict[int, int] = {}  # the address of each
+        self._ops, addresses = program.graph.ops, range(len(program.addresses))
+        self._home, self._used = homes(program.graph, [*roots], addresses, _PURE)
         self._names: dict[int, int] = {}  # equal for values that are worked out alike
-        self._used = set(map(abs, roots))  # by the rest
         names: dict[Hashable, int] = {}
-        for ref in live:
-            op = self._ops[ref]
-            args = [arg for arg in map(abs, op.args) if scope[arg]]
-            homes = {self._home.get(arg) for arg in args}
-            if type(op) is Load and op.address is not None:
-                self._home[ref] = op.address
-            elif type(op) in _PURE and len(homes) == 1 and None not in homes:
-                self._home[ref] = self._home[args[0]]
-            else:
-                self._used.update(args)
-                continue
-            self._names[ref] = names.setdefault(self._described(op), len(names))
+        for ref in self._home:
+            self._names[ref] = names.setdefault(self._described(self._ops[ref]), len(names))
 
     def pieces(self, address: int, joined: Iterable[Collection[int]]) -> list[list[int]]:
         """An address's values, in sets that have nothing to do with each other.

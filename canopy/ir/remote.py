@@ -5,6 +5,7 @@ from collections.abc import Container
 from typing import NamedTuple
 
 from canopy.ir.analysis import scopes
+from canopy.ir.graph import Graph
 from canopy.ir.operations import Apply, Cast, Load, MultiplyAdd, Refined, Select
 from canopy.ir.program import Program
 
@@ -22,11 +23,32 @@ class RemotePart(NamedTuple):
     results: list[int]
 
 
+def homes(
+    graph: Graph, roots: list[int], addresses: Container[int], pure: Container[type]
+) -> tuple[dict[int, int], set[int]]:
+    """The address of each value that needs only parameters and loads there; and what the rest uses.
+
+    Only the `pure` kinds of operation can be among those values.
+    """
+    live = graph.live(roots)
+    scope, home, used = scopes(graph, live), dict[int, int](), set(map(abs, roots))
+    for ref in live:
+        op = graph.ops[ref]
+        args = [arg for arg in map(abs, op.args) if scope[arg]]
+        theirs = {home.get(arg) for arg in args}
+        if type(op) is Load and op.address is not None and op.address in addresses:
+            home[ref] = op.address
+        elif type(op) in pure and len(theirs) == 1 and None not in theirs:
+            home[ref] = home[args[0]]
+        else:
+            used.update(args)
+    return home, used
+
+
 def remote_parts(program: Program, addresses: Container[int]) -> dict[int, RemotePart]:
     """For each of these addresses that is read."""
-    ops, live = program.graph.ops, program.graph.live(program.roots)
-    scope, home = scopes(program.graph, live), dict[int, int]()
-    joined = {ref: ref for ref in live}  # leads to one value of each connected piece
+    ops, (home, used) = program.graph.ops, homes(program.graph, program.roots, addresses, _PURE)
+    joined = {ref: ref for ref in home}  # leads to one value of each connected piece
 
     def piece(ref: int) -> int:
         while joined[ref] != ref:
@@ -34,19 +56,9 @@ def remote_parts(program: Program, addresses: Container[int]) -> dict[int, Remot
             ref = joined[ref]
         return ref
 
-    used = set(map(abs, program.roots))  # by the rest
-    for ref in live:
-        op = ops[ref]
-        args = [arg for arg in map(abs, op.args) if scope[arg]]
-        homes = {home.get(arg) for arg in args}
-        if type(op) is Load and op.address is not None and op.address in addresses:
-            home[ref] = op.address
-        elif type(op) in _PURE and len(homes) == 1 and None not in homes:
-            home[ref] = home[args[0]]
-            for arg in args:
-                joined[piece(arg)] = ref
-        else:
-            used.update(args)
+    for ref in home:
+        for arg in filter(home.__contains__, map(abs, ops[ref].args)):
+            joined[piece(arg)] = ref
     pieces = defaultdict(list)
     for ref in home:
         pieces[piece(ref)].append(ref)

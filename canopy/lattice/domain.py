@@ -83,7 +83,11 @@ class Domain:
         if self.layout.slots > MAX_HELD_SLOTS:
             raise CanopyError(
                 f"A process holds fewer than 2**31 sites, not {self.held.size:,}.\n"
-                f"Use MPI ranks.{OR_PREDICT}"
+                + (
+                    "Use a smaller lattice."
+                    if self.scope.predict
+                    else f"Use MPI ranks.{OR_PREDICT}"
+                )
             )
 
     def __repr__(self) -> str:
