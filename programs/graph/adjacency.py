@@ -48,7 +48,9 @@ class Graph(NamedTuple):
         return np.asarray(np.diff(self.matrix.indptr), np.int32)
 
 
-def neighbors(job: canopy.Job, matrix: sparse.sparray, partition: partitions.Partition) -> csr.Rows:
+def neighbors(
+    job: canopy.Job, matrix: sparse.sparray, partition: partitions.Partition = "block"
+) -> csr.Rows:
     """One vertex on each site of a new grid, with the columns of its row."""
     rows = sparse.csr_array(matrix)
     return csr.stored(job, rows, partitions.owners(job, partition, rows))[0]
