@@ -28,6 +28,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def clipped(text: str, longest: int = 80) -> str:
+    return text if len(text) <= longest else text[: longest - 1] + "…"
+
+
 def printable(text: str) -> str:
     """Spell out control characters, so that a user's text cannot drive a terminal."""
     return "".join(x if x.isprintable() else repr(x)[1:-1] for x in text)

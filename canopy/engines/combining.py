@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canopy.lattice.box import Ints
+from canopy.schedule.sharing import first_alike
 from canopy.task.writes import ADD, COMBINERS, WRITE
 
 CALL = "combining updates"
@@ -29,11 +30,11 @@ class Updates(NamedTuple):
         """For each row, what its carrier takes along."""
         if self.verb == WRITE:
             return self.values
-        _, firsts, group = np.unique(self.carrier, return_index=True, return_inverse=True)
-        totals, later = self.values[firsts], np.flatnonzero(firsts[group] != np.arange(len(group)))
+        first = first_alike(self.carrier)
+        totals, later = self.values.copy(), np.flatnonzero(first != np.arange(len(first)))
         with np.errstate(all="ignore"):
-            COMBINERS[self.verb].at(totals, group[later], self.values[later])
-        return np.asarray(totals[group])
+            COMBINERS[self.verb].at(totals, first[later], self.values[later])
+        return np.asarray(totals[first])
 
 
 def commute(verbs: Collection[int]) -> bool:
@@ -60,5 +61,4 @@ def _has_negative_zero(values: NDArray[Any]) -> bool:
 
 
 def _agree(writes: Updates) -> bool:
-    _, firsts, group = np.unique(writes.target, return_index=True, return_inverse=True)
-    return writes.values[firsts[group]].tobytes() == writes.values.tobytes()
+    return writes.values[first_alike(writes.target)].tobytes() == writes.values.tobytes()

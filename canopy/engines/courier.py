@@ -51,8 +51,8 @@ class _Side(NamedTuple):
 class Courier:
     """Takes each rank's parcels to their owners if `outward`, and else from their owners to it.
 
-    Making one and each `start` are collective. `served` are the parcels of which this rank is the
-    owner, by node and then in that node's order.
+    Making one and each `start` are collective. An owner has its parcels by node, and then in that
+    node's order.
     """
 
     def __init__(self, world: World, coalescing: Coalescing, own: Parcels, outward: bool) -> None:
@@ -61,12 +61,11 @@ class Courier:
         self._all = Parcels._make(np.hstack(world.gather("planning messages", np.stack(own))))
         way = mesh.stops(self._all.node, self._all.owner, world.size, coalescing.hops)
         way = way if outward else way[::-1]
-        self.served = Parcels._make(x[self._all.owner == world.rank] for x in self._all)
         self._given, self._taken = (np.flatnonzero(way[n] == world.rank).tolist() for n in (0, -1))
         self._hops = [(self._side(a, b), self._side(b, a)) for a, b in itertools.pairwise(way)]
 
     def start(self, parcels: Sequence[Bytes]) -> "Journey":
-        """They are this rank's own, or the `served` ones. It gets the others."""
+        """This rank's own if `outward`, else those of which it is the owner. It gets the others."""
         here = dict(zip(self._given, parcels, strict=True))
         return Journey(self._world, self._traffic(here), here, self._taken)
 

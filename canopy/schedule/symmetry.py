@@ -86,9 +86,8 @@ def spread(
     layout, nodes = domain.partition.nodes, math.prod(domain.scope.nodes)
     spare = 0, nodes - len(model_of)
     if np.array_equal(chosen, np.arange(len(model_of))):
-        return attrs.evolve(played, first_round=np.pad(played.first_round, spare, "edge")), slice(
-            None
-        )
+        first_round = np.pad(played.first_round, spare, "edge")
+        return attrs.evolve(played, first_round=first_round), slice(None)
     rounds, first_round = _ranges(played.first_round, model_of)
     first_round = np.pad(first_round, spare, "edge")
     sent, first_transfer = _ranges(played.first_transfer, rounds)

@@ -5,7 +5,7 @@ import linecache
 import os
 from typing import Any, NamedTuple
 
-from canopy.base.text import Table, counted
+from canopy.base.text import Table, clipped, counted
 from canopy.schedule.census import Census, Line, LineCounts
 
 REPEATS = (
@@ -102,7 +102,7 @@ class Lines:
                 [
                     place_of((row["file"] or "", row["line"] or 0)),
                     *(f"{row[key]:,}" for key in keys),
-                    _clipped(row["source"] or "(no source)"),
+                    clipped(row["source"] or "(no source)", _LONGEST_SOURCE),
                 ]
                 for row in sorted(own, key=lambda row: (row["file"] or "", row["line"] or 0))
             ]
@@ -128,10 +128,6 @@ class Lines:
 
 def place_of(line: Line) -> str:
     return f"{os.path.basename(line[0])}:{line[1]}" if line[0] else "unknown"
-
-
-def _clipped(text: str) -> str:
-    return text if len(text) <= _LONGEST_SOURCE else text[: _LONGEST_SOURCE - 1] + "…"
 
 
 def _first_line(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> int:

@@ -31,10 +31,6 @@ class _Reply(NamedTuple):
 
     values: list[bytes]
 
-    def fill(self, blocks: list[RemoteRead]) -> None:
-        for block, data in zip(blocks, self.values, strict=True):
-            block.value = _value(block.view, data)[()]
-
 
 class _Changes(NamedTuple):
     """A transfer of writes and adds: each `Change`, with its view named and its value as bytes."""
@@ -94,7 +90,7 @@ class RankFabric(Fabric):
         if isinstance(letter, _Request):
             self._post.send(sender, self._reply_to(letter))
         elif isinstance(letter, _Reply):
-            letter.fill(self._awaited[sender].pop(0))
+            fill(self._awaited[sender].pop(0), letter.values)
         elif isinstance(letter, _Changes):
             self._accept(letter)
         else:
@@ -134,6 +130,12 @@ def letter_of(changes: list[Change]) -> _Changes:
 
 def _name(view: View) -> _Name:
     return view.storage.serial, view.shape, view.components.tobytes()
+
+
+def fill(blocks: list[RemoteRead], values: list[bytes]) -> None:
+    """Give each read the value that its owner has sent."""
+    for block, data in zip(blocks, values, strict=True):
+        block.value = _value(block.view, data)[()]
 
 
 def _value(view: View, data: bytes) -> NDArray[Any]:

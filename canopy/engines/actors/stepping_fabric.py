@@ -10,7 +10,7 @@ import trio
 from canopy.engines import combining
 from canopy.engines.actors.blocks import RemoteRead, RemoteWrite
 from canopy.engines.actors.cache import part_of
-from canopy.engines.actors.rank_fabric import RankFabric, letter_of, request_for
+from canopy.engines.actors.rank_fabric import RankFabric, fill, letter_of, request_for
 from canopy.engines.courier import Bytes, Courier, Parcels
 from canopy.lattice.box import Ints
 from canopy.task.python_executor import Change
@@ -70,9 +70,8 @@ class SteppingFabric(RankFabric):
         replies = [np.frombuffer(b"".join(self._reply_to(x).values), np.uint8) for x in requests]
         back = Courier(self._world, self.policy.coalescing, own, outward=False)
         for reads, data in zip(gathers, back.start(replies).finish(), strict=True):
-            values = np.split(data, np.cumsum([read.view.nbytes for read in reads]))
-            for read, value in zip(reads, values, strict=False):
-                read.value = value.copy().view(read.view.dtype).reshape(read.view.shape)[()]
+            values = np.split(data, np.cumsum([read.view.nbytes for read in reads]))[:-1]
+            fill(reads, [x.tobytes() for x in values])
 
     def _send_changes(self) -> None:
         world, writes = self._world, self.logbooks[self._world.rank].writes

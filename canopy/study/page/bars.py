@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import attrs
 
-from canopy.base.text import duration
+from canopy.base.text import clipped, duration
 from canopy.job.report import Figures, Time, cell
-from canopy.study.page.markup import Content, Markup, clipped, legend, tag
+from canopy.study.page.markup import Content, Markup, legend, tag
 
 _PARTS = [part.name for part in attrs.fields(Time)]
 

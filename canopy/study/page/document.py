@@ -9,8 +9,8 @@ from typing import Any
 
 import attrs
 
-from canopy.base.text import Table, counted
-from canopy.study.page.markup import Content, Markup, clipped, joined, table, tag
+from canopy.base.text import Table, clipped, counted
+from canopy.study.page.markup import Content, Markup, joined, table, tag
 
 MAX_BYTES = 4_900_000
 MAX_INLINE_BYTES = 1_500_000  # a notebook stores each page that it shows

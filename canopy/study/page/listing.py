@@ -3,11 +3,11 @@
 import textwrap
 from collections.abc import Iterator
 
-from canopy.base.text import counted
+from canopy.base.text import clipped, counted
 from canopy.schedule.census import Line, LineCounts
 from canopy.study.lines import REPEATS, Excerpt, Lines, place_of
 from canopy.study.page.document import Page
-from canopy.study.page.markup import Content, Markup, aside, clipped, scrolling, tag
+from canopy.study.page.markup import Content, Markup, aside, scrolling, tag
 
 _MOST_TASKS, _MOST_EXCERPTS, _MOST_LINES, _LONGEST_LINE = 40, 20, 120, 160
 _OPEN_TASKS = 3

@@ -32,10 +32,6 @@ def tag(name: str, /, *contents: Content, **attributes: object) -> Markup:
     return Markup(f"<{name}{settings}>{rest}")
 
 
-def clipped(text: str, longest: int = 80) -> str:
-    return text if len(text) <= longest else text[: longest - 1] + "…"
-
-
 def table(
     rows: Sequence[Sequence[Content]], left: Collection[int] = (0,), header: bool = True
 ) -> Markup:

@@ -115,10 +115,9 @@ def _fills_a_patch(partition: Partition, node: int) -> bool:
 
 def _box(partition: Partition, node: int) -> _Frame:
     box = partition.box(node)
-    ranges = [np.arange(start, stop) for start, stop in zip(box.start, box.stop, strict=True)]
-    sites = np.ravel_multi_index(np.ix_(*ranges), partition.shape).reshape(-1)
-    extents = [len(x) for x in ranges if len(x) > 1]
-    words = f"{' × '.join(f'{len(x):,}' for x in ranges)} site{'s' * (len(sites) > 1)}"
+    sites = np.ravel_multi_index(box.coordinates(), partition.shape).reshape(-1)
+    extents = [x for x in box.shape if x > 1]
+    words = f"{' × '.join(f'{x:,}' for x in box.shape)} site{'s' * (len(sites) > 1)}"
     words = words if partition.has_boxes else f"its part of {words}"
     if len(extents) < 2 or max(extents[-2:]) > 4 * math.sqrt(len(sites)):
         return _Frame(sites, None, f"{words}, in rows" if extents else words)

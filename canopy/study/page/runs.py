@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from canopy.base.text import Table, counted
+from canopy.base.text import Table, clipped, counted
 from canopy.schedule.tally import census_of
 from canopy.study.page import listing, network, nodes, partition, replay, summary, timeline
 from canopy.study.page.document import Page
-from canopy.study.page.markup import clipped, tag
+from canopy.study.page.markup import tag
 from canopy.study.page.recorded import Recorded
 from canopy.study.tape import Kept, Sample
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from canopy.base.text import counted, duration
+from canopy.base.text import clipped, counted, duration
 from canopy.job.report import Report, cell, marked
 from canopy.study.page import bars
 from canopy.study.page.document import Page
-from canopy.study.page.markup import Content, aside, clipped, columns, tag
+from canopy.study.page.markup import Content, aside, columns, tag
 from canopy.study.page.recorded import Recorded
 
 _MOST_TASKS = 8

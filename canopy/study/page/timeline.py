@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.base.text import counted
+from canopy.base.text import clipped, counted
 from canopy.study.page.document import Page
-from canopy.study.page.markup import aside, clipped, legend, tag
+from canopy.study.page.markup import aside, legend, tag
 from canopy.study.page.recorded import Recorded
 from canopy.study.tape import Kept
 
