@@ -212,7 +212,7 @@ class Job:
 
         `owners` gives each site's node: an array, a function of coordinates, or "cyclic".
         """
-        return Grid(declarations.grid(self._scope, shape, boundary, nodes, owners))
+        return Grid(declarations.grid(self._scope, shape, boundary, nodes, owners), self)
 
     @dataflow.takes_unknowns
     def sweep(
@@ -339,6 +339,7 @@ class Job:
 
 
 runner_of: Callable[[Job], Runner] = operator.attrgetter("_runner")
+job_of: Callable[[Grid], Job] = operator.attrgetter("_job")
 
 
 def _bounded(value: int, name: str, most: int) -> int:

@@ -23,10 +23,10 @@ from canopy.lattice.view import View
 class Grid:
     """A rectangular lattice of sites, spread over a job's nodes. Made by `job.grid`."""
 
-    __slots__ = ("__weakref__", "_domain", "_odd_axis", "_parities", "_sites")
+    __slots__ = ("__weakref__", "_domain", "_job", "_odd_axis", "_parities", "_sites")
 
-    def __init__(self, domain: Domain) -> None:
-        self._domain, self._sites = domain, Sites(domain)
+    def __init__(self, domain: Domain, job: object) -> None:
+        self._domain, self._sites, self._job = domain, Sites(domain), job
         self._parities = [SiteSet(self, Sites(domain, parity=parity)) for parity in (0, 1)]
         axes = enumerate(zip(domain.shape, domain.geometry.periodic, strict=True))
         self._odd_axis = next((mu for mu, (n, wraps) in axes if wraps and n % 2 and n > 1), None)
