@@ -124,7 +124,13 @@ def _kron(tracer: Tracer, a: Any, b: Any) -> Any:
     where = (np.arange(x.size).reshape(x.shape) for x in (a, b))
     of_a, of_b = where
     left, right = np.kron(of_a, np.ones_like(of_b)), np.kron(np.ones_like(of_a), of_b)
-    return a.ravel()[left] * b.ravel()[right]
+    return _flat(tracer, a)[left] * _flat(tracer, b)[right]
+
+
+def _flat(tracer: Tracer, value: Any) -> Any:
+    """A Python number has no `ravel` of its own."""
+    array = lift(tracer, value)
+    return cast(array, array.dtype).ravel()
 
 
 def _cross(tracer: Tracer, a: Any, b: Any, *, axis: Any = -1) -> Any:
@@ -157,7 +163,7 @@ RULES: dict[Any, Callable[..., Any]] = {
     np.inner: functools.partial(_dot, True),
     np.vdot: _vdot,
     np.vecdot: lambda t, a, b: _einsum(t, "...i,...i", lift(t, a).conj(), b),
-    np.outer: lambda t, a, b: lift(t, a).ravel()[:, None] * lift(t, b).ravel(),
+    np.outer: lambda t, a, b: _flat(t, a)[:, None] * _flat(t, b),
     np.kron: _kron,
     np.cross: _cross,
     np.trace: _trace,
