@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from canopy.algebra.grid_algebra import GridAlgebra
 from canopy.backends.cpu import pool
 from canopy.backends.cpu.kernel import Cpu
 from canopy.base import dataflow
@@ -22,6 +23,7 @@ from canopy.job.ledger import Ledger, Mode
 from canopy.job.placement import ARRAY, name_of, placement_of
 from canopy.job.report import Report
 from canopy.job.runner import Runner
+from canopy.job.wavefront import Outcome
 from canopy.lattice import declarations
 from canopy.lattice.box import Ints, node_counts, whole_number
 from canopy.lattice.domain import Scope
@@ -212,7 +214,8 @@ class Job:
 
         `owners` gives each site's node: an array, a function of coordinates, or "cyclic".
         """
-        return Grid(declarations.grid(self._scope, shape, boundary, nodes, owners), self)
+        domain = declarations.grid(self._scope, shape, boundary, nodes, owners)
+        return Grid(domain, GridAlgebra(self, domain, self.sweep, self._sweep_now))
 
     @dataflow.takes_unknowns
     def sweep(
@@ -322,6 +325,10 @@ class Job:
     def __repr__(self) -> str:
         return f"<Job on {self.nodes} nodes of {self._machine.name}>"
 
+    def _sweep_now(self, task: Task, args: Any, over: Any, reduce: str, finish: Any) -> Any:
+        value = self._alone(self._runner.run, task, tuple(args), {}, over, reduce, finish)
+        return value.value if type(value) is Outcome else value
+
     def _describe(self, task: Task, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sweep:
         over, reduce = kwargs.pop("over", None), kwargs.pop("reduce", "sum")
         return self._runner.describe(task, args, kwargs, over, reduce)
@@ -339,7 +346,7 @@ class Job:
 
 
 runner_of: Callable[[Job], Runner] = operator.attrgetter("_runner")
-job_of: Callable[[Grid], Job] = operator.attrgetter("_job")
+job_of: Callable[[Grid], Job] = operator.attrgetter("_algebra.job")
 
 
 def _bounded(value: int, name: str, most: int) -> int:

@@ -2,6 +2,7 @@
 
 import time
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 from canopy.base.caching import MAX_KEPT
@@ -23,6 +24,8 @@ from canopy.schedule.tally import held_after
 from canopy.task import random, results
 from canopy.task.sweep import Sweep, Task, fields_in, may_return_value, name_of, swept
 from canopy.tracing.trace import Binding, Trace
+
+Sum = Callable[[], Any]  # adds up what a sweep has stored, over all nodes
 
 _PLANNING = "planning a sweep"  # ranks meet after it, or the wait for it would count as running
 
@@ -69,8 +72,10 @@ class Runner:
             stream = self.seed, self.epoch, self.knows_epoch
         return Sweep(task, name, args, kwargs, over, grid, sites, reduce, *stream)
 
-    def run(self, task: Task, args: Any, kwargs: Any, over: Any, reduce: str) -> Any:
-        """A call of `job.sweep`."""
+    def run(
+        self, task: Task, args: Any, kwargs: Any, over: Any, reduce: str, then: Sum | None = None
+    ) -> Any:
+        """A call of `job.sweep`. `then` gives its result, in place of what the sites return."""
         began, engines = time.perf_counter(), self.engines
         repeats = engines.repeats.get(id(getattr(task, "__code__", None)), ())
         for given, how, guard, served in repeats:
@@ -84,20 +89,22 @@ class Runner:
                     if (executable := ready()) is not None:
                         try:
                             name, fields = task.__name__, inputs.storages
-                            return self._commit(name, executable, inputs, fields, entry, began)
+                            return self._commit(
+                                name, executable, inputs, fields, entry, began, 0, then
+                            )
                         except Declined:  # nothing has changed, and the long way finds the cause
                             break
         sweep = self.describe(task, args, kwargs, over, reduce)
         with self.scope.world.in_one_piece():
             binding = engines.bind(sweep)
             try:
-                return self._finish(engines.first.prepare(sweep, binding), sweep, binding, began)
+                executable = engines.first.prepare(sweep, binding)
+                return self._finish(executable, sweep, binding, began, None, then)
             except Declined as declined:
                 why = why_declined(declined)
             label = engines.fall_back(sweep, binding, why)
-            return self._finish(
-                engines.actors.prepare(sweep, binding), sweep, binding, began, label
-            )
+            executable = engines.actors.prepare(sweep, binding)
+            return self._finish(executable, sweep, binding, began, label, then)
 
     async def run_async(self, sweep: Sweep) -> Any:
         began, engines = time.perf_counter(), self.engines
@@ -119,6 +126,7 @@ class Runner:
         binding: Binding,
         began: float,
         label: Label | None = None,
+        then: Sum | None = None,
     ) -> Any:
         entry, setup_seconds = self._entries.get(executable), 0.0
         inputs, fields = binding.inputs, binding.inputs.storages
@@ -130,7 +138,9 @@ class Runner:
                 self._time_at(self._reuse.of(fields), executable, entry)
             self.scope.world.meet(_PLANNING)
             setup_seconds = time.perf_counter() - began - executable.seconds_spent
-        value = self._commit(sweep.name, executable, inputs, fields, entry, began, setup_seconds)
+        value = self._commit(
+            sweep.name, executable, inputs, fields, entry, began, setup_seconds, then
+        )
         if executable.is_repeatable:
             self.engines.repeats.offer(sweep, binding, executable, entry)
         return value
@@ -171,7 +181,8 @@ class Runner:
         fields: tuple[Storage, ...],  # those of the inputs that all ranks are known to use
         entry: Entry,
         began: float,
-        setup_seconds: float = 0.0,
+        setup_seconds: float,
+        then: Sum | None,
     ) -> Any:
         (charge, no_value, keeping, by_distance), turns = entry, self.scope.turns
         if (reuse := self._reuse) is not None:
@@ -181,7 +192,7 @@ class Runner:
                 self.scope.world.meet(_PLANNING)
                 setup_seconds += time.perf_counter()
             charge = by_distance[distance]
-        if self.wavefront.blocks and isinstance(executable, CompiledSweep):
+        if self.wavefront.blocks and isinstance(executable, CompiledSweep) and then is None:
             with turns.take_to_put_off():
                 if self.wavefront.takes(executable, inputs):
                     entry = entry._replace(charge=charge)
@@ -200,6 +211,8 @@ class Runner:
                 reuse.note(fields)
             if drew is not False:
                 self._next_epoch(drew is not None)
+            if then is not None:
+                value = then()
             summed_bytes = 0 if value is None else results.payload(value)
             self.ledger.charge(
                 name, charge, summed_bytes, time.perf_counter() - began, setup_seconds

@@ -7,6 +7,7 @@ from typing import Any
 
 import attrs
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import NDArray
 
 from canopy.base.errors import CanopyError
@@ -149,3 +150,13 @@ def node_counts(nodes: Any) -> tuple[int, ...]:
     if not counts:
         raise CanopyError(f"nodes is a count, or one count for each axis; not {nodes!r}.")
     return counts
+
+
+def lattice_axes(given: Any, ndim: int, what: str, remedy: str = "") -> tuple[int, ...]:
+    """The axes that an int, a sequence or None names, in order. The last is also -1."""
+    try:
+        return tuple(sorted(normalize_axis_tuple(range(ndim) if given is None else given, ndim)))
+    except (TypeError, ValueError):
+        raise CanopyError(
+            f"{what} takes lattice axes, each once and from 0 to {ndim - 1}; not {given!r}.{remedy}"
+        ) from None

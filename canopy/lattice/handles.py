@@ -6,7 +6,7 @@ the runtime the object behind one.
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn, Self, cast
+from typing import Any, NoReturn, Self, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -16,6 +16,7 @@ from canopy.base.unknown import Unknown
 from canopy.lattice import declarations, maps, memory, values
 from canopy.lattice.domain import Domain
 from canopy.lattice.offset import Offset
+from canopy.lattice.operand import Algebra, Operand, algebra_of, in_place
 from canopy.lattice.sets import SiteMap, Sites
 from canopy.lattice.view import View
 
@@ -23,10 +24,10 @@ from canopy.lattice.view import View
 class Grid:
     """A rectangular lattice of sites, spread over a job's nodes. Made by `job.grid`."""
 
-    __slots__ = ("__weakref__", "_domain", "_job", "_odd_axis", "_parities", "_sites")
+    __slots__ = ("__weakref__", "_algebra", "_domain", "_odd_axis", "_parities", "_sites")
 
-    def __init__(self, domain: Domain, job: object) -> None:
-        self._domain, self._sites, self._job = domain, Sites(domain), job
+    def __init__(self, domain: Domain, algebra: Algebra) -> None:
+        self._domain, self._sites, self._algebra = domain, Sites(domain), algebra
         self._parities = [SiteSet(self, Sites(domain, parity=parity)) for parity in (0, 1)]
         axes = enumerate(zip(domain.shape, domain.geometry.periodic, strict=True))
         self._odd_axis = next((mu for mu, (n, wraps) in axes if wraps and n % 2 and n > 1), None)
@@ -53,6 +54,11 @@ class Grid:
     def neighbors(self) -> tuple[Offset, ...]:
         """`+axes[0], -axes[0], +axes[1], …`"""
         return self._domain.neighbors
+
+    @property
+    def coords(self) -> Any:
+        """The expression whose value at each site is that site's coordinates."""
+        return self._algebra.coords(self)
 
     @property
     def even(self) -> "SiteSet":
@@ -157,17 +163,18 @@ class Map:
         return f"<Map from {self._grid!r} to {self._target!r}>"
 
 
-class Field:
+class Field(Operand):
     """A value of one shape and type at every site, from `grid.field` or `grid.from_numpy`.
 
-    `field[index]` is a view of part of each value.
+    `field[index]` is a view of part of each value, and `field[sites]` an expression on a set.
+    Under `==` a field is equal only to itself.
     """
 
     __slots__ = ("__weakref__", "_grid", "_parts", "_view")
 
     def __init__(self, grid: Grid, view: View) -> None:
-        self._grid, self._view = grid, view
-        self._parts: dict[int, Self] = {}
+        self._grid, self._view, self._algebra = grid, view, algebra_of(grid)
+        self._parts: dict[int, Field] = {}
 
     @property
     def grid(self) -> Grid:
@@ -203,11 +210,22 @@ class Field:
             raise CanopyError(f'order is "C" or "F", not {order!r}.')
         return self._view.domain.scope.turns.in_one_turn(self._view.held_pieces(order))
 
-    def assign(self, array: values.WholeGrid) -> None:
-        """Copy in an array of shape `grid.shape + shape`, a scalar, or a function's values.
+    def assign(self, array: values.WholeGrid | Operand, over: Grid | SiteSet | None = None) -> None:
+        """Take the values of an expression or a field, or one site's value, in one sweep.
 
-        A function takes one coordinate array for each axis, and may be called slab by slab.
+        Or copy in an array of shape `grid.shape + shape`, a scalar, or a function's values. A
+        function takes one coordinate array for each axis, and may be called slab by slab.
+
+        With `over`, the other sites keep their values.
         """
+        if isinstance(array, Operand) or over is not None:
+            self._algebra.assign(self, array, over)
+        elif values.is_one_value(array, self.shape) and np.ndim(array):  # type: ignore[arg-type]
+            self._algebra.assign(self, array, None)
+        else:
+            self._copy_in(array)
+
+    def _copy_in(self, array: values.WholeGrid) -> None:
         scope = self._view.domain.scope
         with scope.turns.take():
             scope.begin_change("field.assign()", "Use site.write().")
@@ -222,9 +240,17 @@ class Field:
             finally:
                 scope.assigning = outer
 
-    def __getitem__(self, index: Any) -> Self:
+    @overload
+    def __getitem__(self, index: SiteSet | Grid) -> Any: ...
+
+    @overload
+    def __getitem__(self, index: object) -> Self: ...
+
+    def __getitem__(self, index: Any) -> Any:
         if type(index) is int and index in self._parts:
             return self._parts[index]
+        if isinstance(index, SiteSet | Grid | Operand):
+            return self._algebra.restrict(self, index)
         try:
             components = np.asarray(self._view.components[index], order="C")
         except (IndexError, TypeError, ValueError) as error:
@@ -238,27 +264,30 @@ class Field:
             self._parts[index] = part
         return part
 
-    def __setitem__(self, index: Any, value: Any) -> NoReturn:
-        raise CanopyError(
-            "A field takes no item assignment. Use site.write(field[index], value) in a task, "
-            "or field[index].assign(array)."
-        )
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if isinstance(index, SiteSet | Grid | Operand):
+            self._algebra.assign(self, value, index)
+        elif not isinstance(value, Operand):
+            raise CanopyError(
+                "A field takes no item assignment of numbers. Use site.write(field[index], value) "
+                "in a task, or field[index].assign(array)."
+            )
+        elif not (isinstance(value, Field) and view_of(self[index]).is_same(view_of(value))):
+            self[index].assign(value)  # `field[index] += x` hands back the part that it changed
+
+    __iadd__, __isub__, __imul__, __imatmul__ = map(in_place, ("+", "-", "*", "@"))
+    __itruediv__, __ifloordiv__, __imod__, __ipow__ = map(in_place, ("/", "//", "%", "**"))
+    __iand__, __ior__, __ixor__, __ilshift__, __irshift__ = map(
+        in_place, ("&", "|", "^", "<<", ">>")
+    )
 
     def __iter__(self) -> Iterator[Self]:
-        if not self.shape:
-            raise CanopyError("A field of scalars has no parts to iterate over.")
-        return (self[index] for index in range(self.shape[0]))
-
-    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise CanopyError(
-            "A field is not an array. Use `await site.read(field)` in a task, "
-            "and field.to_numpy() outside one."
-        )
+        return super().__iter__()
 
     def __reduce__(self) -> NoReturn:
         raise CanopyError(
             "A field cannot be copied or pickled as an object.\n"
-            "Use field.to_numpy(), and grid.from_numpy(array) for a second field."
+            "Use field.copy() for a second field, and field.to_numpy() for its values."
         )
 
     def __repr__(self) -> str:

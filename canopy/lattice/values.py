@@ -53,6 +53,14 @@ def sample_of(value: Any, predict: bool) -> Any:
     return value.sample if predict and isinstance(value, Unknown) else value
 
 
+def is_one_value(value: Any, shape: tuple[int, ...]) -> bool:
+    """Whether it is a scalar or has one site's `shape`, and so is not for a whole grid."""
+    try:
+        return not callable(value) and np.shape(value) in ((), shape)
+    except ValueError:  # it is ragged, which `numbers` will explain
+        return False
+
+
 def check_kind(source: np.dtype[Any], target: np.dtype[Any], what: str) -> None:
     """A value may narrow within its kind, but not lose its fraction or its imaginary part."""
     have, want = _RANK[source.kind], _RANK[target.kind]

@@ -47,6 +47,9 @@ class View:
     def part(self, components: NDArray[np.int64]) -> "View":
         return View(self.storage, components)
 
+    def is_same(self, other: "View") -> bool:
+        return self.storage is other.storage and self.signature == other.signature
+
     def identity(self) -> int:
         """The same on every rank."""
         return hash((self.storage.serial, *self.components.ravel().tolist()))

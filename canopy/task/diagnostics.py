@@ -72,12 +72,16 @@ def _misuse(error: BaseException) -> CanopyError | None:
     if any(_holds(value, _is_unawaited) for value in used):
         return CanopyError(FORGOT_AWAIT)
     if any(_holds(value, lambda x: isinstance(x, Field)) for value in used):
-        return CanopyError(
-            f"A field was used as a value ({error}).\n"
-            "  wrong:  2 * field\n"
-            "  right:  2 * await site.read(field)"
-        )
+        return field_as_value(str(error))
     return None
+
+
+def field_as_value(why: str) -> CanopyError:
+    return CanopyError(
+        f"A field was used as a value ({why}).\n"
+        "  wrong:  2 * field\n"
+        "  right:  2 * await site.read(field)"
+    )
 
 
 def _gives_awaitable(function: Any) -> bool:

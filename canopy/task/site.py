@@ -186,7 +186,7 @@ class Site:
         if not isinstance(field, Field):
             raise CanopyError(
                 f"site.{verb} needs a field first, not {type(field).__name__}.\n"
-                "Make one with grid.field() or grid.from_numpy(array)."
+                "Make one with grid.field(), grid.from_numpy(array) or an expression's .copy()."
             )
         view, swept = view_of(field), self._executor.domain
         domain = view.domain

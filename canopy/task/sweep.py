@@ -63,17 +63,21 @@ def swept(over: Any, fields: list[Field], scope: Scope, task_name: str) -> Grid 
             )
     if over is None and not fields:
         raise CanopyError(f"{task_name} has no field among its arguments. Say over=grid.")
-    over = fields[0].grid if over is None else over
+    chosen = check_sites(fields[0].grid if over is None else over)
+    domain = sites_of(chosen).domain
+    if domain.scope is not scope:
+        raise CanopyError("over= names sites of another job.")
+    if not scope.predict:
+        domain.check_held()
+    return chosen
+
+
+def check_sites(over: Any) -> Grid | SiteSet:
     if not isinstance(over, Grid | SiteSet):
         raise CanopyError(
             f"over= takes a grid or a set of sites, not {type(over).__name__}.\n"
             "Make a set with grid.even, grid.odd or grid.subset(mask)."
         )
-    domain = sites_of(over).domain
-    if domain.scope is not scope:
-        raise CanopyError("over= names sites of another job.")
-    if not scope.predict:
-        domain.check_held()
     return over
 
 

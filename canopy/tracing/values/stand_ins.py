@@ -133,7 +133,8 @@ class TracedField(Field):
                     "To pick a component, read the field and index its value. "
                     "To pick a site, use site.read(field, at=...).",
                 )
-        return super().__getitem__(plain(index))
+        part: TracedField = super().__getitem__(plain(index))
+        return part
 
 
 def _has_many_values(index: Traced) -> bool:

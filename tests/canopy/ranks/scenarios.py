@@ -193,6 +193,17 @@ def moved_blocks(job):
     return [field.to_numpy() for field in (lone, columns, rows, copies, total, stacked)]
 
 
+def statements(job):
+    """Halves, which add up exactly in any order."""
+    found = []
+    for owners in None, "cyclic":
+        grid = job.grid((3, 7), ("open", "periodic"), owners=owners)
+        x = grid.from_numpy(noise((3, 7, 2), int) / 2, outside=1)
+        x[grid.subset(lambda m, n: m != n)] += 3 * x.shift((1, -2))
+        found += x.to_numpy(), np.vdot(x, x), x.sum(axis=0), x.sum(axis=1)
+    return found
+
+
 SCENARIOS = [
     stencil,
     red_black,
@@ -203,6 +214,7 @@ SCENARIOS = [
     assigning_with_empty_ranks,
     failures,
     moved_blocks,
+    statements,
 ]
 
 

@@ -1,0 +1,1 @@
+"""Expressions of fields, and the task that each statement of them stands for."""
