@@ -62,11 +62,11 @@ def constant(value: Any) -> Term:
         return _new(Term, (_PARAMETER, value, known))
     if type(value) is Unknown:
         return Term(_PARAMETER, value, form_of(value.sample))
-    array = np.array(values.numbers(value, "An expression's constant"), order="C")
-    if operations.is_simple(array):
-        matrix = operations.matrix(array.shape, array.dtype, array.tobytes())
-        return Term(matrix, (), form_of(array))
-    return Term(_PARAMETER, array[()], form_of(array))
+    array = values.numbers(value, "An expression's constant")
+    found = form(array.shape, array.dtype)
+    if (matrix := operations.built_in(array)) is not None:
+        return _new(Term, (matrix, (), found))
+    return _new(Term, (_PARAMETER, array.copy()[()], found))
 
 
 def coords(grid: Grid) -> Expression:

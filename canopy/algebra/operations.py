@@ -18,7 +18,7 @@ ANY, COMPARISON, SIGN, POWER, ATOM = 0, 1, 8, 9, 10
 _LEVELS = "< <= > >= == !=", "|", "^", "&", "<< >>", "+ -", "* @ / // %"
 
 _MOST_IN_A_CONSTANT = 1024
-_SIMPLE_NUMBERS = 0, 0.5, 1, 2
+_SIMPLE_NUMBERS = {0, 0.5, 1, 2}
 
 
 class Text(NamedTuple):
@@ -109,26 +109,20 @@ def number(source: str) -> Operation:
     return Operation(source, SIGN if source.startswith("-") else ATOM)
 
 
-def is_simple(array: NDArray[Any]) -> bool:
-    """Whether it is like a gamma matrix or a projector, and so worth a kernel of its own."""
-    if array.ndim < 2 or array.size > _MOST_IN_A_CONSTANT:
-        return False
-    parts = np.concatenate([array.real, array.imag]) if array.dtype.kind == "c" else array
-    return 2 * int(np.count_nonzero(parts)) <= parts.size and _are_simple(
-        parts.dtype, parts.tobytes()
-    )
+def built_in(array: NDArray[Any]) -> Operation | None:
+    """One that is like a gamma matrix or a projector is worth a kernel of its own."""
+    may_be = array.ndim > 1 and array.size <= _MOST_IN_A_CONSTANT
+    return _if_simple(array.shape, array.dtype, array.tobytes()) if may_be else None
 
 
-@functools.lru_cache(maxsize=256)
-def _are_simple(dtype: np.dtype[Any], data: bytes) -> bool:
-    return bool(np.isin(abs(np.frombuffer(data, dtype)), _SIMPLE_NUMBERS).all())
-
-
-@functools.lru_cache(maxsize=256)
-def matrix(shape: tuple[int, ...], dtype: np.dtype[Any], data: bytes) -> Operation:
-    """An array that is built into the code."""
+@functools.lru_cache(maxsize=1024)
+def _if_simple(shape: tuple[int, ...], dtype: np.dtype[Any], data: bytes) -> Operation | None:
+    array = np.frombuffer(data, dtype).reshape(shape)
+    sizes = abs(np.frombuffer(data, array.real.dtype)).tolist()
+    if 2 * sizes.count(0) < len(sizes) or not _SIMPLE_NUMBERS.issuperset(sizes):
+        return None
     name = "M_" + hashlib.sha256(repr((shape, dtype, data)).encode()).hexdigest()[:12]
-    return Operation(name, names={name: np.frombuffer(data, dtype).reshape(shape)})
+    return Operation(name, names={name: array})
 
 
 def literal(value: Any) -> str:

@@ -1,24 +1,30 @@
 """Write a statement as the task that one would write by hand, under a name that shows it."""
 
 import hashlib
+import inspect
 import itertools
 import linecache
+import os
 import re
+import traceback
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from _canopy import ROOT
 from canopy.algebra.expression import Leaf
 from canopy.algebra.operations import AS_COMPLEX, ATOM, Text
 from canopy.algebra.steps import Step
+from canopy.base.text import clipped
 from canopy.lattice.geometry import Geometry
 from canopy.lattice.handles import Field
 from canopy.lattice.offset import Offset
 from canopy.task.sweep import Task
 
-LONGEST_NAME = 44
+_RUNTIME = f"{ROOT / 'canopy'}{os.sep}"
+_LONGEST_NAME = 48
 _LONGEST_INLINED = 60  # characters; a longer piece gets a line of its own
 
 
@@ -38,8 +44,7 @@ def task_of(steps: Sequence[Step], arguments: Sequence[Any], ending: Ending, on:
     lines = [f"async def statement(site{''.join(f', {name}' for name in names)}):"]
     lines += [f"    {line}" for line in _body(steps, names, ending, on)]
     source = "\n".join(lines) + "\n"
-    digest = hashlib.sha256(source.encode()).hexdigest()
-    file = f"<statement {digest[:8]}>"
+    file = f"<statement {hashlib.sha256(source.encode()).hexdigest()[:8]}>"
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
     namespace: dict[str, Any] = {"__name__": "<statement>", "np": np}
     for operation, *_ in steps:
@@ -47,10 +52,15 @@ def task_of(steps: Sequence[Step], arguments: Sequence[Any], ending: Ending, on:
     exec(compile(source, file, "exec"), namespace)
     task: Task = namespace.pop("statement")
     name = _name(steps, names, ending)
-    task.__name__ = (
-        name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 6]}…#{digest[:4]}"
-    )
+    is_short = len(name) <= _LONGEST_NAME
+    task.__name__ = name if is_short else f"{clipped(name, _LONGEST_NAME // 2)} ({_users_line()})"
     return task
+
+
+def _users_line() -> str:
+    frames = traceback.walk_stack(inspect.currentframe())
+    frame, line = next(x for x in frames if not x[0].f_code.co_filename.startswith(_RUNTIME))
+    return f"{os.path.basename(frame.f_code.co_filename)}:{line}"
 
 
 def _argument_names(arguments: Sequence[Any]) -> list[str]:
@@ -71,9 +81,9 @@ def _body(steps: Sequence[Step], names: list[str], ending: Ending, on: Geometry)
     reads = [step[1:] for step in steps if step[0] is Leaf.FIELD]
     if shifted := [(names[field], names[at]) for field, at in reads if at is not None]:
         # All in one suspension.
-        variables = "".join(f"{field}_{at}, " for field, at in shifted).rstrip()
+        variables = ", ".join(f"{field}_{at}" for field, at in shifted)
         fields, offsets = (", ".join(column) for column in zip(*shifted, strict=True))
-        yield f"{variables} = await site.gather([{fields}], [{offsets}])"
+        yield f"[{variables}] = await site.gather([{fields}], [{offsets}])"
     for number, (operation, *used) in enumerate(steps):
         if operation is Leaf.FIELD:
             field, at = used
@@ -115,5 +125,5 @@ def _name(steps: Sequence[Step], names: list[str], ending: Ending) -> str:
         else:
             text = operation.text([texts[n] for n in used])
         brief = re.sub(r"\bnp\.|(?<=\bM)_\w+", "", text.source)
-        texts.append(text._replace(source=brief[: 2 * LONGEST_NAME]))
+        texts.append(text._replace(source=brief[: 2 * _LONGEST_NAME]))
     return ending.name.format(texts[steps[-1][-1] if ending.shows_last_operand else -1].source)

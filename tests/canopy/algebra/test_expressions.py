@@ -1,4 +1,5 @@
 import gc
+import inspect
 import weakref
 
 import numpy as np
@@ -218,11 +219,11 @@ def test_the_report_names_each_statement(job):
     y = x.copy()
     x -= 2.5 * (y - x.shift(1)) ** 2
     np.vdot(x, np.exp(y))
-    for last in x, y:
-        x.assign(sum(y.shift(n) for n in range(1, 7)) + last)
-    *short, one, other = job.report().tasks
+    x.assign(sum(y.shift(n) for n in range(1, 7)))
+    line = inspect.currentframe().f_lineno - 1
+    *short, long = job.report().tasks
     assert short == ["x = y", "x -= a * (y - x.shift(d)) ** 2", "vdot(x, exp(y))"]
-    assert one.startswith("x = y.shift(d) + y.shift(d2)") and len(one) == len(other) < 50
+    assert long == f"x = y.shift(d) + y.shif… (test_expressions.py:{line})"
 
 
 def test_a_recording_shows_the_statements_source(job):
