@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 from _canopy import lazy
 
 if TYPE_CHECKING:
-    from machine.collectives.algorithms import Algorithm, Plan, Planner
+    from machine.collectives.algorithms import MOST_BLOCKS_TRIED, Algorithm, Plan, Planner
     from machine.collectives.allreduce import allreduce_seconds
-    from machine.collectives.stages import Blocks, Transpose
+    from machine.collectives.halving import cuts
+    from machine.collectives.stages import Blocks, Transpose, working
     from machine.errors import CanopyError
     from machine.intrinsics import copy_slice, prefetch
     from machine.jit import bare_jit, end_allowance, jit, plain_if_short
@@ -32,9 +33,10 @@ else:
         globals(),
         "_canopy.machine",
         {
-            "collectives.algorithms": "Algorithm Plan Planner",
+            "collectives.algorithms": "MOST_BLOCKS_TRIED Algorithm Plan Planner",
             "collectives.allreduce": "allreduce_seconds",
-            "collectives.stages": "Blocks Transpose",
+            "collectives.halving": "cuts",
+            "collectives.stages": "Blocks Transpose working",
             "errors": "CanopyError",
             "intrinsics": "copy_slice prefetch",
             "jit": "bare_jit end_allowance jit plain_if_short",

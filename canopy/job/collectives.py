@@ -230,7 +230,7 @@ def _redistribute(call: _Call, source: Field, target: Field) -> None:
 def _exchange(planner: Planner, before: Partition, after: Partition, site_bytes: int) -> Plan:
     """A block is the overlap of a node's old box with a node's new one, found axis by axis."""
     if not (before.has_boxes and after.has_boxes):
-        return planner.exchange(_site_by_site(before, after, site_bytes))
+        return planner.exchange(blocks_site_by_site(before, after, site_bytes))
     if before.count == after.count > 1 and max(map(min, before.nodes, after.nodes)) == 1:
         return planner.transpose(_transpose(before, after, site_bytes))
     source = target = np.zeros(1, np.int64)
@@ -254,7 +254,7 @@ def _transpose(before: Partition, after: Partition, site_bytes: int) -> Transpos
     return Transpose(rows, columns)
 
 
-def _site_by_site(before: Partition, after: Partition, site_bytes: int) -> Blocks:
+def blocks_site_by_site(before: Partition, after: Partition, site_bytes: int) -> Blocks:
     """A block is all the sites that one node owns before and another after."""
     slabs = Box((0,) * len(before.shape), before.shape).slabs(_SITES_AT_ONCE)
     found = [

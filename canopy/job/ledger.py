@@ -19,7 +19,6 @@ from canopy.job.accounts import Account, Summary, running_seconds
 from canopy.job.profiles import Profile, profile_of
 from canopy.job.report import Figures, Report, TaskReport
 from canopy.job.spread import ByNode
-from canopy.lattice.storage import Storage
 from canopy.schedule.coalescing import PAPERS, Coalescing
 from canopy.schedule.tally import Tally, tally_of
 
@@ -67,6 +66,13 @@ class Charge(NamedTuple):
     engine: str
     reason: str
     estimate: str  # how its flops were estimated; empty if they were counted on a trace
+
+
+class Resident(Protocol):
+    """What takes up a node's memory, as a field's storage does."""
+
+    @property
+    def node_bytes(self) -> int: ...
 
 
 class Observer(Protocol):
@@ -126,7 +132,7 @@ class Ledger:
         self,
         schedule: Schedule,
         layout: tuple[int, ...],
-        storages: Iterable[Storage],
+        storages: Iterable[Resident],
         mix: Mix | None = None,
     ) -> Bill:
         """What a schedule costs. The `storages` in use pick the tier of memory."""
