@@ -287,6 +287,34 @@ def unlike_arguments():
     return {"u": u.to_numpy(), "a": a.to_numpy(), "total": total, "held": held, "ranks": ranks}
 
 
+def transforms(nodes=None):
+    """Ranks and the emulator agree on the values only to rounding, so this is no scenario."""
+    job, values = canopy.Job(nodes=nodes), []
+    schedules = record_schedules(job)
+    for grid, shape, dtype, axes in [
+        (job.grid((6, 5, 7)), (2,), complex, None),
+        (job.grid((9, 4), nodes=(job.nodes, 1)), (), "float32", 0),
+        (job.grid((5, 2), nodes=(1, job.nodes)), (3,), int, None),
+        (job.grid(360), (), complex, None),
+        (job.grid(101, nodes=2), (), "complex64", None),
+        (job.grid(12, nodes=1), (), float, None),
+        (job.grid((5, 7), owners="cyclic"), (2,), complex, None),
+        (job.grid((5, 7), owners=lambda x, y: x % job.nodes), (), complex, 1),
+    ]:
+        x = grid.from_numpy(noise(grid.shape + shape, dtype))
+        values += [canopy.fft(x, axes, inverse).to_numpy() for inverse in (False, True)]
+    return {"values": values, "schedules": schedules, "seconds": job.report().emulated_seconds}
+
+
+def transforms_of_unlike_fields():
+    job = canopy.Job()
+    x = job.grid(12).field(2)
+    try:
+        canopy.fft(x[min(job.rank, 1)])
+    except canopy.CanopyError as error:
+        return str(error)
+
+
 def overlapping_sweeps():
     job, refused = canopy.Job(), []
     u = job.grid(12).field()
@@ -310,5 +338,7 @@ if __name__ == "__main__":
     found = {(f.__name__, name): findings(f, name) for f in SCENARIOS for name in SETTINGS}
     found |= {("real_messages", name): real_messages(name) for name in SETTINGS}
     found["overlapping_sweeps"] = overlapping_sweeps()
+    found["transforms"] = transforms()
+    found["transforms_of_unlike_fields"] = transforms_of_unlike_fields()
     found["unlike_arguments"] = unlike_arguments()
     Path(sys.argv[1], f"{canopy.Job().rank}.pickle").write_bytes(pickle.dumps(found))

@@ -66,3 +66,13 @@ def test_sweeps_that_would_take_turns_are_refused(found):
     for own in found:
         (refusal,) = own["overlapping_sweeps"]
         assert "one job.sweep_async after the other" in refusal
+
+
+def test_a_fourier_transform_has_the_emulators_values_to_rounding_and_its_schedules(found):
+    emulated = scenarios.transforms(nodes=len(found))
+    for own in (x["transforms"] for x in found):
+        assert (own["schedules"], own["seconds"]) == (emulated["schedules"], emulated["seconds"])
+        for values, expected in zip(own["values"], emulated["values"], strict=True):
+            tolerance = 10 * np.finfo(expected.dtype).eps * np.abs(expected).max()
+            np.testing.assert_allclose(values, expected, 0, tolerance, strict=True)
+    assert all("different fields" in x["transforms_of_unlike_fields"] for x in found)

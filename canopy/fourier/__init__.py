@@ -1,0 +1,1 @@
+"""`canopy.fft`: a library transforms whole lines, which transposes bring together."""
