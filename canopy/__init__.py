@@ -25,6 +25,7 @@ __all__ = [
     "check_memory",
     "check_writable",
     "collectives",
+    "fft",
     "load_checkpoint",
     "models",
     "open_text",
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from canopy.base.files import check_writable
     from canopy.base.hardware import Machine, open_text
     from canopy.base.records import write_records
+    from canopy.fourier.transform import fft
     from canopy.job.advice import refuse_prediction
     from canopy.job.checkpoint import load_checkpoint, save_checkpoint
     from canopy.job.files import atomic_write, write_npy
@@ -63,6 +65,7 @@ else:  # only those who use a name pay for its import
             "base.files": "check_writable",
             "base.hardware": "Machine open_text",
             "base.records": "write_records",
+            "fourier.transform": "fft",
             "job.advice": "refuse_prediction",
             "job.files": "atomic_write write_npy",
             "job.checkpoint": "load_checkpoint save_checkpoint",
