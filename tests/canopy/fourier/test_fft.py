@@ -81,6 +81,13 @@ def test_sweeps_use_the_result_and_parseval_holds(job):
     assert job.sweep(power, canopy.fft(x)) == pytest.approx(15 * job.sweep(power, x), rel=1e-14)
 
 
+def test_an_expression_and_one_on_a_set(job):
+    array = noise((6, 4))
+    x = job.grid((6, 4)).from_numpy(array)
+    check(canopy.fft(2 * x.shift((1, 0))), np.fft.fft2(2 * np.roll(array, -1, 0)))
+    check(canopy.fft(x[x.grid.odd]), np.fft.fft2(array * (np.indices((6, 4)).sum(axis=0) % 2)))
+
+
 @pytest.mark.parametrize("shape", [(12, 10), (1009,), (360,)])
 def test_nodes_and_engines_change_no_bit(shape, engine):
     def transform(**settings):
@@ -96,9 +103,10 @@ def test_it_sees_the_sweeps_that_a_wavefront_has_put_off():
     with job.wavefront():
         for _ in range(3):
             job.sweep(power, x)
-        y = canopy.fft(x)
+        y, z = canopy.fft(x), canopy.fft(-x)
         job.sweep(power, y)
     check(y, 16 * np.fft.fft2(array))
+    check(z, -8 * np.fft.fft2(array))
 
 
 def test_the_counts_of_a_matrix_in_rows():
@@ -203,15 +211,15 @@ def test_a_lack_of_memory_is_found_before_the_work(monkeypatch):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda x: canopy.fft(x.to_numpy()), "takes a field, not ndarray.\nUse np.fft"),
-        (lambda x: canopy.fft(x.grid), "takes a field, not Grid"),
-        (lambda x: canopy.fft(x, 2), "no axis 2: .* from -2 to 1"),
-        (lambda x: canopy.fft(x, (0, -3)), "no axis -3"),
-        (lambda x: canopy.fft(x, (1, -1)), "names axis 1 twice"),
+        (lambda x: canopy.fft(x.to_numpy()), "or an expression, not ndarray.\nUse np.fft"),
+        (lambda x: canopy.fft(x.grid), "or an expression, not Grid"),
+        (lambda x: canopy.fft(x, 2), "from 0 to 1; not 2"),
+        (lambda x: canopy.fft(x, (0, -3)), r"not \(0, -3\)"),
+        (lambda x: canopy.fft(x, (1, -1)), "each once"),
         (lambda x: canopy.fft(x, True), "not True"),
         (lambda x: canopy.fft(x, 1.0), "not 1.0"),
         (lambda x: canopy.fft(x, "0"), "not '0'"),
-        (lambda x: canopy.fft(x, x.grid.axes[0]), "the number of a lattice axis"),
+        (lambda x: canopy.fft(x, x.grid.axes[0]), "the numbers of lattice axes"),
         (lambda x: canopy.fft(x, inverse=-1), "True or False, not -1"),
     ],
 )
