@@ -21,6 +21,7 @@ from canopy.lattice.view import View
 from canopy.ranks.world import World
 
 NAME = "fft"
+_LABEL = Label("compiled", "SciPy transforms its lines")
 _COPIES_ON_RANKS = 4  # in an exchange: the array, the messages out and in, and their pieces
 
 
@@ -79,9 +80,7 @@ class Plan:
                 arrays[0] *= 1 / math.prod(self._partition.shape[axis] for axis in self.axes)
         return [end - start for start, end in itertools.pairwise(marks)]
 
-    def charge(
-        self, ledger: Ledger, label: Label, seconds: Sequence[float], wall: float, setup: float
-    ) -> None:
+    def charge(self, ledger: Ledger, seconds: Sequence[float], wall: float, setup: float) -> None:
         """An exchange counts as a collective, and work as sweeps; the first has all their time."""
         timed = list(zip(self.steps, seconds, strict=True))
         wall -= sum(own for step, own in timed if isinstance(step, Exchange))
@@ -90,7 +89,7 @@ class Plan:
             if isinstance(step, Exchange):
                 ledger.charge_collective(name, [(bill, 1) for bill in bills], own, 0.0)
             elif bills:
-                ledger.charge(name, Charge(bills[0], *label, ""), 0, wall, setup)
+                ledger.charge(name, Charge(bills[0], *_LABEL, ""), 0, wall, setup)
                 wall = setup = 0.0
 
     def _cost(self, ledger: Ledger, step: Step, resident: _Resident) -> _Cost:

@@ -14,7 +14,6 @@ from canopy.job.runner import Runner
 from canopy.lattice import memory
 from canopy.lattice.box import lattice_axes
 from canopy.lattice.handles import Field, view_of
-from canopy.lattice.offset import Offset
 from canopy.lattice.operand import Axes, Operand
 
 
@@ -33,11 +32,6 @@ def fft(x: Operand, axes: Axes = None, inverse: bool = False) -> Field:
     if not isinstance(inverse, int | np.bool_) or inverse not in (0, 1):
         raise CanopyError(f"inverse is True or False, not {inverse!r}.")
     grid, runner = x.grid, runner_of(job_of(x.grid))
-    if isinstance(axes, bool | Offset):  # these would pass for numbers of axes
-        raise CanopyError(
-            f"canopy.fft takes the numbers of lattice axes, not {axes!r}.\n"
-            "For example: canopy.fft(x, axes=0, inverse=True)"
-        )
     chosen = lattice_axes(axes, grid.ndim, "canopy.fft")
     with runner.scope.turns.take():
         runner.scope.begin_change("canopy.fft()")
@@ -63,5 +57,5 @@ def _transform(runner: Runner, x: Field, axes: tuple[int, ...], inverse: bool) -
             arrays.copy_in(view_of(result), values[0])
     with uninterrupted():
         wall = time.perf_counter() - began
-        plan.charge(runner.ledger, runner.engines.label, seconds, wall, setup)
+        plan.charge(runner.ledger, seconds, wall, setup)
     return result

@@ -1,5 +1,6 @@
 """A rectangular part of a grid, and the checks on lists of extents."""
 
+import contextlib
 import math
 import operator
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import NDArray
 
 from canopy.base.errors import CanopyError
+from canopy.lattice.offset import Offset
 
 Ints = NDArray[np.int64]
 Coordinates = tuple[Ints, ...]
@@ -154,9 +156,12 @@ def node_counts(nodes: Any) -> tuple[int, ...]:
 
 def lattice_axes(given: Any, ndim: int, what: str, remedy: str = "") -> tuple[int, ...]:
     """The axes that an int, a sequence or None names, in order. The last is also -1."""
-    try:
-        return tuple(sorted(normalize_axis_tuple(range(ndim) if given is None else given, ndim)))
-    except (TypeError, ValueError):
-        raise CanopyError(
-            f"{what} takes lattice axes, each once and from 0 to {ndim - 1}; not {given!r}.{remedy}"
-        ) from None
+    if not isinstance(given, bool | str | Offset):  # which would pass for axes
+        with contextlib.suppress(TypeError, ValueError, OverflowError):
+            return tuple(
+                sorted(normalize_axis_tuple(range(ndim) if given is None else given, ndim))
+            )
+    raise CanopyError(
+        f"{what} takes the numbers of lattice axes, each once and from 0 to {ndim - 1}; "
+        f"not {given!r}.{remedy}"
+    )

@@ -55,6 +55,7 @@ def names():
         ("x[grid.even] = x[grid.odd]", "one set", ""),
         ("x.assign(1, over=array > 0)", "grid.subset", "x.assign(1, over=grid.subset(array > 0))"),
         ("x.sum(axis=2)", "lattice axes", ""),
+        ("x.sum(axis=grid.axes[0])", "numbers of lattice axes", ""),
         ("x.sum(axis=(0, -2))", "each once", ""),
         ("m.sum(axis=(2, 3))", "np.einsum", 'np.einsum("ij->", m)'),
         ("x.mean(0, over=grid.even)", "takes all axes", ""),
