@@ -14,6 +14,12 @@ def dagger(u: Matrix) -> Matrix:
     return u.conj().mT
 
 
+def traceless_antihermitian(m: Matrix) -> Matrix:
+    """The part of a matrix that lies in the algebra: (M − M†)/2, less its trace."""
+    part: Matrix = (m - dagger(m)) * 0.5
+    return part - np.trace(part) * (1 / len(m)) * np.eye(len(m), dtype=m.dtype)
+
+
 def reunitarize(u: Matrix) -> Matrix:
     """Make the first two rows orthonormal, and complete them to determinant 1."""
     first = u[0] * (1 / np.linalg.norm(u[0]))

@@ -11,23 +11,11 @@ from typing import Any
 import numpy as np
 
 import canopy
+from programs.qcd.paths import staples
 from programs.qcd.su3 import Matrix, dagger, reunitarize
 
 SUBGROUPS = ([0, 1], [1, 2], [0, 2])
 WEAK = 0.75  # below this coupling a flat proposal is accepted more often than Kennedy-Pendleton's
-
-
-async def staples(site: canopy.Site, links: canopy.Field, mu: int) -> Any:
-    """The sum A for which the link's part of the action is −(β/3) Re Tr U A."""
-    along, total = site.grid.axes[mu], 0
-    for nu, across in enumerate(site.grid.axes):
-        if nu != mu:
-            sides = [links[nu], links[mu], links[nu]]
-            far, top, near = await site.gather(sides, [along, across, None])
-            total += far @ dagger(near @ top)
-            far, bottom, near = await site.gather(sides, [along - across, -across, -across])
-            total += dagger(bottom @ far) @ near
-    return total
 
 
 def su2(p: Any, q: Any) -> Matrix:
