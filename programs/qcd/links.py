@@ -49,6 +49,16 @@ async def polyakov_line(site: canopy.Site, time_links: canopy.Field) -> Any:
     return np.trace(functools.reduce(np.matmul, await site.gather(time_links, steps))) / 3
 
 
+async def gauge_transform(site: canopy.Site, links: canopy.Field, g: canopy.Field) -> None:
+    """Uμ(x) becomes g(x) Uμ(x) g†(x + μ)."""
+    ahead = await site.gather(g, site.grid.axes)
+    site.write(links, await site.read(g) @ await site.read(links) @ su3.dagger(ahead))
+
+
+async def reunitarize(site: canopy.Site, links: canopy.Field) -> None:
+    site.write(links, np.stack([su3.reunitarize(u) for u in await site.read(links)]))
+
+
 def plaquette(job: canopy.Job, links: canopy.Field) -> float:
     """The mean of Re Tr U(x, mu, nu) / 3."""
     total: float = job.sweep(plaquettes, links)

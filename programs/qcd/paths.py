@@ -16,12 +16,13 @@ from programs.qcd.su3 import Matrix, dagger, traceless_antihermitian
 Path = Sequence[tuple[int, ...]]
 
 
-async def product(site: canopy.Site, links: canopy.Field, path: Path) -> Matrix:
-    """Of the links from the site to the path's end, the first on the left.
+async def product(site: canopy.Site, links: canopy.Field, path: Path, start: Path = ()) -> Matrix:
+    """Of the links along a path, the first on the left. It begins where the path `start` ends.
 
     A step back along μ from x gives Uμ†(x − μ). A path that takes no step gives 1.
     """
-    hops = list(_hops(site.grid, path))
+    skipped = list(_hops(site.grid, start))
+    hops = list(_hops(site.grid, start, path))[len(skipped) :]
     if not hops:
         return np.eye(links.shape[-1], dtype=links.dtype)
     found = await site.gather([links[mu] for mu, _, _ in hops], [place for _, place, _ in hops])
@@ -29,10 +30,14 @@ async def product(site: canopy.Site, links: canopy.Field, path: Path) -> Matrix:
     return functools.reduce(np.matmul, factors)
 
 
-async def staples(site: canopy.Site, links: canopy.Field, mu: int) -> Any:
-    """The sum A for which the link's part of the Wilson action is −(β/3) Re Tr U A."""
+async def staples(site: canopy.Site, links: canopy.Field, mu: int, spatial: bool = False) -> Any:
+    """The sum A for which the link's part of the Wilson action is −(β/3) Re Tr U A.
+
+    Each staple leads from x + μ back to x. With `spatial`, none goes along the last axis.
+    """
+    _check_directions(site.grid, mu)
     along, total = site.grid.axes[mu], 0
-    for nu, across in enumerate(site.grid.axes):
+    for nu, across in enumerate(site.grid.axes[: -1 if spatial else None]):
         if nu != mu:
             sides = [links[nu], links[mu], links[nu]]
             far, top, near = await site.gather(sides, [along, across, None])
@@ -47,16 +52,12 @@ async def clover_leaf(site: canopy.Site, links: canopy.Field, mu: int, nu: int) 
 
     All turn as the first does, which is Uμ(x) Uν(x + μ) Uμ†(x + ν) Uν†(x).
     """
-    if mu == nu or not (0 <= mu < site.grid.ndim and 0 <= nu < site.grid.ndim):
-        raise canopy.CanopyError(
-            f"A plane has two different directions from 0 to {site.grid.ndim - 1}, "
-            f"not {mu} and {nu}."
-        )
-    a, b, total = site.grid.axes[mu], site.grid.axes[nu], 0
-    for _ in range(4):
-        total += await product(site, links, [a, b, -a, -b])
-        a, b = b, -a
-    return total
+    _check_directions(site.grid, mu, nu)
+    if mu == nu:
+        raise canopy.CanopyError(f"A plane has two different directions, but both are {mu}.")
+    x, y = site.grid.axes[mu], site.grid.axes[nu]
+    corners = (x, y), (y, -x), (-x, -y), (-y, x)
+    return sum([await product(site, links, [a, b, -a, -b]) for a, b in corners])
 
 
 async def field_strength(site: canopy.Site, links: canopy.Field, mu: int, nu: int) -> Matrix:
@@ -64,17 +65,23 @@ async def field_strength(site: canopy.Site, links: canopy.Field, mu: int, nu: in
     return traceless_antihermitian(await clover_leaf(site, links, mu, nu)) * 0.25
 
 
-def _hops(grid: canopy.Grid, path: Path) -> Iterator[tuple[int, Any, bool]]:
+def _check_directions(grid: canopy.Grid, *directions: int) -> None:
+    for mu in directions:
+        if mu not in range(grid.ndim):
+            raise canopy.CanopyError(f"A direction is from 0 to {grid.ndim - 1}, not {mu!r}.")
+
+
+def _hops(grid: canopy.Grid, *paths: Path) -> Iterator[tuple[int, Any, bool]]:
     """Each link's direction, the offset of its site, and whether the path goes along it."""
     here = 0 * grid.axes[0]
-    for step in path:
-        if not _is_straight(step, grid.ndim):
+    for path in paths:
+        if not (isinstance(path, tuple | list) and all(_is_straight(x, grid.ndim) for x in path)):
             raise canopy.CanopyError(
-                f"Each step of a path is an offset along one of the {grid.ndim} axes, "
-                f"but one is {step!r}.\n"
-                "With x, y = site.grid.axes[:2], write a path as [2 * x, y, -x]."
+                f"A path is a list of steps, each along one of the {grid.ndim} axes, "
+                f"and {path!r} is not.\n"
+                "With x, y = site.grid.axes[:2], write one as [2 * x, y, -x]."
             )
-        for mu, length in enumerate(step):
+        for mu, length in (pair for step in path for pair in enumerate(step)):
             for _ in range(abs(length)):
                 there = here + grid.axes[mu] if length > 0 else here - grid.axes[mu]
                 yield mu, here if length > 0 else there, length > 0
