@@ -1,19 +1,16 @@
 """Pure SU(3) gauge theory with the Wilson action, by heat bath and overrelaxation."""
 
-import math
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import canopy
-from programs.common import checks, ranks
-from programs.qcd import autocorrelation, history_plot, links, updates
-from programs.qcd.chain import Chain
+from programs.qcd import links, sampling, updates
+from programs.qcd.chain import Algorithm
 
 MACHINE = "acpmaps"
 
 DEFAULTS = {"beta": 6.0, "overrelax": 0, "precision": "double", "warmup": 20, "sweeps": 100}
+HEAT_BATH = Algorithm("heatbath", "heat bath", "sweep", "sweeps", DEFAULTS)
 
 
 def main(
@@ -46,84 +43,18 @@ def main(
         checkpoint: Save the chain in this file as it goes.
         resume: Continue the checkpoint's chain. Options that are left out keep their saved values.
     """
-    given: dict[str, Any] = {"beta": beta, "overrelax": overrelax, "precision": precision}
-    given |= {"warmup": warmup, "sweeps": sweeps, "lattice": lattice}
-    given |= {"start": None if start is None else str(start)}
-    given = {name: value for name, value in given.items() if value is not None}
-    _check(DEFAULTS | given)
-    checks.outputs(job, save=save, plot=plot, checkpoint=checkpoint)
-    _check_files(save, plot, checkpoint, resume)
-    if checkpoint is not None and resume:
-        chain = Chain.resume(job, checkpoint, given)
-    else:
-        settings: dict[str, Any] = {"start": "cold"} | DEFAULTS | given
-        u = _first_field(job, settings["start"], lattice, settings["precision"])
-        chain = Chain(job, u, settings | {"lattice": u.grid.shape}, checkpoint)
-    u, settings = chain.links, chain.settings
+    given: dict[str, Any] = {"lattice": lattice, "beta": beta, "overrelax": overrelax}
+    given |= {"precision": precision, "start": start, "warmup": warmup, "sweeps": sweeps}
+    sampling.at_least(0, overrelax=overrelax)
+    run = sampling.Run(job, HEAT_BATH, given, save, plot, checkpoint, resume)
+    u, settings = run.chain.links, run.chain.settings
     links.check_even(u.grid.shape, "The checkerboard of the heat bath")
-    first_slice = u.grid.subset(lambda x, y, z, t: t == 0)
 
-    job.reset_report()
-    with canopy.progress("heat bath") as advance:
-        while len(chain) < chain.goal:
-            updates.update(job, updates.heat_bath, u, settings["beta"])
-            for _ in range(settings["overrelax"]):
-                updates.update(job, updates.overrelax, u)
-            loop = job.sweep(links.polyakov_line, u[3], over=first_slice) / len(first_slice)
-            chain.record(links.plaquette(job, u), loop)
-            advance(len(chain) / chain.goal)
-
-    if job.predict:
+    def update() -> dict[str, Any]:
+        updates.update(job, updates.heat_bath, u, settings["beta"])
+        for _ in range(settings["overrelax"]):
+            updates.update(job, updates.overrelax, u)
         return {}
-    kept = slice(settings["warmup"], None)
-    plaquette = autocorrelation.estimate(chain.plaquettes[kept])
-    loop = autocorrelation.estimate(np.abs(chain.loops[kept]))
-    result = {
-        "plaquette": plaquette.mean,
-        "plaquette_error": plaquette.error,
-        "autocorrelation_time": plaquette.autocorrelation_time,
-        "polyakov_loop": loop.mean,
-        "polyakov_loop_error": loop.error,
-    }
-    if save is not None:
-        links.save(job, u, save, None, settings["precision"])
-    if plot is not None:
-        ranks.once(job, lambda: history_plot.draw(plot, chain, plaquette))
-    return result
 
-
-def _first_field(
-    job: canopy.Job, start: str, lattice: tuple[int, ...] | None, precision: links.Precision
-) -> canopy.Field:
-    if start in ("cold", "hot"):
-        make = links.cold if start == "cold" else links.hot
-        return make(job, lattice or links.DEFAULT_LATTICE, precision)
-    if not Path(start).exists():
-        raise canopy.CanopyError(f"start is cold, hot or a gauge file; {start!r} is none of them.")
-    u, file = links.load(job, Path(start), precision)
-    if lattice is not None and tuple(lattice) != file.lattice:
-        raise canopy.CanopyError(f"{start} has the lattice {file.lattice}, not {lattice}.")
-    return u
-
-
-def _check(settings: dict[str, Any]) -> None:
-    for name, least in (("beta", 0), ("overrelax", 0), ("warmup", 0), ("sweeps", 1)):
-        if not least <= settings[name] < math.inf:
-            raise canopy.CanopyError(f"{name} must be at least {least}, not {settings[name]}.")
-
-
-def _check_files(
-    save: Path | None, plot: Path | None, checkpoint: Path | None, resume: bool
-) -> None:
-    outputs = [Path(path) for path in (save, plot, checkpoint) if path is not None]
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise canopy.CanopyError("save, plot and checkpoint must be different files.")
-    if plot is not None:
-        history_plot.format_of(plot)
-    if resume and checkpoint is None:
-        raise canopy.CanopyError("--resume needs --checkpoint FILE.")
-    if checkpoint is not None and not resume and Path(checkpoint).exists():
-        raise canopy.CanopyError(
-            f"The checkpoint {checkpoint} exists already.\n"
-            "Add --resume to continue its chain, or remove it to start a new one."
-        )
+    run.start()
+    return run.finish(update)

@@ -38,6 +38,14 @@ def outputs(job: canopy.Job, **paths: Path | None) -> None:
         canopy.check_writable(path)
 
 
+def different(**paths: Path | None) -> None:
+    """No two of the files that are given may be one."""
+    given = [Path(path).resolve() for path in paths.values() if path is not None]
+    if len(set(given)) < len(given):
+        *first, last = paths
+        raise canopy.CanopyError(f"{', '.join(first)} and {last} must be different files.")
+
+
 def room_for_maps(job: canopy.Job, sites: int, site_bytes: int) -> None:
     """For a program whose maps fill the memory even in a prediction, which is thus no remedy."""
     if not job.predict:

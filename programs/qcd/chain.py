@@ -2,65 +2,84 @@
 
 import time
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 import canopy
 from programs.common import ranks
 
-# Another value of one of these would make another chain.
-FIXED = ("lattice", "beta", "overrelax", "precision", "start")
 SAVING_SHARE = 0.05  # of the host's time, at most
 
 
+class Algorithm(NamedTuple):
+    """What tells one program's chains from another's."""
+
+    program: str
+    name: str
+    update: str  # what one update is called
+    updates: str  # the plural, which is also the setting that counts them
+    defaults: dict[str, Any]
+
+
 class Chain:
-    """The latest gauge field and all measurements so far, from which a run can resume."""
+    """The latest gauge field and all measurements so far, from which a run can resume.
+
+    `history` has a list for each thing that is measured, with a value for each update.
+    """
 
     def __init__(
         self,
         job: canopy.Job,
+        algorithm: Algorithm,
         links: canopy.Field,
         settings: dict[str, Any],
         checkpoint: Path | None,
     ) -> None:
-        self.links, self.settings = links, settings
-        self.plaquettes: list[float] = []
-        self.loops: list[complex] = []
+        self.algorithm, self.links, self.settings = algorithm, links, settings
+        self.history: dict[str, list[Any]] = {"plaquettes": []}
         self._job, self._checkpoint, self._next_save = job, checkpoint, 0.0
 
     @classmethod
-    def resume(cls, job: canopy.Job, checkpoint: Path, given: dict[str, Any]) -> Self:
+    def resume(
+        cls, job: canopy.Job, algorithm: Algorithm, checkpoint: Path, given: dict[str, Any]
+    ) -> Self:
         state = canopy.load_checkpoint(checkpoint, job)
-        if state.get("program") != "heatbath":
-            raise canopy.CanopyError(f"{checkpoint} is a checkpoint, but not of the heat bath.")
-        saved = state["settings"] | {"lattice": state["links"].grid.shape}
-        for name in FIXED:
-            if name in given and name in saved and given[name] != saved[name]:
+        _check_program(checkpoint, state.pop("program", None), algorithm)
+        links, counts = state.pop("links"), ("warmup", algorithm.updates)
+        saved = state.pop("settings") | {"lattice": links.grid.shape}
+        for name, value in given.items():
+            if name not in counts and value != saved.get(name, value):
                 raise canopy.CanopyError(
-                    f"The chain in {checkpoint} has {name} {saved[name]}, not {given[name]}.\n"
+                    f"The chain in {checkpoint} has {name} {saved[name]}, not {value}.\n"
                     "Leave the option out, or start a new chain from a saved field."
                 )
-        chain = cls(job, state["links"], saved | given, checkpoint)
-        chain.plaquettes, chain.loops = state["plaquettes"].tolist(), state["loops"].tolist()
+        chain = cls(job, algorithm, links, saved | given, checkpoint)
+        chain.history = {name: values.tolist() for name, values in state.items()}
         if len(chain) > chain.goal:
             raise canopy.CanopyError(
-                f"The chain in {checkpoint} has made {len(chain)} sweeps, more than the "
-                f"{chain.goal} asked for.\nwarmup and sweeps count from the chain's beginning."
+                f"The chain in {checkpoint} has made {len(chain)} {algorithm.updates}, more than "
+                f"the {chain.goal} asked for.\n"
+                f"warmup and {algorithm.updates} count from the chain's beginning."
             )
         return chain
 
     @property
     def goal(self) -> int:
-        return int(self.settings["warmup"] + self.settings["sweeps"])
+        return int(self.settings["warmup"] + self.settings[self.algorithm.updates])
 
     def __len__(self) -> int:
-        return len(self.plaquettes)
+        return len(self.history["plaquettes"])
 
-    def record(self, plaquette: float, loop: complex) -> None:
-        """Note a sweep's measurements, and save as often as that stays cheap."""
-        self.plaquettes.append(plaquette)
-        self.loops.append(loop)
+    def kept(self, name: str) -> NDArray[Any]:
+        """The measurements after the warm-up."""
+        return np.array(self.history[name][self.settings["warmup"] :])
+
+    def record(self, **measurements: Any) -> None:
+        """Note an update's measurements, and save as often as that stays cheap."""
+        for name, value in measurements.items():
+            self.history.setdefault(name, []).append(value)
         if self._checkpoint is None:
             return
         began = time.monotonic()
@@ -69,10 +88,17 @@ class Chain:
             canopy.save_checkpoint(
                 self._checkpoint,
                 self._job,
-                program="heatbath",
+                program=self.algorithm.program,
                 settings=self.settings,
                 links=self.links,
-                plaquettes=np.array(self.plaquettes),
-                loops=np.array(self.loops),
+                **{name: np.array(values) for name, values in self.history.items()},
             )
             self._next_save = began + (time.monotonic() - began) / SAVING_SHARE
+
+
+def _check_program(checkpoint: Path, program: Any, algorithm: Algorithm) -> None:
+    if not isinstance(program, str) or program != algorithm.program:
+        whose = f"\nThe program {program} saved it." if isinstance(program, str) else ""
+        raise canopy.CanopyError(
+            f"{checkpoint} is a checkpoint, but not of the {algorithm.name}.{whose}"
+        )
