@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from canopy import Field, Job, Site
-from programs.qcd import forces, links, su3
+from programs.qcd import forces, links
 
 LAMBDA = 0.1931833275037836  # Omelyan, Mryglod and Folk's, for the least error of second order
 
@@ -22,8 +22,7 @@ async def energy(site: Site, u: Field, momenta: Field, beta: float) -> Any:
 
 
 async def choose(site: Site, u: Field, trial: Field, accepted: bool) -> None:
-    new = np.stack([su3.reunitarize(link) for link in await site.read(trial)])
-    site.write(u, np.where(accepted, new, await site.read(u)))
+    site.write(u, np.where(accepted, await site.read(trial), await site.read(u)))
 
 
 def omelyan(job: Job, u: Field, momenta: Field, beta: float, length: float, steps: int) -> None:
@@ -74,4 +73,5 @@ class HybridMonteCarlo:
         job.sweep(refresh, self._momenta, self._trial, self._u)
         before = job.sweep(energy, *state)
         omelyan(job, *state, length, steps)
+        job.sweep(links.reunitarize, self._trial)
         return job.sweep(energy, *state) - before
