@@ -14,6 +14,7 @@ USUAL = {  # each benchmark's module
     "solves": "qcd",
     "su3": "qcd",
     "heat_bath": "qcd",
+    "flow": "flow",
     "jacobi": "stencils",
     "damped_jacobi": "stencils",
     "poisson": "poisson",

@@ -1,4 +1,7 @@
-"""MILC's heat bath: its stock `su3_ora`, serial and in double precision, which `MILC` names."""
+"""MILC's stock programs, serial and in double precision.
+
+`MILC` names its heat bath, `su3_ora`, and `MILC_FLOW` its `wilson_flow`.
+"""
 
 import os
 import re
@@ -18,11 +21,23 @@ qhb_steps {sweeps}
 no_gauge_fix
 forget
 """
+FLOW = """prompt 0
+nx {0}
+ny {0}
+nz {0}
+nt {0}
+reload_serial {file}
+{action}
+exp_order 8
+stepsize {step}
+stoptime {time}
+forget
+"""
 
 
-def command():
+def command(variable="MILC"):
     """Empty if the user names none."""
-    return shlex.split(os.environ.get("MILC", ""))
+    return shlex.split(os.environ.get(variable, ""))
 
 
 def heat_bath(extent, beta, sweeps):
@@ -42,3 +57,20 @@ def heat_bath(extent, beta, sweeps):
     if len(times) != len(stages) or not plaquettes:
         raise RuntimeError(f"MILC must name a build of su3_ora, but it printed:\n{output[-500:]}")
     return float(times[1]) / sweeps, sum(map(float, plaquettes.groups())) / 6
+
+
+def flow(extent, file, action, step, steps):
+    """The seconds of `steps` steps by its own clock, and what it measured before and after each.
+
+    A row has the clover's energy in time and in space; the plaquette and the rectangle, each in
+    space and in time, whatever MILC's labels say; and the charge.
+    """
+    text = FLOW.format(extent, file=file, action=action, step=step, time=steps * step)
+    done = subprocess.run(command("MILC_FLOW"), input=text, stdout=subprocess.PIPE, text=True)
+    time = re.search(r"^Time to complete flow = (\S+)", done.stdout, re.MULTILINE)
+    rows = re.findall(r"^GFLOW: \S+ (.*)", done.stdout, re.MULTILINE)
+    if len(rows) != steps + 1 or not time:
+        raise RuntimeError(
+            f"MILC_FLOW must name a build of wilson_flow, but it printed:\n{done.stdout[-500:]}"
+        )
+    return float(time[1]), [[float(word) for word in row.split()] for row in rows]
