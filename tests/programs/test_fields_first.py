@@ -3,7 +3,7 @@
 import pytest
 
 import canopy
-from programs import cg, fft, jacobi, multigrid
+from programs import cg, fft, flow, hmc, jacobi, multigrid
 
 CG = {"lattice": (2, 2, 2, 2), "iterations": 0}
 
@@ -13,6 +13,11 @@ CG = {"lattice": (2, 2, 2, 2), "iterations": 0}
     [
         (cg, CG),
         (cg, CG | {"collapse": True}),
+        (flow, {"lattice": (2, 1, 1, 1), "time": 0.01}),
+        (
+            hmc,
+            {"lattice": (2, 1, 1, 1), "start": "hot", "warmup": 0, "trajectories": 1, "steps": 1},
+        ),
         (jacobi, {"size": 4, "iterations": 1}),
         (multigrid, {"size": 4, "cycles": 1, "cg": True}),
         (fft, {"size": (2, 2), "method": "transpose"}),

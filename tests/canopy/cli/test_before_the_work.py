@@ -33,6 +33,8 @@ COMMAND_OUTPUTS = [
 TOO_LARGE = [
     "cg --lattice 1024x1024x1024x1024",
     "heatbath --lattice 1024,1024,1024,1024",
+    "hmc --lattice 1024x1024x1024x1024",
+    "flow --lattice 1024x1024x1024x1024",
     "jacobi --size 4000000",
     "jacobi --size 4000000 --tolerance 1 --out a.pgm",
     "heatbath --lattice 1024,1024,1024,1024 --checkpoint c.npz",

@@ -31,6 +31,7 @@ PROGRAMS = {
     "search": ("run graph --scale 5 --algorithm bfs --partition metis --out search.txt", 2),
     "multigrid": ("run multigrid --size 4 --cycles 1 --cg --wide-halos --out multigrid.npy", 2),
     "cg": ("run cg --gauge given.nersc --source 1,0,1,1 --iterations 3", 3),
+    "hmc": ("run hmc --start given.nersc --warmup 0 --trajectories 6 --save hmc.nersc", 3),
     "gauge": ("run gauge --file given.nersc --out gauge.ildg", 2),
     "stream": ("run stream --size 3 --repeats 1", 4),
     "su3": ("run su3 --products 5 --repeats 1", 2),

@@ -86,6 +86,12 @@ def test_a_chain_that_is_resumed_on_each_number_of_ranks_is_that_of_one_process(
     assert (last.folder / "chain.svg").read_text().count("</svg>") == 1
 
 
+def test_hybrid_monte_carlo_makes_the_chain_of_one_process(launches):
+    found, alone = (all_links(open_gauge(launches[n].folder / "hmc.nersc")) for n in (3, 1))
+    np.testing.assert_allclose(found, alone, atol=1e-12)
+    assert computed(launches[3].ranks[0]["hmc"])["acceptance"] > 0
+
+
 @pytest.mark.usefixtures("shared")
 def test_the_pion_correlator_is_chromas(launches):
     assert computed(launches[2].ranks[0]["pion"])["pion"] == pytest.approx(CHROMA, rel=1e-5)
