@@ -11,9 +11,8 @@ from programs.qcd import forces, links
 LAMBDA = 0.1931833275037836  # Omelyan, Mryglod and Folk's, for the least error of second order
 
 
-async def refresh(site: Site, momenta: Field, trial: Field, u: Field) -> None:
+async def refresh(site: Site, momenta: Field) -> None:
     site.write(momenta, site.normal(momenta.shape, momenta.dtype))
-    site.write(trial, await site.read(u))
 
 
 async def energy(site: Site, u: Field, momenta: Field, beta: float) -> Any:
@@ -70,7 +69,8 @@ class HybridMonteCarlo:
 
     def _propose(self, length: float, steps: int) -> Any:
         job, state = self._job, (self._trial, self._momenta, self._beta)
-        job.sweep(refresh, self._momenta, self._trial, self._u)
+        job.sweep(refresh, self._momenta)
+        self._trial.assign(self._u)
         before = job.sweep(energy, *state)
         omelyan(job, *state, length, steps)
         job.sweep(links.reunitarize, self._trial)

@@ -15,10 +15,6 @@ from programs.common import checks
 Offset = tuple[int, ...]
 
 
-async def reset(site: Site, line: Field) -> None:
-    site.write(line, np.eye(line.shape[-1], dtype=line.dtype))
-
-
 async def lengthen(site: Site, line: Field, link: Field, step: Offset) -> None:
     site.write(line, await site.read(link) @ await site.read(line, step))
 
@@ -36,12 +32,12 @@ def wilson_loops(job: Job, links: Field, r: int, t: int) -> NDArray[Any]:
     checks.positive(r=r, t=t)
     *space, time = links.grid.axes
     side, rise = (links.grid.field(links.shape[1:], links.dtype) for _ in range(2))
-    totals = []
+    one, totals = np.eye(links.shape[-1], dtype=links.dtype), []
     for mu, step in enumerate(space):
-        job.sweep(reset, side)
+        side.assign(one)
         for width in range(1, r + 1):
             job.sweep(lengthen, side, links[mu], step)
-            job.sweep(reset, rise)
+            rise.assign(one)
             for height in range(1, t + 1):
                 job.sweep(lengthen, rise, links[len(space)], time)
                 totals.append(job.sweep(close_loop, side, rise, width * step, height * time))
