@@ -33,13 +33,14 @@ __all__ = [
     "progress",
     "refuse_prediction",
     "save_checkpoint",
+    "solvers",
     "study",
     "write_npy",
     "write_records",
 ]
 
 if TYPE_CHECKING:
-    from canopy import collectives, models, study
+    from canopy import collectives, models, solvers, study
     from canopy.base.files import check_writable
     from canopy.base.hardware import Machine, open_text
     from canopy.base.records import write_records
@@ -61,7 +62,7 @@ else:  # only those who use a name pay for its import
         globals(),
         __name__,
         {
-            "": "collectives models study",
+            "": "collectives models solvers study",
             "base.files": "check_writable",
             "base.hardware": "Machine open_text",
             "base.records": "write_records",

@@ -9,7 +9,7 @@ import canopy
 import machine
 import programs
 
-MODULES = canopy, canopy.collectives, canopy.models, canopy.study, machine
+MODULES = canopy, canopy.collectives, canopy.models, canopy.solvers, canopy.study, machine
 # Users get these from the runtime, so their constructors are private.
 HANDED_OUT = canopy.Field, canopy.Grid, canopy.Machine, canopy.Report, canopy.Site
 
@@ -47,7 +47,8 @@ def public_names():
     field = job.grid(2).field()
     with job.phase("PHASE"):
         job.sweep(TASK, field)
-    for owner in (job, field.grid, field, canopy.Site, job.report(), job.machine):
+    owners = job, field.grid, field, canopy.Site, job.report(), job.machine
+    for owner in (*owners, canopy.solvers.Operator):
         title = getattr(owner, "__name__", type(owner).__name__)
         for name in dir(owner):
             if not name.startswith("_"):
