@@ -9,7 +9,7 @@ import numpy as np
 import canopy
 from programs.common import stopping
 from programs.gauge_files import GaugeFile, open_gauge
-from programs.qcd import abreast, even_odd, links
+from programs.qcd import even_odd, links
 from programs.qcd.collapsed import CollapsedWilson
 from programs.qcd.two_rows import TwoRowWilson
 from programs.qcd.wilson import Wilson
@@ -22,9 +22,8 @@ TIME_PHASE = {"antiperiodic": -1.0, "periodic": 1.0, "dirichlet": 0.0}
 
 
 class Column(NamedTuple):
-    """What it takes to find one column of the propagator."""
+    """One column of the propagator, and its source."""
 
-    solver: even_odd.Solver
     psi: canopy.Field
     eta: canopy.Field
 
@@ -88,16 +87,14 @@ def main(
         quick = TwoRowWilson(job, u, kappa, phase, dtype)
     elif precision == "mixed":
         quick = wilson.in_single()
-    columns = [
-        Column(even_odd.Solver(wilson, stop, quick), wilson.spinor(), wilson.spinor())
-        for _ in range(sources)
-    ]
+    solver = even_odd.Solver(wilson, stop, quick, sources)
+    columns = [Column(wilson.spinor(), wilson.spinor()) for _ in range(sources)]
     plaquette = _set_links(job, u, file, phase)
     for operator in filter(None, (wilson, quick)):
         operator.update_links()
 
     job.reset_report()
-    solves, correlator = _propagate(wilson, columns, source, pion)
+    solves, correlator = _propagate(wilson, solver, columns, source, pion)
     return {
         "plaquette": plaquette,
         "iterations": max(count for count, _ in solves),
@@ -107,7 +104,11 @@ def main(
 
 
 def _propagate(
-    wilson: Wilson, columns: list[Column], source: tuple[int, ...], pion: bool
+    wilson: Wilson,
+    solver: even_odd.Solver,
+    columns: list[Column],
+    source: tuple[int, ...],
+    pion: bool,
 ) -> tuple[list[tuple[int, float]], Any]:
     """Each solve's iterations and residual; and for a `pion`, |ψ|² on each time slice, summed."""
     values = np.eye(SPINS_AND_COLOURS).reshape(-1, 4, 3)[: None if pion else 1]
@@ -121,8 +122,7 @@ def _propagate(
         while batch := columns[: len(values) - len(solves)]:
             for column, value in zip(batch, values[len(solves) :], strict=False):
                 wilson.set_point(column.eta, source, value)
-            started = [solver.solve(psi, eta, note) for solver, psi, eta in batch]
-            solves.extend(abreast.run(wilson.job, started))
+            solves.extend(solver.abreast(batch, note))
             for column in batch if pion else ():
                 correlator = correlator + wilson.time_slices(column.psi)
     return solves, correlator

@@ -82,8 +82,7 @@ def main(
     x, source = stored.vector(dtype), stored.from_numpy(b.astype(dtype) / unit)
     m = stored.from_numpy(1 / a.diagonal().real) if preconditioner == "jacobi" else None
     job.reset_report()
-    with canopy.progress("CG") as advance:
-        count, residual = solve(stored, x, source, m, stop, advance)
+    count, residual = solve(stored, x, source, m, stop)
     if out is not None:
         own = ((rows, unit * values) for rows, values in stored.local_rows(x))
         canopy.write_npy(out, job, (n,), x.dtype, own)

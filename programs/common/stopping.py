@@ -1,7 +1,7 @@
 """When an iterative solver stops: at a tolerance, or after an exact number of steps."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import canopy
 
@@ -12,12 +12,19 @@ class Stop(NamedTuple):
     tolerance: float | None
     iterations: int
 
-    def fraction_done(self, iterations: int, relative_rr: float) -> float:
-        """For a progress bar, if |r|² / |b|² falls geometrically."""
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The same rule, as `canopy.solvers` takes it."""
+        if self.tolerance is None:
+            return {"iterations": self.iterations}
+        return {"tolerance": self.tolerance, "max_iterations": self.iterations}
+
+    def fraction_done(self, iterations: int, residual: float) -> float:
+        """For a progress bar, if the relative residual falls geometrically."""
         of_the_limit = iterations / self.iterations
-        if self.tolerance is None or not relative_rr:
+        if self.tolerance is None or not residual:
             return of_the_limit
-        return min(1.0, max(of_the_limit, math.log(relative_rr) / (2 * math.log(self.tolerance))))
+        return min(1.0, max(of_the_limit, math.log(residual, self.tolerance)))
 
 
 def from_options(

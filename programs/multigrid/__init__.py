@@ -11,7 +11,7 @@ import numpy as np
 import canopy
 from programs.common import checks, ranks, stopping
 from programs.formats import npy_files
-from programs.multigrid import convergence, sources
+from programs.multigrid import convergence, krylov, sources
 from programs.multigrid.cycle import Prolongation, Smoother, VCycle, check_size
 from programs.multigrid.halos import WIDEST_BLOCK, WIDTH, WideLevel
 from programs.multigrid.solver import Solver
@@ -62,7 +62,7 @@ def main(
     grid = _cube(job, size, source, stored)
     f, u = grid.field(), grid.field()
     cycle = VCycle(job, grid, prolongation, wide_halos, smoother)
-    solver = Solver(cycle, cg)
+    solver, laplacian = Solver(cycle), krylov.Laplacian(cycle) if cg else None
     exponent, is_zero = _set_source(job, f, source, stored)
     if wide_halos and not any(isinstance(level, WideLevel) for level in cycle.levels):
         _notice(
@@ -71,14 +71,22 @@ def main(
             f"{WIDTH} to {WIDEST_BLOCK} points a side.",
         )
 
-    residuals = solver.start(u, f)
     history = convergence.History([0.0 if is_zero else 1.0], cg)
-    job.reset_report()
     with canopy.progress("V-cycles") as advance:
-        if stop.tolerance is None:
-            convergence.after_cycles(history, residuals, stop.iterations, advance)
+        if laplacian is None:
+            residuals = solver.start(u, f)
+            job.reset_report()
+            convergence.follow(history, residuals, stop, advance)
         else:
-            convergence.at_tolerance(history, residuals, stop.tolerance, stop.iterations, advance)
+
+            def note(cycles: int, residual: float) -> None:
+                if cycles:
+                    history.residuals.append(residual)
+                else:
+                    job.reset_report()
+                convergence.goes_on(history, stop, advance)
+
+            krylov.solve(laplacian, u, f, stop, note)
     solver.finish(u)
     diverged = None if job.predict else history.diverges
     if diverged:

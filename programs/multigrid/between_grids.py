@@ -63,18 +63,18 @@ class TrilinearProlongation:
         self._job, n, half = fine.job, fine.grid.shape[0], coarse.grid.shape[0]
         fine_in_z = fine.job.grid((half, half, n), nodes=fine.grid.nodes).field()
         fine_in_yz = fine.job.grid((half, n, n), nodes=fine.grid.nodes).field()
-        self._steps = [
-            (task, finer, coarser, _nearest(finer.grid, coarser.grid, axis))
-            for task, finer, coarser, axis in (
-                (interpolate, fine_in_z, coarse.u, 2),
-                (interpolate, fine_in_yz, fine_in_z, 1),
-                (prolong_linear, fine.u, fine_in_yz, 0),
-            )
+        self._fine, self._between = fine, (coarse.u, fine_in_z, fine_in_yz)
+        self._nearest = [
+            _nearest(fine_in_z.grid, coarse.grid, axis=2),
+            _nearest(fine_in_yz.grid, fine_in_z.grid, axis=1),
+            _nearest(fine.grid, fine_in_yz.grid, axis=0),
         ]
 
     def __call__(self) -> None:
-        for step in self._steps:
-            self._job.sweep(*step)
+        (coarse, fine_in_z, fine_in_yz), (z, y, x) = self._between, self._nearest
+        self._job.sweep(interpolate, fine_in_z, coarse, z)
+        self._job.sweep(interpolate, fine_in_yz, fine_in_z, y)
+        self._job.sweep(prolong_linear, self._fine.u, fine_in_yz, x)
 
 
 PROLONGATIONS: dict[str, Callable[[Level, Level], Callable[[], None]]] = {

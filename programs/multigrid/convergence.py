@@ -1,12 +1,12 @@
 """Cycle until the residual is small enough, and say why if it does not fall."""
 
-import itertools
 import math
 from collections.abc import Callable, Iterator
 
 import attrs
 
 import canopy
+from programs.common.stopping import Stop
 
 PATIENCE = 5  # cycles with no new lowest residual
 ROUNDING = 1e-10  # a relative residual below this may rise by chance
@@ -46,34 +46,33 @@ class History:
         )
 
 
-def after_cycles(
-    history: History, residuals: Iterator[float], cycles: int, advance: Callable[[float], None]
+def follow(
+    history: History, residuals: Iterator[float], stop: Stop, advance: Callable[[float], None]
 ) -> None:
-    for residual in itertools.islice(residuals, cycles):
-        history.residuals.append(residual)
-        advance(history.cycles / cycles)
-
-
-def at_tolerance(
-    history: History,
-    residuals: Iterator[float],
-    tolerance: float,
-    max_cycles: int,
-    advance: Callable[[float], None],
-) -> None:
-    while not history.last <= tolerance:
-        is_stuck = history.cycles - history.lowest_cycle >= PATIENCE
-        if history.diverges and (is_stuck or history.cycles == max_cycles):
-            raise canopy.ConvergenceError(history.divergence())
-        if is_stuck:
-            raise canopy.ConvergenceError(
-                f"The residual stopped falling at {min(history.residuals):.3g}, after cycle "
-                f"{history.lowest_cycle}. A tolerance of {tolerance:g} is out of reach."
-            )
-        if history.cycles == max_cycles:
-            raise canopy.ConvergenceError(
-                f"The residual is {history.last:.3g} after cycle {max_cycles}, and not yet "
-                f"{tolerance:g}.\nRaise --max-cycles."
-            )
-        advance(math.log(min(history.residuals), tolerance))
+    while goes_on(history, stop, advance):
         history.residuals.append(next(residuals))
+
+
+def goes_on(history: History, stop: Stop, advance: Callable[[float], None]) -> bool:
+    """Whether another cycle is due. It raises if the tolerance will not be reached."""
+    tolerance, max_cycles = stop
+    if tolerance is None:
+        advance(history.cycles / max(max_cycles, 1))
+        return history.cycles < max_cycles
+    if history.last <= tolerance:
+        return False
+    is_stuck = history.cycles - history.lowest_cycle >= PATIENCE
+    if history.diverges and (is_stuck or history.cycles == max_cycles):
+        raise canopy.ConvergenceError(history.divergence())
+    if is_stuck:
+        raise canopy.ConvergenceError(
+            f"The residual stopped falling at {min(history.residuals):.3g}, after cycle "
+            f"{history.lowest_cycle}. A tolerance of {tolerance:g} is out of reach."
+        )
+    if history.cycles == max_cycles:
+        raise canopy.ConvergenceError(
+            f"The residual is {history.last:.3g} after cycle {max_cycles}, and not yet "
+            f"{tolerance:g}.\nRaise --max-cycles."
+        )
+    advance(math.log(min(history.residuals), tolerance))
+    return True

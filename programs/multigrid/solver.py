@@ -1,4 +1,4 @@
-"""Repeat V-cycles on the residual, alone or as the preconditioner of conjugate gradients."""
+"""Repeat V-cycles on the residual."""
 
 import itertools
 import math
@@ -10,6 +10,7 @@ from programs.multigrid.cycle import VCycle
 from programs.multigrid.operators import laplacian
 from programs.multigrid.sources import subtract
 
+PHASE = "outer iteration"
 TINY = math.ulp(0)  # so that a residual that has vanished gives 0, not 0/0
 
 
@@ -34,58 +35,28 @@ async def total(site: Site, u: Field) -> Any:
     return await site.read(u)
 
 
-async def dot(site: Site, a: Field, b: Field) -> Any:
-    return await site.read(a) * await site.read(b)
-
-
-async def conjugate(site: Site, p: Field, z: Field, beta: float) -> None:
-    site.write(p, await site.read(z) + beta * await site.read(p))
-
-
-async def line_search(site: Site, q: Field, p: Field, r: Field, h: float) -> Any:
-    """q = Δp. Gives p·r and p·q."""
-    curved, direction = await laplacian(site, p, h), await site.read(p)
-    site.write(q, curved)
-    return direction * await site.read(r), direction * curved
-
-
 class Solver:
     """The outer iteration round a V-cycle. Make one for a grid, and use it for any source."""
 
-    def __init__(self, cycle: VCycle, cg: bool = False) -> None:
+    def __init__(self, cycle: VCycle) -> None:
         self._job, self._cycle, finest = cycle.job, cycle, cycle.finest
         self._r, self._z, self._h = finest.f, finest.u, finest.h  # the cycle solves Δz ≈ r
-        self._directions = (finest.grid.field(), finest.grid.field()) if cg else None
-        self._curvature: float | None = None  # p·Δp of the last direction
 
     def start(self, u: Field, f: Field) -> Iterator[float]:
         """Set u = 0. Each `next` then makes one cycle, and gives |f − Δu| / |f|."""
-        self._curvature = None
-        with self._job.phase("outer iteration"):
+        with self._job.phase(PHASE):
             norm = self._job.sweep(begin, self._r, u, f) + TINY
         return ((self._iterate(u, f) / norm) ** 0.5 for _ in itertools.count())
 
     def finish(self, u: Field) -> None:
         """After the last cycle: take out the mean that the smoother may have left in u."""
         if not self._cycle.keeps_mean:
-            with self._job.phase("outer iteration"):
+            with self._job.phase(PHASE):
                 self._job.sweep(subtract, u, self._job.sweep(total, u) * self._h**3)
 
     def _iterate(self, u: Field, f: Field) -> float:
         self._cycle()
-        with self._job.phase("outer iteration"):
-            if self._directions is None:
-                self._job.sweep(step, u, 1.0, self._z)
-            else:
-                self._conjugate_step(u, *self._directions)
+        with self._job.phase(PHASE):
+            self._job.sweep(step, u, 1.0, self._z)
             norm: float = self._job.sweep(residual_norm, self._r, u, f, self._h)
             return norm
-
-    def _conjugate_step(self, u: Field, p: Field, q: Field) -> None:
-        """The flexible form, since a cycle with trilinear prolongation is not symmetric."""
-        sweep = self._job.sweep
-        beta = 0.0 if self._curvature is None else -sweep(dot, self._z, q) / self._curvature
-        sweep(conjugate, p, self._z, beta)
-        slope, curvature = sweep(line_search, q, p, self._r, self._h)
-        self._curvature = curvature - TINY
-        sweep(step, u, slope / self._curvature, p)

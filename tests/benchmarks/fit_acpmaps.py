@@ -19,9 +19,10 @@ import numpy as np
 
 import canopy
 import machine
+from canopy.solvers import tasks
 from programs.papers.acpmaps import lattice_for, layout_for
 from programs.papers.per_access import PerAccessJob
-from programs.qcd import even_odd, least_squares, links, wilson
+from programs.qcd import even_odd, links, wilson
 
 NODES = (16, 32, 64, 128, 256, 512, 612)
 MEGAFLOPS = range(4, 31)
@@ -34,13 +35,14 @@ def one_iteration(nodes):
     """The schedules of one CG iteration's sweeps. It also has three global sums."""
     job = PerAccessJob(nodes=layout_for(nodes), predict=True)
     u = links.blank(job, lattice_for(layout_for(nodes)), "single")
-    schur = even_odd.Schur(wilson.Wilson(job, u, 0.12))
-    x, y, z = (schur.vector() for _ in range(3))
+    operator = wilson.Wilson(job, u, 0.12)
+    schur, adjoint = even_odd.Schur(operator), even_odd.Schur(operator, dagger=True)
+    x, y, z = (operator.spinor() for _ in range(3))
     with mock.patch("canopy.base.hardware.simulate", wraps=machine.simulate) as simulate:
         schur.apply(y, x)
-        schur.apply(y, x, dagger=True)
-        schur.sweep(least_squares.descend, x, y, 1.0)
-        schur.sweep(least_squares.turn, x, y, z, 1.0, 1.0)
+        adjoint.apply(y, x)
+        schur.sweep(tasks.descend, x, y, 1.0)
+        schur.sweep(tasks.turn, x, y, z, None, 1.0, 1.0)
     return [call.args[2] for call in simulate.call_args_list]
 
 

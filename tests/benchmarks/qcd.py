@@ -9,7 +9,7 @@ import canopy
 from programs import heatbath
 from programs import su3 as su3_program
 from programs.common.stopping import Stop
-from programs.qcd import abreast, even_odd, links, two_rows, updates, wilson
+from programs.qcd import even_odd, links, two_rows, updates, wilson
 from tests.benchmarks import grid_driver, milc
 from tests.benchmarks.hop_baseline import Baseline
 from tests.benchmarks.measuring import (
@@ -193,15 +193,12 @@ def _our_solves(job, u, sources, at_once, is_mixed):
     quick = two_rows.TwoRowWilson(job, u, KAPPA, 1.0, np.complex64)
     quick.update_links()
     stop = Stop(TOLERANCE, 1000)
-    solvers = [
-        even_odd.Solver(operator, stop, quick if is_mixed else None) for _ in sources[:at_once]
-    ]
+    solver = even_odd.Solver(operator, stop, quick if is_mixed else None, at_once)
     pairs = [(operator.spinor(), u.grid.from_numpy(source)) for source in sources]
 
     def solve_all():
         for first in range(0, len(pairs), at_once):
-            batch = zip(solvers, pairs[first:], strict=False)
-            abreast.run(job, [solver.solve(*pair, lambda _: None) for solver, pair in batch])
+            solver.abreast(pairs[first : first + at_once], lambda _: None)
 
     return timer(solve_all), lambda: (psi.to_numpy() for psi, _ in pairs)
 

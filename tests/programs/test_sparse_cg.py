@@ -148,6 +148,13 @@ def test_the_solve_refuses_negative_curvature_that_the_checks_missed(solve, monk
         solve(shuffled() - 3 * sparse.eye_array(35), noise(35))
 
 
+@pytest.mark.parametrize("entry", [1.0, 2.0])
+def test_the_first_curvature_must_be_positive_too(solve, monkeypatch, entry):
+    monkeypatch.setattr(definiteness, "check", lambda matrix: False)
+    with pytest.raises(canopy.CanopyError, match=r"not positive definite: p†Ap .* iteration 1\."):
+        solve(sparse.coo_array([[1, -entry], [-entry, 1]]), np.ones(2))
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
