@@ -101,3 +101,17 @@ def test_a_residual_may_be_relative_to_another_norm():
     solution = solvers.cg(dense(A), x, b, relative_to=1, tolerance=4e5)
     assert 0 < solution.iterations < 3
     assert solution.residual == pytest.approx(np.linalg.norm(1e6 * VALUES - x.to_numpy() @ A))
+
+
+def test_statements_and_expressions_serve_as_operator_source_and_preconditioner():
+    job, x, b = fields(values := noise(3), boundary="open")
+    x.assign(1)
+
+    def apply(out, x):
+        out.assign(2.5 * x - x.shift((1,)))
+        out -= x.shift((-1,))
+
+    with job.wavefront():
+        solvers.cg(apply, x, 2 * b + x, preconditioner=1 / (1 + b * b))
+    expected = np.linalg.solve(chain_matrix(3, periodic=False), 2 * values + 1)
+    assert distance(x.to_numpy(), expected) < 1e-9
