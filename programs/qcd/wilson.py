@@ -12,15 +12,9 @@ from typing import Any, Self
 import numpy as np
 
 from canopy import Field, Job, Site
+from programs.qcd.gammas import GAMMA, ONE
 
 EVEN, ODD = 0, 1
-
-_PAULI = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
-_UPPER_RIGHT = [*(-1j * _PAULI), np.eye(2)]
-
-# Single precision holds these exactly, and so they never widen a spinor.
-GAMMA = np.array([np.block([[0 * b, b], [b.conj().T, 0 * b]]) for b in _UPPER_RIGHT], np.complex64)
-ONE = np.eye(4, dtype=np.complex64)
 
 
 def transport(mu: int, sign: int, link: Any, psi: Any) -> Any:
