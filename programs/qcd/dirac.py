@@ -52,7 +52,7 @@ async def staggered_dirac(
     site.write(out, local - hopped if dagger else local + hopped)
 
 
-class Operator(abc.ABC):
+class DiracOperator(abc.ABC):
     """D on one gauge field. `operator(out, psi)` sets out = Dψ in one sweep; `out` may be `psi`.
 
     It never changes the links. It works on a copy of them in its own `dtype`, which holds the
@@ -116,7 +116,7 @@ class Operator(abc.ABC):
                 )
 
 
-class WilsonOperator(Operator):
+class WilsonOperator(DiracOperator):
     """Wilson's D, for a bare mass of 1/(2κ) − 4."""
 
     shape, _hop_factor = (4, 3), -0.5
@@ -138,7 +138,7 @@ class WilsonOperator(Operator):
         self.job.sweep(wilson_dirac, out, psi, self._hops, self._diagonal, dagger)
 
 
-class CloverOperator(Operator):
+class CloverOperator(DiracOperator):
     """Wilson's D with the clover term, which it computes once for each state of the links."""
 
     shape, _hop_factor = (4, 3), -0.5
@@ -166,7 +166,7 @@ class CloverOperator(Operator):
         self.job.sweep(clover_dirac, out, psi, self._hops, self._blocks, dagger)
 
 
-class StaggeredOperator(Operator):
+class StaggeredOperator(DiracOperator):
     """The one-link D of Kogut and Susskind."""
 
     shape, _hop_factor = (3,), 0.5

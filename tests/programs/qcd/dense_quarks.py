@@ -49,3 +49,23 @@ def staggered(links, phases, mass):
         forward[(*x, slice(None), *y)] += (-1) ** sum(x[:mu]) * links[x][mu]
     forward = forward.reshape(3 * np.prod(lattice), -1)
     return mass * np.eye(len(forward)) + (forward - forward.conj().T) / 2
+
+
+def in_coulomb_gauge(links):
+    """By relaxation, on even and odd sites in turn."""
+    parity = np.indices(links.shape[:4]).sum(0) % 2
+    for step in range(100):
+        spatial = np.moveaxis(links, 4, 0)[:3]
+        left, _, right = np.linalg.svd(
+            sum(u + np.roll(u, 1, k).conj().mT for k, u in enumerate(spatial))
+        )
+        g = (left @ right).conj().mT
+        g /= np.linalg.det(g)[..., None, None] ** (1 / 3)
+        g[parity == step % 2] = np.eye(3)
+        links = transformed(links, g)
+    return links
+
+
+def transformed(links, g):
+    ahead = np.stack([np.roll(g, -1, mu) for mu in range(4)], axis=4)
+    return g[..., None, :, :] @ links @ ahead.conj().mT

@@ -64,8 +64,7 @@ def test_an_operator_is_its_dense_matrix(kind, engine, lattice):
 
 def test_gauge_covariance(kind):
     g, psi = dense.random_su3(np.random.default_rng(3), LATTICE), kind.noise()
-    g_ahead = np.stack([np.roll(g, -1, mu) for mu in range(4)], axis=4)
-    rotated = kind.on(g[..., None, :, :] @ LINKS @ g_ahead.conj().mT)
+    rotated = kind.on(dense_quarks.transformed(LINKS, g))
 
     def rotate(psi):
         return np.einsum("xyztij,xyzt...j->xyzt...i", g, psi)
