@@ -35,14 +35,19 @@ def impose(job: canopy.Job, links: canopy.Field, phases: Phases) -> None:
 
 
 def checked(phases: Phases, links: canopy.Field) -> NDArray[Any]:
-    """The phases as an array in the links' precision."""
+    """The phases as an array in the links' precision, if both are fit for quarks."""
+    is_field = isinstance(links, canopy.Field)
+    if not is_field or (links.grid.ndim, links.shape, links.dtype.kind) != (4, (4, 3, 3), "c"):
+        raise canopy.CanopyError(
+            f"links must be a complex field of shape (4, 3, 3) on a 4-D grid, not {links!r}."
+        )
     try:
         array = np.array(phases, complex)
     except (TypeError, ValueError):
         array = np.empty(0)
-    if array.shape != (links.grid.ndim,):
+    if array.shape != (4,):
         raise canopy.CanopyError(
-            f"phases has one number for each of the {links.grid.ndim} axes, not {phases!r}.\n"
+            f"phases has one number for each of the 4 axes, not {phases!r}.\n"
             "For quarks that are antiperiodic in time, give (1, 1, 1, -1)."
         )
     if not np.all((array == 0) | (abs(abs(array) - 1) < 1e-6)):

@@ -65,12 +65,8 @@ class DiracOperator(abc.ABC):
     def __init__(self, job: Job, links: Field, phases: Phases, dtype: DTypeLike | None) -> None:
         if not isinstance(job, Job):
             raise CanopyError(f"An operator takes the job first and then the links, not {job!r}.")
-        if not _is_gauge_field(links):
-            raise CanopyError(
-                f"links must be a complex field of shape (4, 3, 3) on a 4-D grid, not {links!r}."
-            )
-        self.job, self.grid, self.dtype = job, links.grid, _precision(dtype, links)
         self._links, self._phases = links, boundaries.checked(phases, links)
+        self.job, self.grid, self.dtype = job, links.grid, _precision(dtype, links)
         self._hops = self.grid.field(links.shape, self.dtype)
         self._between: Field | None = None
 
@@ -187,12 +183,6 @@ class StaggeredOperator(DiracOperator):
 
     def _sweep(self, out: Field, psi: Field, dagger: bool) -> None:
         self.job.sweep(staggered_dirac, out, psi, self._hops, self._mass, dagger)
-
-
-def _is_gauge_field(links: Any) -> bool:
-    if not isinstance(links, Field):
-        return False
-    return (links.grid.ndim, links.shape, links.dtype.kind) == (4, (4, 3, 3), "c")
 
 
 def _precision(dtype: DTypeLike | None, links: Field) -> np.dtype[Any]:

@@ -38,6 +38,11 @@ def propagator(
     """
     if not isinstance(operator, DiracOperator):
         raise canopy.CanopyError(f"A propagator needs a Dirac operator first, not {operator!r}.")
+    if not (solver is None or callable(solver)):
+        raise canopy.CanopyError(
+            f"solver is a function such as canopy.solvers.bicgstab, not {solver!r}.\n"
+            "Give its options by name, as in tolerance=1e-8."
+        )
     if solver in (None, canopy.solvers.cg):
         solver, options = canopy.solvers.cg, {"adjoint": operator.adjoint, **options}
     shape, profile = operator.shape, _profile(operator, source)
@@ -57,13 +62,16 @@ def propagator(
 
 def checked_site(where: Any, grid: canopy.Grid) -> NDArray[Any]:
     """Its coordinates as an array."""
-    fits = isinstance(where, Sequence | np.ndarray) and np.shape(where) == (grid.ndim,)
-    if not fits or not all(x in range(n) for x, n in zip(where, grid.shape, strict=True)):
+    coords = where.tolist() if isinstance(where, np.ndarray) else where
+    fits = isinstance(coords, Sequence) and len(coords) == grid.ndim
+    if not fits or not all(x in range(n) for x, n in zip(coords, grid.shape, strict=True)):
         raise canopy.CanopyError(f"{where!r} is not a site x, y, z, t of the lattice {grid.shape}.")
     return np.array(where, int)
 
 
 def _profile(operator: DiracOperator, source: Any) -> Any:
+    if isinstance(source, np.ndarray) and source.ndim > 1:
+        raise canopy.CanopyError("A source is no array. Give operator.grid.from_numpy(array).")
     if getattr(source, "grid", None) is None:
         point = operator.grid.field(dtype=np.float32)
         point_source(point, source, 1)

@@ -168,6 +168,8 @@ def test_fields_that_do_not_fit_are_refused():
         "A source is a site": lambda: propagators.propagator(operator, operator.field()),
         "on the links' grid": lambda: propagators.propagator(operator, one[0, 0]),
         "is not a site": lambda: propagators.propagator(operator, (0, 0, 0, -1)),
+        "from_numpy": lambda: propagators.propagator(operator, np.ones(LATTICE)),
+        "options by name": lambda: propagators.propagator(operator, ORIGIN, 1e-8),
         "one site's value": lambda: propagators.point_source(one, ORIGIN, np.ones(4)),
     }.items():
         with pytest.raises(canopy.CanopyError, match=message):
