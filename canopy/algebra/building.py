@@ -1,4 +1,7 @@
-"""Make expressions, and refuse those that could not be worked out."""
+"""Make expressions, and refuse those that could not be worked out.
+
+A loop writes its expressions anew on each trip, so `combined` is written for speed.
+"""
 
 import operator
 from collections.abc import Sequence
@@ -6,137 +9,180 @@ from typing import Any
 
 import numpy as np
 
-from canopy.algebra import operations
-from canopy.algebra.expression import Expression, Leaf, Term, parts_of
-from canopy.algebra.forms import OF_NUMBERS, form, form_of
+from canopy.algebra import operations, terms
+from canopy.algebra.expression import Expression, Parts, parts_of
+from canopy.algebra.forms import form, form_of
 from canopy.algebra.operations import OPERATORS, Operation
+from canopy.algebra.terms import NUMBERS, TERMS, Source, Term
 from canopy.base.errors import CanopyError
 from canopy.base.unknown import Unknown
 from canopy.lattice import values
-from canopy.lattice.handles import Field, Grid, SiteSet, domain_of, view_of
-from canopy.lattice.offset import Coords
+from canopy.lattice.domain import Domain
+from canopy.lattice.handles import Grid, SiteSet, domain_of
+from canopy.lattice.offset import Coords, Offset
 from canopy.lattice.operand import Operand
+from canopy.lattice.view import View
 from canopy.task.diagnostics import field_as_value
 from canopy.task.sweep import check_sites
 
 _CONSTANTS = (int, float, complex, np.generic, np.ndarray, tuple, list)
-_ADD, _POWER = OPERATORS["+"], OPERATORS["**"]
-_FIELD, _PARAMETER = Leaf.FIELD, Leaf.PARAMETER
+_ADD, _POWER, _FLOAT = OPERATORS["+"], OPERATORS["**"], NUMBERS[float]
+_UNITS = {1j: "1j", -1j: "-1j"}
 _HIGHEST_BUILT_IN_POWER = 16
 
-_new = tuple.__new__  # a third of the time of a named tuple's own
 
+class Builder:
+    """Makes the expressions of one grid."""
 
-def applied(operation: Operation, operands: Sequence[Any]) -> Any:
-    """The expression, or `NotImplemented` for an operand that may know better what to do."""
-    terms: list[Term] = []
-    forms, grid, sites, has_arrays = [], None, None, False
-    for operand in operands:
-        if isinstance(operand, Operand):
-            own, term, chosen = parts(operand)
-            if own is not grid and grid is not None:
-                raise mixed_grids(grid, own)
-            grid, sites = own, sites if chosen is None else common(sites, chosen)
-        elif isinstance(operand, _CONSTANTS):
-            term = _built_in(operation, len(terms), operand) or constant(operand)
-            has_arrays |= bool(term.form.shape)
+    def __init__(self, domain: Domain) -> None:
+        self._domain, self._scope = domain, domain.scope
+
+    def term(self, view: View) -> Term:
+        return terms.leaf(Source.FIELD, view.shape, view.dtype)
+
+    def operator(self, symbol: str, *operands: Any) -> Any:
+        found = self.combined(OPERATORS[symbol], operands)  # `applied` would be one more call
+        return NotImplemented if found is None else Expression(self, found)
+
+    def applied(self, operation: Operation, operands: Sequence[Any]) -> Any:
+        """The expression, or `NotImplemented` for an operand that may know better what to do."""
+        found = self.combined(operation, operands)
+        return NotImplemented if found is None else Expression(self, found)
+
+    def combined(self, operation: Operation, operands: Sequence[Any]) -> Parts | None:
+        if self._scope.sweeping:
+            raise _in_a_task()
+        key: list[Any] = [operation]
+        leaves: dict[Any, Any] = {}
+        grid: Any = None
+        sites = None
+        for operand in operands:
+            if isinstance(operand, Operand):
+                own, term, theirs, chosen = parts_of(operand)
+                if own is not grid:
+                    if grid is not None:
+                        raise mixed_grids(grid, own)
+                    grid = own
+                if chosen is not None:
+                    sites = common(sites, chosen)
+                if theirs is not None:
+                    count = len(leaves) + len(theirs)
+                    leaves |= theirs
+                    if len(leaves) < count:
+                        key.append(tuple(map(list(leaves).index, theirs)))
+                elif operand in leaves:
+                    key.append((list(leaves).index(operand),))
+                else:
+                    leaves[operand] = operand
+            elif type(operand) is float and operation is not _POWER:
+                term, leaves[object()] = _FLOAT, operand
+            elif isinstance(operand, _CONSTANTS):
+                term = self._constant(operation, operands, operand, len(key) == 1, leaves)
+            else:
+                return None
+            key.append(term)
+        return grid, TERMS[tuple(key)], leaves, sites
+
+    def parts(self, operand: Operand) -> Parts:
+        if self._scope.sweeping:
+            raise _in_a_task()
+        grid, term, leaves, sites = parts_of(operand)
+        return grid, term, {operand: operand} if leaves is None else leaves, sites
+
+    def coords(self, grid: Grid) -> Expression:
+        if self._scope.sweeping:
+            raise CanopyError(
+                "grid.coords is an expression for all sites. In a task use site.coords."
+            )
+        term = terms.leaf(Source.COORDS, (grid.ndim,), np.dtype(np.int64))
+        return Expression(self, (grid, term, {}, None))
+
+    def shift(self, operand: Operand, offset: Any) -> Expression:
+        grid, term, leaves, sites = self.parts(operand)
+        if sites is not None:
+            raise CanopyError(
+                "An expression on a set has no values elsewhere, so it cannot be shifted.\n"
+                "  wrong:  x[sites].shift(step)\n"
+                "  right:  x.shift(step)[sites]"
+            )
+        try:
+            is_one = type(offset) is not Offset and not np.iterable(offset)
+            step = tuple(map(operator.index, [offset] if is_one else offset))
+        except TypeError:
+            step = ()
+        if len(step) != self._domain.ndim or type(offset) is Coords:
+            raise CanopyError(
+                f"shift takes an offset of {grid.ndim} ints, such as grid.axes[0] or "
+                f"-grid.axes[0]; not {offset!r}."
+            )
+        return Expression(self, (grid, TERMS[step, term], leaves, None))
+
+    def restrict(self, operand: Operand, chosen: Any) -> Expression:
+        """The same values, on the sites of a set alone."""
+        grid, term, leaves, sites = self.parts(operand)
+        return Expression(self, (grid, term, leaves, narrowed(grid, sites, chosen)))
+
+    def part(self, operand: Operand, index: Any) -> Any:
+        """Of each site's value. Of a shifted field, no more moves than is used."""
+        grid, term, leaves, sites = self.parts(operand)
+        steps = []
+        while isinstance(term.operation, tuple):
+            steps.append(term.operation)
+            term = term.operands[0][0]
+        if term.operation is Source.FIELD:
+            _, term, leaves, _ = self.parts(next(iter(leaves))[index])
+            for step in reversed(steps):
+                term = TERMS[step, term]
+            return Expression(self, (grid, term, leaves, sites))
+        try:
+            picked = operations.suffix(f"[{operations.literal(index)}]")
+        except TypeError:
+            raise CanopyError(f"{index!r} is no index into one site's value.") from None
+        return self.applied(picked, [operand])
+
+    def _constant(
+        self, operation: Operation, operands: Any, value: Any, is_first: bool, leaves: Any
+    ) -> Term:
+        """It joins the `leaves`, unless it is built in. No later change to an array reaches it."""
+        if (term := NUMBERS.get(type(value))) is not None:
+            if (source := _worth_building_in(operation, value, is_first)) is not None:
+                return terms.built_in(operations.number(source), term.form)
+        elif type(value) is Unknown:
+            sample = form_of(value.sample)
+            term = NUMBERS.get(sample.kind) or terms.leaf(
+                Source.PARAMETER, sample.shape, sample.dtype
+            )
         else:
-            return NotImplemented
-        terms.append(term)
-        forms.append(term.form)
-    assert grid is not None
-    if has_arrays and operation.is_elementwise:
-        _refuse_whole_arrays(grid, operands, terms)
-    found = operations.result(operation, *forms)
-    if found.kind is not None:  # Python's complex takes a float64 for one of Python's floats
-        terms[0] = Term(operations.AS_COMPLEX, terms[:1], form((), found.dtype))
-        found = operations.result(operation, *(term.form for term in terms))
-    if operation is _ADD and type(operands[0]) is int and not operands[0] and found is forms[1]:
-        return Expression(grid, terms[1], sites)  # as the builtin `sum` begins
-    return Expression(grid, _new(Term, (operation, terms, found)), sites)
+            array = values.numbers(value, "An expression's constant")
+            if operation.is_elementwise and array.shape[: self._domain.ndim] == self._domain.shape:
+                _refuse_whole_array(array.shape, operands)
+            if (matrix := operations.built_in(array)) is not None:
+                return terms.built_in(matrix, form(array.shape, array.dtype))
+            term, value = terms.leaf(Source.PARAMETER, array.shape, array.dtype), array.copy()[()]
+        leaves[object()] = value
+        return term
 
 
-def constant(value: Any) -> Term:
-    """The same at every site. An array is copied, so that a later change does not reach it."""
-    if (known := OF_NUMBERS.get(type(value))) is not None:
-        return _new(Term, (_PARAMETER, value, known))
-    if type(value) is Unknown:
-        return Term(_PARAMETER, value, form_of(value.sample))
-    array = values.numbers(value, "An expression's constant")
-    found = form(array.shape, array.dtype)
-    if (matrix := operations.built_in(array)) is not None:
-        return _new(Term, (matrix, (), found))
-    return _new(Term, (_PARAMETER, array.copy()[()], found))
-
-
-def coords(grid: Grid) -> Expression:
-    if domain_of(grid).scope.sweeping:
-        raise CanopyError("grid.coords is an expression for all sites. In a task use site.coords.")
-    return Expression(grid, Term(Leaf.COORDS, (), form((grid.ndim,), np.dtype(np.int64))), None)
-
-
-def shifted(operand: Operand, offset: Any) -> Expression:
-    grid, term, sites = parts(operand)
-    if sites is not None:
-        raise CanopyError(
-            "An expression on a set has no values at the other sites, so it cannot be shifted.\n"
-            "  wrong:  x[sites].shift(step)\n"
-            "  right:  x.shift(step)[sites]"
-        )
-    try:
-        step = tuple(map(operator.index, offset if np.iterable(offset) else [offset]))
-    except TypeError:
-        step = ()
-    if len(step) != grid.ndim or isinstance(offset, Coords):
-        raise CanopyError(
-            f"shift takes an offset of {grid.ndim} ints, such as grid.axes[0] or -grid.axes[0]; "
-            f"not {offset!r}."
-        )
-    return Expression(grid, Term(Leaf.SHIFT, (term, step), term.form), None)
-
-
-def restricted(operand: Operand, chosen: Any) -> Expression:
-    """The same values, on the sites of a set alone."""
-    grid, term, sites = parts(operand)
+def narrowed(grid: Grid, sites: SiteSet | None, chosen: Any) -> SiteSet | None:
+    """The set of a statement that has had `sites` so far."""
     if isinstance(chosen, Operand):
         raise CanopyError(
             "A field or an expression does not choose sites.\n"
             "  by their values:  x.assign(np.where(x < 0, 0, x))\n"
             "  by a fixed set:   x[grid.subset(mask)]"
         )
-    check_sites(chosen)
-    if (own := chosen if isinstance(chosen, Grid) else chosen.grid) is not grid:
+    if (own := chosen if isinstance(check_sites(chosen), Grid) else chosen.grid) is not grid:
         raise mixed_grids(grid, own)
-    return Expression(grid, term, sites if isinstance(chosen, Grid) else common(sites, chosen))
+    return sites if own is chosen else common(sites, chosen)
 
 
-def part(operand: Expression, index: Any) -> Expression:
-    """Part of each site's value."""
-    grid, term, sites = parts(operand)
-    offsets, inner = [], term
-    while inner.operation is Leaf.SHIFT:
-        inner, offset = inner.operands
-        offsets.append(offset)
-    if inner.operation is _FIELD:  # so that no more of it moves than is used
-        term = parts(inner.operands[index])[1]
-        for offset in reversed(offsets):
-            term = Term(Leaf.SHIFT, (term, offset), term.form)
-        return Expression(grid, term, sites)
-    try:
-        picked = operations.suffix(f"[{operations.literal(index)}]")
-    except TypeError:
-        raise CanopyError(f"{index!r} is no index into one site's value.") from None
-    found: Expression = applied(picked, [operand])
-    return found
-
-
-def common(sites: SiteSet | None, others: SiteSet | None) -> SiteSet | None:
-    if sites is not None and others is not None and sites is not others:
+def common(sites: SiteSet | None, others: SiteSet) -> SiteSet:
+    if sites is not None and sites is not others:
         raise CanopyError(
             f"One statement runs on one set, but this one has {sites!r} and another, {others!r}.\n"
             "Choose the set once, as in x[sites] = y + z."
         )
-    return others if sites is None else sites
+    return others
 
 
 def mixed_grids(one: Grid, other: Grid) -> CanopyError:
@@ -155,41 +201,27 @@ def mixed_grids(one: Grid, other: Grid) -> CanopyError:
     )
 
 
-def parts(operand: Operand) -> tuple[Grid, Term, SiteSet | None]:
-    """Its grid, its term, and its set if it has one."""
-    sites = None
-    if isinstance(operand, Field):
-        grid, view = operand.grid, view_of(operand)
-        term = _new(Term, (_FIELD, operand, form(view.shape, view.dtype)))
-    else:
-        grid, term, sites = parts_of(operand)  # type: ignore[arg-type]
-    if domain_of(grid).scope.sweeping:
-        raise field_as_value("field algebra is for use between sweeps")
-    return grid, term, sites
+def _in_a_task() -> CanopyError:
+    return field_as_value("field algebra is for use between sweeps")
 
 
-def _built_in(operation: Operation, position: int, value: Any) -> Term | None:
-    """The few numbers whose values save work: exponents and ±i."""
+def _worth_building_in(operation: Operation, value: Any, is_first: bool) -> str | None:
+    """The few numbers whose values save work: exponents, ±i, and the 0 that `sum` begins with."""
     kind = type(value)
     if kind is complex:
-        source = {1j: "1j", -1j: "-1j"}.get(value)
-    elif operation is _POWER and position and (kind is int or kind is float):
+        return _UNITS.get(value)
+    if operation is _POWER and not is_first and kind is not bool:
         is_simple = abs(value) <= _HIGHEST_BUILT_IN_POWER and (value % 1 == 0 or abs(value) == 0.5)
-        source = repr(value) if is_simple else None
-    else:
-        return None
-    return None if source is None else Term(operations.number(source), (), OF_NUMBERS[kind])
+        return repr(value) if is_simple else None
+    return "0" if operation is _ADD and is_first and kind is int and not value else None
 
 
-def _refuse_whole_arrays(grid: Grid, operands: Sequence[Any], terms: list[Term]) -> None:
+def _refuse_whole_array(shape: tuple[int, ...], operands: Sequence[Any]) -> None:
     """Broadcasting would give every site the whole array, with no complaint."""
-    shapes = [(x.form.shape, isinstance(y, Operand)) for x, y in zip(terms, operands, strict=True)]
-    ndim = max(len(shape) for shape, varies in shapes if varies)
-    for shape, _ in shapes:
-        if len(shape) > ndim and shape[: grid.ndim] == grid.shape:
-            raise CanopyError(
-                f"An array in an expression is one value for all sites, but the shape {shape} "
-                "looks like a value for each.\n"
-                "  for each site its own:  x * grid.from_numpy(array)\n"
-                f"  for all sites the same: x[{', '.join(['None'] * (len(shape) - ndim))}] * array"
-            )
+    if (more := len(shape) - max(len(x.shape) for x in operands if isinstance(x, Operand))) > 0:
+        raise CanopyError(
+            f"An array in an expression is one value for all sites, but the shape {shape} "
+            "looks like a value for each.\n"
+            "  for each site its own:  x * grid.from_numpy(array)\n"
+            f"  for all sites the same: x[{', '.join(['None'] * more)}] * array"
+        )

@@ -1,37 +1,20 @@
 """An expression: a graph of operations on fields, which holds no values of its own."""
 
-import enum
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.algebra.forms import Form
-from canopy.algebra.operations import Operation
+from canopy.algebra.terms import Term
 from canopy.base.errors import CanopyError
 from canopy.lattice.handles import Grid, SiteSet
-from canopy.lattice.operand import Operand, algebra_of, forward
+from canopy.lattice.operand import Operand, forward
 
-
-class Leaf(enum.Enum):
-    """The terms that are no `Operation`, and what their `operands` are."""
-
-    FIELD = "the field"
-    PARAMETER = "a number or an array"
-    COORDS = "nothing"
-    SHIFT = "a term and an offset"
-
-    __hash__ = object.__hash__  # an enum's own is written in Python
-
-
-class Term(NamedTuple):
-    """A step of an expression. Several may share an operand."""
-
-    operation: Operation | Leaf
-    operands: Any
-    form: Form
+# Its grid, its term, the term's leaves, and its set if it has one. Each field is its own key among
+# the leaves, and each constant has one that is like no other.
+Parts = tuple[Grid, Term, dict[Any, Any], SiteSet | None]
 
 
 class Expression(Operand):
@@ -40,23 +23,24 @@ class Expression(Operand):
     It has their values at the time of that statement, and may be used any number of times.
     """
 
-    __slots__ = ("_grid", "_sites", "_term")
+    __slots__ = ()
+    _parts: Parts
 
-    def __init__(self, grid: Grid, term: Term, sites: SiteSet | None) -> None:
-        self._algebra, self._grid, self._term, self._sites = algebra_of(grid), grid, term, sites
+    def __init__(self, algebra: Any, parts: Parts) -> None:
+        self._algebra, self._parts = algebra, parts
 
     @property
     def grid(self) -> Grid:
-        return self._grid
+        return self._parts[0]
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of one site's value."""
-        return self._term.form.shape
+        return self._parts[1].form.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._term.form.dtype
+        return self._parts[1].form.dtype
 
     def to_numpy(self) -> NDArray[Any]:
         """The values, of shape `grid.shape + shape`."""
@@ -86,10 +70,9 @@ class Expression(Operand):
         raise CanopyError("An expression cannot be pickled. Use .to_numpy(), or .copy().")
 
     def __repr__(self) -> str:
-        on = self._grid if self._sites is None else self._sites
+        on = self.grid if self._parts[3] is None else self._parts[3]
         return f"<Expression of {self.dtype}, shape {self.shape}, on {on!r}>"
 
 
-parts_of: Callable[[Expression], tuple[Grid, Term, SiteSet | None]] = operator.attrgetter(
-    "_grid", "_term", "_sites"
-)
+# A field has None for its leaves, or it would keep itself alive.
+parts_of: Callable[[Operand], Any] = operator.attrgetter("_parts")

@@ -30,7 +30,9 @@ class Form:
         return f"{name} of shape {self.shape}" if self.shape else f"a single {name}"
 
 
-OF_NUMBERS = {kind: Form((), np.dtype(kind), kind) for kind in (bool, int, float, complex)}
+OF_NUMBERS: dict[Any, Form] = {
+    kind: Form((), np.dtype(kind), kind) for kind in (bool, int, float, complex)
+}
 
 
 @functools.cache

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from canopy.algebra import building, operations
+from canopy.algebra import operations
 from canopy.algebra.operations import OPERATORS
 from canopy.algebra.statements import Statements
 from canopy.base.errors import CanopyError
@@ -57,7 +57,9 @@ def _of_values() -> dict[Any, tuple[str, int]]:
     }
 
 
-def ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
+def ufunc(
+    statements: Statements, ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]
+) -> Any:
     name, out = f"np.{ufunc.__name__}", options.pop("out", ())
     if method != "__call__":
         raise _no_rule(f"{name}.{method}", "Use x.sum(), x.max(), x.min(), or")
@@ -75,7 +77,7 @@ def ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) ->
         raise CanopyError(f"Leave out= out of {name}, and give what comes to field.assign().")
     symbol = _SYMBOLS.get(ufunc)
     outputs = [OPERATORS[symbol]] if symbol else operations.of_ufunc(ufunc)
-    found, *others = (building.applied(operation, inputs) for operation in outputs)
+    found, *others = (statements.applied(operation, inputs) for operation in outputs)
     if found is NotImplemented or not (out or others):
         return found
     if others:
@@ -86,7 +88,7 @@ def ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) ->
 
 def function(statements: Statements, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if function in _of_values():
-        return _of_each_value(*_of_values()[function], args, kwargs)
+        return _of_each_value(statements, *_of_values()[function], args, kwargs)
     if function in _OF_THE_FORM:  # as for any object that has a shape and a dtype
         return np.empty(0).__array_function__(function, (np.ndarray,), args, kwargs)
     name = f"{function.__module__.replace('numpy', 'np', 1)}.{function.__name__}"
@@ -103,7 +105,9 @@ def _parameters(rule: Callable[..., Any]) -> list[str]:
     return list(inspect.signature(rule).parameters)[1:]
 
 
-def _of_each_value(name: str, count: int, args: Any, kwargs: dict[str, Any]) -> Any:
+def _of_each_value(
+    statements: Statements, name: str, count: int, args: Any, kwargs: dict[str, Any]
+) -> Any:
     operands: list[Any] = []
     is_elementwise = name.removeprefix("np.") in _ELEMENTWISE.split()
     if name == "np.where" and (len(args) != 3 or type(args[0]) is bool):
@@ -127,7 +131,7 @@ def _of_each_value(name: str, count: int, args: Any, kwargs: dict[str, Any]) -> 
 
     listed = [source(value, n < count) for n, value in enumerate(args)]
     listed += [f"{key}={source(value, is_elementwise)}" for key, value in kwargs.items()]
-    return building.applied(
+    return statements.applied(
         operations.call(f"{name}({', '.join(listed)})", is_elementwise), operands
     )
 
@@ -151,27 +155,27 @@ def _vdot(statements: Statements, x: Any, y: Any) -> Any:
             f"np.vdot needs values of one shape at each site, not {shapes[0]} and {shapes[1]}.\n"
             "For an array with a value for each site, use grid.from_numpy(array)."
         )
-    product = building.applied(operations.call("np.vdot({0}, {1})"), (x, y))
-    return product if product is NotImplemented else statements.total(product, "{}")
+    product = statements.applied(operations.call("np.vdot({0}, {1})"), (x, y))
+    return product if product is NotImplemented else statements.total(product)
 
 
 def _as_type(statements: Statements, x: Operand, dtype: Any) -> Any:
     name = operations.literal(values.numpy_type(dtype))
-    return building.applied(operations.suffix(f".astype({name})"), [x])
+    return statements.applied(operations.suffix(f".astype({name})"), [x])
 
 
 def _norm(statements: Statements, x: Operand) -> Any:
     real = x if x.dtype.kind in "fc" else x.astype(float)
-    square = building.applied(operations.call("np.vdot({0}, {0}).real"), [real])
-    return statements.total(square, "{}") ** 0.5
+    square = statements.applied(operations.call("np.vdot({0}, {0}).real"), [real])
+    return statements.total(square) ** 0.5
 
 
 def _extreme(name: str, reduce: str, of_none: bool | None) -> Callable[..., Any]:
     def rule(statements: Statements, x: Operand) -> Any:
         if x.dtype.kind == "c" and of_none is None:
             raise CanopyError(f"Complex numbers have no {name}. Take that of abs(x).")
-        each = building.applied(operations.call(f"np.{name}({{0}})"), [x])
-        found = statements.total(each, "{}", reduce)
+        each = statements.applied(operations.call(f"np.{name}({{0}})"), [x])
+        found = statements.total(each, reduce=reduce)
         if found is None and of_none is None:
             raise CanopyError(f"A set with no sites has no {name}.")
         return of_none if found is None else found
@@ -181,7 +185,7 @@ def _extreme(name: str, reduce: str, of_none: bool | None) -> Callable[..., Any]
 
 def _filled(value: int) -> Callable[..., Field]:
     def rule(statements: Statements, x: Operand, dtype: Any = None) -> Field:
-        field: Field = building.parts(x)[0].field(x.shape, dtype or x.dtype)
+        field: Field = statements.parts(x)[0].field(x.shape, dtype or x.dtype)
         if value:
             field.assign(field.dtype.type(value))
         return field

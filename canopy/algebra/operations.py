@@ -82,6 +82,7 @@ OPERATORS = {
     **{x: suffix(x) for x in (".real", ".imag", ".T", ".mT", ".conj()")},
     "abs": Operation("abs({0})"),
 }
+PAIR = Operation("{0}, {1}")  # a field, and the value that it is to take
 AS_COMPLEX = Operation("np.complex128({0})")
 
 

@@ -7,24 +7,26 @@ from typing import Any, Protocol
 import numpy as np
 
 from canopy.algebra import building, operations
-from canopy.algebra.expression import Term, parts_of
-from canopy.algebra.operations import OPERATORS
+from canopy.algebra.building import Builder
+from canopy.algebra.operations import OPERATORS, PAIR
 from canopy.algebra.steps import Steps
+from canopy.algebra.terms import Term
 from canopy.algebra.writing import Ending, task_of
 from canopy.base import caching
 from canopy.base.errors import CanopyError
 from canopy.lattice import slice_sums, values
 from canopy.lattice.box import lattice_axes
 from canopy.lattice.domain import Domain
-from canopy.lattice.handles import Field, Grid, SiteSet, view_of
+from canopy.lattice.handles import Field, view_of
+from canopy.lattice.offset import Offset
 from canopy.lattice.operand import Axes, Operand
 from canopy.task import results
 from canopy.task.sweep import Task
 
 _ASSIGNED = "The assigned value"
-_ASSIGN = Ending("site.write(x, {})", "x = {}")
-_UPDATES = {x: Ending(_ASSIGN.code, f"x {x}= {{}}", shows_last_operand=True) for x in OPERATORS}
-_SUM = Ending("return {}", "sum({})")
+_WRITE = "site.write(x, {})"
+_ASSIGN = Ending(_WRITE, "x = {}")
+_UPDATES = {x: Ending(_WRITE, f"x {x}= {{}}", shows_last_operand=True) for x in OPERATORS}
 _SITE_AXES = '\nTo sum within each site\'s value, use np.einsum, as in np.einsum("ij->", x).'
 
 
@@ -32,58 +34,56 @@ class Sweep(Protocol):
     def __call__(
         self, task: Task, args: Any, over: Any, reduce: str, finish: Callable[[], Any] | None, /
     ) -> Any:
-        """Its result, even in a wavefront. If there is a `finish`, that gives the result."""
+        """Its result, or an outcome if a wavefront has put it off. A `finish` gives the result."""
 
 
-class Statements:
+class Statements(Builder):
     """Runs what is assigned, copied or summed on one grid. It keeps their tasks, and no field."""
 
-    def __init__(self, domain: Domain, sweep: Callable[..., Any], sweep_now: Sweep) -> None:
-        """`sweep` is the job's own, which a wavefront may put off."""
-        self._domain, self._sweep, self._sweep_now = domain, sweep, sweep_now
+    def __init__(self, domain: Domain, sweep: Sweep) -> None:
+        super().__init__(domain)
+        self._sweep = sweep
+        self._calls: dict[tuple[Ending, Term], tuple[Task, tuple[Offset, ...]]] = {}
         self._tasks: dict[Any, Task] = {}
 
     def assign(self, field: Field, value: Any, over: Any) -> None:
-        if self._domain.scope.sweeping:
-            self._domain.scope.begin_change("field.assign()", "Use site.write().")
-        grid = field.grid
-        sites = None if over is None else parts_of(building.restricted(field, over))[2]
+        if self._scope.sweeping:
+            self._scope.begin_change("field.assign()", "Use site.write().")
+        if over is not None:
+            building.narrowed(field.grid, None, over)  # before a whole array is copied in
         if not isinstance(value, Operand) and not values.is_one_value(value, field.shape):
-            whole, value = value, grid.field(field.shape, field.dtype)
+            whole, value = value, field.grid.field(field.shape, field.dtype)
             value.assign(whole)
-        if isinstance(value, Operand):
-            own, term, chosen = building.parts(value)
-            if own is not grid:
-                raise building.mixed_grids(grid, own)
-            sites = building.common(sites, chosen)
-        else:
-            term = building.constant(value)
-        self._store(field, term, sites, _ASSIGN)
+        grid, term, leaves, sites = self.combined(PAIR, (field, value)) or _refuse(value)
+        task, offsets = self._calls.get((_ASSIGN, term)) or self._call(_ASSIGN, term)
+        sites = sites if over is None else building.narrowed(grid, sites, over)
+        self._sweep(task, (*leaves.values(), *offsets), sites, "sum", None)
 
     def update(self, field: Field, symbol: str, value: Any) -> Any:
-        changed = building.applied(OPERATORS[symbol], (field, value))
-        if changed is NotImplemented:
-            return changed
-        _, term, sites = parts_of(changed)
-        self._store(field, term, sites, _UPDATES[symbol])
+        if (found := self.combined(OPERATORS[symbol], (field, value))) is None:
+            return NotImplemented
+        key = _UPDATES[symbol], found[1]
+        task, offsets = self._calls.get(key) or self._call(*key)
+        self._sweep(task, (*found[2].values(), *offsets), found[3], "sum", None)
         return field
 
     def copy(self, operand: Operand) -> Field:
-        grid, term, sites = building.parts(operand)
+        grid = self.parts(operand)[0]
         outside = view_of(operand).outside() if isinstance(operand, Field) else 0
-        field = grid.field(term.form.shape, term.form.dtype, outside)
-        self._store(field, term, sites, _ASSIGN)
+        self.assign(field := grid.field(operand.shape, operand.dtype, outside), operand, None)
         return field
 
-    def total(self, operand: Operand, name: str, reduce: str = "sum") -> Any:
+    def total(self, operand: Operand, name: str = "{}", reduce: str = "sum") -> Any:
         """The sum, the maximum or the minimum over its sites. `name` has a place for its text."""
-        grid, term, sites = building.parts(operand)
-        task, arguments = self._task(term, None, _SUM._replace(name=name))
-        return self._sweep_now(task, arguments, grid if sites is None else sites, reduce, None)
+        (grid, term, leaves, sites), ending = self.parts(operand), Ending("return {}", name)
+        task, offsets = self._calls.get((ending, term)) or self._call(ending, term)
+        over = grid if sites is None else sites
+        total = self._sweep(task, (*leaves.values(), *offsets), over, reduce, None)
+        return getattr(total, "value", total)
 
     def sum(self, operand: Operand, axis: Axes, over: Any, mean: bool) -> Any:
-        summed = operand if over is None else building.restricted(operand, over)
-        grid, term, sites = building.parts(summed)
+        summed = operand if over is None else self.restrict(operand, over)
+        grid, _, _, sites = self.parts(summed)
         axes = lattice_axes(axis, grid.ndim, "A sum", _SITE_AXES * bool(summed.shape))
         count = math.prod(grid.shape[mu] for mu in axes) if sites is None else len(sites)
         if mean and sites is not None and (len(axes) < grid.ndim or not count):
@@ -91,46 +91,48 @@ class Statements:
                 "A mean on a set takes all axes, and at least one site.\n"
                 "For slices, divide their sums by those of grid.from_numpy(mask)."
             )
+        wide = results.accumulator(summed.dtype, "sum")
         if len(axes) < grid.ndim:
-            total = self._slice_sums(grid, term, sites, axes)
+            total = self._slice_sums(summed, axes, wide)
         else:
-            total = self.total(summed, _SUM.name)
-            if not count:
-                total = results.plain(
-                    np.zeros(summed.shape, results.accumulator(summed.dtype, "sum"))
-                )
+            total = self.total(summed, "sum({})")
+            total = total if count else results.plain(np.zeros(summed.shape, wide))
         return total / count if mean else total
 
-    def _slice_sums(
-        self, grid: Grid, term: Term, sites: SiteSet | None, axes: tuple[int, ...]
-    ) -> Any:
+    def _slice_sums(self, summed: Operand, axes: tuple[int, ...], wide: np.dtype[Any]) -> Any:
         """The sweep stores each site's term, so that its code does not grow with the slices."""
-        shape, dtype = term.form.shape, term.form.dtype
-        terms, wide = grid.field(math.prod(shape), dtype), results.accumulator(dtype, "sum")
-        adds = math.prod(shape) * {"f": 1, "c": 2}.get(dtype.kind, 0)
+        grid, size = self.parts(summed)[0], math.prod(summed.shape)
+        stored = grid.field(size, summed.dtype)
+        adds = size * {"f": 1, "c": 2}.get(wide.kind, 0)
         code = f"site.write(terms, np.ravel({{}}))\nsite.work({adds})"
-        axis = operations.literal(axes)
-        task, arguments = self._task(term, terms, Ending(code, f"sum({{}}, {axis})", "terms"))
+        ending = Ending(code, f"sum({{}}, {operations.literal(axes)})", "terms")
+        _, term, leaves, sites = self.combined(PAIR, (stored, summed)) or _refuse(summed)
+        task, offsets = self._calls.get((ending, term)) or self._call(ending, term)
         kept = [extent for mu, extent in enumerate(grid.shape) if mu not in axes]
 
         def finish() -> Any:
-            return slice_sums.along(view_of(terms).storage, axes, wide).reshape(*kept, *shape)
+            sums = slice_sums.along(view_of(stored).storage, axes, wide)
+            return sums.reshape(*kept, *summed.shape)
 
-        return self._sweep_now(task, arguments, sites, "sum", finish)
+        return self._sweep(task, (*leaves.values(), *offsets), sites, "sum", finish)
 
-    def _store(self, field: Field, term: Term, sites: SiteSet | None, ending: Ending) -> None:
-        view, form = view_of(field), term.form
-        if form.shape != view.shape or form.dtype is not view.dtype:
-            values.check_shape(form.shape, view.shape, f"{_ASSIGNED} at each site")
-            values.check_kind(form.dtype, view.dtype, _ASSIGNED)
-        task, arguments = self._task(term, field, ending)
-        self._sweep(task, *arguments, over=sites)
-
-    def _task(self, term: Term, target: Field | None, ending: Ending) -> tuple[Task, list[Any]]:
-        flat = Steps(self._domain.geometry, target)
-        flat.add(term)
+    def _call(self, ending: Ending, term: Term) -> tuple[Task, tuple[Offset, ...]]:
+        """The task of a new statement, and the offsets that follow the leaves as its arguments."""
+        if ending.code == _WRITE:
+            target = term.operands[0][0].form
+            values.check_shape(term.form.shape, target.shape, f"{_ASSIGNED} at each site")
+            values.check_kind(term.form.dtype, target.dtype, _ASSIGNED)
+        value = term.operands[1] if term.operation is PAIR else (term, range(term.leaves))
+        flat = Steps(*value, geometry := self._domain.geometry)
         key = ending, term.form, *flat.steps  # with the form, each task has few traces to try
         if (task := self._tasks.get(key)) is None:
-            task = task_of(list(flat.steps), flat.arguments, ending, self._domain.geometry)
+            task = task_of(list(flat.steps), term.leaves, len(flat.offsets), ending, geometry)
             caching.remember(self._tasks, key, task)
-        return task, flat.arguments
+        call = task, tuple(map(Offset, flat.offsets))
+        return caching.remember(self._calls, (ending, term), call)
+
+
+def _refuse(value: Any) -> Any:
+    raise CanopyError(
+        f"{_ASSIGNED} must be bool, integer, real or complex, not {type(value).__name__}."
+    )

@@ -1,21 +1,17 @@
-"""Flatten expressions into the steps of one site's task, and that task's arguments."""
+"""Flatten a term into the steps of one site's task."""
 
 import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from canopy.algebra import operations
-from canopy.algebra.expression import Leaf, Term
+from canopy.algebra.terms import Positions, Source, Term
 from canopy.lattice.geometry import Geometry
-from canopy.lattice.handles import Field, view_of
-from canopy.lattice.offset import Offset
 
-# One of these, in which numbers are positions among the arguments:
-#   (Leaf.FIELD, field, offset or None)      (Leaf.PARAMETER, parameter)
-#   (Leaf.COORDS, the shift itself or None)  (an operation, the earlier steps that it uses...)
+# One of these:
+#   (Source.FIELD, its leaf, the number of an offset or None)    (Source.PARAMETER, its leaf)
+#   (Source.COORDS, the shift itself or None)    (an operation, the earlier steps that it uses...)
 Step = tuple[Any, ...]
-
-_FIELD, _PARAMETER, _COORDS, _SHIFT = Leaf.FIELD, Leaf.PARAMETER, Leaf.COORDS, Leaf.SHIFT
 
 
 class _Way(NamedTuple):
@@ -27,85 +23,65 @@ class _Way(NamedTuple):
 
 
 class Steps:
-    """A task's steps, in order and each once. Shifts have become reads at offsets.
+    """A term's `steps`, in order and each once. Its shifts have become reads at `offsets`.
 
-    Statements that differ only in their fields, numbers and offsets have equal `steps`.
+    Terms that differ only in those offsets have equal steps. Both are dicts of their numbers.
     """
 
-    __slots__ = ("_geometry", "_positions", "arguments", "steps")
-
-    def __init__(self, geometry: Geometry, target: Field | None) -> None:
-        """A `target` is the first argument."""
+    def __init__(self, root: Term, leaves: Positions, geometry: Geometry) -> None:
         self._geometry = geometry
         self.steps: dict[Step, int] = {}
-        self.arguments: list[Any] = [] if target is None else [target]
-        self._positions: dict[Any, int] = {} if target is None else {target: 0}
+        self.offsets: dict[tuple[int, ...], int] = {}
+        here = (0,) * len(geometry.shape)
+        self._flatten((root, tuple(leaves), _Way(here, here, here)))
 
-    def add(self, root: Term) -> int:
-        """The number of the step that gives its value. A long sum is too deep for recursion."""
-        steps, done = self.steps, dict[Any, int]()
-        results: list[int] = []
-        stack: list[tuple[Term, _Way | None, bool]] = [(root, None, False)]
+    def _flatten(self, root: tuple[Term, tuple[int, ...], _Way]) -> None:
+        """A long sum is too deep for recursion."""
+        done: dict[Any, int] = {}
+        stack = [root]
         while stack:
-            term, way, has_operands = stack.pop()
-            operation, operands, _ = term
-            if has_operands:
-                step = operation, *results[-len(operands) :]
-                del results[-len(operands) :]
-                number = done[id(term), way] = steps.setdefault(step, len(steps))
-            elif operation is _FIELD:
-                number = self._read(operands, way)
-            elif operation is _PARAMETER:
-                number = self._step(_PARAMETER, self._argument(id(term), operands))
-            elif operation is _SHIFT:
-                stack.append((operands[0], self._further(way, operands[1]), False))
+            term, leaves, way = use = stack[-1]
+            operation = term.operation
+            further = self._further(way, operation) if isinstance(operation, tuple) else way
+            uses = [(x, tuple(leaves[n] for n in own), further) for x, own in term.operands]
+            if waiting := [x for x in uses if x not in done]:
+                stack += reversed(waiting)
                 continue
-            elif operation is _COORDS:
-                number = self._step(_COORDS, way.offset if way and any(way.offset) else None)
-            elif not operands:
-                number = self._step(operation)
-            elif (number := done.get((id(term), way), -1)) < 0:
-                stack.append((term, way, True))
-                stack += [(operand, way, False) for operand in reversed(operands)]
-                continue
-            results.append(number)
-        return results[0]
+            stack.pop()
+            if operation is Source.FIELD:
+                done[use] = self._read(leaves[0], way)
+            elif operation is Source.PARAMETER:
+                done[use] = self._step(operation, leaves[0])
+            elif operation is Source.COORDS:
+                done[use] = self._step(operation, way.offset if any(way.offset) else None)
+            elif isinstance(operation, tuple):
+                done[use] = done[uses[0]]
+            else:
+                done[use] = self._step(operation, *(done[x] for x in uses))
 
     def _step(self, *step: Any) -> int:
         return self.steps.setdefault(step, len(self.steps))
 
-    def _argument(self, key: Any, value: Any) -> int:
-        position = self._positions.setdefault(key, len(self.arguments))
-        if position == len(self.arguments):
-            self.arguments.append(value)
-        return position
+    def _read_at(self, leaf: int, offset: tuple[int, ...]) -> int:
+        number = self.offsets.setdefault(offset, len(self.offsets)) if any(offset) else None
+        return self._step(Source.FIELD, leaf, number)
 
-    def _read(self, field: Field, way: _Way | None) -> int:
-        position = self._argument(field, field)
-        if way is None:
-            return self._step(_FIELD, position, None)
-        offset = self._argument(way.offset, Offset(way.offset)) if any(way.offset) else None
-        value = self._step(_FIELD, position, offset)
-        if not (tests := self._stays_inside(way)):
-            return value
-        outside = self._argument(("outside", field), view_of(field).outside()[()])
-        masked = operations.call(f"np.where({' & '.join(tests)}, {{0}}, {{1}})[()]")
-        return self._step(masked, value, self._step(_PARAMETER, outside))
-
-    def _further(self, way: _Way | None, step: Sequence[int]) -> _Way:
-        offset = tuple(step if way is None else map(operator.add, way.offset, step))
-        if all(periodic := self._geometry.periodic):
-            return _Way(offset, (), ())
-        strayed = [0 if wraps else x for x, wraps in zip(offset, periodic, strict=True)]
-        _, least, most = way or (offset, [0] * len(offset), [0] * len(offset))
-        return _Way(offset, tuple(map(min, least, strayed)), tuple(map(max, most, strayed)))
-
-    def _stays_inside(self, way: _Way) -> list[str]:
+    def _read(self, leaf: int, way: _Way) -> int:
         """Shifts that pass an open edge and come back find the `outside`, as they would in turn."""
-        tests = []
-        for axis, (x, least, most) in enumerate(zip(*way, strict=False)):
+        value, tests, shape = self._read_at(leaf, way.offset), [], self._geometry.shape
+        for axis, (x, least, most) in enumerate(zip(*way, strict=True)):
             if least < min(0, x):
                 tests.append(f"(site.coords[{axis}] >= {-least})")
             if most > max(0, x):
-                tests.append(f"(site.coords[{axis}] < {self._geometry.shape[axis] - most})")
-        return tests
+                tests.append(f"(site.coords[{axis}] < {shape[axis] - most})")
+        if not tests:
+            return value
+        masked = operations.call(f"np.where({' & '.join(tests)}, {{0}}, {{1}})[()]")
+        return self._step(masked, value, self._read_at(leaf, shape))
+
+    def _further(self, way: _Way, step: Sequence[int]) -> _Way:
+        offset = tuple(map(operator.add, way.offset, step))
+        strayed = [
+            x * (not wraps) for x, wraps in zip(offset, self._geometry.periodic, strict=True)
+        ]
+        return _Way(offset, tuple(map(min, way.least, strayed)), tuple(map(max, way.most, strayed)))

@@ -14,13 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from _canopy import ROOT
-from canopy.algebra.expression import Leaf
 from canopy.algebra.operations import AS_COMPLEX, ATOM, Text
 from canopy.algebra.steps import Step
+from canopy.algebra.terms import Source
 from canopy.base.text import clipped
 from canopy.lattice.geometry import Geometry
-from canopy.lattice.handles import Field
-from canopy.lattice.offset import Offset
 from canopy.task.sweep import Task
 
 _RUNTIME = f"{ROOT / 'canopy'}{os.sep}"
@@ -37,10 +35,15 @@ class Ending(NamedTuple):
     shows_last_operand: bool = False  # in the name, in place of the value
 
 
-def task_of(steps: Sequence[Step], arguments: Sequence[Any], ending: Ending, on: Geometry) -> Task:
-    """The last step gives the value. Its source is kept, for errors and recordings to show."""
-    own = [ending.target] if ending.target else []
-    names = own + _argument_names(arguments[len(own) :])
+def task_of(steps: Sequence[Step], leaves: int, offsets: int, ending: Ending, on: Geometry) -> Task:
+    """It takes so many leaves and then offsets. The last step gives its value.
+
+    Its source is kept, for errors and recordings to show.
+    """
+    names = _argument_names(steps, leaves, offsets, ending.target)
+    steps = [
+        (*x[:2], leaves + x[2]) if x[0] is Source.FIELD and x[2] is not None else x for x in steps
+    ]
     lines = [f"async def statement(site{''.join(f', {name}' for name in names)}):"]
     lines += [f"    {line}" for line in _body(steps, names, ending, on)]
     source = "\n".join(lines) + "\n"
@@ -63,40 +66,41 @@ def _users_line() -> str:
     return f"{os.path.basename(frame.f_code.co_filename)}:{line}"
 
 
-def _argument_names(arguments: Sequence[Any]) -> list[str]:
+def _argument_names(steps: Sequence[Step], leaves: int, offsets: int, target: str) -> list[str]:
     def series(letters: str) -> Iterator[str]:
         numbered = (f"{letters[0]}{n}" for n in itertools.count(len(letters) + 1))
         return itertools.chain(letters, numbered)
 
-    fields, numbers, offsets = series("xyzuvw"), series("abc"), series("d")
-    return [
-        next(fields if isinstance(x, Field) else offsets if isinstance(x, Offset) else numbers)
-        for x in arguments
-    ]
+    parameters = {step[1] for step in steps if step[0] is Source.PARAMETER}
+    fields, numbers, names = series("xyzuvw"), series("abc"), [target] if target else []
+    names += [next(numbers if n in parameters else fields) for n in range(len(names), leaves)]
+    return [*names, *itertools.islice(series("d"), offsets)]
 
 
 def _body(steps: Sequence[Step], names: list[str], ending: Ending, on: Geometry) -> Iterator[str]:
     texts: list[Text] = []
-    uses = Counter(n for operation, *used in steps if not isinstance(operation, Leaf) for n in used)
-    reads = [step[1:] for step in steps if step[0] is Leaf.FIELD]
+    uses = Counter(
+        n for operation, *used in steps if not isinstance(operation, Source) for n in used
+    )
+    reads = [step[1:] for step in steps if step[0] is Source.FIELD]
     if shifted := [(names[field], names[at]) for field, at in reads if at is not None]:
         # All in one suspension.
         variables = ", ".join(f"{field}_{at}" for field, at in shifted)
         fields, offsets = (", ".join(column) for column in zip(*shifted, strict=True))
         yield f"[{variables}] = await site.gather([{fields}], [{offsets}])"
     for number, (operation, *used) in enumerate(steps):
-        if operation is Leaf.FIELD:
+        if operation is Source.FIELD:
             field, at = used
             text = Text(f"{names[field]}_{'here' if at is None else names[at]}")
             if at is None:
                 yield f"{text.source} = await site.read({names[field]})"
-        elif operation is Leaf.PARAMETER:
+        elif operation is Source.PARAMETER:
             text = Text(names[used[0]])
-        elif operation is Leaf.COORDS:
+        elif operation is Source.COORDS:
             text = Text(_coordinates(used[0], on))
         else:
             text = operation.text([texts[n] for n in used])
-        is_compound = used and operation not in (Leaf.FIELD, Leaf.PARAMETER)
+        is_compound = used and operation not in (Source.FIELD, Source.PARAMETER)
         if is_compound and (uses[number] > 1 or len(text.source) > _LONGEST_INLINED):
             yield f"t{number} = {text.source}"
             text = Text(f"t{number}")
@@ -115,9 +119,9 @@ def _coordinates(offset: tuple[int, ...] | None, on: Geometry) -> str:
 def _name(steps: Sequence[Step], names: list[str], ending: Ending) -> str:
     texts: list[Text] = []
     for operation, *used in steps:
-        if operation is Leaf.COORDS:
+        if operation is Source.COORDS:
             text = Text("coords" if used[0] is None else f"coords.shift({used[0]})")
-        elif isinstance(operation, Leaf):
+        elif isinstance(operation, Source):
             shift = f".shift({names[used[1]]})" if used[1:] and used[1] is not None else ""
             text = Text(names[used[0]] + shift, ATOM)
         elif operation is AS_COMPLEX:

@@ -23,7 +23,6 @@ from canopy.job.ledger import Ledger, Mode
 from canopy.job.placement import ARRAY, name_of, placement_of
 from canopy.job.report import Report
 from canopy.job.runner import Runner
-from canopy.job.wavefront import Outcome
 from canopy.lattice import declarations
 from canopy.lattice.box import Ints, node_counts, whole_number
 from canopy.lattice.domain import Scope
@@ -215,7 +214,7 @@ class Job:
         `owners` gives each site's node: an array, a function of coordinates, or "cyclic".
         """
         domain = declarations.grid(self._scope, shape, boundary, nodes, owners)
-        return Grid(domain, GridAlgebra(self, domain, self.sweep, self._sweep_now))
+        return Grid(domain, GridAlgebra(self, domain, self._statement))
 
     @dataflow.takes_unknowns
     def sweep(
@@ -325,9 +324,8 @@ class Job:
     def __repr__(self) -> str:
         return f"<Job on {self.nodes} nodes of {self._machine.name}>"
 
-    def _sweep_now(self, task: Task, args: Any, over: Any, reduce: str, finish: Any) -> Any:
-        value = self._alone(self._runner.run, task, tuple(args), {}, over, reduce, finish)
-        return value.value if type(value) is Outcome else value
+    def _statement(self, task: Task, args: Any, over: Any, reduce: str, then: Any) -> Any:
+        return self._alone(self._runner.run, task, args, {}, over, reduce, then)
 
     def _describe(self, task: Task, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sweep:
         over, reduce = kwargs.pop("over", None), kwargs.pop("reduce", "sum")

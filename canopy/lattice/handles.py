@@ -170,11 +170,12 @@ class Field(Operand):
     Under `==` a field is equal only to itself.
     """
 
-    __slots__ = ("__weakref__", "_grid", "_parts", "_view")
+    __slots__ = ("__weakref__", "_grid", "_items", "_view")
 
     def __init__(self, grid: Grid, view: View) -> None:
         self._grid, self._view, self._algebra = grid, view, algebra_of(grid)
-        self._parts: dict[int, Field] = {}
+        self._parts = grid, self._algebra.term(view), None, None
+        self._items: dict[int, Field] = {}
 
     @property
     def grid(self) -> Grid:
@@ -247,8 +248,8 @@ class Field(Operand):
     def __getitem__(self, index: object) -> Self: ...
 
     def __getitem__(self, index: Any) -> Any:
-        if type(index) is int and index in self._parts:
-            return self._parts[index]
+        if type(index) is int and index in self._items:
+            return self._items[index]
         if isinstance(index, SiteSet | Grid | Operand):
             return self._algebra.restrict(self, index)
         try:
@@ -261,7 +262,7 @@ class Field(Operand):
             ) from None
         part = type(self)(self._grid, self._view.part(components))
         if type(index) is int:
-            self._parts[index] = part
+            self._items[index] = part
         return part
 
     def __setitem__(self, index: Any, value: Any) -> None:

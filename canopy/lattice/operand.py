@@ -15,6 +15,9 @@ Method = Callable[..., Any]
 class Algebra(Protocol):
     """What makes the expressions of one grid, and runs its statements."""
 
+    def term(self, view: Any) -> Any:
+        """What stands for a field in an expression."""
+
     def operator(self, symbol: str, *operands: Any) -> Any:
         """The expression, or `NotImplemented` if an operand is of no use."""
 
@@ -62,8 +65,9 @@ class Operand:
     nothing until a statement uses it. Each statement is one sweep.
     """
 
-    __slots__ = ("_algebra",)
+    __slots__ = ("_algebra", "_parts")
     _algebra: Algebra
+    _parts: Any  # what the algebra knows it by
 
     @property
     def shape(self) -> tuple[int, ...]:
