@@ -1,5 +1,6 @@
 """Put off the sweeps of a `with job.wavefront()` block, and then run them in one pass."""
 
+import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -85,6 +86,18 @@ class Wavefront:
             if not self.is_open():
                 with self._turns.take():
                     pass
+
+    @contextlib.contextmanager
+    def suspended(self) -> Iterator[None]:
+        """Sweeps give plain results in here, whatever blocks the thread has open around it."""
+        thread = threading.get_ident()
+        own = {block: thread for block, opener in self.blocks.copy().items() if opener == thread}
+        try:
+            for block in own:
+                del self.blocks[block]
+            yield
+        finally:
+            self.blocks.update(own)
 
     def is_open(self) -> bool:
         return threading.get_ident() in self.blocks.values()

@@ -1,7 +1,6 @@
 """A linear operator, with all that a solver asks of it and of its vectors."""
 
 import contextlib
-import threading
 import types
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -111,14 +110,5 @@ def value(result: Any) -> Any:
     return getattr(result, "value", result)
 
 
-@contextlib.contextmanager
-def no_wavefront(job: Job) -> Iterator[None]:
-    """Sweeps give plain results in this block, whatever blocks the thread has open around it."""
-    blocks, thread = runner_of(job).wavefront.blocks, threading.get_ident()
-    own = {block: thread for block, opener in blocks.copy().items() if opener == thread}
-    try:
-        for block in own:
-            del blocks[block]
-        yield
-    finally:
-        blocks.update(own)
+def no_wavefront(job: Job) -> contextlib.AbstractContextManager[None]:
+    return runner_of(job).wavefront.suspended()
