@@ -9,7 +9,7 @@ import numpy as np
 import canopy
 from programs.common import stopping
 from programs.gauge_files import GaugeFile, open_gauge
-from programs.qcd import even_odd, links
+from programs.qcd import boundaries, even_odd, links
 from programs.qcd.collapsed import CollapsedWilson
 from programs.qcd.two_rows import TwoRowWilson
 from programs.qcd.wilson import Wilson
@@ -26,10 +26,6 @@ class Column(NamedTuple):
 
     psi: canopy.Field
     eta: canopy.Field
-
-
-async def scale(site: canopy.Site, link: canopy.Field, factor: float) -> None:
-    site.write(link, factor * await site.read(link))
 
 
 def main(
@@ -136,8 +132,7 @@ def _set_links(
     if job.predict:
         return None
     plaquette = links.plaquette(job, u)
-    last_slice = u.grid.subset(lambda x, y, z, t: t == u.grid.shape[3] - 1)
-    job.sweep(scale, u[3], time_phase, over=last_slice)
+    boundaries.impose(job, u, (1, 1, 1, time_phase))
     return plaquette
 
 
