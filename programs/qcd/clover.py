@@ -15,6 +15,7 @@ import canopy
 from programs.qcd import paths, su3
 from programs.qcd.gammas import SIGMA
 
+_I_SIGMA = (1j * SIGMA).astype(np.complex64)  # which is exact, and widens no links
 _ABOVE = np.triu(np.ones((6, 6), bool), 1)
 
 
@@ -22,7 +23,7 @@ async def term(site: canopy.Site, links: canopy.Field) -> Any:
     """The two blocks, from links that have no boundary phases."""
     total = 0
     for mu, nu in itertools.combinations(range(4), 2):
-        leaf, spin = await paths.clover_leaf(site, links, mu, nu), 1j * SIGMA[mu, nu]
+        leaf, spin = await paths.clover_leaf(site, links, mu, nu), _I_SIGMA[mu, nu]
         colour = leaf - su3.dagger(leaf)
         total += np.stack([np.kron(spin[:2, :2], colour), np.kron(spin[2:, 2:], colour)])
     return total * (1 / 16)

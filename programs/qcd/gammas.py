@@ -1,10 +1,7 @@
 """Euclidean gamma matrices, in a chiral basis. Each acts on a spinor ψ as `gamma @ psi`.
 
-    γk = [[0, −iσk], [iσk, 0]] for x, y, z        γt = [[0, 1], [1, 0]]
-    γ5 = γx γy γz γt = diag(1, 1, −1, −1)         σμν = (i/2) [γμ, γν]
-
-Single precision holds them exactly, and so they never widen a spinor. But `0.1 * gamma` is
-then single too, so multiply the spinor first: `0.1 * (gamma @ psi)`.
+γk = [[0, −iσk], [iσk, 0]] for x, y, z        γt = [[0, 1], [1, 0]]
+γ5 = γx γy γz γt = diag(1, 1, −1, −1)         σμν = (i/2) [γμ, γν]
 """
 
 import itertools
@@ -16,8 +13,8 @@ from numpy.typing import NDArray
 _PAULI = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 _UPPER_RIGHT = [*(-1j * _PAULI), np.eye(2)]
 
-ONE = np.eye(4, dtype=np.complex64)
-GAMMA = np.array([np.block([[0 * b, b], [b.conj().T, 0 * b]]) for b in _UPPER_RIGHT], np.complex64)
+ONE = np.eye(4, dtype=complex)
+GAMMA = np.array([np.block([[0 * b, b], [b.conj().T, 0 * b]]) for b in _UPPER_RIGHT])
 GAMMA5 = GAMMA[0] @ GAMMA[1] @ GAMMA[2] @ GAMMA[3]
 SIGMA = np.array([[0.5j * (a @ b - b @ a) for b in GAMMA] for a in GAMMA])
 

@@ -22,8 +22,9 @@ AT_REST = (0, 0, 0)
 
 def trace(quark: Any, antiquark: Any, sink: Any, source: Any) -> Any:
     """tr Γ S Γ′ γ5 S′† γ5, from one site's values or from fields."""
-    left = (GAMMA5 @ sink) @ np.reshape(quark, (4, 36))
-    both = (source @ GAMMA5).T @ np.reshape(left, (12, 4, 3))
+    gamma5 = GAMMA5.astype(np.complex64)  # which is exact, and widens nothing
+    left = (gamma5 @ sink) @ np.reshape(quark, (4, 36))
+    both = (source @ gamma5).T @ np.reshape(left, (12, 4, 3))
     return np.ravel(both) @ np.ravel(antiquark).conj()
 
 

@@ -12,9 +12,12 @@ from typing import Any, Self
 import numpy as np
 
 from canopy import Field, Job, Site
-from programs.qcd.gammas import GAMMA, ONE
+from programs.qcd import gammas
 
 EVEN, ODD = 0, 1
+
+# Single precision holds these exactly, and so they never widen a spinor.
+GAMMA, ONE = gammas.GAMMA.astype(np.complex64), gammas.ONE.astype(np.complex64)
 
 
 def transport(mu: int, sign: int, link: Any, psi: Any) -> Any:

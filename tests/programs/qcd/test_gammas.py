@@ -29,5 +29,5 @@ def test_the_sixteen_are_orthogonal_and_are_what_their_names_spell():
         np.testing.assert_array_equal(matrix, spelt)
 
 
-def test_none_widens_single_precision():
-    assert {m.dtype.name for m in (ONE, GAMMA, GAMMA5, SIGMA, *BASIS.values())} == {"complex64"}
+def test_a_multiple_of_one_keeps_all_its_digits():
+    assert {m.dtype.name for m in (ONE, GAMMA, GAMMA5, SIGMA, *BASIS.values())} == {"complex128"}
