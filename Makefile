@@ -19,7 +19,7 @@ lint: .venv/dev.stamp
 	$(BIN)/lint-imports
 
 # `make bench ROWS="hopping jacobi"` runs some; `ROWS=all` adds the long checks.
-# GRID, MILC and BEFORE name the peers that are not installed here: see docs/internals/speed.md.
+# GRID, MILC, MILC_FLOW and BEFORE name peers that are not installed here: see docs/internals/speed.md.
 bench: .venv/bench.stamp
 	@$(BYTECODE)
 	.venv/bench/bin/python -m tests.benchmarks $(ROWS)

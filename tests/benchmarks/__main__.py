@@ -21,6 +21,8 @@ USUAL = {  # each benchmark's module
     "sparse_product": "irregular",
     "pointer_jumping": "irregular",
     "histogram_memory": "irregular",
+    "algebra": "algebra",
+    "field_fft": "fourier",
     "compile_times": "compiling",
     "two_workers": "overheads",
     "simulator": "simulator",
