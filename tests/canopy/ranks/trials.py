@@ -19,6 +19,7 @@ import canopy
 from canopy import collectives
 from canopy.backends.cpu import tactics, tuning
 from canopy.base import files
+from canopy.engines.compiled import exchange
 from canopy.engines.compiled.checks import Checks
 from canopy.engines.compiled.executable import CompiledSweep
 from canopy.engines.compiled.spot_check import SpotCheck
@@ -286,6 +287,8 @@ def one_rank_tunes(job):
         mock.patch.object(tactics, "NEAR_BYTES", 0),
         mock.patch.object(tuning, "PATIENCE", 1e9 * job.rank),
         mock.patch.object(mpi.MpiWorld, "meet", slow_meet),
+        # A sweep that does its interior while it waits for the others is no trial.
+        mock.patch.object(exchange._UnderWay, "advance", lambda self: True),
         mock.patch.object(time, "perf_counter", lambda: clock() + 3600 * len(waits)),
     ):
         grid = (new := canopy.Job(engine="compiled")).grid(48)
