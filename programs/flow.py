@@ -9,7 +9,7 @@ import canopy
 from programs.common import checks, figures, ranks
 from programs.gauge_files import open_gauge
 from programs.qcd import flow_plot, gradient_flow, links
-from programs.qcd.gradient_flow import STABLE_STEP, Action, Flow, Observables
+from programs.qcd.gradient_flow import STABLE_STEP, Action, Flow
 
 MACHINE = "acpmaps"
 
@@ -62,7 +62,9 @@ def main(
             advance(after / time)
 
     result: dict[str, Any] = {"time": times}
-    result |= {name: [getattr(x, name) for x in history] for name in Observables._fields}
+    result["energy_temporal"], result["energy_spatial"], result["charge"] = map(
+        list, zip(*history, strict=True)
+    )
     if job.predict:
         return result | {"t0": None, "w0": None}
     energies = [x.energy_temporal + x.energy_spatial for x in history]

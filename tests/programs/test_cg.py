@@ -96,7 +96,7 @@ def test_a_fixed_number_of_iterations_runs_on_past_convergence(precision):
 
 
 def test_the_report_leaves_out_the_set_up():
-    assert not {"randomize", "plaquettes", "scale"} & set(run(lattice=SMALL)[1].tasks)
+    assert not {"randomize", "plaquettes", "impose_phases"} & set(run(lattice=SMALL)[1].tasks)
 
 
 @pytest.mark.parametrize(
