@@ -14,7 +14,7 @@ from canopy.base import caching, hardware
 from canopy.base.hardware import Blocks, Mix, Planner, Schedule
 from canopy.fourier import lines, steps
 from canopy.fourier.algorithms import steps_of
-from canopy.fourier.steps import Array, Exchange, Step, Table, Transpose, Work
+from canopy.fourier.steps import Array, Exchange, Table, Transpose, Work
 from canopy.job.ledger import Bill, Charge, Label, Ledger
 from canopy.lattice.domain import Domain
 from canopy.lattice.view import View
@@ -26,7 +26,7 @@ _COPIES_ON_RANKS = 4  # in an exchange: the array, the messages out and in, and 
 
 
 class _Cost(NamedTuple):
-    """One step's entry in the report."""
+    """An entry in the report."""
 
     name: str
     schedules: Sequence[Schedule]  # a bill does not keep its own alive
@@ -54,7 +54,14 @@ class Plan:
         self._has_exchanges = any(isinstance(step, Exchange) for step in self.steps)
         fields = partition.fullest * (view.nbytes + self._site_bytes)
         resident = _Resident(fields + self._largest * self._has_exchanges)
-        self._costs = [self._cost(ledger, step, resident) for step in self.steps]
+        layout = ledger.layout_for(partition.nodes)
+        work = [x for x in self.steps if isinstance(x, Work) and x.flops is not None]
+        self._work = self._work_cost(ledger, layout, work, resident)
+        self._exchanges = [
+            self._exchange_cost(ledger, layout, step, resident)
+            for step in self.steps
+            if isinstance(step, Exchange)
+        ]
 
     def needed_bytes(self, domain: Domain) -> int:
         """The most that this process takes beside the field, the result included."""
@@ -81,37 +88,38 @@ class Plan:
         return [end - start for start, end in itertools.pairwise(marks)]
 
     def charge(self, ledger: Ledger, seconds: Sequence[float], wall: float, setup: float) -> None:
-        """An exchange counts as a collective, and work as sweeps; the first has all their time."""
+        """The work counts as one sweep, on any partition, and each exchange as a collective."""
         timed = list(zip(self.steps, seconds, strict=True))
-        wall -= sum(own for step, own in timed if isinstance(step, Exchange))
+        exchanging = [own for step, own in timed if isinstance(step, Exchange)]
         setup += sum(own for step, own in timed if isinstance(step, Table))
-        for (step, own), (name, _, bills) in zip(timed, self._costs, strict=True):
-            if isinstance(step, Exchange):
-                ledger.charge_collective(name, [(bill, 1) for bill in bills], own, 0.0)
-            elif bills:
-                ledger.charge(name, Charge(bills[0], *_LABEL, ""), 0, wall, setup)
-                wall = setup = 0.0
+        ledger.charge(
+            NAME, Charge(self._work.bills[0], *_LABEL, ""), 0, wall - sum(exchanging), setup
+        )
+        for own, (name, _, bills) in zip(exchanging, self._exchanges, strict=True):
+            ledger.charge_collective(name, [(bill, 1) for bill in bills], own, 0.0)
 
-    def _cost(self, ledger: Ledger, step: Step, resident: _Resident) -> _Cost:
-        layout, mix = ledger.layout_for(self._partition.nodes), None
-        if isinstance(step, Exchange):
-            algorithm, schedules = self._messages(ledger, layout, step)
-            name = f"{NAME} transpose ({algorithm})"
-        elif not isinstance(step, Work) or step.flops is None or step.size is None:
-            name, schedules = NAME, []
-        else:
-            traffic = 2.0 * step.passes * self.dtype.itemsize  # each number is loaded and stored
-            name, busy = NAME, np.flatnonzero(step.size)
-            idle = hardware.working(math.prod(layout), busy, 0.0)
-            memory_bytes = step.size[busy] * np.float64(traffic)
-            schedules = [attrs.evolve(idle, flops=step.flops[busy], memory_bytes=memory_bytes)]
-            mix = Mix(
-                single=float(self.dtype == np.complex64),
-                cached_bytes=traffic,
-                sites=int(step.size.sum()),
-                fullest=int(step.size.max()),
-            )
-        return _Cost(name, schedules, [ledger.bill(x, layout, [resident], mix) for x in schedules])
+    def _work_cost(
+        self, ledger: Ledger, layout: tuple[int, ...], work: list[Any], resident: _Resident
+    ) -> _Cost:
+        flops = np.sum([step.flops for step in work], axis=0)
+        numbers = np.sum([step.size * step.passes for step in work], axis=0)
+        traffic, busy = 2.0 * self.dtype.itemsize, np.flatnonzero(numbers)  # a load and a store
+        idle = hardware.working(math.prod(layout), busy, 0.0)
+        schedule = attrs.evolve(idle, flops=flops[busy], memory_bytes=numbers[busy] * traffic)
+        mix = Mix(
+            single=float(self.dtype == np.complex64),
+            cached_bytes=traffic,
+            sites=int(numbers.sum()),
+            fullest=int(numbers.max()),
+        )
+        return _Cost(NAME, [schedule], [ledger.bill(schedule, layout, [resident], mix)])
+
+    def _exchange_cost(
+        self, ledger: Ledger, layout: tuple[int, ...], step: Exchange, resident: _Resident
+    ) -> _Cost:
+        algorithm, schedules = self._messages(ledger, layout, step)
+        bills = [ledger.bill(schedule, layout, [resident]) for schedule in schedules]
+        return _Cost(f"{NAME} transpose ({algorithm})", schedules, bills)
 
     def _messages(
         self, ledger: Ledger, layout: tuple[int, ...], step: Exchange

@@ -117,7 +117,7 @@ def test_the_counts_of_a_matrix_in_rows():
     assert np.array_equal(traffic, 2 * 8 * 16 * (1 - np.eye(4)))
     report = job.report()
     assert report.flops == report.tasks["fft"].flops == 5 * 128 * 7
-    assert (report.sweeps, report.collectives, report.flops_estimated) == (2, 2, False)
+    assert (report.sweeps, report.collectives, report.flops_estimated) == (1, 2, False)
     assert "The collective fft transpose (direct)" in report.notes[0]
 
 
