@@ -11,7 +11,7 @@ import numpy as np
 
 from canopy.algebra import operations, terms
 from canopy.algebra.expression import Expression, Parts, parts_of
-from canopy.algebra.forms import form, form_of
+from canopy.algebra.forms import form
 from canopy.algebra.operations import OPERATORS, Operation
 from canopy.algebra.terms import NUMBERS, TERMS, Source, Term
 from canopy.base.errors import CanopyError
@@ -144,21 +144,21 @@ class Builder:
         self, operation: Operation, operands: Any, value: Any, is_first: bool, leaves: Any
     ) -> Term:
         """It joins the `leaves`, unless it is built in. No later change to an array reaches it."""
-        if (term := NUMBERS.get(type(value))) is not None:
+        if (term := NUMBERS.get(type(value))) is not None and type(value) is not bool:
             if (source := _worth_building_in(operation, value, is_first)) is not None:
                 return terms.built_in(operations.number(source), term.form)
-        elif type(value) is Unknown:
-            sample = form_of(value.sample)
-            term = NUMBERS.get(sample.kind) or terms.leaf(
-                Source.PARAMETER, sample.shape, sample.dtype
-            )
+        elif type(value) is Unknown and type(value.sample) in (int, float, complex):
+            term = NUMBERS[type(value.sample)]
         else:
-            array = values.numbers(value, "An expression's constant")
-            if operation.is_elementwise and array.shape[: self._domain.ndim] == self._domain.shape:
-                _refuse_whole_array(array.shape, operands)
-            if (matrix := operations.built_in(array)) is not None:
+            is_known = type(value) is not Unknown
+            array = values.numbers(value if is_known else value.sample, "An expression's constant")
+            if array.shape[: self._domain.ndim] == self._domain.shape:
+                _refuse_whole_array(array.shape, operands, 0 if operation.is_elementwise else 2)
+            if is_known and (matrix := operations.built_in(array)) is not None:
                 return terms.built_in(matrix, form(array.shape, array.dtype))
-            term, value = terms.leaf(Source.PARAMETER, array.shape, array.dtype), array.copy()[()]
+            term = terms.leaf(Source.PARAMETER, array.shape, array.dtype)
+            if is_known:  # a bool that is no array would get a kernel for each of its values
+                value = array.copy() if array.dtype == bool else array.copy()[()]
         leaves[object()] = value
         return term
 
@@ -167,9 +167,9 @@ def narrowed(grid: Grid, sites: SiteSet | None, chosen: Any) -> SiteSet | None:
     """The set of a statement that has had `sites` so far."""
     if isinstance(chosen, Operand):
         raise CanopyError(
-            "A field or an expression does not choose sites.\n"
-            "  by their values:  x.assign(np.where(x < 0, 0, x))\n"
-            "  by a fixed set:   x[grid.subset(mask)]"
+            "A field or an expression is no index, and no set of sites.\n"
+            "  to choose at each site:  x.assign(np.where(x < 0, 0, x))\n"
+            "  to make a set:           x[grid.subset(x < 0)]"
         )
     if (own := chosen if isinstance(check_sites(chosen), Grid) else chosen.grid) is not grid:
         raise mixed_grids(grid, own)
@@ -179,7 +179,7 @@ def narrowed(grid: Grid, sites: SiteSet | None, chosen: Any) -> SiteSet | None:
 def common(sites: SiteSet | None, others: SiteSet) -> SiteSet:
     if sites is not None and sites is not others:
         raise CanopyError(
-            f"One statement runs on one set, but this one has {sites!r} and another, {others!r}.\n"
+            "A statement runs on one set of sites, but this one has two different sets.\n"
             "Choose the set once, as in x[sites] = y + z."
         )
     return others
@@ -202,7 +202,7 @@ def mixed_grids(one: Grid, other: Grid) -> CanopyError:
 
 
 def _in_a_task() -> CanopyError:
-    return field_as_value("field algebra is for use between sweeps")
+    return field_as_value("during a sweep, for whose end other threads and trio tasks must wait")
 
 
 def _worth_building_in(operation: Operation, value: Any, is_first: bool) -> str | None:
@@ -210,15 +210,16 @@ def _worth_building_in(operation: Operation, value: Any, is_first: bool) -> str 
     kind = type(value)
     if kind is complex:
         return _UNITS.get(value)
-    if operation is _POWER and not is_first and kind is not bool:
+    if operation is _POWER and not is_first:
         is_simple = abs(value) <= _HIGHEST_BUILT_IN_POWER and (value % 1 == 0 or abs(value) == 0.5)
         return repr(value) if is_simple else None
     return "0" if operation is _ADD and is_first and kind is int and not value else None
 
 
-def _refuse_whole_array(shape: tuple[int, ...], operands: Sequence[Any]) -> None:
-    """Broadcasting would give every site the whole array, with no complaint."""
-    if (more := len(shape) - max(len(x.shape) for x in operands if isinstance(x, Operand))) > 0:
+def _refuse_whole_array(shape: tuple[int, ...], operands: Sequence[Any], usual: int) -> None:
+    """Broadcasting would give every site the whole array. So many axes are `usual` for any."""
+    more = len(shape) - max(len(x.shape) for x in operands if isinstance(x, Operand))
+    if more > 0 and len(shape) > usual:
         raise CanopyError(
             f"An array in an expression is one value for all sites, but the shape {shape} "
             "looks like a value for each.\n"

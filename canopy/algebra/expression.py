@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from canopy.algebra.terms import Term
 from canopy.base.errors import CanopyError
 from canopy.lattice.handles import Grid, SiteSet
-from canopy.lattice.operand import Operand, forward
+from canopy.lattice.operand import Operand, chooses_sites, forward
 
 # Its grid, its term, the term's leaves, and its set if it has one. Each field is its own key among
 # the leaves, and each constant has one that is like no other.
@@ -48,7 +48,7 @@ class Expression(Operand):
         return values
 
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, SiteSet | Grid | Operand):
+        if chooses_sites(index, SiteSet, Grid):
             return self._algebra.restrict(self, index)
         return self._algebra.part(self, index)
 

@@ -15,7 +15,8 @@ from canopy.algebra.statements import Statements
 from canopy.base.errors import CanopyError
 from canopy.lattice import values
 from canopy.lattice.handles import Field
-from canopy.lattice.operand import Operand
+from canopy.lattice.operand import ONE_OBJECT, Operand
+from canopy.task import results
 
 _SYMBOLS = {
     np.add: "+",
@@ -40,7 +41,7 @@ _OF_EACH_VALUE = {
     sys.maxsize: f"einsum {_ELEMENTWISE}",
 }
 _NEW_FIELDS = {np.zeros_like: 0, np.empty_like: 0, np.ones_like: 1}
-_OF_THE_FORM = np.shape, np.result_type, np.iscomplexobj, np.isrealobj, np.can_cast
+_OF_THE_FORM = np.shape, np.result_type, np.iscomplexobj, np.isrealobj, np.can_cast, np.common_type
 _INSTEAD = {
     "roll": "Use x.shift(offset), or",
     "dot": "Use np.vdot(x, y) over the lattice, x @ y at each site, or",
@@ -112,9 +113,11 @@ def _of_each_value(
     is_elementwise = name.removeprefix("np.") in _ELEMENTWISE.split()
     if name == "np.where" and (len(args) != 3 or type(args[0]) is bool):
         raise CanopyError(
-            "np.where needs a condition at each site, and two values.\n"
-            "`x == 0` asks whether x is that very object: compare values with np.equal(x, 0)."
+            f"np.where needs a condition at each site, and two values.\n{ONE_OBJECT}\n"
+            "For one truth value at all sites, give np.all(flag)."
         )
+    if name == "np.einsum" and not isinstance(args[0], str):
+        raise CanopyError('With a field, np.einsum takes its subscripts as text, such as "ij,j".')
     if "out" in kwargs:
         raise CanopyError(f"Leave out= out of {name}, and give what comes to field.assign().")
 
@@ -155,6 +158,8 @@ def _vdot(statements: Statements, x: Any, y: Any) -> Any:
             f"np.vdot needs values of one shape at each site, not {shapes[0]} and {shapes[1]}.\n"
             "For an array with a value for each site, use grid.from_numpy(array)."
         )
+    if isinstance(x, Operand) and isinstance(y, Operand) and np.result_type(x, y).kind in "biu":
+        x = x.astype(results.accumulator(np.result_type(x, y), "sum"))  # or each site would wrap
     product = statements.applied(operations.call("np.vdot({0}, {1})"), (x, y))
     return product if product is NotImplemented else statements.total(product)
 
@@ -195,6 +200,7 @@ def _filled(value: int) -> Callable[..., Field]:
 
 _RULES: dict[Any, Callable[..., Any]] = {
     np.astype: _as_type,
+    np.ndim: lambda statements, x: len(x.shape),
     np.vdot: _vdot,
     np.linalg.norm: _norm,
     np.sum: lambda statements, x, axis=None: statements.sum(x, axis, None, False),

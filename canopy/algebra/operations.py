@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -19,6 +20,8 @@ _LEVELS = "< <= > >= == !=", "|", "^", "&", "<< >>", "+ -", "* @ / // %"
 
 _MOST_IN_A_CONSTANT = 1024
 _SIMPLE_NUMBERS = {0, 0.5, 1, 2}
+
+_foreign = itertools.count(1)  # two ufuncs that are not NumPy's may have one name
 
 
 class Text(NamedTuple):
@@ -97,7 +100,7 @@ def of_ufunc(ufunc: np.ufunc) -> list[Operation]:
     places = ", ".join(f"{{{n}}}" for n in range(ufunc.nin))
     name, names = f"np.{ufunc.__name__}", {}
     if getattr(np, ufunc.__name__, None) is not ufunc:
-        name = "ufunc_" + "".join(filter(str.isalnum, ufunc.__name__))
+        name = f"f{next(_foreign)}_{''.join(filter(str.isalnum, ufunc.__name__))}"
         names[name] = ufunc
     picks = [f"[{n}]" for n in range(ufunc.nout)] if ufunc.nout > 1 else [""]
     is_elementwise = ufunc.signature is None

@@ -83,6 +83,7 @@ class Statements(Builder):
 
     def sum(self, operand: Operand, axis: Axes, over: Any, mean: bool) -> Any:
         summed = operand if over is None else self.restrict(operand, over)
+        summed = summed.astype(float) if mean and summed.dtype.kind in "iu" else summed
         grid, _, _, sites = self.parts(summed)
         axes = lattice_axes(axis, grid.ndim, "A sum", _SITE_AXES * bool(summed.shape))
         count = math.prod(grid.shape[mu] for mu in axes) if sites is None else len(sites)

@@ -31,9 +31,16 @@ _SHAPE_KEEPING = """
     svd swapaxes tensordot tolist trace transpose tril triu var vdot vstack where
 """
 _OF_THE_TYPE = "shape ndim size dtype nbytes itemsize iscomplexobj isrealobj result_type"
+_MOST_COPIED = 1 << 16
 _NUMPY = f"{np.__path__[0]}{os.sep}"
 
 _takes_text: contextvars.ContextVar[bool] = contextvars.ContextVar("takes_text", default=True)
+
+
+class TakesUnknowns:
+    """The base of what has operators of its own for an unknown, and must never get its sample."""
+
+    __slots__ = ()
 
 
 class Unknown:
@@ -51,6 +58,8 @@ class Unknown:
         return type(self.sample)  # so that `isinstance` takes the branch that a real run would
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if any(isinstance(x, TakesUnknowns) for x in args):
+            return NotImplemented
         if all("O" in types for types in ufunc.types):  # it calls a Python function
             _needs_values()
         if method == "at" or any(type(out) is not Unknown for out in kwargs.pop("out", ())):
@@ -58,6 +67,8 @@ class Unknown:
         return _apply(getattr(ufunc, method), *args, **kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if any(issubclass(kind, TakesUnknowns) for kind in types):
+            return NotImplemented
         if function in _numpys(_OF_THE_TYPE) and not _holds_count((*args[1:], *kwargs.values())):
             return function(*_samples(args), **kwargs)
         if function not in _numpys(_SHAPE_KEEPING) or (function is np.where and len(args) == 1):
@@ -144,6 +155,12 @@ def refusing_text() -> Iterator[None]:
         yield
     finally:
         _takes_text.reset(token)
+
+
+def dense_sample(value: Unknown) -> Any:
+    """Its numbers lie apart, or a trace would take them for one. A large one stays as it is."""
+    is_small = isinstance(value.sample, np.ndarray) and value.sample.size <= _MOST_COPIED
+    return value.sample.copy() if is_small else value.sample
 
 
 def without_nans(value: Any) -> Any:
@@ -233,7 +250,8 @@ def _hide(result: Any) -> Any:
 def _method(function: Callable[..., Any], order: int = 1) -> Callable[..., Any]:
     def method(*operands: Any) -> Any:
         is_repeat = function is operator.mul and isinstance(operands[1], str | bytes | list | tuple)
-        if not trust.is_plain(operands) or (is_repeat and not np.ndim(operands[0])):
+        is_plain = trust.is_plain(operands) and not isinstance(operands[-1], TakesUnknowns)
+        if not is_plain or (is_repeat and not np.ndim(operands[0])):
             return NotImplemented  # so the other operand gets the unknown itself
         return _apply(function, *operands[::order])
 

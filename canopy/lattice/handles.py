@@ -16,7 +16,7 @@ from canopy.base.unknown import Unknown
 from canopy.lattice import declarations, maps, memory, values
 from canopy.lattice.domain import Domain
 from canopy.lattice.offset import Offset
-from canopy.lattice.operand import Algebra, Operand, algebra_of, in_place
+from canopy.lattice.operand import Algebra, Operand, algebra_of, chooses_sites, in_place
 from canopy.lattice.sets import SiteMap, Sites
 from canopy.lattice.view import View
 
@@ -70,8 +70,10 @@ class Grid:
         """The sites whose coordinates have an odd sum."""
         return self._parity(1, "odd")
 
-    def subset(self, mask: values.WholeGrid) -> "SiteSet":
-        """The sites where `mask`, a bool array or a function of coordinate arrays, is true."""
+    def subset(self, mask: values.WholeGrid | Operand) -> "SiteSet":
+        """The sites where `mask` is true now: bools, an expression or a function of coordinates."""
+        if isinstance(mask, Operand):
+            return self.subset(mask.to_numpy())
         box = self._domain.held
         memory.check_fits(box.size, "The set")
         chosen = np.empty(box.shape, bool)
@@ -250,7 +252,7 @@ class Field(Operand):
     def __getitem__(self, index: Any) -> Any:
         if type(index) is int and index in self._items:
             return self._items[index]
-        if isinstance(index, SiteSet | Grid | Operand):
+        if chooses_sites(index, SiteSet, Grid):
             return self._algebra.restrict(self, index)
         try:
             components = np.asarray(self._view.components[index], order="C")
@@ -266,7 +268,7 @@ class Field(Operand):
         return part
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        if isinstance(index, SiteSet | Grid | Operand):
+        if chooses_sites(index, SiteSet, Grid):
             self._algebra.assign(self, value, index)
         elif not isinstance(value, Operand):
             raise CanopyError(

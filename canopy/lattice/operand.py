@@ -7,9 +7,12 @@ from typing import Any, NoReturn, Protocol
 import numpy as np
 
 from canopy.base.errors import CanopyError
+from canopy.base.unknown import TakesUnknowns
 
 Axes = int | Sequence[int] | None
 Method = Callable[..., Any]
+
+ONE_OBJECT = "`x == 0` asks whether x is that very object: compare values with np.equal(x, 0)."
 
 
 class Algebra(Protocol):
@@ -58,7 +61,7 @@ def in_place(symbol: str) -> Method:
     return lambda self, other: algebra_of(self).update(self, symbol, other)
 
 
-class Operand:
+class Operand(TakesUnknowns):
     """A field or an expression: a value at each site of one grid.
 
     Operators and NumPy's functions act on each site's value, and give an expression, which computes
@@ -75,6 +78,9 @@ class Operand:
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        raise NotImplementedError
+
+    def to_numpy(self) -> Any:
         raise NotImplementedError
 
     def __getitem__(self, index: Any) -> Any:
@@ -105,6 +111,12 @@ class Operand:
 
     def min(self) -> Any:
         return self._algebra.function(np.min, (self,), {})
+
+    def any(self) -> Any:
+        return self._algebra.function(np.any, (self,), {})
+
+    def all(self) -> Any:
+        return self._algebra.function(np.all, (self,), {})
 
     @property
     def real(self) -> Any:
@@ -162,6 +174,13 @@ class Operand:
         if not self.shape:
             raise CanopyError("A field of scalars has no parts to iterate over.")
         return (self[index] for index in range(self.shape[0]))
+
+
+def chooses_sites(index: Any, *sets: type) -> bool:
+    """Whether an index is meant to pick sites, and not part of each site's value."""
+    if type(index) is bool:
+        raise CanopyError(f"An index of {index} picks nothing from a field.\n{ONE_OBJECT}")
+    return isinstance(index, (Operand, *sets))
 
 
 algebra_of: Callable[[Any], Algebra] = operator.attrgetter("_algebra")  # also of a grid

@@ -50,7 +50,8 @@ class ActorEngine(Engine):
             raise CanopyError(
                 "job.sweep cannot start the actors inside a running trio program.\n"
                 "  wrong:  job.sweep(task, ...)\n"
-                "  right:  await job.sweep_async(task, ...)"
+                "  right:  await job.sweep_async(task, ...)\n"
+                "For field algebra: await trio.to_thread.run_sync(x.assign, a * x + y)"
             )
         played = []  # trio would keep a returned value, and so the fields, in a reference cycle
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from canopy.base.unknown import Unknown
+from canopy.base.unknown import Unknown, dense_sample
 from canopy.lattice import values
 from canopy.lattice.handles import Field, Grid, Map, SiteSet, site_map_of, view_of
 from canopy.lattice.offset import Offset
@@ -150,8 +150,10 @@ class Mirror(Follower):
             return value
         if kind is Unknown:
             guards.same_type(source.name, value)
-            name = guards.let(f"{source.name}.sample")
-            return Uniform(self.tracer, value.sample, name, source.is_argument, is_known=False)
+            name = guards.let(f"{guards.constant(dense_sample)}({source.name})")
+            return Uniform(
+                self.tracer, dense_sample(value), name, source.is_argument, is_known=False
+            )
         if purity.is_number(value):
             return self._number(value, source)
         if kind is Field:

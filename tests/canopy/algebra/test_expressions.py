@@ -151,6 +151,22 @@ def test_a_ufunc_that_does_not_compile_runs_on_the_actors():
     assert np.array_equal(scipy.special.j0(x).to_numpy(), scipy.special.j0(array))
 
 
+def test_two_ufuncs_of_one_name_stay_two():
+    import numba
+
+    x, array = numbered(canopy.Job().grid(3))
+    double, triple = (numba.vectorize(["f8(f8)"])(lambda t: c * t).ufunc for c in (2, 3))  # noqa: B023
+    assert np.array_equal((double(x) + triple(x)).to_numpy(), 5 * array)
+
+
+def test_a_set_from_an_expression_keeps_its_sites(job):
+    x, array = numbered(job.grid(6))
+    large = x.grid.subset(x > 3)
+    x[large] -= 5
+    x[large] *= 2
+    assert np.array_equal(x.to_numpy(), np.where(array > 3, 2 * (array - 5), array))
+
+
 def test_long_and_much_shared_expressions_need_no_more_than_their_steps():
     x, array = numbered(canopy.Job(engine="actors").grid(2))
     long, inverse = x, 0.4
@@ -259,6 +275,11 @@ def test_a_prediction_takes_unknown_numbers():
         x += alpha * y.shift((1, 0))
         y -= x / abs(x).max()
         y.assign(x.sum() * np.sqrt(alpha.real))
+        matrix = np.outer(x, y).mean()
+        y.assign(
+            matrix @ x + x @ matrix - np.linalg.solve(matrix, y) + np.einsum("ii,i", matrix, x)
+        )
+        x.assign(np.where(np.all(abs(alpha) > 0), matrix[0] - x, 2 * y))
         assert (np.conj(x) * alpha).sum(axis=0).shape == (6, 2)
         return model_figures(job)
 

@@ -3,6 +3,7 @@ import re
 
 import numpy as np
 import pytest
+import trio
 
 import canopy
 from canopy import collectives
@@ -47,7 +48,18 @@ def names():
         ("0 < x < 1", "neither true nor false", "(x > 0) & (x < 1)"),
         ("max(x, 2 * x)", "neither true nor false", "np.maximum(x, 2 * x)"),
         ("np.where(x == 0, 1, x)", "np.equal", "np.where(np.equal(x, 0), 1, x)"),
-        ("x[x > 0] = 0", "does not choose sites", "x.assign(np.where(x < 0, 0, x))"),
+        (
+            "x[x > 0] = 0",
+            "no set of sites",
+            "x.assign(np.where(x < 0, 0, x)); x[grid.subset(x < 0)]",
+        ),
+        ("x[n != 3] += 1", "np.equal", "x[grid.subset(~np.equal(n, 3))] += 1"),
+        ("x[n == 3] = x", "np.equal", ""),
+        ("(2 * x)[n == 3]", "np.equal", ""),
+        ("np.where(True, x, -x)", "np.all(flag)", "np.where(np.all(True), x, -x).copy()"),
+        ("np.ones((4, 6, 2, 2)) @ m", "looks like a value for each", ""),
+        ("np.cross(np.ones((4, 6, 3)), v)", "looks like a value for each", ""),
+        ("np.einsum(m, [0, 1], [1, 0])", "as text", 'np.einsum("ij->ji", m)'),
         ("(2 * v)[0] = x", "holds no values", "(2 * v).copy()[0] = x"),
         ("x.shift(1)", "offset of 2 ints", "x.shift(-grid.axes[0])"),
         ("x.shift((0.5, 0))", "offset of 2 ints", ""),
@@ -99,6 +111,14 @@ def test_a_task_has_no_field_algebra(job, line, message):
     exec(f"async def task(site, x, doubled):\n    {line}", names)
     with pytest.raises(canopy.CanopyError, match=re.escape(message)):
         job.sweep(names["task"], x, 2 * x)
+
+
+async def test_in_a_trio_program_the_actors_need_a_thread():
+    x = canopy.Job(engine="actors").grid(3).field()
+    with pytest.raises(canopy.CanopyError, match="to_thread"):
+        x += 1
+    await trio.to_thread.run_sync(x.assign, x + 2)
+    assert x.to_numpy().tolist() == [2, 2, 2]
 
 
 def test_a_statement_that_fails_at_a_site_changes_nothing(job):

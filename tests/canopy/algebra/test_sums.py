@@ -25,6 +25,17 @@ def test_what_numpy_makes_one_number_of(job):
         assert type(ours) in (int, float, complex)
 
 
+def test_narrow_types_do_not_wrap_at_a_site(job):
+    grid = job.grid(5)
+    small, flags = (
+        grid.from_numpy(np.full((5, 2), 100, "int8")),
+        grid.from_numpy(np.ones((5, 3), bool)),
+    )
+    assert (np.vdot(small, small), np.vdot(flags, flags)) == (100_000, 15)
+    assert grid.from_numpy(np.full(5, 2**62)).mean() == 2.0**62
+    assert (flags.all(), (small > 100).any()) == (True, False)
+
+
 def test_on_a_set(job):
     grid = job.grid((4, 6))
     a = noise((4, 6, 2))
