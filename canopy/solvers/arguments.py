@@ -155,4 +155,13 @@ def _function(given: Any, role: str) -> Any:
         raise CanopyError(
             f"{role} must be a function (out, x) that sets out, or an Operator, not {given!r}."
         )
+    if inspect.isfunction(given):
+        try:
+            inspect.signature(given).bind(None, None)
+        except TypeError:
+            raise CanopyError(
+                f"{role} must take two fields, and set the first.\n"
+                "  wrong:  lambda x: 2 * x\n"
+                "  right:  lambda out, x: out.assign(2 * x)"
+            ) from None
     return given

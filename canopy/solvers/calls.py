@@ -174,6 +174,10 @@ def _solve(
     with no_wavefront(job), bar.monitoring(wording.name, stop, rule.monitor) as monitor:
         exact, sloppy = given.systems(first)
         a, solves = exact.a, []
+        if sloppy is not None:
+            wording = wording._replace(
+                after_breakdown=f"Try it without sloppy. {wording.after_breakdown}"
+            )
         for (unknown, source), norm in zip(pairs, norms, strict=True):
             control = Control(stop, wording, a.advice, monitor, job.predict)
             chosen = method(sloppy or exact, control)

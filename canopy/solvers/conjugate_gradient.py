@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from canopy.lattice.handles import Field
-from canopy.solvers.control import Control, Wording
+from canopy.solvers.control import NULL_SPACE, Control, Wording
 from canopy.solvers.method import Method, Steps, System, result
 from canopy.solvers.tasks import preconditioned, squared, turn
 from canopy.task.site import Site
@@ -19,8 +19,9 @@ purity.holds_tasks(__name__)
 
 WORDING = Wording(
     "CG",
-    "p†Ap is {}, so the operator or the preconditioner is indefinite or singular",
-    "For an operator that is not Hermitian and definite, give adjoint=, or use bicgstab.",
+    "p†Ap is {}, so the operator or the preconditioner is indefinite, singular or badly scaled",
+    "For an operator that is not Hermitian and definite, give adjoint=, or use bicgstab. "
+    f"For a singular one, {NULL_SPACE}",
     "Raise max_iterations, or give a preconditioner. If the operator is not Hermitian, give "
     "adjoint=, or use bicgstab.",
 )

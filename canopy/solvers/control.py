@@ -11,6 +11,7 @@ from canopy.base.errors import ConvergenceError
 Monitor = Callable[[int, Any], object]
 
 NOISE = 100  # epsilons of a residual, below which rounding may look like a breakdown
+NULL_SPACE = "take its null space out of b, as b - b.mean() does for a periodic Laplacian."
 
 
 class Stop(NamedTuple):
@@ -46,6 +47,7 @@ class Control:
         self.size: Any = 1.0  # an |r|² over this is the square of the relative residual
         self.floor = 0.0  # an |r|² beyond which steps would only underflow
         self._noise, self._lowest, self._dtype = 0.0, math.inf, np.dtype(float)
+        self._ceiling = math.inf  # an |r|² in whose rounding the whole solution would be lost
         self._sign, self._is_moving = 0.0, True
 
     def calibrate(self, dtype: np.dtype[Any], rr: Any) -> None:
@@ -55,6 +57,7 @@ class Control:
             noise = epsilon if self.tolerance is None else (NOISE * epsilon) ** 2
             self.floor, self._noise = epsilon**4 * rr, noise * rr
             self._lowest, self._dtype = math.inf, dtype
+            self._ceiling = math.inf if self.tolerance is None else rr / epsilon**2
 
     def goes_on(self, rr: Any, goal: float | None) -> bool:
         """Whether another iteration is due, which then counts as begun."""
@@ -70,6 +73,8 @@ class Control:
                 self._lowest = rr
             elif not rr < math.inf:
                 raise self.overflow()
+            elif rr > self._ceiling:
+                raise self.diverged(rr)
         self._monitor(self.done, (rr / self.size) ** 0.5)
 
     def relative(self, rr: Any) -> Any:
@@ -121,13 +126,21 @@ class Control:
             self._wording.after_limit,
         )
 
-    def stalled(self, rr: float, dtype: np.dtype[Any], suspect: str = "") -> ConvergenceError:
-        """`suspect` is another possible cause, named if the residual is large for rounding."""
+    def diverged(self, rr: float) -> ConvergenceError:
+        what = (
+            f"diverged: the residual has grown to {self.relative(rr):.3g} in {self.done:,} "
+            "iterations"
+        )
+        return self._error("breakdown", what, self._wording.after_breakdown)
+
+    def stalled(self, rr: float, dtype: np.dtype[Any], suspicion: str = "") -> ConvergenceError:
+        """The `suspicion` is voiced if the residual is large for rounding."""
         residual, advice = self.relative(rr), "Use a larger tolerance"
+        if suspicion and residual > np.finfo(dtype).eps ** 0.5:
+            what = f"did not converge: the true residual stays at {residual:.3g}"
+            return self._error("rounding", what, suspicion)
         advice += "." if np.finfo(dtype).bits == 64 else ", or double precision."
         what = f"did not converge: rounding in {dtype} keeps the residual at {residual:.3g}"
-        if suspect and residual > np.finfo(dtype).eps ** 0.5:
-            what += f", or else {suspect}"
         return self._error("rounding", what, advice)
 
     def _error(self, cause: str, what: str, advice: str) -> ConvergenceError:

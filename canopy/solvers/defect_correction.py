@@ -30,7 +30,10 @@ async def correct(site: Site, x: Field, e: Field, factor: float) -> None:
 class DefectCorrection(Method):
     """An `inner` method does the iterations, and the answer is as good as with A."""
 
-    suspect = "sloppy is too far from the operator"
+    suspicion = (
+        "Either sloppy is too far from the operator, or that is too ill-conditioned for single "
+        "precision. Leave out sloppy."
+    )
 
     def __init__(self, system: System, inner: Method) -> None:
         super().__init__(system, inner.control)

@@ -20,8 +20,8 @@ purity.holds_tasks(__name__)
 
 WORDING = Wording(
     "CG",
-    "|Ap|² is {}, so the operator, its adjoint or the preconditioner is singular",
-    "Check that the operator is invertible, and that adjoint is its adjoint.",
+    "|Ap|² is {}, so the operator, its adjoint or the preconditioner is singular or badly scaled",
+    "Check that the operator is invertible and of order 1, and that adjoint is its adjoint.",
     "Raise max_iterations, and check that adjoint is the operator's adjoint.",
 )
 

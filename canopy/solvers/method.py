@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from canopy.lattice.handles import Field
 from canopy.solvers import tasks
-from canopy.solvers.control import Control
+from canopy.solvers.control import NULL_SPACE, Control
 from canopy.solvers.operators import Function, Operator, value
 
 T = TypeVar("T")
@@ -43,7 +43,10 @@ class Method(abc.ABC):
     are only some sites, no vector serves as both.
     """
 
-    suspect = "the operator is not linear"  # if the true residual will not fall
+    suspicion = (  # if the true residual stays large
+        "The operator may be singular, not linear, or too ill-conditioned for the type. If it is "
+        f"singular, {NULL_SPACE}"
+    )
     keeps_true_residual = False
 
     def __init__(self, system: System, control: Control) -> None:

@@ -82,7 +82,7 @@ class Function(Operator):
     ) -> None:
         self._function, self._role, self._job, self.over = function, role, job, over
         self._beside, self.wavefront = beside, beside is not None and beside.wavefront
-        self._is_checked = job.ranks > 1 or job.predict  # where a write may leave no stamp
+        self._is_checked = job.predict  # where a write leaves no stamp
 
     def apply(self, out: Field, x: Field) -> None:
         stamp = self._is_checked or view_of(out).storage.stamp
@@ -91,7 +91,7 @@ class Function(Operator):
                 self._function(out, x)
         else:
             self._function(out, x)
-        if not self._is_checked and stamp == view_of(out).storage.stamp:
+        if not (self._is_checked or _was_written(out, stamp)):
             raise CanopyError(
                 f"{self._role}(out, x) did not write to out, and what it returns is ignored.\n"
                 "  wrong:  out = 2 * x  or  return 2 * x\n"
@@ -103,6 +103,12 @@ class Function(Operator):
         if self._beside is None:
             return self._job.sweep(task, *args, over=self.over)
         return self._beside.sweep(task, *args)
+
+
+def _was_written(field: Field, stamp: int) -> bool:
+    """On any rank."""
+    view = view_of(field)
+    return view.domain.world.any("checking an operator", view.storage.stamp != stamp)
 
 
 def value(result: Any) -> Any:

@@ -13,10 +13,14 @@ from canopy.solvers.operators import value
 
 # By the bits of a real number: the |b|² for which no square in a solve leaves the type's range.
 SAFE = {32: (1e-8, 1e16), 64: (1e-100, 1e100)}
+NEAR_MISS = 16  # times the |r|² that is asked for
 
 
 class Solution(NamedTuple):
-    """What a solver returns. The `residual` is |b − Ax| / |b|, worked out afresh from x."""
+    """What a solver returns. The `residual` is |b − Ax| / |b|, worked out afresh from x.
+
+    Any boundary values count as part of b.
+    """
 
     iterations: int
     residual: Any
@@ -31,11 +35,25 @@ class Solve(NamedTuple):
     relative_to: Any
 
     def run(self, x: Field, b: Field) -> Steps[Solution]:
+        joins = self.relative_to is None and self._has_boundary_values(x)
+        whole = (yield from self._source_norm(x, b)) if joins and not self.from_zero else None
         rr, bb = yield from self._start(x, b, self.from_zero)
+        if joins:
+            bb = rr if whole is None else whole
         least, most = SAFE[np.finfo(x.dtype).bits]
         if self.method.control.predicts or least < bb < most:
             return (yield from self.converge(x, b, rr, bb))
         return (yield from self._rescaled(x, b, rr))
+
+    def _source_norm(self, x: Field, b: Field) -> Steps[Any]:
+        """The square of b less what the operator makes of the boundary values alone."""
+        method, a = self.method, self.method.system.a
+        a.sweep(tasks.copy, guess := next(method.system.vectors), x)
+        try:
+            a.sweep(tasks.clear, x)
+            return result(a.residual(method.r, x, b, method.spare))
+        finally:
+            a.sweep(tasks.copy, x, guess)
 
     def _start(self, x: Field, b: Field, from_zero: bool) -> Steps[tuple[Any, Any]]:
         """Set the method's residual. Gives |r|² and |b|²."""
@@ -62,10 +80,11 @@ class Solve(NamedTuple):
         if goal is not None and rr * float(np.finfo(x.dtype).eps) ** 2 > max(bb, goal):
             rr, _ = yield from self._start(x, b, True)  # b is lost in the rounding of this Ax
         control.note(rr)
+        aim = goal
         while True:
             last_rr, last_done = rr, control.done
             control.calibrate(x.dtype, rr + bb)
-            rr = yield from method.iterate(x, b, rr, goal)
+            rr = yield from method.iterate(x, b, rr, aim)
             if not self.recomputes:
                 return Solution(control.done, None)
             if control.done == last_done:
@@ -79,7 +98,9 @@ class Solve(NamedTuple):
             if control.done == control.most:
                 raise control.unfinished(rr)
             if rr > last_rr / 2:
-                raise control.stalled(rr, x.dtype, method.suspect)
+                if aim != goal or last_rr > NEAR_MISS * goal:
+                    raise control.stalled(rr, x.dtype, method.suspicion)
+                aim = goal / NEAR_MISS  # it was never asked to halve the residual
 
     def _rescaled(self, x: Field, b: Field, rr: float) -> Steps[Solution]:
         """For a b that is 0, or whose squares are out of range. Boundary values then join it."""

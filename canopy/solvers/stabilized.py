@@ -27,7 +27,7 @@ purity.holds_tasks(__name__)
 WORDING = Wording(
     "BiCGStab",
     "{} vanishes, and so starting again does not help",
-    "Use cg with adjoint=, which solves with any invertible operator.",
+    "Use cg with adjoint=, which needs only an invertible operator of order 1.",
     "Raise max_iterations, give a preconditioner, or use cg with adjoint=.",
 )
 

@@ -1,6 +1,7 @@
 """Solves that each rank makes, and checks against NumPy. One of three ranks has no unknowns."""
 
 import numpy as np
+import pytest
 
 import canopy
 from tests.canopy.solvers.systems import chain, chain_matrix, distance, noise, solver
@@ -15,3 +16,5 @@ if __name__ == "__main__":
         expected = np.linalg.solve(chain_matrix(6, drift=drift)[:4, :4], values[:4])
         assert distance(x.to_numpy()[:4] / scale, expected) < 1e-9
         assert canopy.collectives.gather_objects(job, solution) == [solution] * 3
+    with pytest.raises(canopy.CanopyError, match="did not write to out"):
+        canopy.solvers.cg(lambda out, x: 2 * x, x, b)

@@ -111,3 +111,45 @@ def test_bad_arguments_are_refused_before_any_sweep():
             solvers.cg(**{"apply": apply, "x": x, "b": b} | options)
         assert not isinstance(caught.value, canopy.ConvergenceError)
     assert job.report().sweeps == 0
+
+
+def laplacian(out, x):
+    out.assign(4 * x - sum(x.shift(step) for step in x.grid.neighbors))
+
+
+@pytest.mark.parametrize("from_zero", [False, True])
+@pytest.mark.parametrize(("dtype", "source"), [("f8", 1e-7), ("f4", 1e-3), ("f4", 1e-7)])
+def test_a_small_source_beside_boundary_values_is_no_failure(dtype, source, from_zero):
+    grid = canopy.Job(engine="compiled").grid((8, 8), "open")
+    x, b = grid.field(dtype=dtype, outside=300), grid.from_numpy(np.full((8, 8), source, dtype))
+    x.assign(200)
+    residual = solvers.cg(laplacian, x, b, from_zero=from_zero).residual
+    norms = []
+    for inside in x.to_numpy(), np.zeros((8, 8)):
+        u = np.pad(inside.astype(float), 1, constant_values=300)
+        image = 4 * u[1:-1, 1:-1] - u[2:, 1:-1] - u[:-2, 1:-1] - u[1:-1, 2:] - u[1:-1, :-2]
+        norms.append(np.linalg.norm(source - image))
+    assert residual == pytest.approx(norms[0] / norms[1], abs=10 * float(np.finfo(dtype).eps))
+
+
+def test_a_near_miss_is_no_stall():
+    grid = canopy.Job(engine="compiled").grid((20, 20), "open")
+    for seed in range(16):
+        b = grid.from_numpy(np.random.default_rng(seed).random((20, 20)).astype("f4"))
+        assert solvers.bicgstab(laplacian, np.zeros_like(b), b).residual <= 1e-5
+
+
+def test_a_singular_operator_is_suspected_and_the_advice_works():
+    grid = canopy.Job(engine="compiled").grid((8, 8))
+    b = grid.from_numpy(np.random.default_rng(0).random((8, 8)))
+    with pytest.raises(canopy.ConvergenceError, match=r"singular.*b - b\.mean\(\)"):
+        solvers.cg(laplacian, grid.field(), b)
+    assert solvers.cg(laplacian, grid.field(), b - b.mean()).residual <= 1e-10
+    with pytest.raises(canopy.ConvergenceError, match=r"diverged|stays at|broke down"):
+        solvers.bicgstab(laplacian, grid.field(), b)
+
+
+def test_a_function_of_one_field_is_refused():
+    _, x, b = fields(VALUES)
+    with pytest.raises(canopy.CanopyError, match="must take two fields"):
+        solvers.cg(lambda x: 2 * x, x, b)
