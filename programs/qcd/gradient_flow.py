@@ -75,6 +75,8 @@ def spline(times: ArrayLike, energies: ArrayLike) -> Any:
 
 def scales(times: Sequence[float], energies: Sequence[float]) -> tuple[float | None, float | None]:
     """t₀ and w₀, or None: t²E first reaches 0.3 at t₀, and t d(t²E)/dt does at w₀²."""
+    if len(times) != len(energies) or any(times[:1]) or not np.all(np.diff(times) > 0):
+        raise canopy.CanopyError("The times must ascend from 0, and have an energy each.")
     if len(times) < 2:
         return None, None
     curve = spline(times, energies)

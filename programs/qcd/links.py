@@ -74,7 +74,7 @@ def link_trace(job: canopy.Job, links: canopy.Field) -> float:
 def blank(job: canopy.Job, lattice: tuple[int, ...], precision: Precision) -> canopy.Field:
     if len(lattice) != 4:
         raise canopy.CanopyError(f"A lattice has four extents, such as 8x8x8x16, not {lattice}.")
-    return job.grid(lattice).field((4, 3, 3), DTYPES[precision])
+    return job.grid(lattice).field((4, 3, 3), _dtype(precision))
 
 
 def cold(job: canopy.Job, lattice: tuple[int, ...], precision: Precision) -> canopy.Field:
@@ -122,7 +122,7 @@ def save(
         format=format or by_name,
         plaquette=plaquette(job, links),
         link_trace=link_trace(job, links),
-        precision=64 if precision == "double" else 32,
+        precision=np.finfo(_dtype(precision)).bits,
         job=job,
     )
 
@@ -130,3 +130,9 @@ def save(
 def check_even(lattice: tuple[int, ...], user: str) -> None:
     if any(extent % 2 for extent in lattice):
         raise canopy.CanopyError(f"{user} needs even extents, not {'x'.join(map(str, lattice))}.")
+
+
+def _dtype(precision: Precision) -> Any:
+    if precision not in DTYPES:
+        raise canopy.CanopyError(f'precision is "double" or "single", not {precision!r}.')
+    return DTYPES[precision]

@@ -43,8 +43,11 @@ def propagator(
             f"solver is a function such as canopy.solvers.bicgstab, not {solver!r}.\n"
             "Give its options by name, as in tolerance=1e-8."
         )
-    if solver in (None, canopy.solvers.cg):
-        solver, options = canopy.solvers.cg, {"adjoint": operator.adjoint, **options}
+    solver = solver or canopy.solvers.cg
+    if getattr(solver, "func", solver) is canopy.solvers.cg:  # or a partial of it
+        options = {"adjoint": operator.adjoint, **options}
+        if isinstance(sloppy := options.get("sloppy"), DiracOperator):
+            options["sloppy"] = sloppy, sloppy.adjoint
     shape, profile = operator.shape, _profile(operator, source)
     found = operator.grid.field(shape + shape, operator.dtype)
     psi, eta = operator.field(), operator.field()

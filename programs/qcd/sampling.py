@@ -75,8 +75,8 @@ class Run:
 
     def _results(self) -> dict[str, Any]:
         job, chain, plot = self._job, self.chain, self._plot
-        plaquette = autocorrelation.estimate(chain.kept("plaquettes"))
-        loop = autocorrelation.estimate(np.abs(chain.kept("loops")))
+        plaquette = _estimate(chain.kept("plaquettes"))
+        loop = _estimate(np.abs(chain.kept("loops")))
         if self._save is not None:
             links.save(job, chain.links, self._save, None, chain.settings["precision"])
         if plot is not None:
@@ -88,6 +88,12 @@ class Run:
             "polyakov_loop": loop.mean,
             "polyakov_loop_error": loop.error,
         }
+
+
+def _estimate(samples: Any) -> autocorrelation.Estimate:
+    """A chain that has never moved says nothing about its error."""
+    found = autocorrelation.estimate(samples)
+    return found if np.ptp(samples) else autocorrelation.Estimate(found.mean, None, None)
 
 
 def at_least(least: int, **settings: float | None) -> None:

@@ -83,6 +83,8 @@ def test_the_scales_are_those_of_a_known_curve():
     assert 0.2 * t0**2 / (1 + t0 / 4) == pytest.approx(0.3, rel=1e-7)
     assert 0.2 * t**2 * (2 + t / 4) / (1 + t / 4) ** 2 == pytest.approx(0.3, rel=1e-5)
     assert gradient_flow.scales(times[:21], energies[:21]) == (None, pytest.approx(w0, rel=1e-5))
+    with pytest.raises(canopy.CanopyError, match="ascend from 0"):
+        gradient_flow.scales(times[1:], energies[1:])
 
 
 def test_the_scales_are_found_and_drawn(tmp_path):

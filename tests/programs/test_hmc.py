@@ -5,7 +5,7 @@ import pytest
 
 import canopy
 from programs import heatbath, hmc
-from programs.qcd import dynamics
+from programs.qcd import dynamics, links
 from tests.programs.qcd import whole_fields as whole
 
 SMALL, LARGER = (4, 4, 2, 2), (4, 4, 4, 8)
@@ -130,3 +130,15 @@ def test_both_engines_make_the_same_chain():
 def test_bad_options_are_refused(options, cause):
     with pytest.raises(canopy.CanopyError, match=cause):
         run(**options)
+
+
+def test_a_chain_that_never_moves_claims_no_error():
+    result = run(lattice=SMALL, steps=1, length=3.0, trajectories=8, warmup=0)
+    assert (result["acceptance"], result["plaquette_error"]) == (0, None)
+
+
+def test_a_precision_is_never_guessed(tmp_path):
+    u = links.blank(job := canopy.Job(), SMALL, "double")
+    with pytest.raises(canopy.CanopyError, match='"double" or "single"'):
+        links.save(job, u, tmp_path / "u", None, 64)
+    assert not list(tmp_path.iterdir())

@@ -1,3 +1,4 @@
+import functools
 import itertools
 import re
 
@@ -65,7 +66,7 @@ def test_the_goldstone_pion_is_numpys():
 
 @pytest.mark.parametrize(("kind", "solver"), [(WILSON, "bicgstab"), (STAGGERED, "cg")])
 def test_a_propagator_is_columns_of_the_inverse(kind, solver):
-    solver = getattr(canopy.solvers, solver)
+    solver = functools.partial(getattr(canopy.solvers, solver), max_iterations=2000)
     found = propagators.propagator(kind.on(LINKS), ORIGIN, solver, tolerance=1e-11).to_numpy()
     size = np.prod(kind.operator.shape)
     expected = np.zeros((*LATTICE, size, size))
