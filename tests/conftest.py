@@ -18,7 +18,7 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     """The run's processes share a cache of compiled tasks, which starts empty."""
-    gc.set_threshold(20_000)  # the heap gets large, and collecting it often takes minutes
+    gc.set_threshold(200_000)  # the heap gets large, and collecting it often takes minutes
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # every core has a process already
     from machine.jit import Allowance  # after that, as it loads NumPy
 

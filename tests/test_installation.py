@@ -64,7 +64,7 @@ def test_the_wheel_holds_every_source_and_preset(installed):
 
 
 def test_processes_that_start_together_all_succeed_with_a_cold_cache_or_none(start, tmp_path):
-    demo = "compare cg --lattice 4x4x4x4 --iterations 1 --nodes 16 --precision single"
+    demo = "compare jacobi --size 256 --iterations 1 --nodes 256"
     processes = [start(demo, home=tmp_path), start(demo, home=tmp_path), start(demo)]
     outputs = [output(process) for process in processes]
     assert list(tmp_path.rglob("*.nbi"))

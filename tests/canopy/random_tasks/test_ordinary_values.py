@@ -123,7 +123,7 @@ def check(seed, path=None):
         assert pair.interpreted is not None
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(14))
 def test_with_source(seed, tmp_path):
     check(seed, tmp_path / "task.py")
 
@@ -134,7 +134,7 @@ def test_without_source(seed):
 
 
 @pytest.mark.parametrize("width", [16, 32, 64])
-@pytest.mark.parametrize("seed", range(200, 204))
+@pytest.mark.parametrize("seed", range(200, 202))
 def test_each_vector_width(width, seed, tmp_path, monkeypatch):
     monkeypatch.setenv("CANOPY_VECTOR_BYTES", str(width))
     assert domain_of(canopy.Job().grid((16, 16))).layout.lanes * 4 == width

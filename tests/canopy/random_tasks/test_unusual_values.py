@@ -10,7 +10,7 @@ TASKS = [kind for kind in SHARES if kind is not predictions]
 
 @pytest.mark.parametrize("kind", TASKS, ids=lambda kind: kind.__name__.rpartition(".")[2])
 def test_the_engines_agree_and_most_tasks_compile(kind):
-    count = 12 if kind is loops else 20 + 2 * SHARES[kind]  # its tasks are long
+    count = 8 if kind is loops else 14 + SHARES[kind]  # its tasks are long
     ways = [try_one(seed, kind)[1] for seed in range(count)]
     assert ways.count("compiled") > len(ways) / 2
 

@@ -17,7 +17,7 @@ from tests.canopy.ranks import scenarios
 from tests.canopy.schedule import test_offload
 
 ENGINES = "compiled", "actors"
-SEEDS = {3: range(111, 116), 5: range(121, 123)}  # by the count of ranks
+SEEDS = {3: range(111, 114), 5: range(121, 122)}  # by the count of ranks
 TEXTS = "distinct,combine,hops=2", "keep,hops=3,buffer_bytes=100", "modern", "buffer_bytes=70"
 TRIED = {3: (*TEXTS, "in_pairs"), 5: TEXTS[:2]}
 

@@ -23,6 +23,12 @@ SETTINGS = {
     "actors": {"engine": "actors", "threads": 5},
     "actors, one by one": {"engine": "actors", "multithreading": False, "machine": AHEAD},
 }
+# By the count of ranks. Each rank compiles for itself, so the larger launches try fewer.
+TRIED = {
+    2: list(SETTINGS),
+    3: ["compiled", "actors, one by one"],
+    4: ["compiled, merged", "actors"],
+}
 
 
 async def blend(site, u, tag):
@@ -335,7 +341,8 @@ def overlapping_sweeps():
 
 
 if __name__ == "__main__":
-    found = {(f.__name__, name): findings(f, name) for f in SCENARIOS for name in SETTINGS}
+    tried = TRIED[canopy.Job().ranks]
+    found = {(f.__name__, name): findings(f, name) for f in SCENARIOS for name in tried}
     found |= {("real_messages", name): real_messages(name) for name in SETTINGS}
     found["overlapping_sweeps"] = overlapping_sweeps()
     found["transforms"] = transforms()

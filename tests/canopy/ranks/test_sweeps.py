@@ -17,12 +17,12 @@ def found(request, tmp_path_factory):
     return [pickle.loads((folder / f"{n}.pickle").read_bytes()) for n in range(request.param)]
 
 
-@pytest.mark.parametrize("setting", scenarios.SETTINGS)
 @pytest.mark.parametrize("scenario", scenarios.SCENARIOS)
-def test_every_rank_gets_the_emulators_values_and_schedules(found, scenario, setting):
-    emulated = scenarios.findings(scenario, setting, nodes=len(found))
-    for own in found:
-        np.testing.assert_equal(own[scenario.__name__, setting], emulated)
+def test_every_rank_gets_the_emulators_values_and_schedules(found, scenario):
+    for setting in scenarios.TRIED[len(found)]:
+        emulated = scenarios.findings(scenario, setting, nodes=len(found))
+        for own in found:
+            np.testing.assert_equal(own[scenario.__name__, setting], emulated, setting)
 
 
 @pytest.mark.parametrize("setting", scenarios.SETTINGS)

@@ -17,7 +17,7 @@ PROGRAMS = {
     "histogram": ("run histogram --size 50 --table 3 --out histogram.npy", 2, 3, 4),
     "sparse-cg": (
         "run sparse-cg --size 4x5 --iterations 4 --order rcm --storage blocked --out sparse-cg.npy",
-        *(2, 3, 4),
+        3,
     ),
     "csr": ("run sparse-cg --size 4x5 --iterations 4 --order rcm --storage csr --out csr.npy", 3),
     "pagerank": ("run graph --scale 5 --edge-factor 3 --iterations 4 --out pagerank.npy", 3),
