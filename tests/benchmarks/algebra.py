@@ -50,7 +50,6 @@ def algebra():
             ours, by_hand = in_turns(
                 settled(timer(statement, x, 0.1, p, calls=calls)),
                 settled(timer(job.sweep, task, x, 0.1, p, calls=calls)),
-                at_least_seconds=3,
             )
             what = f"{text}, spinors at {side}⁴, time ÷ the task's"
             measured, peer = (
