@@ -35,23 +35,30 @@ class Solve(NamedTuple):
     relative_to: Any
 
     def run(self, x: Field, b: Field) -> Steps[Solution]:
+        method, whole = self.method, None
         joins = self.relative_to is None and self._has_boundary_values(x)
-        whole = (yield from self._source_norm(x, b)) if joins and not self.from_zero else None
+        if joins and not self.from_zero:
+            whole = yield from result(
+                self._whole_source(method.r, x, b, next(method.system.vectors))
+            )
         rr, bb = yield from self._start(x, b, self.from_zero)
         if joins:
             bb = rr if whole is None else whole
         least, most = SAFE[np.finfo(x.dtype).bits]
-        if self.method.control.predicts or least < bb < most:
+        if method.control.predicts or least < bb < most:
             return (yield from self.converge(x, b, rr, bb))
         return (yield from self._rescaled(x, b, rr))
 
-    def _source_norm(self, x: Field, b: Field) -> Steps[Any]:
-        """The square of b less what the operator makes of the boundary values alone."""
-        method, a = self.method, self.method.system.a
-        a.sweep(tasks.copy, guess := next(method.system.vectors), x)
+    def _whole_source(self, out: Field, x: Field, b: Field, guess: Field) -> Any:
+        """Set `out` to b less what the operator makes of the boundary values alone.
+
+        Gives |out|². Meanwhile x is kept in `guess`.
+        """
+        a = self.method.system.a
+        a.sweep(tasks.copy, guess, x)
         try:
             a.sweep(tasks.clear, x)
-            return result(a.residual(method.r, x, b, method.spare))
+            return a.residual(out, x, b, self.method.spare)
         finally:
             a.sweep(tasks.copy, x, guess)
 
@@ -108,10 +115,7 @@ class Solve(NamedTuple):
         a, vectors = method.system.a, method.system.vectors
         if has_boundary_values := self._has_boundary_values(x):
             guess, source = next(vectors), next(vectors)
-            a.sweep(tasks.copy, guess, x)
-            a.sweep(tasks.clear, x)
-            a.residual(source, x, b, method.spare)
-            a.sweep(tasks.copy, x, guess)
+            self._whole_source(source, x, b, guess)
             b = source
         magnitude = yield from result(a.sweep(tasks.magnitude, b))
         if math.isnan(magnitude):
