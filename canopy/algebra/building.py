@@ -144,10 +144,10 @@ class Builder:
         self, operation: Operation, operands: Any, value: Any, is_first: bool, leaves: Any
     ) -> Term:
         """It joins the `leaves`, unless it is built in. No later change to an array reaches it."""
-        if (term := NUMBERS.get(type(value))) is not None and type(value) is not bool:
+        if (term := NUMBERS.get(type(value))) is not None:
             if (source := _worth_building_in(operation, value, is_first)) is not None:
                 return terms.built_in(operations.number(source), term.form)
-        elif type(value) is Unknown and type(value.sample) in (int, float, complex):
+        elif type(value) is Unknown and type(value.sample) in NUMBERS:
             term = NUMBERS[type(value.sample)]
         else:
             is_known = type(value) is not Unknown

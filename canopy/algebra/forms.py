@@ -31,7 +31,7 @@ class Form:
 
 
 OF_NUMBERS: dict[Any, Form] = {
-    kind: Form((), np.dtype(kind), kind) for kind in (bool, int, float, complex)
+    kind: Form((), np.dtype(kind), kind) for kind in (int, float, complex)
 }
 
 

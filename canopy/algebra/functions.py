@@ -75,7 +75,7 @@ def ufunc(
             "Write `a = a + x`, not `a += x`; or use x.to_numpy()."
         )
     if out and (len(out) > 1 or not any(isinstance(x, Operand) for x in inputs)):
-        raise CanopyError(f"Leave out= out of {name}, and give what comes to field.assign().")
+        raise _no_out(name)
     symbol = _SYMBOLS.get(ufunc)
     outputs = [OPERATORS[symbol]] if symbol else operations.of_ufunc(ufunc)
     found, *others = (statements.applied(operation, inputs) for operation in outputs)
@@ -119,7 +119,7 @@ def _of_each_value(
     if name == "np.einsum" and not isinstance(args[0], str):
         raise CanopyError('With a field, np.einsum takes its subscripts as text, such as "ij,j".')
     if "out" in kwargs:
-        raise CanopyError(f"Leave out= out of {name}, and give what comes to field.assign().")
+        raise _no_out(name)
 
     def source(value: Any, is_value: bool) -> str:
         if isinstance(value, tuple | list) and _holds_operand(value):
@@ -142,6 +142,10 @@ def _of_each_value(
 def _holds_operand(value: Any) -> bool:
     is_list = isinstance(value, tuple | list)
     return any(map(_holds_operand, value)) if is_list else isinstance(value, Operand)
+
+
+def _no_out(name: str) -> CanopyError:
+    return CanopyError(f"Leave out= out of {name}, and give what comes to field.assign().")
 
 
 def _no_rule(name: str, remedy: str | None) -> CanopyError:

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from canopy.algebra.forms import Form, form_of
 from canopy.base.errors import CanopyError
+from canopy.tracing.history import MAX_FOLDED_ARRAY
 
 # How tightly Python binds each: an operand that binds less tightly needs brackets.
 ANY, COMPARISON, SIGN, POWER, ATOM = 0, 1, 8, 9, 10
 _LEVELS = "< <= > >= == !=", "|", "^", "&", "<< >>", "+ -", "* @ / // %"
 
-_MOST_IN_A_CONSTANT = 1024
 _SIMPLE_NUMBERS = {0, 0.5, 1, 2}
 
 _foreign = itertools.count(1)  # two ufuncs that are not NumPy's may have one name
@@ -115,7 +115,7 @@ def number(source: str) -> Operation:
 
 def built_in(array: NDArray[Any]) -> Operation | None:
     """One that is like a gamma matrix or a projector is worth a kernel of its own."""
-    may_be = array.ndim > 1 and array.size <= _MOST_IN_A_CONSTANT
+    may_be = array.ndim > 1 and array.size <= MAX_FOLDED_ARRAY
     return _if_simple(array.shape, array.dtype, array.tobytes()) if may_be else None
 
 

@@ -55,16 +55,13 @@ class Statements(Builder):
             whole, value = value, field.grid.field(field.shape, field.dtype)
             value.assign(whole)
         grid, term, leaves, sites = self.combined(PAIR, (field, value)) or _refuse(value)
-        task, offsets = self._calls.get((_ASSIGN, term)) or self._call(_ASSIGN, term)
         sites = sites if over is None else building.narrowed(grid, sites, over)
-        self._sweep(task, (*leaves.values(), *offsets), sites, "sum", None)
+        self._run(_ASSIGN, (grid, term, leaves, sites))
 
     def update(self, field: Field, symbol: str, value: Any) -> Any:
         if (found := self.combined(OPERATORS[symbol], (field, value))) is None:
             return NotImplemented
-        key = _UPDATES[symbol], found[1]
-        task, offsets = self._calls.get(key) or self._call(*key)
-        self._sweep(task, (*found[2].values(), *offsets), found[3], "sum", None)
+        self._run(_UPDATES[symbol], found)
         return field
 
     def copy(self, operand: Operand) -> Field:
@@ -75,10 +72,9 @@ class Statements(Builder):
 
     def total(self, operand: Operand, name: str = "{}", reduce: str = "sum") -> Any:
         """The sum, the maximum or the minimum over its sites. `name` has a place for its text."""
-        (grid, term, leaves, sites), ending = self.parts(operand), Ending("return {}", name)
-        task, offsets = self._calls.get((ending, term)) or self._call(ending, term)
-        over = grid if sites is None else sites
-        total = self._sweep(task, (*leaves.values(), *offsets), over, reduce, None)
+        grid, term, leaves, sites = self.parts(operand)
+        over = grid if sites is None else sites  # it may have no field to tell the grid
+        total = self._run(Ending("return {}", name), (grid, term, leaves, over), reduce)
         return getattr(total, "value", total)
 
     def sum(self, operand: Operand, axis: Axes, over: Any, mean: bool) -> Any:
@@ -107,15 +103,18 @@ class Statements(Builder):
         adds = size * {"f": 1, "c": 2}.get(wide.kind, 0)
         code = f"site.write(terms, np.ravel({{}}))\nsite.work({adds})"
         ending = Ending(code, f"sum({{}}, {operations.literal(axes)})", "terms")
-        _, term, leaves, sites = self.combined(PAIR, (stored, summed)) or _refuse(summed)
-        task, offsets = self._calls.get((ending, term)) or self._call(ending, term)
         kept = [extent for mu, extent in enumerate(grid.shape) if mu not in axes]
 
         def finish() -> Any:
             sums = slice_sums.along(view_of(stored).storage, axes, wide)
             return sums.reshape(*kept, *summed.shape)
 
-        return self._sweep(task, (*leaves.values(), *offsets), sites, "sum", finish)
+        return self._run(ending, self.combined(PAIR, (stored, summed)), "sum", finish)
+
+    def _run(self, ending: Ending, parts: Any, reduce: str = "sum", finish: Any = None) -> Any:
+        _, term, leaves, sites = parts
+        task, offsets = self._calls.get((ending, term)) or self._call(ending, term)
+        return self._sweep(task, (*leaves.values(), *offsets), sites, reduce, finish)
 
     def _call(self, ending: Ending, term: Term) -> tuple[Task, tuple[Offset, ...]]:
         """The task of a new statement, and the offsets that follow the leaves as its arguments."""

@@ -31,7 +31,7 @@ _SHAPE_KEEPING = """
     svd swapaxes tensordot tolist trace transpose tril triu var vdot vstack where
 """
 _OF_THE_TYPE = "shape ndim size dtype nbytes itemsize iscomplexobj isrealobj result_type"
-_MOST_COPIED = 1 << 16
+_MOST_SPELT_OUT = 1 << 16
 _NUMPY = f"{np.__path__[0]}{os.sep}"
 
 _takes_text: contextvars.ContextVar[bool] = contextvars.ContextVar("takes_text", default=True)
@@ -50,8 +50,7 @@ class Unknown:
     __array_priority__ = 150
 
     def __init__(self, like: Any) -> None:
-        is_array = isinstance(like, np.ndarray)
-        self.sample = np.broadcast_to(like.dtype.type(1), like.shape) if is_array else type(like)(1)
+        self.sample: Any = _ones(like) if isinstance(like, np.ndarray) else type(like)(1)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -157,12 +156,6 @@ def refusing_text() -> Iterator[None]:
         _takes_text.reset(token)
 
 
-def dense_sample(value: Unknown) -> Any:
-    """Its numbers lie apart, or a trace would take them for one. A large one stays as it is."""
-    is_small = isinstance(value.sample, np.ndarray) and value.sample.size <= _MOST_COPIED
-    return value.sample.copy() if is_small else value.sample
-
-
 def without_nans(value: Any) -> Any:
     """In a prediction a NaN is an unknown that `float()` has converted. Make it one again."""
     if type(value) in (tuple, list):
@@ -171,6 +164,14 @@ def without_nans(value: Any) -> Any:
         return {key: without_nans(item) for key, item in value.items()}
     is_float = issubclass(type(value), float | complex | np.inexact | np.ndarray)
     return Unknown(value) if is_float and np.any(value != value) else value
+
+
+def _ones(like: Any) -> Any:
+    """Read-only. A trace takes broadcast numbers for one, so only a large array is broadcast."""
+    one = like.dtype.type(1)
+    return np.broadcast_to(
+        np.full(like.shape, one) if like.size <= _MOST_SPELT_OUT else one, like.shape
+    )
 
 
 def _decides_nothing() -> bool:

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+MAX_FOLDED_ARRAY = 1024  # a larger array is read at run time, not built into the code
+
 History = dict[str, Any]  # by the way to a number: its first content, or None once it has changed
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from canopy.base.unknown import Unknown, dense_sample
+from canopy.base.unknown import Unknown
 from canopy.lattice import values
 from canopy.lattice.handles import Field, Grid, Map, SiteSet, site_map_of, view_of
 from canopy.lattice.offset import Offset
@@ -21,7 +21,7 @@ from canopy.tracing.capture.library import Library
 from canopy.tracing.capture.purity import ATOMS, NUMBERS, is_literal
 from canopy.tracing.control import identity, recompiling
 from canopy.tracing.control.branching import Branches
-from canopy.tracing.history import History, has_changed
+from canopy.tracing.history import MAX_FOLDED_ARRAY, History, has_changed
 from canopy.tracing.rules.indexing import SHORT_AXIS
 from canopy.tracing.signals import Namespace, Untraceable
 from canopy.tracing.tracer import IDENTITIES, OFFSETS, Tracer
@@ -41,7 +41,6 @@ from canopy.tracing.values.symbolic import Symbolic
 from canopy.tracing.values.uniform import Uniform
 
 MAX_ITEMS = 4096
-MAX_FOLDED_ARRAY = 1024  # a larger array is read at run time, not built into the code
 
 _CACHED = type(functools.cache(len))
 _DICTS = (dict, collections.OrderedDict, types.MappingProxyType)
@@ -150,10 +149,8 @@ class Mirror(Follower):
             return value
         if kind is Unknown:
             guards.same_type(source.name, value)
-            name = guards.let(f"{guards.constant(dense_sample)}({source.name})")
-            return Uniform(
-                self.tracer, dense_sample(value), name, source.is_argument, is_known=False
-            )
+            name = guards.let(f"{source.name}.sample")
+            return Uniform(self.tracer, value.sample, name, source.is_argument, is_known=False)
         if purity.is_number(value):
             return self._number(value, source)
         if kind is Field:
