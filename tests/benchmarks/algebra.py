@@ -1,14 +1,19 @@
 """Statements of field algebra beside the tasks that one would write by hand."""
 
 import itertools
-import os
-import subprocess
-import sys
-import tempfile
 
 import numpy as np
 
-from tests.benchmarks.measuring import Row, at_most, check_same, in_turns, seconds, settled, timer
+from tests.benchmarks.measuring import (
+    Row,
+    at_most,
+    check_same,
+    in_turns,
+    seconds,
+    settled,
+    timer,
+    with_no_cache,
+)
 from tests.benchmarks.qcd import one_core
 from tests.canopy.common import noise
 
@@ -56,13 +61,9 @@ def algebra():
                 f"{ours / by_hand:.2f} ({1e6 * ours:.0f} µs)",
                 f"{1e6 * by_hand:.0f} µs",
             )
-            has_target = task is axpy and side == 16
+            has_target = task is axpy and side > 4
             yield Row(what, measured, peer, *(at_most(ours / by_hand, 1.1) if has_target else ()))
-    with tempfile.TemporaryDirectory() as cache:
-        line, environment = [sys.executable, "-m", __name__], {"XDG_CACHE_HOME": cache}
-        first, later = map(
-            float, subprocess.check_output(line, env=os.environ | environment).split()
-        )
+    first, later = with_no_cache(__name__)
     what = "Time slices with 27 momenta, 16³×32: the first sum, with no cache"
     yield Row(what, f"{first:.2f} s", f"later {1e3 * later:.0f} ms", *at_most(first, 1, " s"))
 

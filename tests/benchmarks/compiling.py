@@ -1,15 +1,12 @@
 """The first sweep of tasks with long loops or large matrices, each in a process with no cache."""
 
-import os
-import subprocess
 import sys
-import tempfile
 
 import numpy as np
 
 import canopy
 from tests.benchmarks import dense_tasks
-from tests.benchmarks.measuring import Row, at_most, seconds
+from tests.benchmarks.measuring import Row, at_most, seconds, with_no_cache
 from tests.canopy.tracing import natural_tasks
 
 
@@ -68,9 +65,7 @@ TASKS = {
 def compile_times():
     """All of the sweep counts: importing the tracer, tracing, LLVM, the spot check and the run."""
     for name in TASKS:
-        with tempfile.TemporaryDirectory() as cache:
-            line, environment = [sys.executable, "-m", __name__, name], {"XDG_CACHE_HOME": cache}
-            time = float(subprocess.check_output(line, env=os.environ | environment))
+        (time,) = with_no_cache(__name__, name)
         yield Row(f"First sweep: {name}", f"{time:.2f} s", "", *at_most(time, 2, " s"))
 
 

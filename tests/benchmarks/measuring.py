@@ -8,6 +8,7 @@ import os
 import resource
 import subprocess
 import sys
+import tempfile
 import time
 from typing import NamedTuple
 from unittest import mock
@@ -146,6 +147,13 @@ def _triad():
 
 def peak_bytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_UNIT
+
+
+def with_no_cache(module, *words):
+    """The numbers that a module prints, in a process that finds no trace or kernel on disk."""
+    with tempfile.TemporaryDirectory() as cache:
+        line, environment = [sys.executable, "-m", module, *words], {"XDG_CACHE_HOME": cache}
+        return list(map(float, subprocess.check_output(line, env=os.environ | environment).split()))
 
 
 def command(*words, **environment):
