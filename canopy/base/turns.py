@@ -4,6 +4,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from threading import get_ident
 from typing import Any, TypeVar
 
 from canopy.base.interrupts import uninterrupted
@@ -20,23 +21,29 @@ class Turns:
     then finds that work done.
     """
 
-    __slots__ = ("_lock", "_readers", "_threads", "_waiting", "put_off")
+    __slots__ = ("_lock", "_only", "_readers", "_threads", "_waiting", "put_off")
 
     def __init__(self) -> None:
         self._lock, self._waiting = threading.RLock(), 0
         self._readers: list[_Reader] = []
         self._threads: set[int] = set()
+        self._only: int | None = None  # the thread that has taken all turns so far
         self.put_off: Callable[[], None] | None = None  # does the work, and resets this
 
     def take(self) -> "threading.RLock":
         """For a `with`. It is the bare lock, as Ctrl-C can stop an `__exit__` that is Python's."""
+        if self._only == get_ident() and self.put_off is None:
+            return self._lock
         if self._waiting > 0:  # else the thread that has just let go would be first again
             time.sleep(_HEAD_START_SECONDS)
         try:
             self._waiting += 1
+            if self._only != get_ident():  # now, so that the first thread sees who is waiting
+                self._only = None
             with self._lock:
                 if len(self._threads) < 2:
-                    self._threads.add(threading.get_ident())
+                    self._threads.add(get_ident())
+                    self._only = get_ident() if len(self._threads) == 1 else None
                 if self.put_off is not None:
                     self.put_off()
                 return self._lock
@@ -49,7 +56,7 @@ class Turns:
 
     def is_alone(self) -> bool:
         """Another thread might be between `take` and its `with`, and so miss new work."""
-        return self._threads == {threading.get_ident()}
+        return self._only == get_ident()
 
     def in_one_turn(self, items: Iterator[T]) -> Iterator[T]:
         """The `items` as if no other thread had a turn between them, though none has to wait."""
@@ -58,7 +65,7 @@ class Turns:
         try:
             while True:
                 with self.take():
-                    reader.thread = threading.get_ident()
+                    reader.thread = get_ident()
                     try:
                         item = reader.next()
                     except StopIteration:
@@ -69,8 +76,8 @@ class Turns:
 
     def before_change(self) -> None:
         """Call it in a turn. What other threads are still to get from `in_one_turn` is copied."""
-        for reader in self._readers.copy():
-            if reader.thread not in (None, threading.get_ident()):
+        for reader in self._readers and self._readers.copy():
+            if reader.thread not in (None, get_ident()):
                 reader.copy_the_rest()
 
 

@@ -59,7 +59,8 @@ class Label(NamedTuple):
     reason: str
 
 
-class Charge(NamedTuple):
+@attrs.frozen(eq=False)
+class Charge:
     """All of a sweep's entry in the ledger that stays the same when it is repeated."""
 
     bill: Bill
@@ -89,6 +90,7 @@ class _Account(Account):
 
     repeats: defaultdict[tuple[Bill, int], int] = attrs.Factory(lambda: defaultdict(int))
     room: int = _MAX_UNFOLDED  # for `repeats`; it grows to hold a loop's bills
+    last: Charge | None = None
 
 
 class Ledger:
@@ -228,20 +230,24 @@ class Ledger:
         setup_seconds: float,
     ) -> None:
         """One sweep. `setup_seconds` of its `wall_seconds` went into compiling and planning."""
-        bill, engine, reason, estimate = charge
-        self._phases[self.phase] = None
-        account = self._accounts[task, self.phase]
+        account, bill = self._accounts[task, self.phase], charge.bill
+        if charge is not account.last:
+            self._take_up(account, charge)
         account.repeats[bill, summed_bytes] += 1
-        account.reasons[engine] = reason
-        account.estimate = estimate or account.estimate
         account.wall_seconds += wall_seconds
         account.setup_seconds += setup_seconds
-        if len(account.repeats) > account.room:
+        if self.observer is not None or bill.timing.excess_bytes:
+            self._observe(task, bill, summed_bytes)
+
+    def _take_up(self, account: _Account, charge: Charge) -> None:
+        """All that a run of equal charges needs only once."""
+        self._phases[self.phase], account.last = None, charge
+        account.reasons[charge.engine] = charge.reason
+        account.estimate = charge.estimate or account.estimate
+        if len(account.repeats) >= account.room:
             in_use = sum(x.schedule() is not None for x, _ in account.repeats)
             account.room = max(_MAX_UNFOLDED, 2 * in_use)
             self._fold(account)
-        if self.observer is not None or bill.timing.excess_bytes:
-            self._observe(task, bill, summed_bytes)
 
     def charge_collective(
         self, name: str, stages: list[tuple[Bill, int]], wall_seconds: float, setup_seconds: float

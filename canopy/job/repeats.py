@@ -3,6 +3,8 @@
 import weakref
 from typing import Any, NamedTuple
 
+import attrs
+
 from canopy.base.caching import remember
 from canopy.engines.interface import Executable
 from canopy.ir.inputs import Inputs, Offsets
@@ -34,7 +36,8 @@ class Keeping(NamedTuple):
             self.keeper.drop(inputs.storages[slot])
 
 
-class Entry(NamedTuple):
+@attrs.frozen(eq=False)
+class Entry:
     """What is the same for every sweep of one executable."""
 
     charge: Charge
@@ -43,7 +46,8 @@ class Entry(NamedTuple):
     by_distance: dict[int, Charge]  # under `node.lru`: the charge at each reuse distance so far
 
 
-class Repeat(NamedTuple):
+@attrs.frozen(eq=False)
+class Repeat:
     """A call that has been made before, and the executable that served it at each of its offsets.
 
     When its guard holds, so does all that was checked and looked up for the first sweep.

@@ -5,6 +5,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+import attrs
+
 from canopy.base.caching import MAX_KEPT
 from canopy.base.interrupts import uninterrupted
 from canopy.base.unknown import without_nans
@@ -78,11 +80,12 @@ class Runner:
         """A call of `job.sweep`. `then` gives its result, in place of what the sites return."""
         began, engines = time.perf_counter(), self.engines
         repeats = engines.repeats.get(id(getattr(task, "__code__", None)), ())
-        for given, how, guard, served in repeats:
+        for repeat in repeats:
+            given = repeat.over
             is_alike = over is None if given is None else over is not None and over is given()
-            if is_alike and type(reduce) is str and reduce == how:
-                inputs = guard(task, args, kwargs)
-                if inputs is not None and (found := served.get(inputs.offsets)) is not None:
+            if is_alike and type(reduce) is str and reduce == repeat.reduce:
+                inputs = repeat.guard(task, args, kwargs)
+                if inputs is not None and (found := repeat.served.get(inputs.offsets)) is not None:
                     ready, entry = found
                     if entry.keeping is not None and not entry.keeping.holds(inputs):
                         break
@@ -90,7 +93,7 @@ class Runner:
                         try:
                             name, fields = task.__name__, inputs.storages
                             return self._commit(
-                                name, executable, inputs, fields, entry, began, 0, then
+                                name, executable, inputs, fields, entry, began, 0.0, then
                             )
                         except Declined:  # nothing has changed, and the long way finds the cause
                             break
@@ -171,7 +174,7 @@ class Runner:
         if len(entry.by_distance) >= MAX_KEPT:  # not at random, as all ranks must miss together
             entry.by_distance.clear()
         bill = self.ledger.at_distance(distance, executable.schedule, entry.charge.bill)
-        entry.by_distance[distance] = entry.charge._replace(bill=bill)
+        entry.by_distance[distance] = attrs.evolve(entry.charge, bill=bill)
 
     def _commit(
         self,
@@ -184,18 +187,18 @@ class Runner:
         setup_seconds: float,
         then: Sum | None,
     ) -> Any:
-        (charge, no_value, keeping, by_distance), turns = entry, self.scope.turns
+        charge, turns = entry.charge, self.scope.turns
         if (reuse := self._reuse) is not None:
-            if (distance := reuse.of(fields)) not in by_distance:
+            if (distance := reuse.of(fields)) not in entry.by_distance:
                 setup_seconds -= time.perf_counter()
                 self._time_at(distance, executable, entry)
                 self.scope.world.meet(_PLANNING)
                 setup_seconds += time.perf_counter()
-            charge = by_distance[distance]
+            charge = entry.by_distance[distance]
         if self.wavefront.blocks and isinstance(executable, CompiledSweep) and then is None:
             with turns.take_to_put_off():
                 if self.wavefront.takes(executable, inputs):
-                    entry = entry._replace(charge=charge)
+                    entry = entry if reuse is None else attrs.evolve(entry, charge=charge)
                     return self._put_off(name, executable, inputs, entry, began, setup_seconds)
         if not executable.is_tuned:
             setup_seconds -= time.perf_counter()
@@ -205,8 +208,8 @@ class Runner:
             turns.before_change()
             value, drew = executable.run(inputs, self.seed, self.epoch)
             executable.commit(inputs)
-            if keeping is not None:
-                keeping.commit(inputs)
+            if entry.keeping is not None:
+                entry.keeping.commit(inputs)
             if reuse is not None:
                 reuse.note(fields)
             if drew is not False:
@@ -217,7 +220,7 @@ class Runner:
             self.ledger.charge(
                 name, charge, summed_bytes, time.perf_counter() - began, setup_seconds
             )
-        return no_value if value is None else value
+        return entry.no_value if value is None else value
 
     def _put_off(
         self,

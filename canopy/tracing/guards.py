@@ -1,5 +1,6 @@
 """Straight-line Python that re-reads what a trace read, and tells whether the trace still holds."""
 
+import itertools
 import re
 import types
 from collections.abc import Callable, Iterable
@@ -12,6 +13,7 @@ from canopy.ir.inputs import Inputs
 Guard = Callable[[Any, tuple[Any, ...], dict[str, Any]], Inputs | None]
 
 _NAME = re.compile(r"\bv\d+\b")
+_FEW = 5  # objects, whose pairs are quicker to compare than a set is to make
 _SCALARS = (int, float, complex, np.generic, str)
 
 
@@ -100,7 +102,10 @@ class Guards:
             self.equal(f"repr({name})", repr(value))
 
     def all_different(self, names: list[str]) -> None:
-        if len(names) > 1:
+        if len(names) <= _FEW:
+            for first, second in itertools.combinations(names, 2):
+                self.check(f"{first} is not {second}")
+        else:
             self.check(f"len({{{', '.join(f'id({name})' for name in names)}}}) == {len(names)}")
 
     def asked_history(self, name: str, label: str, has_changed: bool) -> None:

@@ -1,7 +1,6 @@
 """A kernel's arguments, as an array of 8-byte words."""
 
 import functools
-import operator
 import struct
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -18,8 +17,6 @@ from canopy.lattice.geometry import MAX_AXES
 _TERMS = "index", "position", *(f"axis{axis}" for axis in range(MAX_AXES))
 _COORDINATES = [f"{term}.{kind}" for term in _TERMS for kind in ("blocks", "lanes")]
 _ARRAYS = "runs", "shuffles", "chunks", "totals", "order", "feed", *_COORDINATES
-
-_address = operator.attrgetter("buffer.address")
 
 
 class Signature:
@@ -62,8 +59,10 @@ class Frame:
         self._words[self._positions[name, 0]] = address
 
     def fill(self, inputs: Inputs, seed: int, epoch: int, spared: Collection[int]) -> None:
-        storages = inputs.storages
-        words = [*map(_address, storages)] * 2  # the sources, and the targets
+        words, storages = [], inputs.storages
+        for storage in storages:  # quicker than `map` or a comprehension, for so few
+            words.append(storage.buffer.address)
+        words *= 2  # the sources, and the targets
         for slot in spared:
             words[len(storages) + slot] = storages[slot].spare.address  # type: ignore[union-attr]
         self._fill(words, inputs, seed, epoch)
@@ -75,4 +74,6 @@ class Frame:
     def _fill(self, words: list[int], inputs: Inputs, seed: int, epoch: int) -> None:
         for slot in self._tables:
             words.append(inputs.tables[slot].ctypes.data)
-        self._pack(seed, epoch, *words, *inputs.scalars[: self._scalars])
+        if self._scalars:
+            words += inputs.scalars[: self._scalars]
+        self._pack(seed, epoch, *words)

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from canopy.base import disk_cache
 
 SCALAR_CODE = "; scalar code"  # a line by which a module asks to be tidied
 
+_ARGUMENTS = ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64
 _LOCK = threading.Lock()  # LLVM's context is shared
 
 
@@ -29,9 +31,14 @@ class NativeCode:
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
-        prototype = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
         self.address: int = self._engine.get_function_address("kernel")
-        self.run = prototype(self.address)
+        self.run = ctypes.CFUNCTYPE(None, *_ARGUMENTS)(self.address)
+
+    def bound(self, frame: int, first_chunk: int, end_chunk: int) -> Callable[[], None]:
+        """`run` with these arguments. Converting them takes longer than the call itself."""
+        arguments = zip(_ARGUMENTS, (frame, first_chunk, end_chunk), strict=True)
+        function = ctypes.CFUNCTYPE(None)(self.address)
+        return functools.partial(function, *(kind.from_param(x) for kind, x in arguments))
 
     def assembly(self) -> str:
         with _LOCK:
