@@ -121,13 +121,13 @@ class Loops(Surroundings):
         position = self.signature.positions[name, slot]
         return self.code.load(kind, self.code.offset("%frame", position, "i64"))
 
+    def note_progress(self, fraction: float) -> None:
+        self._prefetcher.keep_pace(fraction)
+
     def load(self, op: Load) -> str:
-        self._prefetcher.before(op)
         return self._reads.load(op)
 
     def array(self, loads: list[Load]) -> str | None:
-        for op in loads:
-            self._prefetcher.before(op)
         return self._reads.array(loads)
 
     def align(self, address: int, values: dict[int, str]) -> dict[int, str]:
@@ -204,7 +204,7 @@ class Loops(Surroundings):
 
     def _plan_prefetches(self) -> Prefetcher:
         loads, fields = self._analysis.loads, self._fields
-        prefetcher = Prefetcher(self.code, sum(map(len, loads.values())), self._tactics)
+        prefetcher = Prefetcher(self.code, self._tactics)
         if self._tactics.is_fed:
             cursor, count = self._feed.get(), pieces(self._analysis)
             self._feed.set(self.code.offset(cursor, count, "ptr"))

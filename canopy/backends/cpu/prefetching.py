@@ -2,7 +2,7 @@
 
 The hardware loses track of fields with many numbers to a site, which a body reads out of order,
 and it stops at each page. So data is asked for in the order of its addresses, a little with each
-load. Of the reads of one number, only the first to get to a site needs this, whichever way the
+operation. Of the reads of one number, only the first to get to a site needs this, whichever way the
 sweep goes; but a sweep over one parity reads its own sites and the others as two streams.
 Close tactics run only just ahead, and so ask in the order of use instead.
 """
@@ -18,7 +18,6 @@ from canopy.backends.cpu.addressing import FieldLayout, vector_address
 from canopy.backends.cpu.tactics import Tactics
 from canopy.backends.llvm.builder import Function
 from canopy.ir.analysis import Analysis
-from canopy.ir.operations import Load
 from canopy.ir.program import Program, Shift
 from canopy.lattice.geometry import MAX_AXES
 from canopy.lattice.memory import CACHE_LINE
@@ -33,7 +32,7 @@ Loads = Mapping[tuple[int, int | None], list[int]]  # the numbers, by slot and a
 def leading(program: Program, loads: Loads, is_close: bool) -> Loads:
     """For each number of a field and each parity, its first and its last read in C order.
 
-    Tactics that are close also follow the second, which in a stencil is that of the next row.
+    Tactics that are close also follow the next two, which in a stencil are those of other rows.
     """
     readers = defaultdict(list)
     for (slot, address), numbers in loads.items():
@@ -44,7 +43,7 @@ def leading(program: Program, loads: Loads, is_close: bool) -> Loads:
     chosen = defaultdict(list)
     for (slot, number, _), reads in readers.items():
         reads.sort(key=operator.itemgetter(0), reverse=True)
-        ends = *reads[: 1 + is_close], reads[-1]
+        ends = *reads[: 1 + 2 * is_close], reads[-1]
         for address in dict.fromkeys(address for _, address in ends):
             chosen[slot, address].append(number)
     return chosen
@@ -62,12 +61,14 @@ class _Line(NamedTuple):
 
 
 class Prefetcher:
-    """Spreads the prefetches of one loop's streams evenly between its loads."""
+    """Spreads the prefetches of one loop's streams evenly between its operations.
 
-    def __init__(self, code: Function, loads: int, tactics: Tactics) -> None:
-        """The body of the loop makes this many `loads`."""
-        self._code, self._loads, self._tactics = code, loads, tactics
-        self._done: set[Load] = set()
+    In a bunch they would fill the core's queue of misses, and leave it empty while it computes.
+    """
+
+    def __init__(self, code: Function, tactics: Tactics) -> None:
+        self._code, self._tactics = code, tactics
+        self._asked = 0  # of the lines
         self._lines: list[_Line] = []
 
     def follow(self, field: FieldLayout, base: str, vector: str, uses: Mapping[int, int]) -> None:
@@ -100,12 +101,14 @@ class Prefetcher:
         places = [(n / len(x), line) for x in (self._lines, own) for n, line in enumerate(x)]
         self._lines = [line for _, line in sorted(places, key=operator.itemgetter(0))]
 
-    def before(self, load: Load) -> None:
-        done = len(self._done)
-        self._done.add(load)
-        due = slice(*(n * len(self._lines) // self._loads for n in (done, len(self._done))))
-        for start, offset, _ in self._lines[due]:
+    def keep_pace(self, progress: float) -> None:
+        """Ask for the lines that are due once this fraction of the body is done."""
+        end = int(progress * len(self._lines))
+        due, self._asked = self._lines[self._asked : end], end
+        for start, offset, _ in due:
             prefetch(self._code, start(), offset, self._tactics.level or 1)
+        if due:
+            self._code.keep_order()
 
 
 def prefetch(code: Function, start: str, offset: int = TABLE_BYTES_AHEAD, level: int = 1) -> None:

@@ -40,6 +40,10 @@ class Surroundings(abc.ABC):
     """Where a body's inputs come from."""
 
     @abc.abstractmethod
+    def note_progress(self, fraction: float) -> None:
+        """So much of a vector's code has been emitted, and this point is in none of its loops."""
+
+    @abc.abstractmethod
     def load(self, op: ir.Load) -> str:
         """At an address that has a remote part, the lanes are yet to be aligned."""
 
@@ -100,6 +104,8 @@ class Body(abc.ABC):
         self._active = ""
         live = self._graph.live(self._roots)
         self._scope = scopes(self._graph, live)
+        self._site_refs = {ref for ref in live if self._scope[ref] == PER_SITE}
+        self._to_come: set[int] = set()  # of those; none while a loop is being emitted
         self._heirs = heirs(self._graph, live)
         self._in_step = functools.cache(lambda: in_step(self._graph, live))
         self._shares_bulky = shares_bulky((self._graph.ops[ref] for ref in live), is_patient)
@@ -111,8 +117,10 @@ class Body(abc.ABC):
     def emitted(self, active: str) -> Iterator[None]:
         """The values of one vector, within a block. `active` marks the lanes that hold sites."""
         with self._region():
-            self._active = active
+            self._active, self._to_come = active, set(self._site_refs)
             self._emit_all(self._roots, PER_SITE)
+            self._to_come.clear()
+            self._outer.note_progress(1)
             yield
 
     def value(self, ref: int, dtype: DType) -> str:
@@ -140,10 +148,11 @@ class Body(abc.ABC):
     def _region(self) -> Iterator[None]:
         """Code whose values cannot be used after it."""
         values = dict(self._values), dict(self._unaligned), dict(self._loaded)
-        others = dict(self._blocks), dict(self._called), self._active
+        others = dict(self._blocks), dict(self._called), self._active, self._to_come
+        self._to_come = set()
         yield
         self._values, self._unaligned, self._loaded = values
-        self._blocks, self._called, self._active = others
+        self._blocks, self._called, self._active, self._to_come = others
         self._unused.clear()
 
     def _fetch(self, ref: int) -> str:
@@ -192,7 +201,15 @@ class Body(abc.ABC):
                     self._unused[ref] = self._code.vector(op.dtype), value
 
     def _emit(self, ref: int) -> str:
-        code, op = self._code, self._graph.ops[ref]
+        op = self._graph.ops[ref]
+        value = self._emit_operation(ref, op)
+        if ref in self._to_come:
+            self._to_come.difference_update((ref, *map(abs, op.args)))  # some need no code
+            self._outer.note_progress(1 - len(self._to_come) / len(self._site_refs))
+        return value
+
+    def _emit_operation(self, ref: int, op: ir.Operation) -> str:
+        code = self._code
         match op:
             case ir.MultiplyAdd():
                 return code.intrinsic(
@@ -316,7 +333,7 @@ class Body(abc.ABC):
                 value = self._jittered(value, op.dtype)
             code.store(vector, value, code.offset(array, position, vector))
             if position % _STORED_AT_ONCE == _STORED_AT_ONCE - 1:
-                code.do('fence syncscope("singlethread") seq_cst')  # no instruction comes of it
+                code.keep_order()
         return array
 
     def _emit_pick(self, op: ir.Pick) -> str:

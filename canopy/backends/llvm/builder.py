@@ -137,6 +137,10 @@ class Function:
         self.module.parts.setdefault("llvm.fake.use", "declare void @llvm.fake.use(...)")
         self.do(f"call void (...) @llvm.fake.use({kind} {value})")
 
+    def keep_order(self) -> None:
+        """LLVM moves no access to memory past here. No instruction comes of it."""
+        self.do('fence syncscope("singlethread") seq_cst')
+
     def intrinsic(self, name: str, dtype: DType, *values: str) -> str:
         vector = self.vector(dtype)
         return self.call(
