@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from canopy.backends.llvm import native
+
 
 class Tactics(NamedTuple):
     """How a kernel prefetches and stores, and whether it is worth a slow compilation."""
@@ -33,7 +35,7 @@ def candidates(
     if nbytes <= FAR_BYTES:
         return [Tactics(0), Tactics(2, 1024), _just_ahead(vector_bytes)]
     plain = [Tactics(2, 4096), Tactics(2, 8192), Tactics(1, 2048), _just_ahead(vector_bytes)]
-    return [x._replace(streams=True) for x in plain if may_stream] + plain
+    return _for_this_host([x._replace(streams=True) for x in plain if may_stream] + plain)
 
 
 def for_listed_tables(choices: list[Tactics], bits: int) -> list[Tactics]:
@@ -53,7 +55,13 @@ def tactics_together(nbytes: int, vector_bytes: int, sweeps: int) -> list[Tactic
     if nbytes <= FAR_BYTES or vector_bytes < _THICK_BYTES:
         return [Tactics(0), Tactics(2, 4096)]
     fed, close = Tactics(2, 2048, is_fed=True), _just_ahead(vector_bytes)
-    return [fed, Tactics(2, 4096), close, close._replace(streams=True)]
+    return _for_this_host([fed, Tactics(2, 4096), close, close._replace(streams=True)])
+
+
+def _for_this_host(choices: list[Tactics]) -> list[Tactics]:
+    """Close tactics come first on AMD's cores, whose first cache can await many more lines."""
+    is_amd = native.processor().startswith("znver")
+    return sorted(choices, key=lambda x: is_amd and not x.is_close)
 
 
 def _just_ahead(vector_bytes: int) -> Tactics:

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Sequence
+from operator import truediv
 from typing import Generic, TypeVar
 
 from canopy.base import disk_cache
@@ -9,17 +10,18 @@ from canopy.base import disk_cache
 T = TypeVar("T")
 
 PATIENCE = 2.0  # times the cost of the trials, which the work must have taken before they begin
-ROUNDS = 5
+ROUNDS = 7  # at most
 # A turn's first run meets the caches as a rival left them. The other two go opposite ways.
 RUNS_IN_A_TURN = 3
 _CLEARLY_BETTER = 0.97
+_HOPELESS = 1.1  # times the leader's time, in each of two rounds or more
 
 
 class Tuner(Generic[T]):
     """Says which of some candidates is to do the next run. The first is the choice of a rule.
 
-    Once the runs have taken long enough to repay it, the candidates take turns. The winner does
-    all later runs, and is kept on disk under the `name` for other processes.
+    Once the runs have taken long enough to repay it, the candidates take turns, and hopeless ones
+    drop out. The winner does all later runs, and is kept on disk under the `name`.
     """
 
     def __init__(self, name: str, candidates: Sequence[T], cost: float) -> None:
@@ -30,7 +32,7 @@ class Tuner(Generic[T]):
         self.choice = candidates[int(winner or 0)]
         self._wait = PATIENCE * cost * (len(candidates) - 1)
         self._runs: list[float] = []  # of the present turn
-        self._trials: list[float] = []
+        self._trials: dict[int, list[float]] = {n: [] for n in range(len(candidates))}  # by round
 
     def note(self, seconds: float) -> None:
         """The `choice` has done a run."""
@@ -40,17 +42,28 @@ class Tuner(Generic[T]):
         self._runs.append(seconds)
         if len(self._runs) < RUNS_IN_A_TURN:
             return
-        trials, count = self._trials, len(self._candidates)
-        trials.append(sum(self._runs[-2:]))
+        self._trials[self._turn()].append(sum(self._runs[-2:]))
         self._runs.clear()
-        turn = len(trials) % count
-        if len(trials) == ROUNDS * count:
-            # Each against the first in its own round, since the host's other load comes and goes.
-            ratios = [
-                statistics.median(map(float.__truediv__, trials[n::count], trials[::count]))
-                for n in range(count)
-            ]
-            turn = ratios.index(min(ratios)) if min(ratios) < _CLEARLY_BETTER else 0
-            disk_cache.store(self._name, str(turn).encode())
+        if len(rounds := set(map(len, self._trials.values()))) == 1 and max(rounds) > 1:
+            self._weed_out(is_last=max(rounds) == ROUNDS)
+        self.choice = self._candidates[self._turn()]
+        if len(self._trials) == 1:
+            disk_cache.store(self._name, str(self._turn()).encode())
             self.is_settled = True
-        self.choice = self._candidates[turn]
+
+    def _turn(self) -> int:
+        return min(self._trials, key=lambda n: len(self._trials[n]))
+
+    def _weed_out(self, is_last: bool) -> None:
+        """Times are compared within a round, since the host's other load comes and goes."""
+        trials = self._trials
+        usual = list(map(statistics.median, zip(*trials.values(), strict=True)))
+        scores = {n: statistics.median(map(truediv, x, usual)) for n, x in trials.items()}
+        if 0 in scores:
+            scores[0] *= _CLEARLY_BETTER
+        leader = min(scores, key=scores.__getitem__)
+        self._trials = {
+            n: x
+            for n, x in trials.items()
+            if n == leader or (not is_last and min(map(truediv, x, trials[leader])) < _HOPELESS)
+        }

@@ -121,7 +121,7 @@ class Wavefront(Pass):
         strips = min(-(-nbytes // shape[0] // WINDOW_BYTES), widest)
         thickest = max(sweep.demand.code.nbytes for sweep in self._sweeps)
         first, *others = tactics_together(nbytes, thickest, len(self._sweeps))
-        counts = dict.fromkeys((strips, -(-strips // 2), min(2 * strips, widest)))
+        counts = dict.fromkeys((strips, -(-strips // 2), -(-strips // 4), min(2 * strips, widest)))
         return [*(Route(x, first) for x in counts), *(Route(strips, x) for x in others)]
 
     def _places(self, walk: Walk, strips: int, is_backwards: bool) -> Ints:

@@ -70,6 +70,12 @@ def has_feature(name: str) -> bool:
 
 
 @functools.cache
+def processor() -> str:
+    """LLVM's name for the host's, such as "znver4"."""
+    return str(_llvm().get_host_cpu_name())
+
+
+@functools.cache
 def _llvm() -> Any:
     import llvmlite.binding as llvm
 
@@ -82,14 +88,14 @@ def _llvm() -> Any:
 def toolchain() -> str:
     """All but the text that decides the code: this file's settings, LLVM and the processor."""
     llvm = _llvm()
-    host = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
+    host = llvm.get_process_triple(), processor(), llvm.get_host_cpu_features()
     return repr((Path(__file__).read_bytes(), llvm.llvm_version_info, host))
 
 
 def _target_machine() -> Any:
     llvm = _llvm()
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        cpu=llvm.get_host_cpu_name(),
+        cpu=processor(),
         features=llvm.get_host_cpu_features().flatten(),
         opt=2,
         jit=True,
