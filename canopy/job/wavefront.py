@@ -1,6 +1,7 @@
 """Put off the sweeps of a `with job.wavefront()` block, and then run them in one pass."""
 
 import contextlib
+import operator
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -18,6 +19,8 @@ from canopy.task import results
 
 MOST_SWEEPS = 64  # in one pass; Ctrl-C waits for all of them
 FEWEST_BYTES = 1 << 20  # smaller fields stay in the cache as it is
+
+_nbytes = operator.attrgetter("nbytes")
 
 
 class Outcome:
@@ -112,10 +115,11 @@ class Wavefront:
         storages = inputs.storages
         if not (executable.may_be_put_off and self.is_open() and self._turns.is_alone()):
             return False
-        if sum(x.nbytes for x in storages) < FEWEST_BYTES:
+        if sum(map(_nbytes, storages)) < FEWEST_BYTES:
             return False
-        if len(self._waiting) == MOST_SWEEPS or any(
-            x.step.inputs.storages[0].domain is not storages[0].domain for x in self._waiting[:1]
+        if (waiting := self._waiting) and (
+            len(waiting) == MOST_SWEEPS
+            or waiting[0].step.inputs.storages[0].domain is not storages[0].domain
         ):
             self._run()
         return True

@@ -36,16 +36,22 @@ class Interleaving:
         ends = (limits[workers:] - limits[workers] + workers).tolist()
         self._phases = [jobs for jobs in map(range, [0, *ends], ends) if jobs]
         self._workers, self._driver = workers, _driver()
+        self._kernels = np.zeros((len(walks), 2), np.int64)
+        tables = self._jobs, self.calls, self._kernels
+        self._frame = np.array([table.ctypes.data for table in tables], np.int64)
+        self._address = self._frame.ctypes.data
 
-    def run(self, kernels: Sequence[tuple[int, int]]) -> None:
-        """Each sweep has the address of its code and of its frame. Ctrl-C must be held back."""
-        tables = self._jobs, self.calls, np.array(kernels, np.int64)
-        frame = np.array([table.ctypes.data for table in tables], np.int64)
+    def aim(self, kernels: Sequence[tuple[int, int]]) -> None:
+        """Each sweep has the address of its code and of its frame."""
+        self._kernels[:] = kernels
+
+    def run(self) -> None:
+        """Ctrl-C must be held back."""
         for jobs in self._phases:
             if self._workers == 1:
-                self._driver.run(frame.ctypes.data, jobs.start, jobs.stop)
+                self._driver.run(self._address, jobs.start, jobs.stop)
             else:
-                pool.share(self._driver, frame.ctypes.data, jobs, self._workers)
+                pool.share(self._driver, self._address, jobs, self._workers)
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """Call a kernel's code: fill in its frame, share its chunks out, and collect its totals."""
 
+import contextvars
 import functools
 import operator
 import struct
@@ -53,7 +54,9 @@ class Call:
             functools.partial(results.UFUNCS[kind.how].reduce, column.view(kind.dtype))
             for column, kind in zip(self.by_chunk.T, self._kinds, strict=True)
         ]
-        self._may_overflow = any(kind.dtype.kind == "f" for kind in self._kinds)
+        # Fields may have changed already, so no sum may raise. `errstate` is slow to enter.
+        self._quietly = contextvars.Context().run
+        self._quietly(np.seterr, all="ignore")
         arrays: dict[str, Any] = {"runs": tables.runs, "shuffles": tables.shuffles}
         arrays |= {"chunks": tables.chunks, "totals": self.by_chunk}
         arrays["order"] = self.order = np.arange(self._chunks, dtype=np.int32)
@@ -65,15 +68,11 @@ class Call:
         """Once every chunk has run, in any order."""
         if not (self._chunks and self._kinds):
             return self._constants
-        return self._arrange(
-            (self._unpack() if self._chunks == 1 else self._combined()) + self._constants
-        )
+        varying = self._unpack() if self._chunks == 1 else self._quietly(self._combined)
+        return self._arrange(varying + self._constants)
 
     def _combined(self) -> Totals:
-        if not self._may_overflow:
-            return tuple([combine() for combine in self._columns])
-        with np.errstate(all="ignore"):  # fields may have changed already, so nothing may raise
-            return tuple([combine() for combine in self._columns])
+        return tuple(map(operator.call, self._columns))
 
 
 class CpuLaunch(Launch):

@@ -6,7 +6,7 @@ fields in the cache. The chunks are those of the separate sweeps, so even the su
 
 import time
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -20,6 +20,7 @@ from canopy.backends.cpu.tactics import Tactics, tactics_together
 from canopy.backends.cpu.tuning import Tuner
 from canopy.backends.interface import Pass, Step, Totals
 from canopy.lattice.box import Ints
+from canopy.lattice.buffer import Buffer
 
 WINDOW_BYTES = 1 << 21
 _MOST_KEPT = 8  # that begin with one launch; a feed is about 2% of its fields
@@ -49,7 +50,7 @@ class Wavefronts:
         wavefront = known[key] = known.pop(key) if key in known else Wavefront(steps, numbers)
         if len(known) > _MOST_KEPT:
             del known[next(iter(known))]
-        wavefront.tune([buffer.address for buffer in numbers])
+        wavefront.tune(numbers)
         return wavefront
 
 
@@ -59,6 +60,7 @@ class _Course:
     def __init__(self, sweeps: Sequence["_Sweep"], places: Sequence[Ints], workers: int) -> None:
         self._demands = [x.demand for x in sweeps]
         self.order = Interleaving([x.walk for x in sweeps], places, workers)
+        self.tactics: Tactics | None = None  # those that the order is aimed at
         self._feed: Feed | NoFeed | None = None
 
     def feed(self) -> Feed | NoFeed:
@@ -84,8 +86,8 @@ class Wavefront(Pass):
         cost = sum(code.seconds_to_compile for code in {x.code for x in launches})
         self._tuner = Tuner(name, self._routes(sum(x.nbytes for x in numbers)), cost)
 
-    def tune(self, addresses: list[int]) -> None:
-        """Get the next run's route ready, for buffers at these addresses."""
+    def tune(self, buffers: Iterable[Buffer]) -> None:
+        """Get the next run's route ready, for these buffers in the order of their numbers."""
         strips, tactics = self._tuner.choice
         way = strips, not self._heading.is_backwards
         if way not in self._courses:
@@ -94,18 +96,20 @@ class Wavefront(Pass):
         self._course = self._courses[way]
         if tactics.is_fed:
             feed = self._course.feed()
-            feed.aim(addresses)
+            feed.aim([buffer.address for buffer in buffers])
             for sweep, starts in zip(self._sweeps, feed.starts, strict=True):
                 sweep.call.frame.point("feed", starts.ctypes.data)
-        self._kernels = [
-            (x.demand.code.variant(tactics).address, x.call.frame.address) for x in self._sweeps
-        ]
+        if self._course.tactics is not tactics:
+            codes = [x.demand.code.variant(tactics).address for x in self._sweeps]
+            frames = [x.call.frame.address for x in self._sweeps]
+            self._course.order.aim([*zip(codes, frames, strict=True)])
+            self._course.tactics = tactics
 
     def run(self, steps: Sequence[Step]) -> list[Totals]:
         for sweep, (_, inputs, sources, targets, *stream) in zip(self._sweeps, steps, strict=True):
             sweep.call.frame.fill_with(sources + targets, inputs, *stream)
         began = time.perf_counter()
-        self._course.order.run(self._kernels)
+        self._course.order.run()
         self._heading.is_backwards = not self._heading.is_backwards
         if not self._tuner.is_settled:
             self._tuner.note(time.perf_counter() - began)

@@ -50,7 +50,8 @@ class CompiledSweep(Executable):
         self.launch = kernel.launch(sites, wheres, self.ghosts, at_boundary)
         self._scatter = transport.scatter(sends, reach) if sends else None
         self._name, may_clash = sweep.name, self._scatter is not None and self._scatter.is_contested
-        is_known = program.graph.value(program.flag(program.drew)) is not None and not program.fails
+        self._draws = program.graph.value(program.flag(program.drew))  # None if only a run tells
+        is_known = self._draws is not None and not program.fails
         self._shares_totals = self.halo is not None and not (is_known and program.result is None)
         written = [slot for slot in analysis.stores if slot < len(inputs.storages)]
         in_place = set() if may_clash else analysis.in_place(self.launch.reaches_sweep)
@@ -80,15 +81,16 @@ class CompiledSweep(Executable):
 
     def put_off(self, inputs: Inputs, seed: int, epoch: int) -> tuple[Step, bool]:
         """In place of `run`: a step for a wavefront, and whether it draws. `commit` may follow."""
-        storages, program = inputs.storages, self._program
-        self._spared.provide(storages)
-        sources = [storage.buffer for storage in storages]
-        targets = [
-            x.spare if n in self._spared and x.spare else x.buffer for n, x in enumerate(storages)
-        ]
-        inputs = inputs._replace(tables=tuple(map(np.copy, inputs.tables)))  # the user's may change
-        draws = bool(program.graph.value(program.flag(program.drew)))
-        return Step(self.launch, inputs, sources, targets, seed, epoch), draws
+        sources = targets = [storage.buffer for storage in inputs.storages]
+        if self._spared:
+            self._spared.provide(inputs.storages)
+            targets = [
+                x.spare if n in self._spared and x.spare else x.buffer
+                for n, x in enumerate(inputs.storages)
+            ]
+        if inputs.tables:  # the user's may change
+            inputs = inputs._replace(tables=tuple(map(np.copy, inputs.tables)))
+        return Step(self.launch, inputs, sources, targets, seed, epoch), bool(self._draws)
 
     def with_outboxes(self, inputs: Inputs) -> Inputs:
         return inputs._replace(storages=inputs.storages + self._outboxes)
