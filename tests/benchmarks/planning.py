@@ -116,12 +116,14 @@ def _a_sweep_among(count, data):
 
 
 def transfers(requests=1 << 21):
-    """Beside the older checkout of Canopy that `BEFORE` names."""
+    """Beside the older checkout of Canopy that `BEFORE` names, on its file of ACPMAPS."""
     here, before, answers = Path(canopy.__file__).parents[1], os.environ.get("BEFORE"), []
+    checkouts = [Path(before).resolve(), here] if before else [here]
+    words = str(requests), checkouts[0] / "machine/presets/acpmaps.toml"
 
     def run_in(checkout):
         def timed():
-            line = [sys.executable, "-P", Path(__file__).with_name("uncoalesced.py"), str(requests)]
+            line = [sys.executable, "-P", Path(__file__).with_name("uncoalesced.py"), *words]
             output = subprocess.check_output(line, env=os.environ | {"PYTHONPATH": str(checkout)})
             elapsed, package, *answer = json.loads(output)
             if not Path(package).is_relative_to(checkout):
@@ -131,7 +133,6 @@ def transfers(requests=1 << 21):
 
         return timed
 
-    checkouts = [Path(before).resolve(), here] if before else [here]
     *theirs, ours = in_turns(*map(run_in, checkouts), rounds=3)
     if any(answer != answers[0] for answer in answers):
         raise AssertionError(f"Transfers, emulated seconds and checksums differ: {answers}")

@@ -11,8 +11,8 @@ import canopy
 from programs import index_gather
 
 
-def gather(requests):
-    job = canopy.Job(nodes=512, multithreading=False, engine="compiled", workers=1)
+def gather(requests, machine):
+    job = canopy.Job(machine=machine, nodes=512, multithreading=False, engine="compiled", workers=1)
     began = time.perf_counter()
     checksum = index_gather.main(job, size=requests)["checksum"]
     report = job.report()
@@ -21,5 +21,5 @@ def gather(requests):
 
 
 if __name__ == "__main__":
-    gather(int(sys.argv[1]))  # so that importing and compiling do not count
-    print(json.dumps(gather(int(sys.argv[1]))))
+    gather(int(sys.argv[1]), sys.argv[2])  # so that importing and compiling do not count
+    print(json.dumps(gather(int(sys.argv[1]), sys.argv[2])))
