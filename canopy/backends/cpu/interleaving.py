@@ -18,17 +18,27 @@ class Interleaving:
     Each of the `workers` gets a share of the places, and runs the chunks that depend on no other
     share. What lies between the shares is done afterwards, one sweep after the other.
 
+    At most `depth` sweeps go abreast, so that what they share stays in the core's own cache. They
+    cross one of the `bands` of places, and the next ones follow while an outer cache still has it.
+
     `calls` has a row for each chunk, in that order: its sweep, and its number there.
     """
 
-    def __init__(self, walks: Sequence[Walk], places: Sequence[Ints], workers: int) -> None:
+    def __init__(
+        self, walks: Sequence[Walk], places: Sequence[Ints], workers: int, depth: int, bands: int
+    ) -> None:
         earliest, latest = np.hstack(dependences.spans(walks, places))
         sweep = np.repeat(np.arange(len(walks)), list(map(len, places)))
         chunk = np.concatenate([np.arange(len(place)) for place in places])
-        borders = np.sort(np.concatenate(places))[np.arange(1, workers) * len(chunk) // workers]
-        first, last = (np.searchsorted(borders, x, "right") for x in (earliest, latest))
+        in_order = np.sort(np.concatenate(places))
+
+        def part(place: Ints, parts: int) -> Ints:
+            borders = in_order[np.arange(1, parts) * len(chunk) // parts]
+            return np.searchsorted(borders, place, "right")
+
+        first, last = part(earliest, workers), part(latest, workers)
         batch = np.where(first == last, first, workers + sweep)
-        order = np.lexsort((sweep, latest, batch))
+        order = np.lexsort((sweep, latest, sweep // depth, part(latest, bands), batch))
         self.calls = np.column_stack([sweep, chunk])[order].astype(np.int32)
         limits = np.searchsorted(batch[order], np.arange(workers + len(walks) + 1))
         # A job is a worker's whole share, or one of the chunks between the shares.

@@ -35,6 +35,7 @@ def candidates(
     if nbytes <= FAR_BYTES:
         return [Tactics(0), Tactics(2, 1024), _just_ahead(vector_bytes)]
     plain = [Tactics(2, 4096), Tactics(2, 8192), Tactics(1, 2048), _just_ahead(vector_bytes)]
+    plain += [Tactics(0)] * (vector_bytes < _THICK_BYTES)
     return _for_this_host([x._replace(streams=True) for x in plain if may_stream] + plain)
 
 
@@ -53,7 +54,7 @@ def tactics_together(nbytes: int, vector_bytes: int, sweeps: int) -> list[Tactic
     if sweeps == 1:
         return candidates(nbytes, vector_bytes)
     if nbytes <= FAR_BYTES or vector_bytes < _THICK_BYTES:
-        return [Tactics(0), Tactics(2, 4096)]
+        return [Tactics(0), Tactics(2, 4096), Tactics(1, 1024)]
     fed, close = Tactics(2, 2048, is_fed=True), _just_ahead(vector_bytes)
     return _for_this_host([fed, Tactics(2, 4096), close, close._replace(streams=True)])
 

@@ -10,11 +10,11 @@ from canopy.base import disk_cache
 T = TypeVar("T")
 
 PATIENCE = 2.0  # times the cost of the trials, which the work must have taken before they begin
-ROUNDS = 7  # at most
+FEWEST_ROUNDS, MOST_ROUNDS = 3, 7
 # A turn's first run meets the caches as a rival left them. The other two go opposite ways.
 RUNS_IN_A_TURN = 3
 _CLEARLY_BETTER = 0.97
-_HOPELESS = 1.1  # times the leader's time, in each of two rounds or more
+_HOPELESS = 1.1  # times the leader's time, in every round so far
 
 
 class Tuner(Generic[T]):
@@ -44,8 +44,8 @@ class Tuner(Generic[T]):
             return
         self._trials[self._turn()].append(sum(self._runs[-2:]))
         self._runs.clear()
-        if len(rounds := set(map(len, self._trials.values()))) == 1 and max(rounds) > 1:
-            self._weed_out(is_last=max(rounds) == ROUNDS)
+        if len(rounds := set(map(len, self._trials.values()))) == 1 and max(rounds) >= FEWEST_ROUNDS:
+            self._weed_out(is_last=max(rounds) == MOST_ROUNDS)
         self.choice = self._candidates[self._turn()]
         if len(self._trials) == 1:
             disk_cache.store(self._name, str(self._turn()).encode())

@@ -23,14 +23,20 @@ from canopy.lattice.box import Ints
 from canopy.lattice.buffer import Buffer
 
 WINDOW_BYTES = 1 << 21
+ABREAST_BYTES = 1 << 19  # of the sweeps that go abreast, which a core's own cache is to hold
+BAND_BYTES = 1 << 22  # an outer cache is to hold these until all sweeps have crossed them
 _MOST_KEPT = 8  # that begin with one launch; a feed is about 2% of its fields
 _NARROWEST = 4  # sites across a strip; those along its sides are fetched twice
 
 
 class Route(NamedTuple):
-    """One way through the lattice: along axis 0, in `strips` that cut axis 1."""
+    """One way through the lattice: along axis 0, in `strips` that cut axis 1.
+
+    `depth` sweeps go abreast.
+    """
 
     strips: int
+    depth: int
     tactics: Tactics
 
 
@@ -57,9 +63,8 @@ class Wavefronts:
 class _Course:
     """The order of a wavefront's chunks on one route, one way round; and its feed, if asked for."""
 
-    def __init__(self, sweeps: Sequence["_Sweep"], places: Sequence[Ints], workers: int) -> None:
-        self._demands = [x.demand for x in sweeps]
-        self.order = Interleaving([x.walk for x in sweeps], places, workers)
+    def __init__(self, sweeps: Sequence["_Sweep"], order: Interleaving) -> None:
+        self._demands, self.order = [x.demand for x in sweeps], order
         self.tactics: Tactics | None = None  # those that the order is aimed at
         self._feed: Feed | NoFeed | None = None
 
@@ -81,18 +86,18 @@ class Wavefront(Pass):
         self._sweeps, self._domain = [_sweep(x, numbers) for x in steps], launches[0].domain
         self._workers = max(launch.workers for launch in launches)
         self._heading = heading_of(self._domain)
-        self._courses: dict[tuple[int, bool], _Course] = {}  # by the strips, and the way round
+        self._courses: dict[tuple[int, int, bool], _Course] = {}  # by strips, depth and way round
         name = repr([*dict.fromkeys(x.name for x in launches), len(steps), len(numbers)])
         cost = sum(code.seconds_to_compile for code in {x.code for x in launches})
-        self._tuner = Tuner(name, self._routes(sum(x.nbytes for x in numbers)), cost)
+        self._nbytes = sum(x.nbytes for x in numbers)
+        self._tuner = Tuner(name, self._routes(), cost)
 
     def tune(self, buffers: Iterable[Buffer]) -> None:
         """Get the next run's route ready, for these buffers in the order of their numbers."""
-        strips, tactics = self._tuner.choice
-        way = strips, not self._heading.is_backwards
+        strips, depth, tactics = self._tuner.choice
+        way = strips, depth, not self._heading.is_backwards
         if way not in self._courses:
-            places = [self._places(x.walk, *way) for x in self._sweeps]
-            self._courses[way] = _Course(self._sweeps, places, self._workers)
+            self._courses[way] = _Course(self._sweeps, self._order(*way))
         self._course = self._courses[way]
         if tactics.is_fed:
             feed = self._course.feed()
@@ -114,19 +119,31 @@ class Wavefront(Pass):
         if not self._tuner.is_settled:
             self._tuner.note(time.perf_counter() - began)
             if self._tuner.is_settled:
-                strips = self._tuner.choice.strips
-                self._courses = {way: x for way, x in self._courses.items() if way[0] == strips}
+                won = self._tuner.choice[:2]
+                self._courses = {way: x for way, x in self._courses.items() if way[:2] == won}
         return [sweep.call.totals() for sweep in self._sweeps]
 
-    def _routes(self, nbytes: int) -> list[Route]:
+    def _routes(self) -> list[Route]:
         """The likeliest first: its strips are so narrow that a slice of one fits the window."""
-        shape = self._domain.shape
+        shape, nbytes, count = self._domain.shape, self._nbytes, len(self._sweeps)
         widest = max(1, shape[1] // _NARROWEST) if len(shape) > 2 else 1
         strips = min(-(-nbytes // shape[0] // WINDOW_BYTES), widest)
         thickest = max(sweep.demand.code.nbytes for sweep in self._sweeps)
-        first, *others = tactics_together(nbytes, thickest, len(self._sweeps))
-        counts = dict.fromkeys((strips, -(-strips // 2), -(-strips // 4), min(2 * strips, widest)))
-        return [*(Route(x, first) for x in counts), *(Route(strips, x) for x in others)]
+        first, *others = tactics_together(nbytes, thickest, count)
+        # A sweep follows the last by a slice or by a chunk, whichever is larger.
+        steps = min(shape[0] * strips, max(len(x.walk.tables.chunks) for x in self._sweeps))
+        fitting = ABREAST_BYTES * steps // nbytes
+        depth = fitting if 1 < fitting < count else count
+        counts = strips, -(-strips // 2), -(-strips // 4), min(2 * strips, widest)
+        routes = [Route(x, depth, first) for x in counts]
+        routes += [Route(strips, x, first) for x in (min(2 * depth, count), count)]
+        return [*dict.fromkeys(routes), *(Route(strips, depth, x) for x in others)]
+
+    def _order(self, strips: int, depth: int, is_backwards: bool) -> Interleaving:
+        walks = [x.walk for x in self._sweeps]
+        places = [self._places(walk, strips, is_backwards) for walk in walks]
+        bands = min(self._nbytes // BAND_BYTES + 1, len(places[0]))
+        return Interleaving(walks, places, self._workers, depth, bands)
 
     def _places(self, walk: Walk, strips: int, is_backwards: bool) -> Ints:
         """Where each chunk would come by itself. Within a slice of a strip it goes forwards."""

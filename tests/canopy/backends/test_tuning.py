@@ -41,6 +41,19 @@ def test_the_rule_stands_against_a_near_tie_and_a_load_that_comes_and_goes():
     assert tuner.choice == "a"
 
 
+def test_a_hopeless_candidate_drops_out_and_close_ones_get_more_turns():
+    choices = play(tuner := Tuner("work", "abc", cost=0), {"a": 1.0, "b": 2.0, "c": 0.93})
+    assert tuner.choice == "c"
+    assert choices.count("a") == choices.count("c") > 2 * choices.count("b")
+
+
+@pytest.mark.parametrize(("processor", "is_close"), [("znver3", True), ("sapphirerapids", False)])
+def test_the_first_choice_suits_the_processor(processor, is_close, monkeypatch):
+    monkeypatch.setattr(tactics.native, "processor", lambda: processor)
+    alone, together = tactics.candidates(1 << 30, 4096), tactics.tactics_together(1 << 30, 4096, 3)
+    assert alone[0].is_close == together[0].is_close == is_close
+
+
 def test_a_candidate_is_judged_on_both_ways_round_and_not_on_what_its_rival_left():
     tuner, last, run = Tuner("work", "ab", cost=0), "a", 0
     while not tuner.is_settled:

@@ -26,6 +26,8 @@ def passes(monkeypatch):
     """Small fields behave as large ones. The list gains the length of each pass."""
     monkeypatch.setattr(wavefront, "FEWEST_BYTES", 1)
     monkeypatch.setattr(routes, "WINDOW_BYTES", 1 << 10)
+    monkeypatch.setattr(routes, "ABREAST_BYTES", 1 << 13)
+    monkeypatch.setattr(routes, "BAND_BYTES", 1 << 14)
     for limit in "NEAR_BYTES", "FAR_BYTES", "_THICK_BYTES":
         monkeypatch.setattr(tactics, limit, 0)
     monkeypatch.setattr(code, "_CHUNK_BYTES", 1)
@@ -85,6 +87,25 @@ def test_sweeps_give_the_bits_counts_and_times_of_separate_ones(shape, boundary,
     for seed in range(3):
         np.testing.assert_equal(*(story(seed, shape, boundary, workers, x) for x in (True, False)))
     assert max(passes) > 3
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_few_sweeps_at_a_time_cross_each_band(workers, monkeypatch):
+    orders, made = [], routes.Interleaving
+    monkeypatch.setattr(routes, "Interleaving", lambda *x: orders.append(made(*x)) or orders[-1])
+    job, start = canopy.Job(engine="compiled", workers=workers), noise((96, 64))
+    u = job.grid(start.shape, "open").from_numpy(start)
+    job.sweep(copy, u, u, (0, 0))
+    with job.wavefront():
+        for step in (1, -1) * 12:
+            job.sweep(copy, u, u, (step, 1))
+    expected = np.zeros_like(start)
+    expected[1:, :-24] = start[1:, 24:]
+    assert np.array_equal(u.to_numpy(), expected)
+    sweeps = orders[-1].calls[:, 0]
+    turns_back = np.diff(sweeps)[np.diff(sweeps) < 0]
+    assert -np.median(turns_back) < 12, "all of them went abreast"
+    assert np.argmax(sweeps == 23) < np.flatnonzero(sweeps == 0)[-1], "they took two passes"
 
 
 def test_fields_of_one_size_but_in_different_orders_keep_their_values(passes):
@@ -275,6 +296,7 @@ def test_a_wavefront_keeps_no_field_alive(scene):
 def test_a_feed_asks_for_each_piece_of_the_fields_but_the_first_few_once(monkeypatch):
     feeds, aim = [], feeding.Feed.aim
     monkeypatch.setattr(feeding.Feed, "aim", lambda self, to: feeds.append(self) or aim(self, to))
+    monkeypatch.setattr(tactics, "_for_this_host", list)
     monkeypatch.setattr(feeding, "pieces", lambda analysis: 2)
     monkeypatch.setattr("canopy.backends.cpu.loops.pieces", feeding.pieces)
     monkeypatch.setattr("canopy.base.disk_cache.software", lambda: None)
