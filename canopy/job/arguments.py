@@ -7,7 +7,7 @@ import numbers
 import types
 import zlib
 from collections import Counter, deque
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from typing import Any, NamedTuple
 
 import attrs
@@ -29,6 +29,7 @@ class _Reach(NamedTuple):
 
 _QUICK, _THOROUGH = _Reach(32, 256), _Reach(1 << 16, 1 << 22)
 _DEEPEST = 8
+_NUMERIC, _ARRAYS = (float, int, np.ndarray, np.bool_, numbers.Number), (np.ndarray, np.timedelta64)
 
 
 class ArgumentWatch:
@@ -50,7 +51,7 @@ class ArgumentWatch:
         count = self._sweeps[sweep.name] = self._sweeps[sweep.name] + 1
         self._reach = _QUICK if count & (count - 1) else _THOROUGH
         self._outputs.follow(sweep, is_traced, self._reach)
-        return hash(tuple(self._fingerprints(sweep).values()))
+        return hash(tuple([_fingerprint(x, self._reach) for x in _plain_arguments(sweep)]))
 
     def explain(self, sweep: Sweep) -> None:
         call = f"job.sweep({sweep.name})"
@@ -100,6 +101,13 @@ class _Outputs:
 watch_of = functools.cache(ArgumentWatch)
 
 
+def _plain_arguments(sweep: Sweep) -> Iterable[Any]:
+    """The values of `_named`, which in the usual case need no names."""
+    if sweep.kwargs or isinstance(sweep.task, functools.partial):
+        return _named(sweep).values()
+    return [value for value in sweep.args if type(value) is not Field]
+
+
 def _named(sweep: Sweep) -> dict[str, Any]:
     """The arguments, with those that a partial holds, by the names that a notice gives them."""
     task: Any = sweep.task
@@ -121,8 +129,8 @@ def _named(sweep: Sweep) -> dict[str, Any]:
 
 def _fingerprint(value: Any, reach: _Reach, around: tuple[int, ...] = ()) -> int:
     """Equal for equal values in any process, and 0 for all that is not plain."""
-    if isinstance(value, float | int | np.ndarray | np.bool_ | numbers.Number):
-        if isinstance(value, np.ndarray | np.timedelta64):
+    if isinstance(value, _NUMERIC):
+        if isinstance(value, _ARRAYS):
             return _of_array(np.asarray(value), reach, around)
         # The hash of a NaN is its address, and that of -1 is -2.
         return hash((value, bool(value == -1))) if value == value else 1

@@ -1,11 +1,13 @@
 """Before a sweep on MPI ranks: see that all have called the same one, and will run it alike."""
 
 import functools
+import operator
 
 from canopy.base.errors import CanopyError
 from canopy.engines.compiled.addresses import stage_refs
-from canopy.engines.interface import Engine
+from canopy.engines.interface import Engine, Executable
 from canopy.job.arguments import watch_of
+from canopy.lattice.view import View
 from canopy.ranks.world import digest
 from canopy.task.sweep import Sweep, body_of
 from canopy.tracing.causes import Cause
@@ -17,18 +19,22 @@ _UNLIKE = Cause(
     "Give the task the same arguments and globals on every rank.",
 )
 
+_serial = operator.attrgetter("serial")
 
-def agree(sweep: Sweep, binding: Binding, engine: Engine, settings: str) -> Binding:
+
+def agree(
+    sweep: Sweep, binding: Binding, engine: Engine, settings: str, kept: Executable | None
+) -> tuple[Binding, bool]:
     """Gives a refusal unless all ranks can run their compiled code together.
 
-    Ordinary arguments may differ between ranks, with a notice, and so may the graphs. No guard is
-    passed on, as every sweep has to come through here.
+    It also tells whether all have `kept` the same for it. A rank that has none at hand asks its
+    engine. Ordinary arguments may differ between ranks, with a notice, and so may the graphs.
     """
     world, call, trace = sweep.sites.domain.world, f"job.sweep({sweep.name})", binding.trace
-    outline, kept = 0, None
+    outline = 0
     if isinstance(trace, Trace):
-        outline = hash((_outline(trace), *(x.serial for x in binding.inputs.storages)))
-        kept = engine.kept(sweep, binding)
+        outline = hash((_outline(trace), *map(_serial, binding.inputs.storages)))
+        kept = kept or engine.kept(sweep, binding)
     state = (0, False) if kept is None else (kept.serial, kept.will_compile)
     watch = watch_of(world)
     fingerprint = watch.fingerprint(sweep, isinstance(trace, Trace))
@@ -44,19 +50,21 @@ def agree(sweep: Sweep, binding: Binding, engine: Engine, settings: str) -> Bind
         watch.explain(sweep)
     if 0 in outlines:
         refusals = world.gather(call, trace if isinstance(trace, Refusal) else None)
-        return Binding.refused(sweep, next(filter(None, refusals)))
+        return Binding.refused(sweep, next(filter(None, refusals))), False
     if len(outlines) > 1:
-        return Binding.refused(sweep, Refusal(describe(*_UNLIKE, definition_of(sweep.task))))
+        unlike = Refusal(describe(*_UNLIKE, definition_of(sweep.task)))
+        return Binding.refused(sweep, unlike), False
     if kept is None or len(serials) > 1:
         engine.drop(sweep, binding)
-    elif any(compiling):  # or the others' wait for that rank would count as running
+        return binding, False
+    if any(compiling):  # or the others' wait for that rank would count as running
         kept.wait_for_compiling()
-    return Binding(trace, binding.inputs)
+    return binding, True
 
 
 def _identity(sweep: Sweep, settings: str) -> int:
     line = getattr(getattr(body_of(sweep.task), "__code__", None), "co_firstlineno", 0)
-    fields, domain = (view.identity() for view in sweep.views), sweep.sites.domain
+    fields, domain = map(View.identity, sweep.views), sweep.sites.domain
     sites = sweep.sites.serial, *domain.shape, *domain.partition.nodes
     return hash((line, sweep.seed, sweep.epoch, *sites, digest(sweep.reduce + settings), *fields))
 

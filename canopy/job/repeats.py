@@ -13,7 +13,7 @@ from canopy.lattice.handles import Grid, SiteSet
 from canopy.schedule.holdings import Held, Keeper
 from canopy.task.sweep import Sweep, Task, is_plain
 from canopy.tracing.guards import Guard
-from canopy.tracing.trace import Binding
+from canopy.tracing.trace import Binding, Refusal, Trace
 
 MOST_REPEATS = 16  # of one task; a sweep may have to try them all
 
@@ -44,6 +44,7 @@ class Entry:
     no_value: Any  # the result if no site returns one
     keeping: Keeping | None
     by_distance: dict[int, Charge]  # under `node.lru`: the charge at each reuse distance so far
+    trace: Trace | Refusal
 
 
 @attrs.frozen(eq=False)
@@ -56,6 +57,7 @@ class Repeat:
     """
 
     over: "weakref.ref[Grid | SiteSet] | None"
+    grid: "weakref.ref[Grid]"
     reduce: str
     guard: Guard
     served: dict[Offsets, tuple["weakref.ref[Executable]", Entry]]
@@ -68,13 +70,13 @@ class Repeats(dict[int, list[Repeat]]):
         guard, offsets = binding.guard, binding.inputs.offsets
         if guard is None or not is_plain(sweep.task):
             return
-        code = id(sweep.task.__code__)
+        code, grid = id(sweep.task.__code__), weakref.ref(sweep.grid)
         over = None if sweep.over is None else weakref.ref(sweep.over)
         known = [repeat for repeat in self.get(code, ()) if repeat.served]
         served = next((x.served for x in known if x.guard is guard and x.over == over), {})
         if served or len(known) < MOST_REPEATS:
             if not served:
-                remember(self, code, [*known, Repeat(over, sweep.reduce, guard, served)])
+                remember(self, code, [*known, Repeat(over, grid, sweep.reduce, guard, served)])
             served[offsets] = weakref.ref(executable, lambda _: served.pop(offsets, None)), entry
 
     def forget(self, task: Task) -> None:

@@ -3,7 +3,7 @@
 import time
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import attrs
 
@@ -89,25 +89,65 @@ class Runner:
                     ready, entry = found
                     if entry.keeping is not None and not entry.keeping.holds(inputs):
                         break
-                    if (executable := ready()) is not None:
-                        try:
-                            name, fields = task.__name__, inputs.storages
-                            return self._commit(
-                                name, executable, inputs, fields, entry, began, 0.0, then
-                            )
-                        except Declined:  # nothing has changed, and the long way finds the cause
-                            break
+                    if (executable := ready()) is None:
+                        continue
+                    name = task.__name__
+                    if engines.on_ranks:
+                        grid = cast(Grid, repeat.grid())  # the arguments keep it alive
+                        where = over, grid, sites_of(grid if over is None else over)
+                        stream = self.seed, self.epoch, self.knows_epoch
+                        sweep = Sweep(task, name, args, kwargs, *where, reduce, *stream)
+                        binding = Binding(entry.trace, inputs, repeat.guard)
+                        return self._repeat_on_ranks(
+                            sweep, binding, (executable, entry), began, then
+                        )
+                    try:
+                        fields = inputs.storages
+                        return self._commit(
+                            name, executable, inputs, fields, entry, began, 0.0, then
+                        )
+                    except Declined:  # nothing has changed, and the long way finds the cause
+                        break
         sweep = self.describe(task, args, kwargs, over, reduce)
         with self.scope.world.in_one_piece():
-            binding = engines.bind(sweep)
-            try:
+            return self._run_bound(sweep, engines.bind(sweep), None, began, then)
+
+    def _repeat_on_ranks(
+        self,
+        sweep: Sweep,
+        binding: Binding,
+        repeated: tuple[Executable, Entry],
+        began: float,
+        then: Sum | None,
+    ) -> Any:
+        """It makes the collective calls of the long way, which another rank may be taking."""
+        with self.scope.world.in_one_piece():
+            binding, is_kept = self.engines.agree(sweep, binding, repeated[0])
+            if is_kept:
+                return self._run_bound(sweep, binding, repeated, began, then)
+            return self._run_bound(sweep, self.engines.completed(sweep, binding), None, began, then)
+
+    def _run_bound(
+        self,
+        sweep: Sweep,
+        binding: Binding,
+        repeated: tuple[Executable, Entry] | None,
+        began: float,
+        then: Sum | None,
+    ) -> Any:
+        """On the first engine, or else on the actors."""
+        engines, inputs = self.engines, binding.inputs
+        try:
+            if repeated is None:
                 executable = engines.first.prepare(sweep, binding)
                 return self._finish(executable, sweep, binding, began, None, then)
-            except Declined as declined:
-                why = why_declined(declined)
-            label = engines.fall_back(sweep, binding, why)
-            executable = engines.actors.prepare(sweep, binding)
-            return self._finish(executable, sweep, binding, began, label, then)
+            (executable, entry), fields = repeated, inputs.storages
+            return self._commit(sweep.name, executable, inputs, fields, entry, began, 0.0, then)
+        except Declined as declined:
+            why = why_declined(declined)
+        label = engines.fall_back(sweep, binding, why)
+        executable = engines.actors.prepare(sweep, binding)
+        return self._finish(executable, sweep, binding, began, label, then)
 
     async def run_async(self, sweep: Sweep) -> Any:
         began, engines = time.perf_counter(), self.engines
@@ -167,7 +207,7 @@ class Runner:
             )
             keeping = Keeping(self._keeper, before, after, trace.program.written)
         charge = Charge(bill, *label, estimate)
-        entry = self._entries[executable] = Entry(charge, no_value, keeping, {})
+        entry = self._entries[executable] = Entry(charge, no_value, keeping, {}, binding.trace)
         return entry
 
     def _time_at(self, distance: int, executable: Executable, entry: Entry) -> None:

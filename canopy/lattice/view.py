@@ -22,6 +22,7 @@ class View:
     """
 
     __slots__ = (
+        "_part",
         "components",
         "domain",
         "dtype",
@@ -40,6 +41,7 @@ class View:
         self.dtype = storage.dtype
         self.nbytes = components.size * storage.dtype.itemsize  # of one site's value
         self.scalar = None if components.ndim else int(components)  # quicker to index with
+        self._part = hash(tuple(components.ravel().tolist()))
         # Two views with one signature can stand in for each other in compiled code.
         outside = storage.outside.tobytes(), storage.arrangement.planes
         self.signature = self.domain, self.dtype, outside, self.shape, components.tobytes()
@@ -52,7 +54,7 @@ class View:
 
     def identity(self) -> int:
         """The same on every rank."""
-        return hash((self.storage.serial, *self.components.ravel().tolist()))
+        return hash((self.storage.serial, self._part))
 
     def outside(self) -> NDArray[Any]:
         return np.array(self.storage.outside[self.components])

@@ -10,6 +10,7 @@ import functools
 import os
 import pickle
 import socket
+import struct
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -30,7 +31,8 @@ INTERRUPTED = "an earlier call was interrupted"
 
 PIECE_BYTES = 1 << 30  # of one MPI call; before MPI 4 a count or an offset ends at 2**31
 
-_NUMBERS = 5  # in a meeting, at most
+_BLANKS = (0,) * 5  # for the numbers of a meeting, which has no more
+_MEETING = struct.Struct(f"{1 + len(_BLANKS)}q")  # a call's digest, and those
 _SPINS = 16  # polls before the core is offered to others
 _RESTLESS_SECONDS = 0.05  # after these, a wait for another rank's arrival sleeps between polls
 _NAP_SECONDS = 2e-4
@@ -50,8 +52,8 @@ class MpiWorld(World):
         self.calls_under_way = 0
         self.comm, made = MPI.COMM_WORLD.Idup()  # the user's own messages cannot get mixed in
         self.wait(made.Test, idle=True)
-        self._mine = np.zeros(1 + _NUMBERS, np.int64)
-        self._all = np.zeros((self.size, 1 + _NUMBERS), np.int64)
+        self._mine, self._all = bytearray(_MEETING.size), bytearray(self.size * _MEETING.size)
+        self._in_one_piece = _InOnePiece(self)
         self._buffers = [np.empty(0, np.uint8)] * 2
         host = socket.gethostname()
         cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
@@ -86,15 +88,15 @@ class MpiWorld(World):
     def meet(self, call: str, *numbers: int) -> list[list[int]]:
         if self.closed is not None:
             raise OutOfStep(f"The ranks cannot meet for {call}: {self.closed}.")
-        self._mine[: 1 + len(numbers)] = digest(call), *numbers
+        _MEETING.pack_into(self._mine, 0, digest(call), *numbers, *_BLANKS[len(numbers) :])
         self.wait(self.comm.Iallgather(self._mine, self._all).Test, idle=True)
-        columns: list[list[int]] = self._all.T.tolist()
+        columns = list(map(list, zip(*_MEETING.iter_unpack(self._all), strict=True)))
         if len(set(columns[0])) > 1:
             raise _out_of_step(self._gather_bytes(call.encode(), None))
         return columns[1 : 1 + len(numbers)]
 
     def any(self, call: str, flag: bool) -> bool:
-        return builtins.any(self.meet(call, flag)[0])
+        return builtins.any(self.meet(call, bool(flag))[0])
 
     def gather(self, call: str, value: T) -> list[T]:
         packed = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
@@ -102,10 +104,8 @@ class MpiWorld(World):
             gathered = self._gather_bytes(packed, *self.meet(call, len(packed)))
         return list(map(pickle.loads, gathered))
 
-    def gather_rows(self, row: NDArray[Any]) -> NDArray[Any]:
-        rows = np.empty((self.size, len(row)), row.dtype)
+    def gather_rows(self, row: NDArray[np.int64], rows: NDArray[np.int64]) -> None:
         self.wait(self.comm.Iallgather(row, rows).Test)
-        return rows
 
     def deal(self, call: str, values: Sequence[T]) -> list[T]:
         packed = [pickle.dumps(value, pickle.HIGHEST_PROTOCOL) for value in values]
@@ -138,17 +138,8 @@ class MpiWorld(World):
         if error is not None:
             raise error
 
-    @contextlib.contextmanager
-    def in_one_piece(self) -> Iterator[None]:
-        self.calls_under_way += 1
-        try:
-            yield
-        except BaseException as error:
-            if not isinstance(error, Exception):
-                self.closed = INTERRUPTED
-            raise
-        finally:
-            self.calls_under_way -= 1
+    def in_one_piece(self) -> "_InOnePiece":
+        return self._in_one_piece
 
     @contextlib.contextmanager
     def together(self, call: str) -> Iterator[None]:
@@ -171,7 +162,8 @@ class MpiWorld(World):
 
     def _gather_bytes(self, data: bytes, sizes: list[int] | None) -> list[memoryview]:
         if sizes is None:
-            sizes = self.gather_rows(np.array([len(data)])).ravel().tolist()
+            self.gather_rows(np.array([len(data)], np.int64), rows := np.empty(self.size, np.int64))
+            sizes = rows.tolist()
         room, ends = bytearray(sum(sizes)), np.cumsum(sizes).tolist()
         parts = [memoryview(room)[end - size : end] for size, end in zip(sizes, ends, strict=True)]
         if len(room) <= PIECE_BYTES:
@@ -181,6 +173,21 @@ class MpiWorld(World):
             for rank, part in enumerate(parts):
                 self.broadcast(np.frombuffer(part, np.uint8), rank)
         return parts
+
+
+class _InOnePiece:
+    """A class, since every sweep enters it, and a generator takes five times as long."""
+
+    def __init__(self, world: MpiWorld) -> None:
+        self._world = world
+
+    def __enter__(self) -> None:
+        self._world.calls_under_way += 1
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is not None and not issubclass(kind, Exception):
+            self._world.closed = INTERRUPTED
+        self._world.calls_under_way -= 1
 
 
 def pieces(data: bytes | bytearray | memoryview) -> list[memoryview]:

@@ -54,9 +54,9 @@ class World:
         """Every rank's `value`."""
         return [value]
 
-    def gather_rows(self, row: Any) -> Any:
-        """Every rank's array, of one length and type. The ranks must have met just before."""
-        return row[None]
+    def gather_rows(self, row: Any, rows: Any) -> None:
+        """Fill `rows` with every rank's `row` of 8-byte ints. They must have met just before."""
+        rows[0] = row
 
     def deal(self, call: str, values: Sequence[T]) -> list[T]:
         """Give `values[r]` to rank `r`, and return what each rank gave to this one."""

@@ -1,9 +1,6 @@
 """Call a kernel's code: fill in its frame, share its chunks out, and collect its totals."""
 
-import contextvars
-import functools
 import operator
-import struct
 import time
 from collections.abc import Callable, Collection
 from typing import Any
@@ -18,15 +15,14 @@ from canopy.backends.cpu.tactics import Tactics
 from canopy.backends.cpu.tuning import Tuner
 from canopy.backends.interface import NO_FAILURE, Arrival, Launch, Totals, kinds_of_totals
 from canopy.backends.llvm.native import NativeCode
+from canopy.backends.totals import TotalsByPart
 from canopy.ir.inputs import Inputs
 from canopy.lattice.box import Ints
 from canopy.lattice.domain import Domain
 from canopy.lattice.storage import Storage
-from canopy.task import results
 
 _OPERATIONS_PER_WORKER = 1 << 17  # less than this does not pay for waking a thread
 _OPERATIONS_PER_POLL = 1 << 18  # MPI moves a long message only while it is being called
-_STRUCT_CODES = {"f": "d", "i": "q", "u": "Q"}
 
 
 class Call:
@@ -45,18 +41,10 @@ class Call:
             *(order.get(n, len(order) + n) for n in range(len(self._constants)))
         )
         kinds = kinds_of_totals(program)
-        self._kinds = [kinds[position] for position in code.varying]
-        shape = self._chunks or 1, len(self._kinds)
+        kinds = [kinds[position] for position in code.varying]
+        shape = self._chunks or 1, len(kinds)
         self.by_chunk: Ints = np.zeros(shape, np.int64) if beside is None else beside.by_chunk
-        row = struct.Struct("".join(_STRUCT_CODES[kind.dtype.kind] for kind in self._kinds))
-        self._unpack = functools.partial(row.unpack_from, self.by_chunk.data)
-        self._columns = [
-            functools.partial(results.UFUNCS[kind.how].reduce, column.view(kind.dtype))
-            for column, kind in zip(self.by_chunk.T, self._kinds, strict=True)
-        ]
-        # Fields may have changed already, so no sum may raise. `errstate` is slow to enter.
-        self._quietly = contextvars.Context().run
-        self._quietly(np.seterr, all="ignore")
+        self._varying = TotalsByPart(kinds, self.by_chunk) if kinds and self._chunks else None
         arrays: dict[str, Any] = {"runs": tables.runs, "shuffles": tables.shuffles}
         arrays |= {"chunks": tables.chunks, "totals": self.by_chunk}
         arrays["order"] = self.order = np.arange(self._chunks, dtype=np.int32)
@@ -66,13 +54,9 @@ class Call:
 
     def totals(self) -> Totals:
         """Once every chunk has run, in any order."""
-        if not (self._chunks and self._kinds):
+        if self._varying is None:
             return self._constants
-        varying = self._unpack() if self._chunks == 1 else self._quietly(self._combined)
-        return self._arrange(varying + self._constants)
-
-    def _combined(self) -> Totals:
-        return tuple(map(operator.call, self._columns))
+        return self._arrange(self._varying.combined() + self._constants)
 
 
 class CpuLaunch(Launch):
@@ -97,9 +81,11 @@ class CpuLaunch(Launch):
         self._tuner = Tuner(self.name, [only] if only else choices, code.seconds_to_compile)
         self.tune()
         self._heading = None
-        if self.nbytes > tactics.NEAR_BYTES and domain.holds_all:
+        if self.nbytes > tactics.NEAR_BYTES and (interior := tables.interior_chunks):
             self._heading = heading.heading_of(domain)
-            self._backwards = heading.backwards(self._chunks, self.nbytes, self.workers)
+            self._backwards = self._call.order.copy()  # those that wait for ghosts stay last
+            nbytes = self.nbytes * interior // self._chunks + 1
+            self._backwards[:interior] = heading.backwards(interior, nbytes, self.workers)
             self._orders = self._call.order.ctypes.data, self._backwards.ctypes.data
 
     @property
@@ -184,7 +170,7 @@ class SplitLaunch(CpuLaunch):
     ) -> None:
         self._boundary = boundary
         super().__init__(code, tables, domain, workers)
-        self._boundary_call, self._heading = Call(boundary, tables, domain, self._call), None
+        self._boundary_call = Call(boundary, tables, domain, self._call)
 
     def tune(self) -> None:
         super().tune()

@@ -44,7 +44,10 @@ class Tuner(Generic[T]):
             return
         self._trials[self._turn()].append(sum(self._runs[-2:]))
         self._runs.clear()
-        if len(rounds := set(map(len, self._trials.values()))) == 1 and max(rounds) >= FEWEST_ROUNDS:
+        if (
+            len(rounds := set(map(len, self._trials.values()))) == 1
+            and max(rounds) >= FEWEST_ROUNDS
+        ):
             self._weed_out(is_last=max(rounds) == MOST_ROUNDS)
         self.choice = self._candidates[self._turn()]
         if len(self._trials) == 1:

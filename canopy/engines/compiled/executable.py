@@ -9,7 +9,7 @@ from canopy.engines.compiled import outbox
 from canopy.engines.compiled.failures import FailedAtSite
 from canopy.engines.compiled.planner import Plan, Planner
 from canopy.engines.compiled.spares import Spared, Spares
-from canopy.engines.compiled.totals import over_all_ranks, reader
+from canopy.engines.compiled.totals import OverAllRanks, reader
 from canopy.engines.compiled.transport import Reach
 from canopy.engines.interface import Executable
 from canopy.ir.inputs import Inputs
@@ -36,7 +36,7 @@ class CompiledSweep(Executable):
         spares: Spares,
     ) -> None:
         analysis, sites, wheres = kernel.analysis, sweep.sites, plan.addresses.wheres(inputs)
-        self._program = program = analysis.program
+        program = analysis.program
         self.schedule, self.serial = plan.schedule, plan.serial
         self._domain, self._is_empty = sites.domain, not sites.size
         self.value_of, self._drew = reader(program, sweep.reduce), program.drew
@@ -52,7 +52,8 @@ class CompiledSweep(Executable):
         self._name, may_clash = sweep.name, self._scatter is not None and self._scatter.is_contested
         self._draws = program.graph.value(program.flag(program.drew))  # None if only a run tells
         is_known = self._draws is not None and not program.fails
-        self._shares_totals = self.halo is not None and not (is_known and program.result is None)
+        shares_totals = self.halo is not None and not (is_known and program.result is None)
+        self._over_all_ranks = OverAllRanks(sites.domain.world, program) if shares_totals else None
         written = [slot for slot in analysis.stores if slot < len(inputs.storages)]
         in_place = set() if may_clash else analysis.in_place(self.launch.reaches_sweep)
         self._spared = Spared(spares, analysis, sites, written, in_place)
@@ -121,9 +122,8 @@ class CompiledSweep(Executable):
         totals = self.launch.run(launched, seed, epoch, self._spared, arrival)
         if self._is_empty:
             return None, False
-        if self._shares_totals:
-            own = None if self.launch.is_empty else totals
-            totals = over_all_ranks(self._domain.world, self._program, own)
+        if self._over_all_ranks is not None:
+            totals = self._over_all_ranks(None if self.launch.is_empty else totals)
         if totals[-1] != NO_FAILURE:
             if offloaded is not None:
                 self.fetch_ghosts(given)

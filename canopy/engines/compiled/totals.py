@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from canopy.backends.interface import Totals, kinds_of_totals
+from canopy.backends.totals import TotalsByPart
 from canopy.ir.primitives import identity
 from canopy.ir.program import Program, Result, Returned
 from canopy.ranks.world import World
@@ -25,17 +26,20 @@ def reader(program: Program, how: str) -> Callable[[Totals], Any]:
     return lambda totals: _assembled(result, totals, how) if totals[returns] else None
 
 
-def over_all_ranks(world: World, program: Program, own: Totals | None) -> Totals:
-    """`own` is None on a rank that holds none of the sites."""
-    kinds = kinds_of_totals(program)
-    row = np.empty(len(kinds), np.int64)
-    for position, (_, dtype, how) in enumerate(kinds):
-        row.view(dtype)[position] = identity(dtype, how) if own is None else own[position]
-    with np.errstate(all="ignore"):
-        return tuple(
-            results.UFUNCS[how].reduce(column.view(dtype))
-            for column, (_, dtype, how) in zip(world.gather_rows(row).T, kinds, strict=True)
-        )
+class OverAllRanks:
+    """Combines the totals of one program's sweeps. The ranks must have met just before."""
+
+    def __init__(self, world: World, program: Program) -> None:
+        kinds = kinds_of_totals(program)
+        self._world, self._own = world, np.zeros(len(kinds), np.int64)
+        self._by_rank = TotalsByPart(kinds, np.zeros((world.size, len(kinds)), np.int64))
+        self._nothing = tuple(identity(dtype, how) for _, dtype, how in kinds)
+
+    def __call__(self, own: Totals | None) -> Totals:
+        """`own` is None on a rank that holds none of the sites."""
+        self._by_rank.row.pack_into(self._own.data, 0, *(own or self._nothing))
+        self._world.gather_rows(self._own, self._by_rank.table)
+        return self._by_rank.combined()
 
 
 def _assembled(result: Result, totals: Totals, how: str) -> Any:

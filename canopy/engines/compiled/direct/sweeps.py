@@ -17,7 +17,7 @@ from canopy.engines.compiled.direct.rows import RankRows
 from canopy.engines.compiled.direct.running import Run, Tables
 from canopy.engines.compiled.failures import FailedAtSite
 from canopy.engines.compiled.spares import Spared, Spares
-from canopy.engines.compiled.totals import over_all_ranks
+from canopy.engines.compiled.totals import OverAllRanks
 from canopy.engines.compiled.transport import Reach
 from canopy.ir.analysis import Analysis
 from canopy.ir.inputs import Inputs
@@ -104,7 +104,7 @@ class DirectSweep:
             totals = run.run(inputs, rows, sweep.seed, sweep.epoch, list(self._spared))
         if self._halo is not None:
             own = None if run.launch.is_empty else totals
-            totals = over_all_ranks(domain.world, run.code.program, own)
+            totals = OverAllRanks(domain.world, run.code.program)(own)
         if sweep.sites.size and totals[-1] != NO_FAILURE:
             raise FailedAtSite(int(totals[-1]), self.ghosts)
         return totals
