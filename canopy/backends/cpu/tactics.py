@@ -20,6 +20,7 @@ class Tactics(NamedTuple):
 
 NEAR_BYTES = 1 << 19  # so much stays in a core's own cache
 FAR_BYTES = 1 << 23  # more than this mostly comes from main memory
+_EVICTED_BYTES = 1 << 24  # of more, the next sweep would find few of the stores in any cache
 _THICK_BYTES = 1 << 10  # the hardware follows vectors that have fewer by itself
 
 
@@ -33,18 +34,23 @@ def candidates(
     if nbytes <= NEAR_BYTES:
         return [Tactics(0)]
     if nbytes <= FAR_BYTES:
-        return [Tactics(0), Tactics(2, 1024), _just_ahead(vector_bytes)]
+        choices = [Tactics(0), Tactics(2, 1024), _just_ahead(vector_bytes)]
+        return _for_this_host(choices) if vector_bytes >= _THICK_BYTES else choices
     plain = [Tactics(2, 4096), Tactics(2, 8192), Tactics(1, 2048), _just_ahead(vector_bytes)]
     plain += [Tactics(0)] * (vector_bytes < _THICK_BYTES)
-    return _for_this_host([x._replace(streams=True) for x in plain if may_stream] + plain)
+    plain = _for_this_host(plain)
+    streaming = [x._replace(streams=True) for x in plain if may_stream]
+    return streaming + plain if nbytes > _EVICTED_BYTES else plain + streaming
 
 
 def for_listed_tables(choices: list[Tactics], bits: int) -> list[Tactics]:
     """Prefetches into the first cache come first, and leave the second to the scattered reads.
 
-    Whether the gather instruction is quick depends even on the microcode.
+    A sweep that needs prefetches is not tried without. Whether the gather instruction is quick
+    depends even on the microcode.
     """
-    ordered = sorted(choices, key=lambda x: (x.inlines, x.level))
+    useful = [x for x in choices if x.level or not choices[0].level]
+    ordered = sorted(useful, key=lambda x: (x.inlines, x.level))
     ordered += [x._replace(gathers=True) for x in ordered[:2]]
     return [x._replace(listed_bits=bits) for x in ordered]
 
@@ -60,9 +66,10 @@ def tactics_together(nbytes: int, vector_bytes: int, sweeps: int) -> list[Tactic
 
 
 def _for_this_host(choices: list[Tactics]) -> list[Tactics]:
-    """Close tactics come first on AMD's cores, whose first cache can await many more lines."""
-    is_amd = native.processor().startswith("znver")
-    return sorted(choices, key=lambda x: is_amd and not x.is_close)
+    """On AMD's cores it is best to fill the first cache, and to run only just ahead."""
+    if not native.processor().startswith("znver"):
+        return choices
+    return sorted(choices, key=lambda x: (not x.is_close, x.level != 1))
 
 
 def _just_ahead(vector_bytes: int) -> Tactics:
