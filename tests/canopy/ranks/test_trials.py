@@ -120,3 +120,15 @@ def test_the_wait_for_a_rank_that_compiles_is_no_measured_time(folder):
 
 def test_ranks_that_read_different_fields_stay_in_step_on_a_machine_with_caches(folder):
     assert findings(folder, "unlike_fields_in_caches") == [[3] * 4 + [9] * 8] * 3
+
+
+def test_ranks_stay_in_step_whether_or_not_each_takes_the_short_cut(folder):
+    u, sums = np.zeros(12, int), []
+    for among in range(1, 10):
+        u = np.roll(u, -1) + 60 // (among + np.arange(12))
+        sums.append(u.sum())
+    for own, expected in zip(findings(folder, "repeats"), ([1], [1, 3], [1, 5]), strict=True):
+        for *values, long_ways, unlike in own.values():
+            np.testing.assert_equal(values, [sums, u])
+            assert long_ways == expected
+            assert "different tasks, fields" in unlike

@@ -24,6 +24,7 @@ from canopy.engines.compiled.checks import Checks
 from canopy.engines.compiled.executable import CompiledSweep
 from canopy.engines.compiled.spot_check import SpotCheck
 from canopy.job import arguments
+from canopy.job.job import runner_of
 from canopy.ranks import joining, mpi, shared_file
 from machine import jit
 from tests.canopy.common import copy, files_limited_to
@@ -318,8 +319,39 @@ def unlike_fields_in_caches(job):
     return out.to_numpy().tolist()
 
 
+async def share_out(site, u, among):
+    new = await site.read(u, (1,)) + 60 // (among + site.index)
+    site.write(u, new)
+    return new
+
+
+def repeats(job):
+    """Most sweeps take the short cut. At times one rank cannot, or all must plan or fail."""
+    found = {}
+    for coalescing in None, "modern":
+        grid = (new := canopy.Job(engine="compiled", coalescing=coalescing)).grid(12)
+        u, other, runner = grid.field(dtype=int), grid.field(dtype=int), runner_of(new)
+        sums, long_ways = [], []
+        with mock.patch.object(runner, "describe", wraps=runner.describe) as describe:
+            for turn in range(1, 9):
+                if (turn, job.rank) == (3, 1):
+                    runner.engines.repeats.clear()
+                if (turn, job.rank) == (5, 2):
+                    runner.forget()
+                sums.append(new.sweep(share_out, u, turn))
+                long_ways += [turn] * describe.call_count
+                describe.reset_mock()
+        unlike = refusal(new.sweep, share_out, other if job.rank else u, 1)
+        try:
+            new.sweep(share_out, u, -11)
+        except ZeroDivisionError:
+            sums.append(new.sweep(share_out, u, 9))
+        found[coalescing] = sums, u.to_numpy(), long_ways, unlike
+    return found
+
+
 if __name__ == "__main__":
     job = canopy.Job(seed=5)
     trials = loading, draws, notices, long_messages, shared_files, unlike_caches, one_rank_tunes
-    found = {f.__name__: f(job) for f in (*trials, unlike_fields_in_caches)}
+    found = {f.__name__: f(job) for f in (*trials, unlike_fields_in_caches, repeats)}
     Path(f"{job.rank}.pickle").write_bytes(pickle.dumps(found))
