@@ -32,14 +32,12 @@ class Turns:
 
     def take(self) -> "threading.RLock":
         """For a `with`. It is the bare lock, as Ctrl-C can stop an `__exit__` that is Python's."""
-        if self._only == get_ident() and self.put_off is None:
+        if self._only == get_ident() and self.put_off is None and not self._waiting:
             return self._lock
         if self._waiting > 0:  # else the thread that has just let go would be first again
             time.sleep(_HEAD_START_SECONDS)
         try:
             self._waiting += 1
-            if self._only != get_ident():  # now, so that the first thread sees who is waiting
-                self._only = None
             with self._lock:
                 if len(self._threads) < 2:
                     self._threads.add(get_ident())

@@ -90,7 +90,7 @@ class _Account(Account):
 
     repeats: defaultdict[tuple[Bill, int], int] = attrs.Factory(lambda: defaultdict(int))
     room: int = _MAX_UNFOLDED  # for `repeats`; it grows to hold a loop's bills
-    last: Charge | None = None
+    last: Charge | None = None  # of the latest sweep among the `repeats`
 
 
 class Ledger:
@@ -231,9 +231,9 @@ class Ledger:
     ) -> None:
         """One sweep. `setup_seconds` of its `wall_seconds` went into compiling and planning."""
         account, bill = self._accounts[task, self.phase], charge.bill
+        account.repeats[bill, summed_bytes] += 1
         if charge is not account.last:
             self._take_up(account, charge)
-        account.repeats[bill, summed_bytes] += 1
         account.wall_seconds += wall_seconds
         account.setup_seconds += setup_seconds
         if self.observer is not None or bill.timing.excess_bytes:
@@ -244,7 +244,7 @@ class Ledger:
         self._phases[self.phase], account.last = None, charge
         account.reasons[charge.engine] = charge.reason
         account.estimate = charge.estimate or account.estimate
-        if len(account.repeats) >= account.room:
+        if len(account.repeats) > account.room:
             in_use = sum(x.schedule() is not None for x, _ in account.repeats)
             account.room = max(_MAX_UNFOLDED, 2 * in_use)
             self._fold(account)
@@ -346,6 +346,7 @@ class Ledger:
             self._node_times += account.add(profile, repeats)
             self._node_counts += repeats * profile.sent
         account.repeats.clear()
+        account.last = None
 
 
 def _task_report(summary: Summary, accounts: list[_Account]) -> TaskReport:

@@ -27,8 +27,8 @@ def agree(
 ) -> tuple[Binding, bool]:
     """Gives a refusal unless all ranks can run their compiled code together.
 
-    It also tells whether all have `kept` the same for it. A rank that has none at hand asks its
-    engine. Ordinary arguments may differ between ranks, with a notice, and so may the graphs.
+    It also tells whether all still hold an executable that they made together. That is `kept`, or
+    else the engine's. Ordinary arguments may differ between ranks, with a notice, as may graphs.
     """
     world, call, trace = sweep.sites.domain.world, f"job.sweep({sweep.name})", binding.trace
     outline = 0

@@ -44,7 +44,7 @@ class Entry:
     no_value: Any  # the result if no site returns one
     keeping: Keeping | None
     by_distance: dict[int, Charge]  # under `node.lru`: the charge at each reuse distance so far
-    trace: Trace | Refusal
+    trace: Trace | Refusal  # which ranks compare before they repeat it
 
 
 @attrs.frozen(eq=False)
@@ -57,7 +57,7 @@ class Repeat:
     """
 
     over: "weakref.ref[Grid | SiteSet] | None"
-    grid: "weakref.ref[Grid]"
+    grid: "weakref.ref[Grid]"  # for ranks to compare
     reduce: str
     guard: Guard
     served: dict[Offsets, tuple["weakref.ref[Executable]", Entry]]

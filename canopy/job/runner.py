@@ -120,7 +120,10 @@ class Runner:
         began: float,
         then: Sum | None,
     ) -> Any:
-        """It makes the collective calls of the long way, which another rank may be taking."""
+        """It makes the collective calls of the long way, which another rank may be taking.
+
+        So it cannot start again if it is declined, as one process does.
+        """
         with self.scope.world.in_one_piece():
             binding, is_kept = self.engines.agree(sweep, binding, repeated[0])
             if is_kept:

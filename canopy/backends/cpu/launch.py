@@ -102,7 +102,7 @@ class CpuLaunch(Launch):
         self._native = self.code.variant(self.tactics)
         self.is_tuned = self._tuner.is_settled
         self._is_on_trial = not self.is_tuned
-        self._run_all = self._whole_run()
+        self._run_all = self._native.bound(self._call.frame.address, 0, self._chunks)
 
     def run(
         self,
@@ -126,10 +126,8 @@ class CpuLaunch(Launch):
             self._is_on_trial, began = False, time.perf_counter()
             self._run_chunks(done, self._chunks)
             self._tuner.note((time.perf_counter() - began) * self._chunks / (self._chunks - done))
-        elif done or self._run_all is None:
-            self._run_chunks(done, self._chunks)
         else:
-            self._run_all()
+            self._run_chunks(done, self._chunks)
         return call.totals()
 
     def copy_back(self, storage: Storage, numbers: Ints) -> None:
@@ -147,13 +145,11 @@ class CpuLaunch(Launch):
             slots.add(vector * lanes + active[round(fraction * (len(active) - 1))])
         return sorted(slots)
 
-    def _whole_run(self) -> Callable[[], None] | None:
-        """One call that runs every chunk, if one can."""
-        is_alone = self.workers == 1
-        return self._native.bound(self._call.frame.address, 0, self._chunks) if is_alone else None
-
     def _run_chunks(self, first: int, end: int) -> None:
-        self._run_code(self._native, self._call, first, end)
+        if self.workers == 1 and end - first == self._chunks:
+            self._run_all()
+        else:
+            self._run_code(self._native, self._call, first, end)
 
     def _run_code(self, native: NativeCode, call: Call, first: int, end: int) -> None:
         if self.workers == 1:
@@ -187,9 +183,6 @@ class SplitLaunch(CpuLaunch):
         self._boundary_call.frame.fill(inputs, seed, epoch, spared)
         own = inputs.storages[: len(self.code.analysis.program.fields)]
         return super().run(inputs._replace(storages=own), seed, epoch, spared, arrival)
-
-    def _whole_run(self) -> None:
-        return None
 
     def _run_chunks(self, first: int, end: int) -> None:
         middle = min(max(first, self.tables.interior_chunks), end)

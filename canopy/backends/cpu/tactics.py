@@ -12,7 +12,7 @@ class Tactics(NamedTuple):
     bytes_ahead: int = 2048
     streams: bool = False  # whether a field that it only writes goes past the caches
     is_fed: bool = False  # whether it also prefetches what a wavefront lists
-    is_close: bool = False  # whether it prefetches in the order of use, and for the next row too
+    is_close: bool = False  # whether it prefetches in the order of use, and for nearer rows too
     inlines: bool = False  # whether bulky operations are written out, though LLVM takes longer
     listed_bits: int = 0  # those of its tables
     gathers: bool = False  # whether listed reads use the processor's instruction for that

@@ -131,9 +131,9 @@ class Wavefront(Pass):
         thickest = max(sweep.demand.code.nbytes for sweep in self._sweeps)
         first, *others = tactics_together(nbytes, thickest, count)
         # A sweep follows the last by a slice or by a chunk, whichever is larger.
-        steps = min(shape[0] * strips, max(len(x.walk.tables.chunks) for x in self._sweeps))
-        fitting = ABREAST_BYTES * steps // nbytes
-        depth = fitting if 1 < fitting < count else count
+        lags = min(shape[0] * strips, max(len(x.walk.tables.chunks) for x in self._sweeps))
+        fitting = ABREAST_BYTES * lags // nbytes
+        depth = fitting if 1 < fitting < count else count  # if no two fit, all may as well
         counts = strips, -(-strips // 2), -(-strips // 4), min(2 * strips, widest)
         routes = [Route(x, depth, first) for x in counts]
         routes += [Route(strips, x, first) for x in (min(2 * depth, count), count)]

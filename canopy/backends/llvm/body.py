@@ -20,6 +20,7 @@ from canopy.ir.operations import BOOL, I64, DType
 from canopy.ir.ordering import ordered
 from canopy.ir.program import Program
 from canopy.ir.remote import RemotePart
+from canopy.task.random import Key
 
 _BULKY = {"uniform", "hypot", *vector_math.FUNCTIONS}
 _MAX_INLINE = 160  # bulky operations; LLVM takes seconds over more
@@ -102,6 +103,8 @@ class Body(abc.ABC):
         self._blocks: dict[int, tuple[arithmetic.Word, ...]] = {}
         self._called: dict[ir.Call, list[str]] = {}  # the parts of a result
         self._active = ""
+        self._seed = self._epoch = ""  # these three are invariants, if the program draws
+        self._keys: list[Key] = []
         live = self._graph.live(self._roots)
         self._scope = scopes(self._graph, live)
         self._site_refs = {ref for ref in live if self._scope[ref] == PER_SITE}

@@ -79,6 +79,7 @@ class DirectSweep:
         self._halo = tools.transport.halo(analysis, Reach(sites, wheres, storages, manifest))
         self.ghosts = NO_GHOSTS if self._halo is None else self._halo.ghosts
         self.run = Run(code.lowered, code.kernel, sites, wheres, self.ghosts)
+        self._over_all_ranks = OverAllRanks(sites.domain.world, code.lowered.program)
         written = [slot for slot in analysis.stores if slot < len(storages)]
         self._spared = Spared(spares, analysis, sites, written, in_place=())
         on_ranks = analysis.fetched if self._halo else ()
@@ -104,7 +105,7 @@ class DirectSweep:
             totals = run.run(inputs, rows, sweep.seed, sweep.epoch, list(self._spared))
         if self._halo is not None:
             own = None if run.launch.is_empty else totals
-            totals = OverAllRanks(domain.world, run.code.program)(own)
+            totals = self._over_all_ranks(own)
         if sweep.sites.size and totals[-1] != NO_FAILURE:
             raise FailedAtSite(int(totals[-1]), self.ghosts)
         return totals
