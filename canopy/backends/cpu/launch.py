@@ -79,6 +79,7 @@ class CpuLaunch(Launch):
         if tables.listed_bits:
             choices = tactics.for_listed_tables(choices, tables.listed_bits)
         self._tuner = Tuner(self.name, [only] if only else choices, code.seconds_to_compile)
+        self._load(self._tuner.choice)
         self.tune()
         self._heading = None
         if self.nbytes > tactics.NEAR_BYTES and (interior := tables.interior_chunks):
@@ -98,11 +99,15 @@ class CpuLaunch(Launch):
         return not (self.is_tuned or self.code.has_variant(self._tuner.choice))
 
     def tune(self) -> None:
-        self.tactics = self._tuner.choice
-        self._native = self.code.variant(self.tactics)
+        if self._tuner.choice is not self.tactics:
+            self._load(self._tuner.choice)
         self.is_tuned = self._tuner.is_settled
         self._is_on_trial = not self.is_tuned
+
+    def _load(self, chosen: Tactics) -> None:
+        self._native = self.code.variant(chosen)
         self._run_all = self._native.bound(self._call.frame.address, 0, self._chunks)
+        self.tactics = chosen
 
     def run(
         self,
@@ -168,9 +173,9 @@ class SplitLaunch(CpuLaunch):
         super().__init__(code, tables, domain, workers)
         self._boundary_call = Call(boundary, tables, domain, self._call)
 
-    def tune(self) -> None:
-        super().tune()
-        self._boundary_native = self._boundary.variant(self.tactics)
+    def _load(self, chosen: Tactics) -> None:
+        self._boundary_native = self._boundary.variant(chosen)
+        super()._load(chosen)
 
     def run(
         self,
