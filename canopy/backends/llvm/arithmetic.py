@@ -184,7 +184,7 @@ def divide_by_constant(code: Function, op: str, dtype: DType, a: str, b: int) ->
 
 
 class Word:
-    """A vector of uint64 on which Philox can compute."""
+    """A vector of uint64 on which `random.block` can compute."""
 
     def __init__(self, code: Function, value: str) -> None:
         self._code, self.value = code, value
@@ -205,13 +205,9 @@ class Word:
     __rshift__ = functools.partialmethod(_apply, "lshr")
 
 
-def round_keys(code: Function, seed: str) -> list[random.Key]:
-    return random.round_keys(random.key_of(Word(code, seed)))
-
-
-def block(code: Function, keys: list[random.Key], *inputs: str) -> tuple[Word, ...]:
-    """Philox on the epoch, the site's index and its count of draws."""
-    return random.rounds(random.counter_of(*(Word(code, x) for x in inputs)), keys)
+def block(code: Function, *inputs: str) -> tuple[Word, ...]:
+    """Philox on the seed, the epoch, the site's index and its count of draws."""
+    return random.block(*(Word(code, x) for x in inputs))
 
 
 def uniform(code: Function, words: tuple[Word, ...], half: int, dtype: DType) -> str:

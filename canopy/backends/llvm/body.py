@@ -20,7 +20,6 @@ from canopy.ir.operations import BOOL, I64, DType
 from canopy.ir.ordering import ordered
 from canopy.ir.program import Program
 from canopy.ir.remote import RemotePart
-from canopy.task.random import Key
 
 _BULKY = {"uniform", "hypot", *vector_math.FUNCTIONS}
 _MAX_INLINE = 160  # bulky operations; LLVM takes seconds over more
@@ -103,8 +102,6 @@ class Body(abc.ABC):
         self._blocks: dict[int, tuple[arithmetic.Word, ...]] = {}
         self._called: dict[ir.Call, list[str]] = {}  # the parts of a result
         self._active = ""
-        self._seed = self._epoch = ""  # these three are invariants, if the program draws
-        self._keys: list[Key] = []
         live = self._graph.live(self._roots)
         self._scope = scopes(self._graph, live)
         self._site_refs = {ref for ref in live if self._scope[ref] == PER_SITE}
@@ -114,11 +111,6 @@ class Body(abc.ABC):
         self._shares_bulky = shares_bulky((self._graph.ops[ref] for ref in live), is_patient)
 
     def emit_invariants(self) -> None:
-        code, ops = self._code, self._graph.ops
-        if any(type(ops[ref]) is ir.Draw for ref in self._scope):
-            words = (self._outer.word(name, "i64") for name in ("seed", "epoch"))
-            self._seed, self._epoch = (code.splat("i64", word) for word in words)
-            self._keys = arithmetic.round_keys(code, self._seed)
         self._emit_all(self._roots, 0)
 
     @contextlib.contextmanager
@@ -367,18 +359,16 @@ class Body(abc.ABC):
         code, (draw,), half, dtype = self._code, op.args, op.half, op.dtype
         if draw in self._blocks:
             return arithmetic.uniform(code, self._blocks[draw], half, dtype)
-        inputs = self._epoch, self._outer.coordinate(None), self.value(draw, I64)
+        seed, epoch = (code.splat("i64", self._outer.word(x, "i64")) for x in ("seed", "epoch"))
+        inputs = seed, epoch, self._outer.coordinate(None), self.value(draw, I64)
         if self._shares_bulky:
-
-            def shared(body: Function, seed: str, *others: str) -> str:
-                words = arithmetic.block(body, arithmetic.round_keys(body, seed), *others)
-                return arithmetic.uniform(body, words, half, dtype)
-
-            name, typed = f"uniform{half}.{code.suffix(dtype)}", (self._seed, *inputs)
             return code.call_shared(
-                name, code.vector(dtype), shared, *((code.vector(I64), x) for x in typed)
+                f"uniform{half}.{code.suffix(dtype)}",
+                code.vector(dtype),
+                lambda body, *x: arithmetic.uniform(body, arithmetic.block(body, *x), half, dtype),
+                *((code.vector(I64), x) for x in inputs),
             )
-        self._blocks[draw] = arithmetic.block(code, self._keys, *inputs)
+        self._blocks[draw] = arithmetic.block(code, *inputs)
         return arithmetic.uniform(code, self._blocks[draw], half, dtype)
 
 
