@@ -12,6 +12,7 @@ from canopy.base.interrupts import uninterrupted
 T = TypeVar("T")
 
 _HEAD_START_SECONDS = 0.001
+_SEVERAL = 0  # no thread has this number
 
 
 class Turns:
@@ -21,13 +22,12 @@ class Turns:
     then finds that work done.
     """
 
-    __slots__ = ("_lock", "_only", "_readers", "_threads", "_waiting", "put_off")
+    __slots__ = ("_lock", "_only", "_readers", "_waiting", "put_off")
 
     def __init__(self) -> None:
         self._lock, self._waiting = threading.RLock(), 0
         self._readers: list[_Reader] = []
-        self._threads: set[int] = set()
-        self._only: int | None = None  # the thread that has taken all turns so far
+        self._only: int | None = None  # the thread that has taken all turns so far, or `_SEVERAL`
         self.put_off: Callable[[], None] | None = None  # does the work, and resets this
 
     def take(self) -> "threading.RLock":
@@ -39,9 +39,7 @@ class Turns:
         try:
             self._waiting += 1
             with self._lock:
-                if len(self._threads) < 2:
-                    self._threads.add(get_ident())
-                    self._only = get_ident() if len(self._threads) == 1 else None
+                self._only = get_ident() if self._only in (None, get_ident()) else _SEVERAL
                 if self.put_off is not None:
                     self.put_off()
                 return self._lock
@@ -74,7 +72,7 @@ class Turns:
 
     def before_change(self) -> None:
         """Call it in a turn. What other threads are still to get from `in_one_turn` is copied."""
-        for reader in self._readers and self._readers.copy():
+        for reader in self._readers.copy():
             if reader.thread not in (None, get_ident()):
                 reader.copy_the_rest()
 

@@ -7,7 +7,7 @@ import numbers
 import types
 import zlib
 from collections import Counter, deque
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Mapping, Set
 from typing import Any, NamedTuple
 
 import attrs
@@ -51,7 +51,7 @@ class ArgumentWatch:
         count = self._sweeps[sweep.name] = self._sweeps[sweep.name] + 1
         self._reach = _QUICK if count & (count - 1) else _THOROUGH
         self._outputs.follow(sweep, is_traced, self._reach)
-        return hash(tuple([_fingerprint(x, self._reach) for x in _plain_arguments(sweep)]))
+        return hash(tuple(self._fingerprints(sweep).values()))
 
     def explain(self, sweep: Sweep) -> None:
         call = f"job.sweep({sweep.name})"
@@ -99,13 +99,6 @@ class _Outputs:
 
 
 watch_of = functools.cache(ArgumentWatch)
-
-
-def _plain_arguments(sweep: Sweep) -> Iterable[Any]:
-    """The values of `_named`, which in the usual case need no names."""
-    if sweep.kwargs or isinstance(sweep.task, functools.partial):
-        return _named(sweep).values()
-    return [value for value in sweep.args if type(value) is not Field]
 
 
 def _named(sweep: Sweep) -> dict[str, Any]:

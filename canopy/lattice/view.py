@@ -22,7 +22,6 @@ class View:
     """
 
     __slots__ = (
-        "_part",
         "components",
         "domain",
         "dtype",
@@ -41,7 +40,6 @@ class View:
         self.dtype = storage.dtype
         self.nbytes = components.size * storage.dtype.itemsize  # of one site's value
         self.scalar = None if components.ndim else int(components)  # quicker to index with
-        self._part = hash(tuple(components.ravel().tolist()))
         # Two views with one signature can stand in for each other in compiled code.
         outside = storage.outside.tobytes(), storage.arrangement.planes
         self.signature = self.domain, self.dtype, outside, self.shape, components.tobytes()
@@ -54,7 +52,7 @@ class View:
 
     def identity(self) -> int:
         """The same on every rank."""
-        return hash((self.storage.serial, self._part))
+        return hash((self.storage.serial, *self.components.ravel().tolist()))
 
     def outside(self) -> NDArray[Any]:
         return np.array(self.storage.outside[self.components])

@@ -176,7 +176,7 @@ class MpiWorld(World):
 
 
 class _InOnePiece:
-    """A class, since every sweep enters it, and a generator takes five times as long."""
+    """A class, since every sweep enters it, and a generator takes several times as long."""
 
     def __init__(self, world: MpiWorld) -> None:
         self._world = world

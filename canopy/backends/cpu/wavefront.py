@@ -16,14 +16,13 @@ from canopy.backends.cpu.feeding import Demand, Feed, NoFeed, Stream
 from canopy.backends.cpu.heading import heading_of
 from canopy.backends.cpu.interleaving import Interleaving
 from canopy.backends.cpu.launch import Call, CpuLaunch
-from canopy.backends.cpu.tactics import Tactics, tactics_together
+from canopy.backends.cpu.tactics import NEAR_BYTES, Tactics, tactics_together
 from canopy.backends.cpu.tuning import Tuner
 from canopy.backends.interface import Pass, Step, Totals
 from canopy.lattice.box import Ints
 from canopy.lattice.buffer import Buffer
 
 WINDOW_BYTES = 1 << 21
-ABREAST_BYTES = 1 << 19  # of the sweeps that go abreast, which a core's own cache is to hold
 BAND_BYTES = 1 << 22  # an outer cache is to hold these until all sweeps have crossed them
 _MOST_KEPT = 8  # that begin with one launch; a feed is about 2% of its fields
 _NARROWEST = 4  # sites across a strip; those along its sides are fetched twice
@@ -132,7 +131,7 @@ class Wavefront(Pass):
         first, *others = tactics_together(nbytes, thickest, count)
         # A sweep follows the last by a slice or by a chunk, whichever is larger.
         lags = min(shape[0] * strips, max(len(x.walk.tables.chunks) for x in self._sweeps))
-        fitting = ABREAST_BYTES * lags // nbytes
+        fitting = NEAR_BYTES * lags // nbytes
         depth = fitting if 1 < fitting < count else count  # if no two fit, all may as well
         counts = strips, -(-strips // 2), -(-strips // 4), min(2 * strips, widest)
         routes = [Route(x, depth, first) for x in counts]

@@ -136,7 +136,7 @@ class Mirror(Follower):
             guards.same_object(source.name, value)
         if kind is Offset and self._may_vary(value, source):
             return self._offset(value, source)
-        if value is None:
+        if value is None:  # a guard meets many, as the defaults of functions
             guards.check(f"{source.name} is None")
             return value
         if kind in ATOMS:
@@ -386,15 +386,9 @@ class Mirror(Follower):
                 continue
             content, step = cell.cell_contents, f"{step}.cell_contents"
             cells[code.co_freevars[position]].cell_contents = self.follow(content, source, step)
-        for name in "__defaults__", "__kwdefaults__":
-            if getattr(function, name) is None:
-                guards.check(f"{source.name}.{name} is None")
-            else:
-                setattr(copy, name, self.attribute(function, source, name))
-        if vars(function):
-            copy.__dict__.update(self.attribute(function, source, "__dict__"))
-        else:
-            guards.check(f"not {source.name}.__dict__")
+        copy.__defaults__ = self.attribute(function, source, "__defaults__")
+        copy.__kwdefaults__ = self.attribute(function, source, "__kwdefaults__")
+        copy.__dict__.update(self.attribute(function, source, "__dict__"))
         self._watched.append((copy.__dict__, _items(copy.__dict__)))
         return copy
 

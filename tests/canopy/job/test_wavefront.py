@@ -26,7 +26,7 @@ def passes(monkeypatch):
     """Small fields behave as large ones. The list gains the length of each pass."""
     monkeypatch.setattr(wavefront, "FEWEST_BYTES", 1)
     monkeypatch.setattr(routes, "WINDOW_BYTES", 1 << 10)
-    monkeypatch.setattr(routes, "ABREAST_BYTES", 1 << 13)
+    monkeypatch.setattr(routes, "NEAR_BYTES", 1 << 13)
     monkeypatch.setattr(routes, "BAND_BYTES", 1 << 14)
     for limit in "NEAR_BYTES", "FAR_BYTES", "_THICK_BYTES":
         monkeypatch.setattr(tactics, limit, 0)

@@ -79,7 +79,9 @@ class DirectSweep:
         self._halo = tools.transport.halo(analysis, Reach(sites, wheres, storages, manifest))
         self.ghosts = NO_GHOSTS if self._halo is None else self._halo.ghosts
         self.run = Run(code.lowered, code.kernel, sites, wheres, self.ghosts)
-        self._over_all_ranks = OverAllRanks(sites.domain.world, code.lowered.program)
+        self._over_all_ranks = (
+            None if self._halo is None else OverAllRanks(sites.domain.world, code.lowered.program)
+        )
         written = [slot for slot in analysis.stores if slot < len(storages)]
         self._spared = Spared(spares, analysis, sites, written, in_place=())
         on_ranks = analysis.fetched if self._halo else ()
@@ -103,7 +105,7 @@ class DirectSweep:
         with domain.world.together("running a kernel"):
             self._spared.provide(inputs.storages)
             totals = run.run(inputs, rows, sweep.seed, sweep.epoch, list(self._spared))
-        if self._halo is not None:
+        if self._over_all_ranks is not None:
             own = None if run.launch.is_empty else totals
             totals = self._over_all_ranks(own)
         if sweep.sites.size and totals[-1] != NO_FAILURE:
