@@ -1,10 +1,13 @@
 """An order of operations in which few values wait in registers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 
 from canopy.ir.graph import Graph
-from canopy.ir.operations import Pick
+from canopy.ir.operations import Apply, Cast, MultiplyAdd, Operation, Pick, Refined, Select
+
+_LOOKAHEAD = 40  # operations; those that are brought forward then wait in registers
+_MOVABLE = (Apply, MultiplyAdd, Select, Cast, Refined)
 
 
 def ordered(graph: Graph, refs: list[int], late: Mapping[int, Iterable[int]]) -> list[int]:
@@ -15,13 +18,7 @@ def ordered(graph: Graph, refs: list[int], late: Mapping[int, Iterable[int]]) ->
     the first use of one of these brings all that it maps to.
     """
     known = {*refs, *late}
-
-    def source(ref: int) -> int:
-        """An element is at hand once its array is."""
-        op = graph.ops[ref]
-        return op.args[0] if type(op) is Pick and ref not in known else ref
-
-    args = {ref: {source(abs(arg)) for arg in graph.ops[ref].args} & known for ref in refs}
+    args = {ref: _needs(graph, ref, known) for ref in refs}
     users = defaultdict(list)
     for ref in refs:
         for arg in args[ref]:
@@ -52,3 +49,38 @@ def ordered(graph: Graph, refs: list[int], late: Mapping[int, Iterable[int]]) ->
                 if frees_a_value(user):
                     news += place(user)
     return order
+
+
+def abreast(
+    graph: Graph, order: list[int], family_of: Callable[[Operation], str | None], most: int
+) -> Iterator[list[int]]:
+    """The same refs in groups, each of which has one family and needs none of its own values.
+
+    An operation that has a family draws a few later ones to its side, after what they need.
+    """
+    left = set(order)
+    for n, ref in enumerate(order):
+        if ref not in left:
+            continue
+        group, family = [ref], family_of(graph.ops[ref])
+        movable: dict[int, set[int]] = {}  # each with all that it needs of the others
+        for other in filter(left.__contains__, order[n + 1 : n + _LOOKAHEAD] if family else ()):
+            op, needs = graph.ops[other], _needs(graph, other, left)
+            if not needs <= movable.keys():
+                continue
+            needs = needs.union(*map(movable.__getitem__, needs))
+            if family_of(op) is None and type(op) in _MOVABLE:
+                movable[other] = needs
+            elif family_of(op) == family and len(group) < most:
+                group.append(other)
+                yield from ([x] for x in movable if x in needs & left)
+                left -= needs
+        left.difference_update(group)
+        yield group
+
+
+def _needs(graph: Graph, ref: int, among: Container[int]) -> set[int]:
+    """Those of its arguments. An element is at hand once its array is."""
+    args = ((graph.ops[x], x) for x in map(abs, graph.ops[ref].args))
+    sources = (op.args[0] if type(op) is Pick and x not in among else x for op, x in args)
+    return {x for x in sources if x in among}

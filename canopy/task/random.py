@@ -20,26 +20,45 @@ MAX_SEED = (1 << 64) - 1
 MAX_EPOCH = (1 << 48) - 1
 NO_SITE = (1 << 48) - 1  # the index of a job's own draws
 
+Key = tuple[Any, Any]
 
-def philox(counter: tuple[Any, ...], key: tuple[Any, Any]) -> tuple[Any, ...]:
+
+def philox(counter: tuple[Any, ...], key: Key) -> tuple[Any, ...]:
     """Four 32-bit words. The inputs are ints, or anything that computes like uint64."""
+    return rounds(counter, round_keys(key))
+
+
+def rounds(counter: tuple[Any, ...], keys: list[Key]) -> tuple[Any, ...]:
     a, b, c, d = counter
-    key0, key1 = key
-    for _ in range(ROUNDS):
+    for key0, key1 in keys:
         first, second = a * MULTIPLIERS[0], c * MULTIPLIERS[1]
         a, b, c, d = (
-            (second >> 32) ^ b ^ key0,
+            (second >> 32) ^ (b ^ key0),
             second & WORD,
-            (first >> 32) ^ d ^ key1,
+            (first >> 32) ^ (d ^ key1),
             first & WORD,
         )
-        key0, key1 = (key0 + KEY_STEPS[0]) & WORD, (key1 + KEY_STEPS[1]) & WORD
     return a, b, c, d
 
 
+def round_keys(key: Key) -> list[Key]:
+    keys = [key]
+    while len(keys) < ROUNDS:
+        key0, key1 = keys[-1]
+        keys.append(((key0 + KEY_STEPS[0]) & WORD, (key1 + KEY_STEPS[1]) & WORD))
+    return keys
+
+
+def key_of(seed: Any) -> Key:
+    return seed & WORD, seed >> 32
+
+
+def counter_of(epoch: Any, site: Any, draw: Any) -> tuple[Any, ...]:
+    return draw & WORD, site & WORD, epoch & WORD, (site >> 32) | ((epoch >> 32) << 16)
+
+
 def block(seed: Any, epoch: Any, site: Any, draw: Any) -> tuple[Any, ...]:
-    high_bits = (site >> 32) | ((epoch >> 32) << 16)
-    return philox((draw & WORD, site & WORD, epoch & WORD, high_bits), (seed & WORD, seed >> 32))
+    return philox(counter_of(epoch, site, draw), key_of(seed))
 
 
 def fraction_bits(high: Any, low: Any, dtype: np.dtype[Any]) -> tuple[Any, float]:

@@ -3,13 +3,12 @@
 import functools
 import math
 
-from canopy.backends.cpu import loops
+from canopy.backends.cpu import batching, loops
 from canopy.backends.cpu.frame import Signature
 from canopy.backends.cpu.loops import Loops, Setting
 from canopy.backends.cpu.prefetching import leading
-from canopy.backends.cpu.tactics import Tactics
-from canopy.backends.llvm import libraries, native
-from canopy.backends.llvm.body import shares_bulky
+from canopy.backends.cpu.tactics import LONG, Tactics
+from canopy.backends.llvm import bulky, libraries, native
 from canopy.backends.llvm.native import NativeCode
 from canopy.base import disk_cache
 from canopy.ir.analysis import Analysis
@@ -36,7 +35,9 @@ class Code:
         self.varying = loops.varying(analysis)  # the totals that each chunk works out
         self.lanes = setting.lanes(analysis)
         self.may_stream = bool(loops.streamed(analysis, setting))
-        self.may_inline = shares_bulky(analysis.ops, False) and not shares_bulky(analysis.ops, True)
+        at_first, later = (bulky.are_shared(analysis.ops, x) for x in (False, True))
+        self.may_inline = at_first and not later
+        self.length = batching.length_to_split(analysis, self.lanes)
         # These two are for one vector. A number counts once, at however many sites it is read.
         self.operations = len(analysis.ops) + len(analysis.program.stores) + 1
         loaded = {(slot, n) for (slot, _), numbers in analysis.loads.items() for n in numbers}
@@ -44,7 +45,8 @@ class Code:
         self.nbytes = self.lanes * max(1, sum(sizes))
         self.work = self.operations + _more_trips(analysis)
         most = min(_CHUNK_OPERATIONS // self.work, _CHUNK_BYTES // self.nbytes)
-        self.chunk = setting.walk[1] if setting.walk else max(_FEWEST_VECTORS, most)  # vectors
+        fewest = batching.VECTORS if self.length > LONG else _FEWEST_VECTORS
+        self.chunk = setting.walk[1] if setting.walk else max(fewest, most)  # vectors
         self.seconds_to_compile = _SECONDS_TO_COMPILE[0] + _SECONDS_TO_COMPILE[1] * self.operations
         self._variants: dict[Tactics, NativeCode] = {}
 

@@ -75,7 +75,9 @@ class CpuLaunch(Launch):
         useful = tables.vectors * code.work // _OPERATIONS_PER_WORKER
         self.workers = min(workers, self._chunks, useful) or 1
         self._between_polls = workers * max(1, _OPERATIONS_PER_POLL // code.work // code.chunk)
-        choices = tactics.candidates(self.nbytes, code.nbytes, code.may_stream, code.may_inline)
+        choices = tactics.candidates(
+            self.nbytes, code.nbytes, code.may_stream, code.may_inline, code.length
+        )
         if tables.listed_bits:
             choices = tactics.for_listed_tables(choices, tables.listed_bits)
         self._tuner = Tuner(self.name, [only] if only else choices, code.seconds_to_compile)

@@ -1,26 +1,36 @@
 """Emit a kernel: the loops over the tables' chunks, runs and vectors, around a program's body."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from canopy.backends.cpu import bulk, listing, scalar, tables
 from canopy.backends.cpu.addressing import FieldLayout, vector_address
+from canopy.backends.cpu.batching import VECTORS, Batches
 from canopy.backends.cpu.frame import Signature
 from canopy.backends.cpu.gathering import ListedRow
-from canopy.backends.cpu.prefetching import TABLE_BYTES_AHEAD, Prefetcher, leading, pieces, prefetch
+from canopy.backends.cpu.prefetching import (
+    TABLE_BYTES_AHEAD,
+    Loads,
+    Prefetcher,
+    leading,
+    pieces,
+    prefetch,
+)
 from canopy.backends.cpu.reads import Edges, Reads, Run
-from canopy.backends.cpu.tactics import Tactics
+from canopy.backends.cpu.summing import Sums
+from canopy.backends.cpu.tactics import SEGMENT, Tactics
 from canopy.backends.interface import kinds_of_totals
-from canopy.backends.llvm import arithmetic
+from canopy.backends.llvm import bulky
 from canopy.backends.llvm.body import Surroundings, to_memory
-from canopy.backends.llvm.builder import Function, Lane, Module, Variable, scalar_type, stored_type
+from canopy.backends.llvm.builder import Function, Lane, Module, stored_type
 from canopy.backends.llvm.native import SCALAR_CODE
 from canopy.backends.llvm.regions import LoopingBody
-from canopy.ir import passes
+from canopy.ir import fission, passes
 from canopy.ir.analysis import Analysis
+from canopy.ir.fission import Cell, Segment
 from canopy.ir.operations import BOOL, I64, Load
-from canopy.ir.primitives import identity
-from canopy.ir.program import Shift, Total
+from canopy.ir.program import Shift
 from canopy.ir.remote import remote_parts
 from canopy.lattice.layout import lanes_for
 from canopy.lattice.memory import CACHE_LINE
@@ -83,10 +93,16 @@ class Loops(Surroundings):
             code.module.parts[SCALAR_CODE] = SCALAR_CODE
         self.code = code
         self.signature = Signature(analysis)
+        count, bits = len(analysis.followed), tactics.listed_bits
+        self._width = listing.column(count, code.lanes, bits) if bits else tables.run_width(count)
         # Loops would load these again on each trip.
         self._tables = {slot: self._word("table", "ptr", slot) for slot in self.signature.tables}
         offsets = {n for n, address in enumerate(program.addresses) if isinstance(address, Shift)}
         remote = remote_parts(program, offsets)
+        self._segments = [fission.whole(program)]
+        if tactics.splits and not jitter:
+            self._segments = fission.segments(program, remote.values(), bulky.length_of, SEGMENT)
+        self._batches = Batches(code, self._segments, self._row_of)
         self._body = LoopingBody(code, program, self, remote, jitter, tactics.inlines)
         self._body.emit_invariants()
         self._outside: dict[int, str] = {}  # what the remote parts give past an open edge
@@ -98,18 +114,14 @@ class Loops(Surroundings):
         totals = [kinds[position] for position in varying(analysis)]
         with code.count("%first", "%end") as turn:
             chunk = code.load_index(self.word("order", "ptr"), turn)
-            zeros = (code.constant(identity(x.dtype, x.how), x.dtype) for x in totals)
-            sums = [
-                code.variable(code.vector(x.dtype), first)
-                for x, first in zip(totals, zeros, strict=True)
-            ]
+            self._sums = Sums(code, totals)
             limits = code.offset(self.word("chunks", "ptr"), chunk, "i32")
             if tactics.is_fed:
                 start = code.load("ptr", code.offset(self.word("feed", "ptr"), chunk, "ptr"))
                 self._feed = code.variable("ptr", start)
-            with code.count(code.load_index(limits, 0), code.load_index(limits, 1)) as run:
-                self._run(run, totals, sums)
-            self._store_totals(chunk, totals, sums)
+            walk = self._run_by_run if len(self._segments) == 1 else self._batch_by_batch
+            walk(code.load_index(limits, 0), code.load_index(limits, 1))
+            self._sums.store(self.word("totals", "ptr"), chunk)
         if self._streamed:
             code.do("fence seq_cst")  # other threads would else see such stores late
         code.finish()
@@ -135,6 +147,9 @@ class Loops(Surroundings):
         typed = [(ops[ref].dtype, value, self._outside.get(ref)) for ref, value in values.items()]
         return dict(zip(values, self._reads.align(address, typed), strict=True))
 
+    def cell(self, cell: Cell) -> str:
+        return self._batches.address(cell)
+
     def coordinate(self, axis: int | None) -> str:
         return self._sum_of_terms("index" if axis is None else f"axis{axis}")
 
@@ -153,103 +168,113 @@ class Loops(Surroundings):
     def _past_the_edge(self, op: Load) -> str:
         return self.code.constant(self._fields[op.slot].outside[op.number], op.dtype)
 
-    def _run(self, number: str, totals: list[Total], sums: list[Variable]) -> None:
-        code, analysis = self.code, self._analysis
-        count, bits = len(analysis.followed), self._tactics.listed_bits
-        width = listing.column(count, code.lanes, bits) if bits else tables.run_width(count)
-        row = code.offset(self.word("runs", "ptr"), code.let(f"mul i64 {number}, {width}"), "i32")
-        if code.lanes == 1:
-            self._turn(None, {None: code.load_index(row, 0)}, "0", totals, sums)
-            return
-        self._row = row, 4 * width
-        for line in () if bits else range(0, 4 * width, CACHE_LINE):
+    def _row_of(self, run: str) -> str:
+        runs = self.word("runs", "ptr")
+        return self.code.offset(runs, self.code.let(f"mul i64 {run}, {self._width}"), "i32")
+
+    def _run(self, row: str, is_new: bool = True) -> Run:
+        code, bits = self.code, self._tactics.listed_bits
+        self._row = row, 4 * self._width
+        for line in range(0, 4 * self._width, CACHE_LINE) if is_new and not bits else ():
             prefetch(code, row, TABLE_BYTES_AHEAD + line)
         listed = ListedRow(code, row, self._tactics) if bits else None
-        run = Run(code, analysis, row, self.word("shuffles", "ptr"), listed)
-        if listed:
-            for slot in dict.fromkeys(slot for slot, x in analysis.loads if x is not None):
+        run = Run(code, self._analysis, row, self.word("shuffles", "ptr"), listed)
+        if listed and is_new:
+            for slot in dict.fromkeys(slot for slot, x in self._analysis.loads if x is not None):
                 listed.prefetch_upcoming(self._fields[slot], self._bases[slot])
-            self._turn(run, run.starts(), "0", totals, sums)
-            return
-        is_short = analysis.followed and len(analysis.ops) <= _SHORT_BODY
-        is_plain = run.is_plain() if is_short else "false"
-        if is_short:
-            with code.when(is_plain):
-                starts = run.starts()
-                with code.count("0", run.count) as step:
-                    self._turn(None, starts, step, totals, sums)
-        with code.count("0", code.let(f"select i1 {is_plain}, i64 0, i64 {run.count}")) as step:
-            self._turn(run, run.starts(), step, totals, sums)
+        return run
+
+    def _batch_by_batch(self, first: str, end: str) -> None:
+        with self._batches.each(first, end):
+            for part in range(len(self._segments)):
+                with self._batches.vectors() as (row, step):
+                    run = self._run(row, is_new=part == 0)
+                    self._turn(run, run.starts(), step, part)
+
+    def _run_by_run(self, first: str, end: str) -> None:
+        code, analysis = self.code, self._analysis
+        with code.count(first, end) as number:
+            row = self._row_of(number)
+            if code.lanes == 1:
+                self._turn(None, {None: code.load_index(row, 0)}, "0")
+                return
+            run = self._run(row)
+            if run.is_listed:
+                self._turn(run, run.starts(), "0")
+                return
+            is_short = analysis.followed and len(analysis.ops) <= _SHORT_BODY
+            is_plain = run.is_plain() if is_short else "false"
+            if is_short:
+                with code.when(is_plain):
+                    starts = run.starts()
+                    with code.count("0", run.count) as step:
+                        self._turn(None, starts, step)
+            with code.count("0", code.let(f"select i1 {is_plain}, i64 0, i64 {run.count}")) as step:
+                self._turn(run, run.starts(), step)
 
     def _turn(
-        self,
-        run: Run | None,
-        starts: dict[int | None, str],
-        step: str,
-        totals: list[Total],
-        sums: list[Variable],
+        self, run: Run | None, starts: dict[int | None, str], step: str, part: int = 0
     ) -> None:
-        """One vector of a run, which is None if it is known to be plain."""
-        code, everyone = self.code, str((1 << self.code.lanes) - 1)
+        """A segment for one vector of a run, which is None if it is known to be plain."""
+        code, everyone, segment = self.code, str((1 << self.code.lanes) - 1), self._segments[part]
         vectors = {x: code.let(f"add i64 {start}, {step}") for x, start in starts.items()}
         where = self._edges, self._bases, vectors, run
-        self._reads, self._vector = Reads(code, self._analysis, self._fields, *where), vectors[None]
-        self._prefetcher, mask = self._plan_prefetches(), everyone if run is None else run.mask
+        self._reads = Reads(code, self._program, self._loads_of(segment), self._fields, *where)
+        self._vector, mask = vectors[None], everyone if run is None else run.mask
+        self._prefetcher = self._plan_prefetches(part)
         active = code.constant(True, BOOL) if run is None else code.mask(mask)
-        with self._body.emitted(active):
-            for total, so_far in zip(totals, sums, strict=True):
-                is_failure = total is totals[-1] and bool(self._program.fails)
-                self._accumulate(total, so_far, active, is_failure)
-            self._store_fields(active, code.let(f"icmp ne i64 {mask}, {everyone}"))
+        with self._body.emitted(active, segment):
+            if segment is self._segments[-1]:
+                self._accumulate(active)
+                self._store_fields(active, code.let(f"icmp ne i64 {mask}, {everyone}"))
 
-    def _plan_prefetches(self) -> Prefetcher:
-        loads, fields = self._analysis.loads, self._fields
-        prefetcher = Prefetcher(self.code, self._tactics)
-        if self._tactics.is_fed:
-            cursor, count = self._feed.get(), pieces(self._analysis)
-            self._feed.set(self.code.offset(cursor, count, "ptr"))
-            prefetcher.feed(cursor, count)
+    def _loads_of(self, segment: Segment) -> Loads:
+        """All at the addresses that it follows, as a remote part is aligned in batches."""
+        graph, loads = self._program.graph, self._analysis.loads
+        if len(self._segments) == 1:
+            return loads
+        ops = map(graph.ops.__getitem__, graph.live(segment.roots, segment.takes))
+        addresses = {op.address for op in ops if type(op) is Load}
+        return {key: numbers for key, numbers in loads.items() if key[1] in addresses}
+
+    def _plan_prefetches(self, part: int) -> Prefetcher:
+        """Each segment makes its share of them, whichever needs the data."""
+        loads, fields, parts = self._analysis.loads, self._fields, len(self._segments)
+        prefetcher = Prefetcher(self.code, self._tactics, VECTORS if parts > 1 else 0)
         addresses = {slot: [address for x, address in loads if x == slot] for slot, _ in loads}
-        ops = self._analysis.ops
-        use = {(x.slot, x.address, x.number): n for n, x in enumerate(ops) if type(x) is Load}
-        followed = leading(self._program, loads, self._tactics.is_close)
-        for (slot, address), numbers in followed.items():
-            uses = {number: use[slot, address, number] for number in numbers}
+        for (slot, address), uses in self._leading.items():
             prefetcher.follow(fields[slot], self._bases[slot], self._reads.vectors[address], uses)
         for slot, numbers in self._analysis.stores.items():
             is_just_read = addresses.get(slot) == [None]
             if not is_just_read and slot not in self._streamed:
-                uses = dict.fromkeys(numbers, len(ops))
+                uses = dict.fromkeys(numbers, len(self._analysis.ops))
                 prefetcher.follow(fields[slot], self._targets[slot], self._vector, uses)
         if self._tactics.listed_bits:
             prefetcher.weave_in(*self._row)
+        prefetcher.keep_share(part, parts)
+        if self._tactics.is_fed:
+            cursor, count = self._feed.get(), len(range(part, pieces(self._analysis), parts))
+            self._feed.set(self.code.offset(cursor, count, "ptr"))
+            prefetcher.feed(cursor, count)
         return prefetcher
 
-    def _accumulate(self, total: Total, so_far: Variable, active: str, is_failure: bool) -> None:
-        code = self.code
-        if is_failure:
-            active = code.let(
-                f"and {code.vector(BOOL)} {active}, {self._body.value(total.ref, BOOL)}"
-            )
-        value = self.coordinate(None) if is_failure else self._body.value(total.ref, total.dtype)
-        before = so_far.get()
-        after = arithmetic.apply(code, _COMBINE[total.how], total.dtype, before, value)
-        so_far.set(code.select(so_far.kind, active, after, before))
+    @functools.cached_property
+    def _leading(self) -> dict[tuple[int, int | None], dict[int, int]]:
+        """The numbers to prefetch, by slot and address; and how soon the body needs each."""
+        ops = self._analysis.ops
+        use = {(x.slot, x.address, x.number): n for n, x in enumerate(ops) if type(x) is Load}
+        followed = leading(self._program, self._analysis.loads, self._tactics.is_close)
+        return {key: {x: use[*key, x] for x in numbers} for key, numbers in followed.items()}
 
-    def _store_totals(self, chunk: str, totals: list[Total], sums: list[Variable]) -> None:
-        code = self.code
-        for position, (total, so_far) in enumerate(zip(totals, sums, strict=True)):
-            value, span = so_far.get(), code.lanes
-            while span := span // 2:
-                order = ", ".join(f"i32 {lane ^ span}" for lane in range(code.lanes))
-                shuffle = (
-                    f"{so_far.kind} {value}, {so_far.kind} poison, {code.vector('i32')} <{order}>"
-                )
-                other = code.let(f"shufflevector {shuffle}")
-                value = arithmetic.apply(code, _COMBINE[total.how], total.dtype, value, other)
-            row = code.offset(self.word("totals", "ptr"), chunk, f"[{len(totals)} x i64]")
-            first = code.lane_of(so_far.kind, value, 0)
-            code.store(scalar_type(total.dtype), first, code.offset(row, position, "i64"))
+    def _accumulate(self, active: str) -> None:
+        code, totals = self.code, self._sums.totals
+        for position, total in enumerate(totals):
+            if total is totals[-1] and self._program.fails:
+                fails = self._body.value(total.ref, BOOL)
+                failing = code.let(f"and {code.vector(BOOL)} {active}, {fails}")
+                self._sums.add(position, self.coordinate(None), failing)
+            else:
+                self._sums.add(position, self._body.value(total.ref, total.dtype), active)
 
     def _store_fields(self, active: str, is_partial: str) -> None:
         """After every load, so that a site may overwrite what it has read."""
@@ -283,6 +308,3 @@ class Loops(Surroundings):
             for number in numbers:
                 new = values[slot, number]
                 store(new.kind, new.get(), code.offset(target, field.offset(number)))
-
-
-_COMBINE = {"sum": "add", "max": "max", "min": "min"}

@@ -66,8 +66,9 @@ class Prefetcher:
     In a bunch they would fill the core's queue of misses, and leave it empty while it computes.
     """
 
-    def __init__(self, code: Function, tactics: Tactics) -> None:
-        self._code, self._tactics = code, tactics
+    def __init__(self, code: Function, tactics: Tactics, batch: int = 0) -> None:
+        """It runs at least a `batch` of vectors ahead."""
+        self._code, self._tactics, self._batch = code, tactics, batch
         self._asked = 0  # of the lines
         self._lines: list[_Line] = []
 
@@ -77,7 +78,7 @@ class Prefetcher:
             return
         code, order = self._code, field.order
         size = order.numbers // order.planes * code.lanes * field.dtype.itemsize
-        ahead = math.ceil(self._tactics.bytes_ahead / size)
+        ahead = max(self._batch, math.ceil(self._tactics.bytes_ahead / size))
         start = vector_address(code, field, base, code.let(f"add i64 {vector}, {ahead}"))
         latest_first = sorted(uses, key=uses.__getitem__, reverse=True)
         lines = {field.offset(x) // CACHE_LINE * CACHE_LINE: uses[x] for x in latest_first}
@@ -85,14 +86,20 @@ class Prefetcher:
         if self._tactics.is_close:  # so that each has the same time to arrive
             self._lines.sort(key=operator.attrgetter("use"))
 
+    def keep_share(self, part: int, parts: int) -> None:
+        """Of what it has followed so far. The others are for the other segments."""
+        count = len(self._lines)
+        self._lines = self._lines[part * count // parts : (part + 1) * count // parts]
+
     def feed(self, cursor: str, count: int) -> None:
-        """Take so many addresses from a feed, which is a stream itself."""
+        """Take so many addresses from a feed, which is a stream itself. They come first."""
         code = self._code
         ahead = range(TABLE_BYTES_AHEAD, TABLE_BYTES_AHEAD + 8 * count, CACHE_LINE)
-        self._lines += [_Line(lambda: cursor, offset) for offset in ahead]
+        lines = [_Line(lambda: cursor, offset) for offset in ahead]
         for n in range(count):
             start = functools.cache(lambda n=n: code.load("ptr", code.offset(cursor, n, "ptr")))
-            self._lines += [_Line(start, offset) for offset in range(0, PIECE, CACHE_LINE)]
+            lines += [_Line(start, offset) for offset in range(0, PIECE, CACHE_LINE)]
+        self._lines[:0] = lines
 
     def weave_in(self, row: str, nbytes: int) -> None:
         """Among the other lines, those of a table that has so many bytes for each vector."""

@@ -9,13 +9,13 @@ from typing import NamedTuple
 from canopy.backends.cpu import bulk, staging, tables
 from canopy.backends.cpu.addressing import FieldLayout, vector_address
 from canopy.backends.cpu.gathering import ListedRow
-from canopy.backends.cpu.prefetching import prefetch
+from canopy.backends.cpu.prefetching import Loads, prefetch
 from canopy.backends.llvm.body import from_memory
 from canopy.backends.llvm.builder import Function, scalar_type, stored_type
 from canopy.backends.llvm.permuting import permuted
 from canopy.ir.analysis import Analysis
 from canopy.ir.operations import DType, Load
-from canopy.ir.program import Shift
+from canopy.ir.program import Program, Shift
 from canopy.lattice.domain import Domain
 
 _MANY_READS = 32  # of one kind; LLVM's time grows as the square of the sources that wait
@@ -102,7 +102,8 @@ class Reads:
     def __init__(
         self,
         code: Function,
-        analysis: Analysis,
+        program: Program,
+        loads: Loads,
         fields: Sequence[FieldLayout],
         edges: Edges,
         bases: dict[int, str],
@@ -112,11 +113,11 @@ class Reads:
         """It has the fields' `bases` by slot, and `vectors` by address. A plain `run` is None."""
         self._code, self._fields, self._edges = code, fields, edges
         self._bases, self.vectors, self._run = bases, vectors, run
-        self._addresses = analysis.program.addresses
+        self._addresses = program.addresses
         self._sources: dict[tuple[int, int | None, int], str] = {}  # by slot, address and plane
         self._cells: dict[tuple[int, int | None, int], tuple[str, int]] = {}  # or where it is kept
         kinds: dict[_Kind, list[int | None]] = defaultdict(list)
-        for (slot, address), loaded in analysis.loads.items():
+        for (slot, address), loaded in loads.items():
             is_offset = address is None or isinstance(self._addresses[address], Shift)
             for _, numbers in itertools.groupby(sorted(loaded), fields[slot].order.plane_of):
                 kinds[_Kind(slot, tuple(numbers), is_offset)].append(address)

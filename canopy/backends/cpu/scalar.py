@@ -7,8 +7,7 @@ one, and wait for the longest. In C order, a sparse matrix's entries are one str
 import numpy as np
 
 from canopy.backends.cpu.tables import Tables
-from canopy.backends.llvm import vector_math
-from canopy.backends.llvm.body import shares_bulky
+from canopy.backends.llvm import bulky, vector_math
 from canopy.ir import loops, primitives
 from canopy.ir.analysis import Analysis
 from canopy.ir.operations import Append, Fetch, Loop
@@ -20,7 +19,7 @@ _NEED_VECTORS = {"call", "array", "routine", "hypot", *primitives.LIBM, *vector_
 
 def suits(analysis: Analysis) -> bool:
     ops, graph = analysis.ops, analysis.program.graph
-    if analysis.followed or Loop not in map(type, ops) or shares_bulky(ops, is_patient=False):
+    if analysis.followed or Loop not in map(type, ops) or bulky.are_shared(ops, is_patient=False):
         return False
     nests = loops.nests(graph, graph.live(analysis.program.roots))
     in_loops = [graph.ops[ref] for ref, nest in nests.items() if nest]

@@ -14,10 +14,13 @@ class Tactics(NamedTuple):
     is_fed: bool = False  # whether it also prefetches what a wavefront lists
     is_close: bool = False  # whether it prefetches in the order of use, and for nearer rows too
     inlines: bool = False  # whether bulky operations are written out, though LLVM takes longer
+    splits: bool = False  # whether a batch of vectors goes through one segment after the other
     listed_bits: int = 0  # those of its tables
     gathers: bool = False  # whether listed reads use the processor's instruction for that
 
 
+SEGMENT = 450  # a length; with its loads and spills it fits any core's cache of decoded code
+LONG = 1500  # a longer kernel fits few of those
 NEAR_BYTES = 1 << 19  # so much stays in a core's own cache
 FAR_BYTES = 1 << 23  # more than this mostly comes from main memory
 _EVICTED_BYTES = 1 << 24  # of more, the next sweep would find few of the stores in any cache
@@ -25,12 +28,27 @@ _THICK_BYTES = 1 << 10  # the hardware follows vectors that have fewer by itself
 
 
 def candidates(
-    nbytes: int, vector_bytes: int, may_stream: bool = False, may_inline: bool = False
+    nbytes: int,
+    vector_bytes: int,
+    may_stream: bool = False,
+    may_inline: bool = False,
+    length: int = 0,
 ) -> list[Tactics]:
     """Those worth timing for a sweep through so many bytes. The likeliest comes first."""
+    choices = _by_memory(nbytes, vector_bytes, may_stream)
+    split = [Tactics(2 * bool(x.level), streams=x.streams, splits=True) for x in choices]
+    if nbytes <= FAR_BYTES:
+        split.sort()
+    if length > LONG:
+        choices = [*dict.fromkeys(split), choices[0]]
+    elif length > SEGMENT and NEAR_BYTES < nbytes <= FAR_BYTES:
+        choices.append(split[0])  # with fewer streams at a time, the hardware follows them
     if may_inline:
-        quick = candidates(nbytes, vector_bytes, may_stream)
-        return [quick[0], *(x._replace(inlines=True) for x in quick)]
+        return [choices[0], *(x._replace(inlines=True) for x in choices)]
+    return choices
+
+
+def _by_memory(nbytes: int, vector_bytes: int, may_stream: bool) -> list[Tactics]:
     if nbytes <= NEAR_BYTES:
         return [Tactics(0)]
     if nbytes <= FAR_BYTES:

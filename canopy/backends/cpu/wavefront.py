@@ -16,7 +16,7 @@ from canopy.backends.cpu.feeding import Demand, Feed, NoFeed, Stream
 from canopy.backends.cpu.heading import heading_of
 from canopy.backends.cpu.interleaving import Interleaving
 from canopy.backends.cpu.launch import Call, CpuLaunch
-from canopy.backends.cpu.tactics import NEAR_BYTES, Tactics, tactics_together
+from canopy.backends.cpu.tactics import LONG, NEAR_BYTES, Tactics, tactics_together
 from canopy.backends.cpu.tuning import Tuner
 from canopy.backends.interface import Pass, Step, Totals
 from canopy.lattice.box import Ints
@@ -104,7 +104,10 @@ class Wavefront(Pass):
             for sweep, starts in zip(self._sweeps, feed.starts, strict=True):
                 sweep.call.frame.point("feed", starts.ctypes.data)
         if self._course.tactics is not tactics:
-            codes = [x.demand.code.variant(tactics).address for x in self._sweeps]
+            codes = [
+                code.variant(tactics._replace(splits=code.length > LONG)).address
+                for code in (x.demand.code for x in self._sweeps)
+            ]
             frames = [x.call.frame.address for x in self._sweeps]
             self._course.order.aim([*zip(codes, frames, strict=True)])
             self._course.tactics = tactics

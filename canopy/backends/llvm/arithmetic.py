@@ -76,7 +76,7 @@ def _float(code: Function, op: str, dtype: DType, *args: str) -> str:
     if op in _INTRINSICS:
         return code.intrinsic(_INTRINSICS[op], dtype, *args)
     if op in vector_math.FUNCTIONS:
-        return vector_math.vectorized(code, op, dtype, *args)
+        return vector_math.vectorized(code, (op, dtype, args[0]))[0]
     if op in primitives.LIBM:
         return libraries.real(code, primitives.LIBM[op], dtype, *args)
     if op == "hypot":
@@ -203,11 +203,6 @@ class Word:
     __xor__ = functools.partialmethod(_apply, "xor")
     __lshift__ = functools.partialmethod(_apply, "shl")
     __rshift__ = functools.partialmethod(_apply, "lshr")
-
-
-def block(code: Function, *inputs: str) -> tuple[Word, ...]:
-    """Philox on the seed, the epoch, the site's index and its count of draws."""
-    return random.block(*(Word(code, x) for x in inputs))
 
 
 def uniform(code: Function, words: tuple[Word, ...], half: int, dtype: DType) -> str:

@@ -6,34 +6,25 @@ import functools
 import random
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from typing import Any
 
 import numpy as np
 
-from canopy.backends.llvm import arithmetic, libraries, routines, vector_math
+from canopy.backends.llvm import arithmetic, bulky, libraries, routines, vector_math
 from canopy.backends.llvm.builder import Function, scalar_type, stored_type
 from canopy.ir import operations as ir
 from canopy.ir import primitives
 from canopy.ir.analysis import PER_SITE, in_step, scopes
 from canopy.ir.arrays import heirs
+from canopy.ir.fission import Cell, Segment
 from canopy.ir.graph import FALSE, TRUE
 from canopy.ir.operations import BOOL, I64, DType
-from canopy.ir.ordering import ordered
+from canopy.ir.ordering import abreast, ordered
 from canopy.ir.program import Program
 from canopy.ir.remote import RemotePart
 
-_BULKY = {"uniform", "hypot", *vector_math.FUNCTIONS}
-_MAX_INLINE = 160  # bulky operations; LLVM takes seconds over more
-_MANY = 16  # bulky operations that take LLVM a noticeable time
-_DILUTED = 32  # operations for each bulky one, among which a call costs only a few percent
 _STORED_AT_ONCE = 32  # in an array; LLVM would take seconds to compare thousands of stores
 _ALIGNED_AT_ONCE = 3  # values: few enough to stay in registers, and enough to hide a branch
-
-
-def shares_bulky(ops: Iterable[ir.Operation], is_patient: bool) -> bool:
-    """Whether bulky operations are to be calls, which are quicker to compile and slower to run."""
-    names = [op.name for op in ops]
-    bulky, size = sum(name in _BULKY for name in names), len(names) + names.count("fma")
-    return bulky > _MAX_INLINE or (not is_patient and _MANY < bulky < size / _DILUTED)
 
 
 class Surroundings(abc.ABC):
@@ -54,6 +45,10 @@ class Surroundings(abc.ABC):
     @abc.abstractmethod
     def align(self, address: int, values: dict[int, str]) -> dict[int, str]:
         """Put each lane of some results of a remote part, by ref, where its reader is."""
+
+    @abc.abstractmethod
+    def cell(self, cell: Cell) -> str:
+        """Where it lies, for the present vector."""
 
     @abc.abstractmethod
     def coordinate(self, axis: int | None) -> str:
@@ -99,26 +94,36 @@ class Body(abc.ABC):
             for address, part in remote.items()
             for n, ref in enumerate(part.results)
         }
-        self._blocks: dict[int, tuple[arithmetic.Word, ...]] = {}
+        self._blocks: dict[int, bulky.Block] = {}
         self._called: dict[ir.Call, list[str]] = {}  # the parts of a result
         self._active = ""
         live = self._graph.live(self._roots)
         self._scope = scopes(self._graph, live)
-        self._site_refs = {ref for ref in live if self._scope[ref] == PER_SITE}
-        self._to_come: set[int] = set()  # of those; none while a loop is being emitted
+        self._to_come: set[int] = set()  # of a segment's refs; none while a loop is being emitted
+        self._count = 0  # of those, at first
+        self._taken: dict[int, Cell] = {}
+        self._to_leave: dict[int, Cell] = {}
         self._heirs = heirs(self._graph, live)
         self._in_step = functools.cache(lambda: in_step(self._graph, live))
-        self._shares_bulky = shares_bulky((self._graph.ops[ref] for ref in live), is_patient)
+        self._shares_bulky = bulky.are_shared((self._graph.ops[ref] for ref in live), is_patient)
 
     def emit_invariants(self) -> None:
         self._emit_all(self._roots, 0)
+        if any(type(self._graph.ops[x]) is ir.Draw for x in self._scope):
+            words = (self._outer.word(x, "i64") for x in ("seed", "epoch"))
+            self._stream = bulky.Stream(self._code, *words)
 
     @contextlib.contextmanager
-    def emitted(self, active: str) -> Iterator[None]:
-        """The values of one vector, within a block. `active` marks the lanes that hold sites."""
+    def emitted(self, active: str, segment: Segment) -> Iterator[None]:
+        """A segment's values for one vector, within a block. The `active` lanes hold sites."""
         with self._region():
-            self._active, self._to_come = active, set(self._site_refs)
-            self._emit_all(self._roots, PER_SITE)
+            refs = self._graph.live(segment.roots, known=segment.takes)
+            self._active, self._to_come = active, {x for x in refs if self._scope[x] == PER_SITE}
+            self._taken, self._to_leave = dict(segment.takes), dict(segment.leaves)
+            self._count = len(self._to_come)
+            self._emit_all(segment.roots, PER_SITE)
+            for ref in [*self._to_leave]:
+                self._leave(ref)
             self._to_come.clear()
             self._outer.note_progress(1)
             yield
@@ -134,7 +139,7 @@ class Body(abc.ABC):
     def array(self, dtype: DType, refs: list[int]) -> str:
         """These values side by side, in memory that is no field's."""
         source = routines.stretch(self._graph, refs)
-        if source is None or source[0] in self._heirs:
+        if source is None or source[0] in self._heirs or source[0] not in self._values:
             return self._emit_array(ir.Array(dtype, tuple(refs)))
         return self._code.offset(self.value(source[0], dtype), source[1], self._code.vector(dtype))
 
@@ -158,6 +163,8 @@ class Body(abc.ABC):
     def _fetch(self, ref: int) -> str:
         """A load waits for its first use, and is made again after a branch, to spare registers."""
         op = self._graph.ops[ref]
+        if ref in self._taken:
+            return self._loaded.get(ref) or self._loaded.setdefault(ref, self._take(ref))
         if ref in self._remote:
             address, batch = self._batches[ref]
             unaligned = self._remotely(batch, self._unaligned)
@@ -172,20 +179,32 @@ class Body(abc.ABC):
             self._values[ref] = self._emit(ref)
         return self._values[ref]
 
+    def _take(self, ref: int) -> str:
+        code, cell = self._code, self._taken[ref]
+        loaded = code.load(code.vector(stored_type(cell.dtype)), self._outer.cell(cell))
+        return from_memory(code, loaded, cell.dtype)
+
+    def _leave(self, ref: int) -> None:
+        code, cell = self._code, self._to_leave.pop(ref)
+        value = to_memory(code, self.value(ref, cell.dtype), cell.dtype)
+        code.store(code.vector(stored_type(cell.dtype)), value, self._outer.cell(cell))
+
     def _is_load(self, op: ir.Operation) -> bool:
         is_element = type(op) is ir.Pick and self._graph.value(op.args[1]) is not None
         return is_element or type(op) is ir.Load
 
     def _remotely(self, refs: list[int], known: dict[int, str]) -> dict[int, str]:
-        own = self._values, self._remote
+        own = self._values, self._remote, self._taken, self._to_leave
+        self._taken, self._to_leave = {}, {}  # cells hold aligned values
         self._values, self._remote = ChainMap(known, self._values), set()
         self._emit_all(refs, PER_SITE)
         found = {ref: self.value(ref, self._graph.ops[ref].dtype) for ref in refs}
-        self._values, self._remote = own
+        self._values, self._remote, self._taken, self._to_leave = own
         return found
 
     def _emit_all(self, roots: Iterable[int], scope: int) -> None:
-        graph, needed = self._graph, self._graph.live(roots, known=self._values)
+        graph, known = self._graph, self._values
+        needed = graph.live(roots, ChainMap[int, Any](known, self._taken) if self._taken else known)
         late = {x: self._batches[x][1] for x in needed if x in self._remote and x in self._batches}
         refs = [
             ref
@@ -193,20 +212,46 @@ class Body(abc.ABC):
             if not (type(graph.ops[ref]) is ir.Const or self._is_load(graph.ops[ref]))
             and not (ref in self._remote or self._scope[ref] & ~scope)
         ]
-        for ref in ordered(graph, refs, late):
-            if ref not in self._values:
-                op = graph.ops[ref]
-                self._values[ref] = value = self._emit(ref)
+        for group in abreast(graph, ordered(graph, refs, late), self._family_of, bulky.ABREAST):
+            group = [ref for ref in group if ref not in self._values]
+            values = self._emit_abreast(group) if len(group) > 1 else map(self._emit, group)
+            for ref, value in zip(group, values, strict=True):
+                self._values[ref], op = value, graph.ops[ref]
                 if scope == PER_SITE and op.dtype.kind == "f" and not graph.size(ref):
                     self._unused[ref] = self._code.vector(op.dtype), value
+                if ref in self._to_leave:
+                    self._leave(ref)
+
+    def _family_of(self, op: ir.Operation) -> str | None:
+        """Operations of one family can go abreast."""
+        if type(op) is ir.Draw:
+            return op.name
+        is_written_out = op.name in vector_math.FUNCTIONS and not self._shares_bulky
+        return "function" if is_written_out and not self._jitter else None
+
+    def _emit_abreast(self, refs: list[int]) -> list[str]:
+        code, ops = self._code, [self._graph.ops[ref] for ref in refs]
+        if draws := [op for op in ops if type(op) is ir.Draw]:
+            values = self._emit_draws(draws)
+            for op, value in zip(draws, values, strict=True):
+                code.pin(code.vector(op.dtype), value)
+        else:
+            calls = [(op.name, op.dtype, self.value(op.args[0], op.dtype)) for op in ops]
+            values = vector_math.vectorized(code, *calls)
+        for ref in refs:
+            self._note_done(ref)
+        return values
 
     def _emit(self, ref: int) -> str:
-        op = self._graph.ops[ref]
-        value = self._emit_operation(ref, op)
-        if ref in self._to_come:
-            self._to_come.difference_update((ref, *map(abs, op.args)))  # some need no code
-            self._outer.note_progress(1 - len(self._to_come) / len(self._site_refs))
+        value = self._emit_operation(ref, self._graph.ops[ref])
+        self._note_done(ref)
         return value
+
+    def _note_done(self, ref: int) -> None:
+        if ref in self._to_come:
+            args = map(abs, self._graph.ops[ref].args)
+            self._to_come.difference_update((ref, *args))  # some need no code
+            self._outer.note_progress(1 - len(self._to_come) / self._count)
 
     def _emit_operation(self, ref: int, op: ir.Operation) -> str:
         code = self._code
@@ -234,7 +279,7 @@ class Body(abc.ABC):
             case ir.Lookup():
                 return self._emit_lookup(op)
             case ir.Draw():
-                return self._emit_draw(op)
+                return self._emit_draws([op])[0]
             case ir.Load():
                 return self._outer.load(op)
             case ir.Array():
@@ -270,7 +315,7 @@ class Body(abc.ABC):
         divisor = self._graph.value(applied.args[-1]) or 0
         if op in ("floordiv", "mod") and divisor > 0:
             return arithmetic.divide_by_constant(code, op, dtype, values[0], divisor)
-        if self._shares_bulky and op in _BULKY:
+        if self._shares_bulky and op in bulky.NAMES:
             vector = code.vector(dtype)
             return code.call_shared(
                 f"{op}.{code.suffix(dtype)}",
@@ -355,21 +400,14 @@ class Body(abc.ABC):
             f"extractelement {code.vector(I64)} {self.value(position, I64)}, i64 {lane}"
         )
 
-    def _emit_draw(self, op: ir.Draw) -> str:
-        code, (draw,), half, dtype = self._code, op.args, op.half, op.dtype
-        if draw in self._blocks:
-            return arithmetic.uniform(code, self._blocks[draw], half, dtype)
-        seed, epoch = (code.splat("i64", self._outer.word(x, "i64")) for x in ("seed", "epoch"))
-        inputs = seed, epoch, self._outer.coordinate(None), self.value(draw, I64)
+    def _emit_draws(self, ops: list[ir.Draw]) -> list[str]:
+        site, counts = (
+            self._outer.coordinate(None),
+            {x.args[0]: self.value(x.args[0], I64) for x in ops},
+        )
         if self._shares_bulky:
-            return code.call_shared(
-                f"uniform{half}.{code.suffix(dtype)}",
-                code.vector(dtype),
-                lambda body, *x: arithmetic.uniform(body, arithmetic.block(body, *x), half, dtype),
-                *((code.vector(I64), x) for x in inputs),
-            )
-        self._blocks[draw] = arithmetic.block(code, *inputs)
-        return arithmetic.uniform(code, self._blocks[draw], half, dtype)
+            return self._stream.called(ops, site, counts)
+        return self._stream.written_out(ops, site, counts, self._blocks)
 
 
 def from_memory(code: Function, loaded: str, dtype: DType) -> str:

@@ -2,11 +2,14 @@
 
 import contextlib
 import itertools
+import operator
 import struct
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from canopy.ir.operations import DType
+
+T = TypeVar("T")
 
 
 def scalar_type(dtype: DType) -> str:
@@ -136,6 +139,17 @@ class Function:
         """Have the value worked out by now. LLVM would put that off, and spill what it needs."""
         self.module.parts.setdefault("llvm.fake.use", "declare void @llvm.fake.use(...)")
         self.do(f"call void (...) @llvm.fake.use({kind} {value})")
+
+    def abreast(self, strands: Iterable[Callable[[], T]]) -> list[T]:
+        """Interleave some pieces of code, none of which has a branch or needs another's values."""
+        own, results, placed = self._lines, [], list[tuple[float, str]]()
+        start = len(own)
+        for strand in strands:
+            results.append(strand())
+            placed += ((n / (len(own) - start), line) for n, line in enumerate(own[start:]))
+            del own[start:]
+        own += (line for _, line in sorted(placed, key=operator.itemgetter(0)))
+        return results
 
     def keep_order(self) -> None:
         """LLVM moves no access to memory past here. No instruction comes of it."""

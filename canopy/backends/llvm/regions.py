@@ -10,6 +10,7 @@ from canopy.backends.llvm.body import Body, from_memory, to_memory
 from canopy.backends.llvm.builder import Lane, Variable, stored_type
 from canopy.ir import operations as ir
 from canopy.ir.analysis import loop_depth, within
+from canopy.ir.fission import Segment
 from canopy.ir.operations import BOOL, I64, DType
 from canopy.ir.program import Program
 
@@ -30,10 +31,10 @@ class LoopingBody(Body):
         self._unstalled: Variable | None = None
 
     @contextlib.contextmanager
-    def emitted(self, active: str) -> Iterator[None]:
+    def emitted(self, active: str, segment: Segment) -> Iterator[None]:
         if self._may_stall:
             self._unstalled = self._code.variable(self._code.vector(BOOL), active)
-        with super().emitted(active):
+        with super().emitted(active, segment):
             yield
 
     def _emit_other(self, ref: int, op: ir.Operation) -> str:

@@ -4,6 +4,7 @@ They are good to a few units in the last place. Lanes outside the reduction's ra
 and what a lane gets never depends on its neighbours.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from fractions import Fraction
@@ -88,15 +89,15 @@ class _Math:
         return self.op("fcmp olt", self.code.intrinsic("fabs", self.dtype, x), limit)
 
 
-def _exp(m: _Math, x: str) -> str:
+def _exp(m: _Math, x: str) -> tuple[str, str]:
     count, rest = m.reduce(x, _LN2)
     scale = m.from_bits(m.int_op("shl", m.int_op("add", count, m.bias), m.digits))
     terms = [1 / math.factorial(n) for n in range(14 if m.is_double else 8)]
     result = m.op("fmul", m.series(rest, terms), scale)
-    return m.patched("exp", x, result, m.below(x, (m.bias - 2) * float(_LN2)))
+    return result, m.below(x, (m.bias - 2) * float(_LN2))
 
 
-def _log(m: _Math, x: str) -> str:
+def _log(m: _Math, x: str) -> tuple[str, str]:
     # x = 2**n * f with f within a factor √2 of 1, and log f = 2 atanh((f - 1) / (f + 1)).
     floor = int(m.dtype.type(math.sqrt(0.5)).view(m.whole))
     n = m.int_op("ashr", m.int_op("sub", m.bits(x), floor), m.digits)
@@ -108,11 +109,11 @@ def _log(m: _Math, x: str) -> str:
     exponent = m.code.let(f"sitofp {m.code.vector('i16')} {short} to {m.floats}")
     is_normal = m.op("fcmp oge", x, float(np.finfo(m.dtype).tiny))
     in_range = m.code.let(f"and {m.code.vector('i1')} {is_normal}, {m.op('fcmp olt', x, math.inf)}")
-    return m.patched("log", x, m.fma(exponent, float(_LN2), log_f), in_range)
+    return m.fma(exponent, float(_LN2), log_f), in_range
 
 
-def _wave(name: str, quarter_turns: int) -> Callable[[_Math, str], str]:
-    def function(m: _Math, x: str) -> str:
+def _wave(quarter_turns: int) -> Callable[[_Math, str], tuple[str, str]]:
+    def function(m: _Math, x: str) -> tuple[str, str]:
         count, rest = m.reduce(x, _HALF_PI)
         count, square = m.int_op("add", count, quarter_turns), m.op("fmul", rest, rest)
         terms = [(-1) ** (n // 2) / math.factorial(n) for n in range(18 if m.is_double else 11)]
@@ -124,13 +125,19 @@ def _wave(name: str, quarter_turns: int) -> Callable[[_Math, str], str]:
         sign = m.int_op("shl", m.int_op("and", count, 2), 8 * m.dtype.itemsize - 2)
         unsigned = m.bits(m.code.select(m.floats, is_odd, cosine, sine))
         result = m.from_bits(m.int_op("xor", unsigned, sign))
-        return m.patched(name, x, result, m.below(x, 2.0 ** (m.digits // 2)))
+        return result, m.below(x, 2.0 ** (m.digits // 2))
 
     return function
 
 
-FUNCTIONS = {"exp": _exp, "log": _log, "sin": _wave("sin", 0), "cos": _wave("cos", 1)}
+# Each gives its value, and the lanes whose argument is in its range.
+FUNCTIONS = {"exp": _exp, "log": _log, "sin": _wave(0), "cos": _wave(1)}
 
 
-def vectorized(code: Function, name: str, dtype: DType, x: str) -> str:
-    return FUNCTIONS[name](_Math(code, dtype), x)
+def vectorized(code: Function, *calls: tuple[str, DType, str]) -> list[str]:
+    """Each call has a name, a type and an argument. Several go abreast."""
+    own = [(name, _Math(code, dtype), x) for name, dtype, x in calls]
+    found = code.abreast(functools.partial(FUNCTIONS[name], m, x) for name, m, x in own)
+    for (_, m, _), (value, _) in zip(own[1:], found[1:], strict=True):
+        code.pin(m.floats, value)  # before the first one's branch
+    return [m.patched(name, x, *y) for (name, m, x), y in zip(own, found, strict=True)]

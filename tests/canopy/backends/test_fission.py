@@ -1,0 +1,142 @@
+import contextlib
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import canopy
+from canopy.backends.cpu import batching, loops, tactics
+from canopy.backends.cpu.tactics import Tactics
+from canopy.ir import fission
+from programs.qcd import links, updates, wilson
+from tests.canopy.common import noise
+from tests.canopy.random_tasks.kinds import try_one
+
+SPLIT = Tactics(2, splits=True)
+
+
+@pytest.fixture(autouse=True)
+def found(tmp_path, monkeypatch):
+    """The segments of each kernel that has been split. Batches end in the middle of runs."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(batching, "VECTORS", 3)
+    found, segments = [], fission.segments
+    monkeypatch.setattr(fission, "segments", lambda *x: found.append(segments(*x)) or found[-1])
+    return found
+
+
+@pytest.fixture
+def short_segments(monkeypatch):
+    monkeypatch.setattr(loops, "SEGMENT", 8)
+
+
+def under(chosen):
+    return mock.patch.object(tactics, "candidates", return_value=[chosen])
+
+
+async def mixed(site, out, u, index):
+    """Values of several types, a remote part, a loop and an array each outlive some others."""
+    near = await site.gather(u, site.grid.neighbors)
+    halves, count = near[:, 0] - 2 * near[:, 1], await site.read(index)
+    is_large, draws = halves.sum() > 0.1, site.normal(3)
+    x, trips = abs(halves[0]) + 1.0, 0
+    while x < 9:
+        x, trips = x * 1.7 + abs(halves[1]), trips + 1
+    inverse = np.linalg.inv(np.outer(near[0], near[1]) + 40 * np.eye(5, dtype=near.dtype))
+    waves = np.sin(draws) * np.exp(near[2, :3]) + inverse[count % 5, :3]
+    first = halves[trips % 4] if is_large else (await site.read(u, at=(count % 7, count % 5)))[4]
+    site.write(out, [first, x, *waves])
+    return waves.sum() * halves[3], trips + count
+
+
+@pytest.mark.parametrize(
+    ("shape", "boundary", "dtype"),
+    [((16, 24), "periodic", "float64"), ((13, 7), "open", "float32"), ((9, 10), "open", "float64")],
+)
+def test_segments_give_the_bits_of_the_whole_and_the_values_of_the_actors(
+    shape, boundary, dtype, found, short_segments
+):
+    def run(engine, chosen):
+        job = canopy.Job(engine=engine, nodes=2)
+        grid = job.grid(shape, boundary)
+        u, out = grid.from_numpy(noise((*shape, 5), dtype)), grid.field(5, dtype)
+        index = grid.from_numpy(np.random.default_rng(0).integers(0, np.prod(shape), shape))
+        with under(chosen):
+            total = job.sweep(
+                mixed, out, u, index, over=grid.subset(lambda x, y: (x + y * y) % 3 > 0)
+            )
+        return np.append(out.to_numpy(), total)
+
+    split = run("compiled", SPLIT)
+    assert max(map(len, found)) > 5
+    assert split.tobytes() == run("compiled", Tactics()).tobytes()
+    np.testing.assert_allclose(split, run("actors", SPLIT), rtol=1e-4, atol=1e-5)
+
+
+def test_a_field_that_is_written_in_place_and_a_failure_come_out_as_before(found, short_segments):
+    async def task(site, u, bad):
+        value = own = await site.read(u)
+        reciprocal = 1 / (site.index - bad)
+        for n in range(12):
+            value = value * own + np.roll(value, n)
+            value = value / np.abs(value).sum()
+        site.write(u, value + reciprocal)
+
+    jobs = [canopy.Job(engine=x) for x in ("compiled", "actors")]
+    fields = [job.grid(70).from_numpy(noise((70, 3), float)) for job in jobs]
+    for job, u in zip(jobs, fields, strict=True):
+        with under(SPLIT):
+            job.sweep(task, u, -1)
+            with pytest.raises(ZeroDivisionError):
+                job.sweep(task, u, 41)
+    assert max(map(len, found)) > 5
+    np.testing.assert_allclose(*(u.to_numpy() for u in fields), rtol=1e-9)
+
+
+def test_a_heat_bath_and_a_hop_are_cut_where_few_values_are_alive(found):
+    def run(chosen):
+        job = canopy.Job(engine="compiled")
+        u = links.hot(job, (4, 4, 6, 4), "double")
+        psi = u.grid.from_numpy(noise((*u.grid.shape, 4, 3), u.dtype))
+        with under(chosen):
+            job.sweep(updates.heat_bath, u, 1, 6.0, over=u.grid.odd)
+            total = job.sweep(wilson.hop_add, u, psi, psi, psi, 0.1, over=u.grid.even)
+        return total, u.to_numpy().tobytes(), psi.to_numpy().tobytes()
+
+    assert run(Tactics()) == run(Tactics(0, inlines=True, splits=True))
+    heat_bath, hop = found[-2:]
+    assert len(heat_bath) > 6 and max(len(x.takes) for x in heat_bath) <= 2 * 18
+    assert len(hop) > 1 and max(len(x.takes) for x in hop) <= 24 + 6
+
+
+def test_a_long_kernel_is_split_in_a_wavefront_too(found, monkeypatch):
+    monkeypatch.setattr("canopy.job.wavefront.FEWEST_BYTES", 1)
+    monkeypatch.setattr("canopy.backends.cpu.wavefront.tactics_together", lambda *_: [fed])
+    fed, results = Tactics(2, is_fed=True), []
+    for is_fused in (False, True):
+        job = canopy.Job(engine="compiled")
+        u = links.hot(job, (4, 4, 4, 8), "double")
+        found.clear()
+        with under(Tactics()):
+            for _ in range(3):
+                with job.wavefront() if is_fused else contextlib.nullcontext():
+                    for sites in (u.grid.even, u.grid.odd):
+                        job.sweep(updates.overrelax, u, 2, over=sites)
+        results.append(u.to_numpy().tobytes())
+        assert bool(found) == is_fused
+    assert results[0] == results[1]
+
+
+def test_long_kernels_are_split_at_first_and_are_also_tried_whole():
+    for nbytes in (1 << 10, 1 << 22, 1 << 30):
+        long, short = (tactics.candidates(nbytes, 4096, True, length=x) for x in (5000, 100))
+        assert long[0].splits and long[-1] == short[0] and not any(x.splits for x in short)
+        assert bool(long[0].level) == (nbytes > tactics.FAR_BYTES)
+
+
+def test_random_tasks_agree_with_the_actors_in_the_shortest_segments(found, monkeypatch):
+    monkeypatch.setattr(loops, "SEGMENT", 2)
+    monkeypatch.setattr(tactics, "LONG", 0)
+    for seed in range(7000, 7030):
+        try_one(seed)
+    assert sum(len(x) > 2 for x in found) > 10
