@@ -1,7 +1,7 @@
 """What can be told of a program without compiling or running it."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from canopy.ir import operations as ir
 from canopy.ir.graph import Graph
@@ -23,10 +23,7 @@ class Analysis:
         graph = program.graph
         self.program = program
         self.ops = [graph.ops[ref] for ref in graph.live(program.roots)]
-        self.loads: dict[tuple[int, int | None], list[int]] = defaultdict(list)  # by slot, address
-        for op in self.ops:
-            if type(op) is Load:
-                self.loads[op.slot, op.address].append(op.number)
+        self.loads = loads_among(self.ops)
         self.fetched = sorted({op.slot for op in self.ops if type(op) is ir.Fetch})  # slots
         self.stores: dict[int, list[int]] = defaultdict(list)  # by slot
         for slot, number in program.stores:
@@ -63,6 +60,15 @@ class Analysis:
             and reaches_sweep(address)
         }
         return set() if self.program.fails else self.stores.keys() - contested
+
+
+def loads_among(ops: Iterable[ir.Operation]) -> dict[tuple[int, int | None], list[int]]:
+    """The numbers that they load, by slot and address."""
+    loads = defaultdict(list)
+    for op in ops:
+        if type(op) is Load:
+            loads[op.slot, op.address].append(op.number)
+    return loads
 
 
 def scopes(graph: Graph, live: list[int]) -> dict[int, int]:

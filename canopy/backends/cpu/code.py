@@ -60,15 +60,20 @@ class Code:
         )
 
     def has_variant(self, tactics: Tactics) -> bool:
-        return tactics in self._variants  # no tuner is offered streams that cannot be had
+        return self._possible(tactics) in self._variants
 
     def variant(self, tactics: Tactics) -> NativeCode:
-        tactics = tactics._replace(streams=tactics.streams and self.may_stream)
+        tactics = self._possible(tactics)
         if tactics not in self._variants:
             text = self._text(tactics)
             libraries.link(text)
             self._variants[tactics] = native.compile_ir(text)
         return self._variants[tactics]
+
+    def _possible(self, tactics: Tactics) -> Tactics:
+        return tactics._replace(
+            streams=tactics.streams and self.may_stream, splits=tactics.splits and self.length > 0
+        )
 
     def _text(self, tactics: Tactics) -> str:
         def write() -> bytes:

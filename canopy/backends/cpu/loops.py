@@ -27,7 +27,7 @@ from canopy.backends.llvm.builder import Function, Lane, Module, stored_type
 from canopy.backends.llvm.native import SCALAR_CODE
 from canopy.backends.llvm.regions import LoopingBody
 from canopy.ir import fission, passes
-from canopy.ir.analysis import Analysis
+from canopy.ir.analysis import Analysis, loads_among
 from canopy.ir.fission import Cell, Segment
 from canopy.ir.operations import BOOL, I64, Load
 from canopy.ir.program import Shift
@@ -229,13 +229,9 @@ class Loops(Surroundings):
                 self._store_fields(active, code.let(f"icmp ne i64 {mask}, {everyone}"))
 
     def _loads_of(self, segment: Segment) -> Loads:
-        """All at the addresses that it follows, as a remote part is aligned in batches."""
-        graph, loads = self._program.graph, self._analysis.loads
         if len(self._segments) == 1:
-            return loads
-        ops = map(graph.ops.__getitem__, graph.live(segment.roots, segment.takes))
-        addresses = {op.address for op in ops if type(op) is Load}
-        return {key: numbers for key, numbers in loads.items() if key[1] in addresses}
+            return self._analysis.loads
+        return loads_among(self._body.operations(segment))
 
     def _plan_prefetches(self, part: int) -> Prefetcher:
         """Each segment makes its share of them, whichever needs the data."""

@@ -19,8 +19,8 @@ class Tactics(NamedTuple):
     gathers: bool = False  # whether listed reads use the processor's instruction for that
 
 
-SEGMENT = 450  # a length; with its loads and spills it fits any core's cache of decoded code
-LONG = 1500  # a longer kernel fits few of those
+SEGMENT = 450  # instructions that compute; with their loads, any core keeps so many decoded
+LONG = 2000  # a kernel with more, before products and sums are fused, outgrows most cores
 NEAR_BYTES = 1 << 19  # so much stays in a core's own cache
 FAR_BYTES = 1 << 23  # more than this mostly comes from main memory
 _EVICTED_BYTES = 1 << 24  # of more, the next sweep would find few of the stores in any cache
@@ -35,16 +35,23 @@ def candidates(
     length: int = 0,
 ) -> list[Tactics]:
     """Those worth timing for a sweep through so many bytes. The likeliest comes first."""
-    choices = _by_memory(nbytes, vector_bytes, may_stream)
-    split = [Tactics(2 * bool(x.level), streams=x.streams, splits=True) for x in choices]
+    choices = _or_split(_by_memory(nbytes, vector_bytes, may_stream), nbytes, length)
+    if may_inline:
+        return [choices[0], *(x._replace(inlines=True) for x in choices)]
+    return choices
+
+
+def _or_split(choices: list[Tactics], nbytes: int, length: int) -> list[Tactics]:
+    """A batch's data would overflow the first cache, so split kernels prefetch into the second."""
+    split = [
+        Tactics(2 * bool(x.level), streams=x.streams, is_fed=x.is_fed, splits=True) for x in choices
+    ]
     if nbytes <= FAR_BYTES:
         split.sort()
     if length > LONG:
-        choices = [*dict.fromkeys(split), choices[0]]
-    elif length > SEGMENT and NEAR_BYTES < nbytes <= FAR_BYTES:
-        choices.append(split[0])  # with fewer streams at a time, the hardware follows them
-    if may_inline:
-        return [choices[0], *(x._replace(inlines=True) for x in choices)]
+        return [*dict.fromkeys(split), choices[0]]
+    if length > 2 * SEGMENT and NEAR_BYTES < nbytes <= FAR_BYTES:
+        return [*choices, split[0]]  # with fewer streams at a time, the hardware follows them
     return choices
 
 
@@ -73,8 +80,12 @@ def for_listed_tables(choices: list[Tactics], bits: int) -> list[Tactics]:
     return [x._replace(listed_bits=bits) for x in ordered]
 
 
-def tactics_together(nbytes: int, vector_bytes: int, sweeps: int) -> list[Tactics]:
-    """The same for a wavefront, whose largest kernel goes through `vector_bytes` at a time."""
+def tactics_together(nbytes: int, vector_bytes: int, sweeps: int, length: int = 0) -> list[Tactics]:
+    """The same for a wavefront, from the most `vector_bytes` and `length` among its kernels."""
+    return _or_split(_together(nbytes, vector_bytes, sweeps), nbytes, length)
+
+
+def _together(nbytes: int, vector_bytes: int, sweeps: int) -> list[Tactics]:
     if sweeps == 1:
         return candidates(nbytes, vector_bytes)
     if nbytes <= FAR_BYTES or vector_bytes < _THICK_BYTES:

@@ -16,7 +16,7 @@ from canopy.backends.cpu.feeding import Demand, Feed, NoFeed, Stream
 from canopy.backends.cpu.heading import heading_of
 from canopy.backends.cpu.interleaving import Interleaving
 from canopy.backends.cpu.launch import Call, CpuLaunch
-from canopy.backends.cpu.tactics import LONG, NEAR_BYTES, Tactics, tactics_together
+from canopy.backends.cpu.tactics import NEAR_BYTES, Tactics, tactics_together
 from canopy.backends.cpu.tuning import Tuner
 from canopy.backends.interface import Pass, Step, Totals
 from canopy.lattice.box import Ints
@@ -104,10 +104,7 @@ class Wavefront(Pass):
             for sweep, starts in zip(self._sweeps, feed.starts, strict=True):
                 sweep.call.frame.point("feed", starts.ctypes.data)
         if self._course.tactics is not tactics:
-            codes = [
-                code.variant(tactics._replace(splits=code.length > LONG)).address
-                for code in (x.demand.code for x in self._sweeps)
-            ]
+            codes = [x.demand.code.variant(tactics).address for x in self._sweeps]
             frames = [x.call.frame.address for x in self._sweeps]
             self._course.order.aim([*zip(codes, frames, strict=True)])
             self._course.tactics = tactics
@@ -131,7 +128,8 @@ class Wavefront(Pass):
         widest = max(1, shape[1] // _NARROWEST) if len(shape) > 2 else 1
         strips = min(-(-nbytes // shape[0] // WINDOW_BYTES), widest)
         thickest = max(sweep.demand.code.nbytes for sweep in self._sweeps)
-        first, *others = tactics_together(nbytes, thickest, count)
+        longest = max(sweep.demand.code.length for sweep in self._sweeps)
+        first, *others = tactics_together(nbytes, thickest, count, longest)
         # A sweep follows the last by a slice or by a chunk, whichever is larger.
         lags = min(shape[0] * strips, max(len(x.walk.tables.chunks) for x in self._sweeps))
         fitting = NEAR_BYTES * lags // nbytes

@@ -128,6 +128,13 @@ class Body(abc.ABC):
             self._outer.note_progress(1)
             yield
 
+    def operations(self, segment: Segment) -> list[ir.Operation]:
+        """All that it may emit for a segment. A remote part's results come in whole batches."""
+        graph = self._graph
+        own = {*graph.live(segment.roots, segment.takes)}
+        mates = (x for ref in own & self._batches.keys() for x in self._batches[ref][1])
+        return [graph.ops[ref] for ref in sorted(own.union(graph.live(mates)))]
+
     def value(self, ref: int, dtype: DType) -> str:
         constant = self._graph.value(ref)
         if constant is not None:

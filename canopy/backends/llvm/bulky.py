@@ -33,8 +33,9 @@ def are_shared(ops: Iterable[ir.Operation], is_patient: bool) -> bool:
 
 
 def length_of(op: ir.Operation) -> int:
-    """Roughly the instructions that compute, if it is written out. Any operation has one."""
-    return _LENGTHS.get(op.name, 1)
+    """Roughly the instructions that compute, if it is written out."""
+    shares_its_block = type(op) is ir.Draw and op.half
+    return 1 if shares_its_block else _LENGTHS.get(op.name, 1)
 
 
 class Stream:

@@ -112,7 +112,7 @@ def test_a_heat_bath_and_a_hop_are_cut_where_few_values_are_alive(found):
 def test_a_long_kernel_is_split_in_a_wavefront_too(found, monkeypatch):
     monkeypatch.setattr("canopy.job.wavefront.FEWEST_BYTES", 1)
     monkeypatch.setattr("canopy.backends.cpu.wavefront.tactics_together", lambda *_: [fed])
-    fed, results = Tactics(2, is_fed=True), []
+    fed, results = Tactics(2, is_fed=True, splits=True), []
     for is_fused in (False, True):
         job = canopy.Job(engine="compiled")
         u = links.hot(job, (4, 4, 4, 8), "double")
@@ -132,6 +132,8 @@ def test_long_kernels_are_split_at_first_and_are_also_tried_whole():
         long, short = (tactics.candidates(nbytes, 4096, True, length=x) for x in (5000, 100))
         assert long[0].splits and long[-1] == short[0] and not any(x.splits for x in short)
         assert bool(long[0].level) == (nbytes > tactics.FAR_BYTES)
+        together = tactics.tactics_together(nbytes, 4096, 3, length=5000)
+        assert together[0].splits and not together[-1].splits
 
 
 def test_random_tasks_agree_with_the_actors_in_the_shortest_segments(found, monkeypatch):
