@@ -19,7 +19,7 @@ from programs.qcd import wilson
 MACHINE = ALL
 
 MEDIAN_WITHIN, WORST_WITHIN = 0.12, 0.30
-RULE_FITTED = "daint"  # its rule for switching was chosen on these runs
+RULE = "transfers.switching"  # the one key that a preset may have taken from these runs
 NOTES = [
     "An error is that of the emulated time. Each preset's numbers were fitted to Grid's "
     "micro-benchmarks and its run on one host. Of lumi, only that run is given here.",
@@ -45,11 +45,17 @@ class Run(NamedTuple):
     def kernel(self) -> str:
         return "Wilson" if self.slices == 1 else "domain wall"
 
-    @property
-    def role(self) -> Role:
-        if self.hosts == 1:
-            return "fitted"
-        return "partly fitted" if self.machine == RULE_FITTED else "predicted"
+
+def role_of(run: Run, machine: canopy.Machine) -> Role:
+    if run.hosts == 1:
+        return "fitted"
+    chosen, used = (
+        next(x for x in one.parameters() if x.key == RULE)
+        for one in (canopy.Machine.load(run.machine), machine)
+    )
+    return (
+        "partly fitted" if (chosen.origin, chosen.value) == ("fitted", used.value) else "predicted"
+    )
 
 
 def measured_runs() -> Iterator[Run]:
@@ -106,7 +112,9 @@ def reproduce(
         for run in runs:
             seconds = run.seconds, emulated_seconds(presets[run.machine], run)
             panel, series = f"{run.machine}, {run.kernel}", f"{run.side}⁴ a rank"
-            points.append(Point(panel, series, run.hosts, *seconds, run.role))
+            points.append(
+                Point(panel, series, run.hosts, *seconds, role_of(run, presets[run.machine]))
+            )
             advance(len(points) / len(runs))
     return compared(
         "Grid's hopping term on one parity, in single precision",

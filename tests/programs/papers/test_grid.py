@@ -35,6 +35,12 @@ def test_each_prediction_stands_beside_its_measurement(tmp_path):
     found.plot(tmp_path / "grid.png")
 
 
+@pytest.mark.parametrize(("rule", "role"), [("packet", "partly fitted"), ("flow", "predicted")])
+def test_only_the_rule_that_was_chosen_on_the_runs_makes_them_partly_fitted(rule, role):
+    run = next(x for x in RUNS if x.machine == "daint" and x.hosts > 1)
+    assert grid.role_of(run, canopy.Machine.load("daint").with_settings({grid.RULE: rule})) == role
+
+
 @pytest.mark.parametrize(("name", "point"), [("daint", (12, 32, 16)), ("tesseract", (16, 24, 8))])
 def test_a_preset_states_its_worst_error(name, point):
     worst = error(name, *point)
