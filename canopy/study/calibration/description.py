@@ -7,7 +7,6 @@ from typing import Any
 
 from canopy.backends.cpu.buffer import Host
 from canopy.base.hardware import MAX_NODES, Machine, Parameter, assembled
-from canopy.base.text import duration
 from canopy.study.calibration import probes, routes
 from canopy.study.calibration.probes import BUFFERS, EXCHANGE, MESSAGE_OVERHEAD
 from canopy.study.calibration.survey import Survey
@@ -40,9 +39,8 @@ _KNOWN_ERROR = (
 
 def trial(values: Mapping[str, float], sets: list[int], room: int, survey: Survey) -> Machine:
     """With a tier for each working set."""
-    found = [
-        _parameter(k, x, "measured") for k, x in values.items() if k not in (BUFFERS, EXCHANGE)
-    ]
+    values = _with_whole_exchanges(values, sets)
+    found = [_parameter(k, x, "measured") for k, x in values.items() if k != BUFFERS]
     for size in sets:
         found += _tier(str(size), _capacity(size, sets, room), values[BUFFERS], "")
     return assembled("trial", "", [*found, *_network(values, survey)])
@@ -57,7 +55,8 @@ def final(
     room: int,
     survey: Survey,
 ) -> Machine:
-    apart = {BUFFERS, EXCHANGE, *map(probes.tier_key, sets)}
+    values = _with_whole_exchanges(values, sets)
+    apart = {BUFFERS, *map(probes.tier_key, sets)}
     apart |= {probes.cold_key(size, x) for size in sets for x in probes.COLD}
     found = [_measured(k, x, notes[k]) for k, x in values.items() if k not in apart]
     found.append(_parameter("accuracy.known_error", _KNOWN_ERROR, "derived", "from the method"))
@@ -71,11 +70,24 @@ def final(
         for overhead in probes.COLD:
             keys = [probes.cold_key(size, overhead) for size in sizes]
             if keys[0] in values:
-                cold, note = statistics.fmean(map(values.__getitem__, keys)), notes[keys[0]]
+                cold = statistics.fmean(map(values.__getitem__, keys))
+                note = notes.get(keys[0]) or notes[EXCHANGE]
                 found.append(_parameter(probes.cold_key(tier, overhead), cold, "measured", note))
         found += _tier(tier, _capacity(sizes[-1], sets, room), values[BUFFERS], notes[BUFFERS])
     found.sort(key=lambda x: x.key.rpartition(".")[0])
     return assembled(name, about, ordered(rounded(found)))
+
+
+def _with_whole_exchanges(values: Mapping[str, float], sets: list[int]) -> Mapping[str, float]:
+    """A tier's probe shows only what it adds to a warm exchange, and the file has the sum.
+
+    As a latency of the protocols, the warm part would be paid by each step of a global sum too.
+    """
+    whole = dict(values)
+    if (warm := whole.pop(EXCHANGE, None)) is not None:
+        for key in (probes.cold_key(size, probes.COLD_EXCHANGE) for size in sets):
+            whole[key] = warm + whole.get(key, 0.0)
+    return whole
 
 
 def rounded(parameters: Iterable[Parameter]) -> list[Parameter]:
@@ -127,19 +139,11 @@ def _network(values: Mapping[str, float], survey: Survey) -> Iterator[Parameter]
     yield _parameter("fat_tree.down", [MAX_NODES // nodes], "assumed", "one switch for all hosts")
     if MESSAGE_OVERHEAD not in values:
         yield _parameter(MESSAGE_OVERHEAD, _ASSUMED_OVERHEAD, "assumed", "there was no second rank")
-    exchange = values.get(EXCHANGE, 0.0)
-    added = f"{duration(exchange)} that a sweep adds to one remote value"
     for route in routes.ROUTES:
-        if route not in survey.pieces:
+        if route in survey.pieces:
+            yield from routes.fitted(route, survey.pieces[route], f"a ping-pong {route.words}")
+        else:
             yield from routes.assumed(route)
-            if exchange:
-                yield _parameter(f"{route.protocols}.any.latency", exchange, "measured", added)
-            continue
-        for x in routes.fitted(route, survey.pieces[route], f"a ping-pong {route.words}"):
-            if exchange and x.key.startswith(route.protocols) and x.key.endswith(".latency"):
-                assert isinstance(x.value, float)
-                x = x._replace(value=x.value + exchange, note=f"{x.note}, plus {added}")
-            yield x
 
 
 def _measured(key: str, value: float, note: str) -> Parameter:

@@ -14,7 +14,7 @@ from canopy.task.sweep import Task
 
 SWEEP_OVERHEAD = "node.sweep_overhead"
 BUFFERS = "buffers"  # of every tier
-EXCHANGE = "exchange"  # what a sweep adds to the latency of every protocol
+EXCHANGE = "exchange"  # what a sweep adds to a ping-pong, in every tier
 MESSAGE_OVERHEAD = "transfers.overhead"
 COLD_SWEEP, COLD_EXCHANGE = COLD = "sweep_overhead", "exchange_overhead"  # of a tier
 
@@ -89,7 +89,7 @@ def on_the_node(job: Job, workers: int, sets: list[int]) -> Iterator[Probe]:
             if job.nodes > 1:
                 key, note = (
                     cold_key(nbytes, COLD_EXCHANGE),
-                    "what a remote read gains after a triad",
+                    "one remote value, after a triad",
                 )
                 yield exchange._replace(name=key, note=note, baseline=EXCHANGE, after=stream)
         yield stream

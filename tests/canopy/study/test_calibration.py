@@ -7,6 +7,7 @@ import pytest
 import canopy
 from canopy import study
 from canopy.base import launcher
+from canopy.base.hardware import allreduce_seconds
 from canopy.cli import main
 from canopy.study.calibration import (
     description,
@@ -93,8 +94,15 @@ def test_sets_of_one_speed_make_one_tier(samples):
     node = spec.node
     assert [spec.tier_for(x, 2)[0] for x in SETS] == ["cache1", "cache2", "cache2", "main"]
     assert dict(node.memory)["cache2"].bandwidth == pytest.approx(48.98e9)
-    assert [x.exchange_overhead for _, x in node.memory] == pytest.approx([0, 2e-5, 8e-5])
+    assert [x.exchange_overhead for _, x in node.memory] == pytest.approx([4e-6, 24e-6, 84e-6])
     assert dict(node.memory)["main"].capacity == ROOM
+
+
+def test_a_global_sum_pays_nothing_of_what_a_sweep_adds_to_an_exchange(samples):
+    quick, slow = (final(TRUTH | {"exchange": x}, samples) for x in (0.0, 1e-3))
+    assert allreduce_seconds(slow, (64,), 8) == allreduce_seconds(quick, (64,), 8) < 1e-4
+    exchange = samples[probes.EXCHANGE]
+    assert exchange.emulated(slow) - exchange.emulated(quick) == pytest.approx(1e-3)
 
 
 def test_all_probes_get_the_mean_share_of_delays_and_one_stall_counts_little():
@@ -180,8 +188,8 @@ def test_the_pairs_and_places_follow_the_launch(hosts, within, between, places):
     assert (placement and placement.positions.tolist()) == places
 
 
-def test_a_message_takes_its_time_in_the_ping_pong_and_what_a_sweep_adds(samples):
-    machine, added = final(TRUTH, samples), 4e-6 + 3e-6 + 2 * 2e-9
+def test_a_message_takes_its_time_in_the_ping_pong_and_its_overheads(samples):
+    machine, added = final(TRUTH, samples), 3e-6 + 2 * 2e-9
     expected = [added + 1e-6 + 512 / 2e9, added + 3e-6 + 2**20 / 8e9]
     assert routes.emulated(machine, WITHIN, [512, 2**20]) == pytest.approx(expected, rel=1e-3)
 
