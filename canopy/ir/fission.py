@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from canopy.ir import operations as ir
 from canopy.ir.analysis import PER_SITE, scopes
-from canopy.ir.graph import Graph
 from canopy.ir.program import Program
 from canopy.ir.remote import RemotePart
 
-_MOST_CROSSING = 256  # values at one cut; each takes memory for every site that is under way
+_MOST_CROSSING = 128  # values at one cut; each takes memory for every site that is under way
+
+Span = tuple[int, int]  # a first and a last time; or segment
 
 
 class Cell(NamedTuple):
@@ -44,57 +45,69 @@ def segments(
 ) -> list[Segment]:
     """They keep the task's order, and end where few values are alive.
 
-    Each has at most the `longest` length, unless it cannot be cut. The last gives the results.
+    One is longer than the `longest` only where no cut is possible. The last gives the results.
     """
-    graph, live = program.graph, program.graph.live(program.roots)
-    times, lives = _timeline(program, live, remote)
+    graph = program.graph
+    timeline = _Timeline(program, remote)
     lengths = np.zeros(len(graph.ops) + 1, np.int64)
-    for ref, time in times.items():
+    for ref, time in timeline.times.items():
         lengths[time] += length_of(graph.ops[ref])
-    cuts = [*_cuts(np.cumsum(lengths) - lengths, _crossing(graph, lives), longest)]
-    spans = np.searchsorted(cuts, [*lives.values()], "right").tolist()
-    crossing = {ref: (x, y) for ref, (x, y) in zip(lives, spans, strict=True) if x < y}
-    return [*_linked(program, crossing, len(cuts))]
+    crossing = _covering(timeline.lives.values(), len(lengths))
+    may_cut = (crossing <= _MOST_CROSSING) & (_covering(timeline.unbroken, len(lengths)) == 0)
+    cuts = [*_cuts(np.cumsum(lengths) - lengths, crossing, may_cut, longest)]
+    spans = np.searchsorted(cuts, [*timeline.lives.values()], "right").tolist()
+    handed_on = {ref: (x, y) for ref, (x, y) in zip(timeline.lives, spans, strict=True) if x < y}
+    return [*_linked(program, handed_on, len(cuts))]
 
 
-def _timeline(
-    program: Program, live: list[int], remote: Collection[RemotePart]
-) -> tuple[dict[int, int], dict[int, tuple[int, int]]]:
-    """When each value of the site is worked out, as a ref; and the span of each that is kept.
+class _Timeline:
+    """The `times` at which a site's values are worked out, and the `lives` of those it can keep.
 
-    Loads, a remote part and a loop's body wait for their first user.
+    A time is a ref: mostly the value's own, but loads, a remote part and a loop's body wait for
+    their first user. No cut may pass through the spans that are to stay `unbroken`.
     """
-    ops, scope = program.graph.ops, scopes(program.graph, live)
-    inner = {ref for part in remote for ref in part.refs}
-    results = {ref for part in remote for ref in part.results}
-    uses: dict[int, list[int]] = defaultdict(list, {abs(x): [len(ops)] for x in program.roots})
-    times, lives = {}, {}
-    for ref in filter(scope.__getitem__, reversed(live)):
-        is_kept = scope[ref] == PER_SITE and type(ops[ref]) is not ir.Load
-        times[ref] = ref if is_kept and ref not in inner else min(uses[ref])
-        if is_kept and (ref in results or ref not in inner):
-            lives[ref] = times[ref], max(uses[ref])
-        for arg in ops[ref].args:
-            uses[abs(arg)].append(times[ref])
-    return times, lives
+
+    def __init__(self, program: Program, remote: Collection[RemotePart]) -> None:
+        graph, live = program.graph, program.graph.live(program.roots)
+        self.times: dict[int, int] = {}
+        self.lives: dict[int, Span] = {}
+        self.unbroken: list[Span] = []
+        scope, theirs = scopes(graph, live), {ref for part in remote for ref in part.refs}
+        results = {ref for part in remote for ref in part.results}
+        uses = defaultdict(list, {abs(ref): [len(graph.ops)] for ref in program.roots})
+        for ref in filter(scope.__getitem__, reversed(live)):
+            op = graph.ops[ref]
+            is_own = scope[ref] == PER_SITE and type(op) is not ir.Load
+            self.times[ref] = time = ref if is_own and ref not in theirs else min(uses[ref])
+            if is_own and (ref in results or ref not in theirs):
+                self.lives[ref] = time, max(uses[ref])
+            for arg in map(abs, op.args):
+                uses[arg].append(time)
+            if is_own and graph.size(ref):
+                self.unbroken.append(self.lives[ref])
+            if is_own and type(op) is ir.Outcome:
+                self.unbroken.append((op.args[0], ref))
+        # A later segment would have to work out a remote part's steps again, from its loads.
+        steps = {ref for ref in theirs if type(graph.ops[ref]) is not ir.Load}
+        for ref in steps:
+            args = steps.intersection(map(abs, graph.ops[ref].args))
+            self.unbroken += [(self.times[arg], self.times[ref]) for arg in args]
 
 
-def _crossing(graph: Graph, lives: Mapping[int, tuple[int, int]]) -> NDArray[np.int64]:
-    """How many values a cut before each ref would have to keep."""
-    changes = np.zeros(len(graph.ops) + 2, np.int64)
-    ends = {op.args[0]: ref for ref in sorted(lives) if type(op := graph.ops[ref]) is ir.Outcome}
-    for ref, (born, used) in lives.items():
-        whole_until = used if graph.size(ref) else ends.get(ref, born)
-        for last, count in (used, 1), (whole_until, _MOST_CROSSING):
-            changes[born + 1] += count
-            changes[last + 1] -= count
-    return np.cumsum(changes)[:-1]
+def _covering(spans: Collection[Span], times: int) -> NDArray[np.int64]:
+    """How many of them a cut before each time would pass through."""
+    begun, ended = (
+        np.bincount(x + 1, minlength=times + 1) for x in np.array([*spans], int).reshape(-1, 2).T
+    )
+    return np.cumsum(begun - ended)[:times]
 
 
-def _cuts(before: NDArray[np.int64], crossing: NDArray[np.int64], longest: int) -> Iterator[int]:
-    """`before` has the length of all that precedes each ref."""
+def _cuts(
+    before: NDArray[np.int64], crossing: NDArray[np.int64], may_cut: NDArray[np.bool_], longest: int
+) -> Iterator[int]:
+    """`before` has the length of all that precedes each time."""
     done, total = 0, before[-1]
-    may_cut = (crossing <= _MOST_CROSSING) & (before <= total - longest // 4)
+    may_cut = may_cut & (before <= total - longest // 4)
     while total - done > longest:
         allowed = np.flatnonzero(may_cut & (before >= done + longest // 2))
         if not len(allowed):
@@ -104,9 +117,7 @@ def _cuts(before: NDArray[np.int64], crossing: NDArray[np.int64], longest: int) 
         done = before[cut]
 
 
-def _linked(
-    program: Program, crossing: Mapping[int, tuple[int, int]], cuts: int
-) -> Iterator[Segment]:
+def _linked(program: Program, crossing: Mapping[int, Span], cuts: int) -> Iterator[Segment]:
     """`crossing` has the first and the last segment of each value that has more than one."""
     held: dict[int, Cell] = {}
     for n in range(cuts):

@@ -1,7 +1,7 @@
 """Code that takes a chunk's vectors through a long program in batches, segment by segment.
 
 A core decodes instructions more slowly than it can run them, and keeps only a few thousand ready.
-One segment fits among those, and so is fetched once for a batch, and not once for each vector.
+A segment that fits among those is fetched once for a batch, and not once for each vector.
 """
 
 import contextlib

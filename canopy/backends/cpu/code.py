@@ -45,7 +45,8 @@ class Code:
         self.nbytes = self.lanes * max(1, sum(sizes))
         self.work = self.operations + _more_trips(analysis)
         most = min(_CHUNK_OPERATIONS // self.work, _CHUNK_BYTES // self.nbytes)
-        fewest = batching.VECTORS if self.length > LONG else _FEWEST_VECTORS
+        is_batched = self.length > LONG and self.work < 2 * self.operations  # loops stay decoded
+        fewest = batching.VECTORS if is_batched else _FEWEST_VECTORS
         self.chunk = setting.walk[1] if setting.walk else max(fewest, most)  # vectors
         self.seconds_to_compile = _SECONDS_TO_COMPILE[0] + _SECONDS_TO_COMPILE[1] * self.operations
         self._variants: dict[Tactics, NativeCode] = {}

@@ -11,7 +11,6 @@ from canopy.backends.cpu.frame import Signature
 from canopy.backends.cpu.gathering import ListedRow
 from canopy.backends.cpu.prefetching import (
     TABLE_BYTES_AHEAD,
-    Loads,
     Prefetcher,
     leading,
     pieces,
@@ -28,7 +27,7 @@ from canopy.backends.llvm.native import SCALAR_CODE
 from canopy.backends.llvm.regions import LoopingBody
 from canopy.ir import fission, passes
 from canopy.ir.analysis import Analysis, loads_among
-from canopy.ir.fission import Cell, Segment
+from canopy.ir.fission import Cell
 from canopy.ir.operations import BOOL, I64, Load
 from canopy.ir.program import Shift
 from canopy.ir.remote import remote_parts
@@ -99,9 +98,11 @@ class Loops(Surroundings):
         self._tables = {slot: self._word("table", "ptr", slot) for slot in self.signature.tables}
         offsets = {n for n, address in enumerate(program.addresses) if isinstance(address, Shift)}
         remote = remote_parts(program, offsets)
-        self._segments = [fission.whole(program)]
+        self._segments, self._loads = [fission.whole(program)], [analysis.loads]
         if tactics.splits and not jitter:
             self._segments = fission.segments(program, remote.values(), bulky.length_of, SEGMENT)
+            live = (program.graph.live(x.roots, x.takes) for x in self._segments)
+            self._loads = [loads_among(map(program.graph.ops.__getitem__, x)) for x in live]
         self._batches = Batches(code, self._segments, self._row_of)
         self._body = LoopingBody(code, program, self, remote, jitter, tactics.inlines)
         self._body.emit_invariants()
@@ -186,10 +187,11 @@ class Loops(Surroundings):
 
     def _batch_by_batch(self, first: str, end: str) -> None:
         with self._batches.each(first, end):
-            for part in range(len(self._segments)):
+            for part, loads in enumerate(self._loads):
+                wanted = {address for _, address in (*loads, *self._leading)}
                 with self._batches.vectors() as (row, step):
                     run = self._run(row, is_new=part == 0)
-                    self._turn(run, run.starts(), step, part)
+                    self._turn(run, run.starts(wanted), step, part)
 
     def _run_by_run(self, first: str, end: str) -> None:
         code, analysis = self.code, self._analysis
@@ -219,7 +221,7 @@ class Loops(Surroundings):
         code, everyone, segment = self.code, str((1 << self.code.lanes) - 1), self._segments[part]
         vectors = {x: code.let(f"add i64 {start}, {step}") for x, start in starts.items()}
         where = self._edges, self._bases, vectors, run
-        self._reads = Reads(code, self._program, self._loads_of(segment), self._fields, *where)
+        self._reads = Reads(code, self._analysis, self._loads[part], self._fields, *where)
         self._vector, mask = vectors[None], everyone if run is None else run.mask
         self._prefetcher = self._plan_prefetches(part)
         active = code.constant(True, BOOL) if run is None else code.mask(mask)
@@ -227,11 +229,6 @@ class Loops(Surroundings):
             if segment is self._segments[-1]:
                 self._accumulate(active)
                 self._store_fields(active, code.let(f"icmp ne i64 {mask}, {everyone}"))
-
-    def _loads_of(self, segment: Segment) -> Loads:
-        if len(self._segments) == 1:
-            return self._analysis.loads
-        return loads_among(self._body.operations(segment))
 
     def _plan_prefetches(self, part: int) -> Prefetcher:
         """Each segment makes its share of them, whichever needs the data."""

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from canopy.backends.cpu import bulk, staging, tables
@@ -15,7 +15,7 @@ from canopy.backends.llvm.builder import Function, scalar_type, stored_type
 from canopy.backends.llvm.permuting import permuted
 from canopy.ir.analysis import Analysis
 from canopy.ir.operations import DType, Load
-from canopy.ir.program import Program, Shift
+from canopy.ir.program import Shift
 from canopy.lattice.domain import Domain
 
 _MANY_READS = 32  # of one kind; LLVM's time grows as the square of the sources that wait
@@ -45,10 +45,10 @@ class Run:
         self._columns = {x: tables.run_width(n) for n, x in enumerate(shuffled)}
         self.count, self.mask = (code.load_index(row, column) for column in (1, 2))
 
-    def starts(self) -> dict[int | None, str]:
-        """The first vector, by address."""
-        columns = *self._columns.items(), (None, 0)
-        return {address: self._code.load_index(self._row, column) for address, column in columns}
+    def starts(self, wanted: Container[int | None] | None = None) -> dict[int | None, str]:
+        """The first vector, by address: the site's own, and the others that are `wanted`."""
+        columns = [x for x in self._columns.items() if wanted is None or x[0] in wanted]
+        return {x: self._code.load_index(self._row, column) for x, column in (*columns, (None, 0))}
 
     def listed(self, field: FieldLayout, base: str, address: int) -> str:
         assert self._listed is not None
@@ -102,7 +102,7 @@ class Reads:
     def __init__(
         self,
         code: Function,
-        program: Program,
+        analysis: Analysis,
         loads: Loads,
         fields: Sequence[FieldLayout],
         edges: Edges,
@@ -110,19 +110,25 @@ class Reads:
         vectors: dict[int | None, str],
         run: Run | None,
     ) -> None:
-        """It has the fields' `bases` by slot, and `vectors` by address. A plain `run` is None."""
+        """It has the fields' `bases` by slot, and `vectors` by address. A plain `run` is None.
+
+        The `loads` are a segment's, among those of the `analysis`.
+        """
+        code.take_back()  # the buffers of the last turn
         self._code, self._fields, self._edges = code, fields, edges
         self._bases, self.vectors, self._run = bases, vectors, run
-        self._addresses = program.addresses
+        self._addresses = analysis.program.addresses
         self._sources: dict[tuple[int, int | None, int], str] = {}  # by slot, address and plane
         self._cells: dict[tuple[int, int | None, int], tuple[str, int]] = {}  # or where it is kept
-        kinds: dict[_Kind, list[int | None]] = defaultdict(list)
-        for (slot, address), loaded in loads.items():
-            is_offset = address is None or isinstance(self._addresses[address], Shift)
-            for _, numbers in itertools.groupby(sorted(loaded), fields[slot].order.plane_of):
-                kinds[_Kind(slot, tuple(numbers), is_offset)].append(address)
-        for kind, addresses in kinds.items():
-            self._find(kind, addresses)
+        crowded = {
+            (kind.slot, self._plane(kind), address)
+            for kind, addresses in self._kinds(analysis.loads).items()
+            if len({*addresses} - {None}) > _MANY_READS
+            for address in addresses
+        }
+        for kind, addresses in self._kinds(loads).items():
+            is_crowded = any((kind.slot, self._plane(kind), x) in crowded for x in addresses)
+            self._find(kind, addresses, is_crowded)
 
     def load(self, op: Load) -> str:
         code, field = self._code, self._fields[op.slot]
@@ -167,13 +173,24 @@ class Reads:
             return self._code.load("ptr", self._code.offset(*self._cells[key], "ptr"))
         return self._sources[key]
 
-    def _find(self, kind: _Kind, addresses: list[int | None]) -> None:
-        """Where each read's numbers lie as one vector. Many are found by a loop."""
-        code, run, (slot, numbers, is_offset) = self._code, self._run, kind
+    def _kinds(self, loads: Loads) -> dict[_Kind, list[int | None]]:
+        kinds = defaultdict(list)
+        for (slot, address), loaded in loads.items():
+            is_offset = address is None or isinstance(self._addresses[address], Shift)
+            for _, numbers in itertools.groupby(sorted(loaded), self._fields[slot].order.plane_of):
+                kinds[_Kind(slot, tuple(numbers), is_offset)].append(address)
+        return kinds
+
+    def _plane(self, kind: _Kind) -> int:
+        return self._fields[kind.slot].order.plane_of(kind.numbers[0])
+
+    def _find(self, kind: _Kind, addresses: list[int | None], is_crowded: bool) -> None:
+        """Where each read's numbers lie as one vector. A loop finds those of a crowded kind."""
+        code, run, (slot, _, is_offset) = self._code, self._run, kind
         field, base = self._fields[slot], self._bases[slot]
-        plane, others = field.order.plane_of(numbers[0]), [x for x in addresses if x is not None]
+        plane, others = self._plane(kind), [x for x in addresses if x is not None]
         may_stage = run is not None and (self._edges.are_ragged or not is_offset)
-        if run and may_stage and not run.is_listed and len(others) > _MANY_READS:
+        if run and may_stage and not run.is_listed and is_crowded and others:
             cells = code.scratch(f"[{len(others)} x ptr]")
             with run.each(others, self.vectors[None]) as (n, vector, shuffle):
                 source = self._staged(kind, vector, shuffle, staging.Copy(n, len(others)))

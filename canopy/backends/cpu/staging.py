@@ -25,8 +25,9 @@ ONLY = Copy("0", 1)
 def buffer_for(code: Function, field: FieldLayout, numbers: Sequence[int], copy: Copy) -> str:
     """One that is laid out like a vector of the field, and has room for these of its numbers."""
     element, first = stored_type(field.dtype), field.order.steps(numbers[0])
-    room = f"[{field.order.steps(numbers[-1]) - first + field.order.lanes} x {element}]"
-    own = code.offset(code.scratch(f"[{copy.among} x {room}]"), copy.position, room)
+    count = field.order.steps(numbers[-1]) - first + field.order.lanes
+    buffers = code.lend(copy.among * count * field.dtype.itemsize)
+    own = code.offset(buffers, copy.position, f"[{count} x {element}]")
     return code.offset(own, -first, element)
 
 

@@ -47,7 +47,7 @@ def _or_split(choices: list[Tactics], nbytes: int, length: int) -> list[Tactics]
         Tactics(2 * bool(x.level), streams=x.streams, is_fed=x.is_fed, splits=True) for x in choices
     ]
     if nbytes <= FAR_BYTES:
-        split.sort()
+        split.sort(key=lambda x: x.level)
     if length > LONG:
         return [*dict.fromkeys(split), choices[0]]
     if length > 2 * SEGMENT and NEAR_BYTES < nbytes <= FAR_BYTES:

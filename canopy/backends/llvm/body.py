@@ -99,8 +99,9 @@ class Body(abc.ABC):
         self._active = ""
         live = self._graph.live(self._roots)
         self._scope = scopes(self._graph, live)
-        self._to_come: set[int] = set()  # of a segment's refs; none while a loop is being emitted
-        self._count = 0  # of those, at first
+        self._needed: set[int] = set()  # by the present segment
+        self._to_come: set[int] = set()  # of those; none while a loop is being emitted
+        self._count = 0  # of what was to come at first
         self._taken: dict[int, Cell] = {}
         self._to_leave: dict[int, Cell] = {}
         self._heirs = heirs(self._graph, live)
@@ -117,7 +118,7 @@ class Body(abc.ABC):
     def emitted(self, active: str, segment: Segment) -> Iterator[None]:
         """A segment's values for one vector, within a block. The `active` lanes hold sites."""
         with self._region():
-            refs = self._graph.live(segment.roots, known=segment.takes)
+            self._needed = refs = {*self._graph.live(segment.roots, known=segment.takes)}
             self._active, self._to_come = active, {x for x in refs if self._scope[x] == PER_SITE}
             self._taken, self._to_leave = dict(segment.takes), dict(segment.leaves)
             self._count = len(self._to_come)
@@ -127,13 +128,6 @@ class Body(abc.ABC):
             self._to_come.clear()
             self._outer.note_progress(1)
             yield
-
-    def operations(self, segment: Segment) -> list[ir.Operation]:
-        """All that it may emit for a segment. A remote part's results come in whole batches."""
-        graph = self._graph
-        own = {*graph.live(segment.roots, segment.takes)}
-        mates = (x for ref in own & self._batches.keys() for x in self._batches[ref][1])
-        return [graph.ops[ref] for ref in sorted(own.union(graph.live(mates)))]
 
     def value(self, ref: int, dtype: DType) -> str:
         constant = self._graph.value(ref)
@@ -174,7 +168,7 @@ class Body(abc.ABC):
             return self._loaded.get(ref) or self._loaded.setdefault(ref, self._take(ref))
         if ref in self._remote:
             address, batch = self._batches[ref]
-            unaligned = self._remotely(batch, self._unaligned)
+            unaligned = self._remotely([x for x in batch if x in self._needed], self._unaligned)
             for kind, value in self._unused.values():
                 self._code.pin(kind, value)
             self._values.update(self._outer.align(address, unaligned))

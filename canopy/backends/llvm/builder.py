@@ -61,8 +61,11 @@ class Function:
         self.module, self.lanes, self._name = module, module.lanes, name
         self._head, self._lines = [f"define {header} #0 {{", "entry:"], list[str]()
         self._numbers = itertools.count()
+        self._lent = self._most_lent = 0  # bytes
 
     def finish(self, returned: str = "void") -> None:
+        if self._most_lent:
+            self._head.append(f"%lent = alloca [{self._most_lent} x i8], align 64")
         self.module.parts[self._name] = "\n".join(
             [*self._head, *self._lines, f"ret {returned}", "}"]
         )
@@ -225,6 +228,15 @@ class Function:
         name = f"%s{next(self._numbers)}"
         self._head.append(f"{name} = alloca {kind}, align 64")
         return name
+
+    def lend(self, nbytes: int) -> str:
+        """Scratch memory that is put to other uses after the next `take_back`."""
+        start, self._lent = self._lent, self._lent + nbytes + -nbytes % 64
+        self._most_lent = max(self._most_lent, self._lent)
+        return self.offset("%lent", start)
+
+    def take_back(self) -> None:
+        self._lent = 0
 
     def variable(self, kind: str, initial: str) -> "Variable":
         variable = Variable(self, kind, self.scratch(kind))

@@ -1,4 +1,5 @@
 import contextlib
+import re
 from unittest import mock
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 
 import canopy
 from canopy.backends.cpu import batching, loops, tactics
+from canopy.backends.cpu.code import Code
 from canopy.backends.cpu.tactics import Tactics
 from canopy.ir import fission
 from programs.qcd import links, updates, wilson
@@ -109,6 +111,79 @@ def test_a_heat_bath_and_a_hop_are_cut_where_few_values_are_alive(found):
     assert len(hop) > 1 and max(len(x.takes) for x in hop) <= 24 + 6
 
 
+async def corners(site, out, u):
+    """Each step reads two numbers far apart, so each segment stages half of a site."""
+    near, total = await site.gather(u, site.grid.neighbors), 0.0
+    for x in near.reshape(4, 2, -1).transpose(2, 0, 1):
+        total = np.sin(total + (x[0] * x[1] + x[2] * x[3]).sum())
+    site.write(out, total)
+
+
+async def shared_steps(site, out, u):
+    """The results of a long remote part are used one by one."""
+    x, y = await site.read(u, (1, 0)), await site.read(out)
+    for _ in range(8):
+        x = x * np.roll(x, 1) + 0.1
+    for term in x[1:] / x.sum():
+        y = np.sin(y) + term
+    site.write(out, y)
+
+
+async def many_taps(site, out, u):
+    total = 0.0
+    for step in np.ndindex(12, 11):
+        total = np.sin(total) + (await site.read(u, step))[0]
+    site.write(out, total)
+
+
+async def one_offset(site, out, u):
+    """Numbers of two fields that would be aligned together are used far apart."""
+    x, last = await site.gather([u, out], [(0, 1)] * 2)
+    y = await site.read(out)
+    for term in x[2::2]:
+        y = np.sin(y) + term
+    for _ in range(9):
+        y = np.sin(y)
+    site.write(out, y + last)
+
+
+@pytest.mark.parametrize("task", [corners, shared_steps, many_taps, one_offset])
+def test_splitting_multiplies_neither_the_code_nor_the_stack(task, monkeypatch):
+    monkeypatch.setattr(loops, "SEGMENT", 200)
+    texts, text, results = {}, Code._text, set()
+    monkeypatch.setattr(Code, "_text", lambda code, x: texts.setdefault(x, text(code, x)))
+    for chosen in Tactics(0), Tactics(0, splits=True):
+        grid = (job := canopy.Job(engine="compiled")).grid((13, 11))
+        u, out = grid.from_numpy(noise((13, 11, 60), float) / 4), grid.field()
+        with under(chosen):
+            job.sweep(task, out, u)
+        results.add(out.to_numpy().tobytes())
+    whole, split = texts.values()
+    staged = [int(re.search(r"%lent = alloca \[(\d+)", x)[1]) for x in (whole, split)]
+    assert len(results) == 1 and staged[1] <= staged[0]
+    growth = split.count("\n") / whole.count("\n")
+    assert growth < 1.5
+
+
+def test_an_array_that_is_stored_whole_may_come_from_an_earlier_segment(
+    found, short_segments, monkeypatch
+):
+    async def task(site, out, m):
+        site.write(out, np.linalg.inv(await site.read(m)))
+        x = np.float64(site.index)
+        for _ in range(9):
+            x = np.sin(x)
+        return x
+
+    monkeypatch.setattr("canopy.backends.cpu.bulk._MANY_STORES", 0)
+    grid = (job := canopy.Job(engine="compiled")).grid(20)
+    matrices, out = noise((20, 8, 8), float) + 9 * np.eye(8), grid.field((8, 8))
+    with under(SPLIT):
+        job.sweep(task, out, grid.from_numpy(matrices))
+    assert len(found[0][-1].takes) >= 64
+    np.testing.assert_allclose(out.to_numpy(), np.linalg.inv(matrices), atol=1e-14)
+
+
 def test_a_long_kernel_is_split_in_a_wavefront_too(found, monkeypatch):
     monkeypatch.setattr("canopy.job.wavefront.FEWEST_BYTES", 1)
     monkeypatch.setattr("canopy.backends.cpu.wavefront.tactics_together", lambda *_: [fed])
@@ -132,6 +207,8 @@ def test_long_kernels_are_split_at_first_and_are_also_tried_whole():
         long, short = (tactics.candidates(nbytes, 4096, True, length=x) for x in (5000, 100))
         assert long[0].splits and long[-1] == short[0] and not any(x.splits for x in short)
         assert bool(long[0].level) == (nbytes > tactics.FAR_BYTES)
+        middling = tactics.candidates(nbytes, 4096, True, length=1500)
+        assert middling[0] == short[0] and middling[-1].splits == (nbytes == 1 << 22)
         together = tactics.tactics_together(nbytes, 4096, 3, length=5000)
         assert together[0].splits and not together[-1].splits
 
