@@ -6,8 +6,9 @@ from typing import Any
 
 from canopy.backends.llvm import arithmetic, tables
 from canopy.backends.llvm.arrays import Stored
-from canopy.backends.llvm.body import Body, from_memory, to_memory
+from canopy.backends.llvm.body import from_memory, to_memory
 from canopy.backends.llvm.builder import Lane, Variable, stored_type
+from canopy.backends.llvm.instructions import StraightBody
 from canopy.ir import operations as ir
 from canopy.ir.analysis import loop_depth, within
 from canopy.ir.fission import Segment
@@ -17,7 +18,7 @@ from canopy.ir.program import Program
 _JITTERED_TRIPS = 1 << 20  # of all loops together: with its errors, a loop might never end
 
 
-class LoopingBody(Body):
+class LoopingBody(StraightBody):
     """Runs a loop until no lane is left in it. Each lane keeps the values of its own last trip."""
 
     def __init__(self, code: Any, program: Program, *others: Any) -> None:
