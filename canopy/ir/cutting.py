@@ -10,13 +10,11 @@ import numpy as np
 from canopy.ir.graph import Graph
 from canopy.ir.operations import (
     BOOL,
-    Apply,
+    PURE,
     Array,
     Call,
-    Cast,
     Load,
     Lookup,
-    MultiplyAdd,
     Operation,
     Pick,
     Refined,
@@ -27,7 +25,7 @@ from canopy.ir.program import Computed, FieldType, Program
 from canopy.ir.remote import homes
 
 _WHOLE = (Array, Routine)  # these are arrays, and a cut is made of numbers
-_PURE = (Apply, MultiplyAdd, Select, Cast, Refined, Call, Lookup, Pick, *_WHOLE)
+_PURE = (*PURE, Call, Lookup, Pick, *_WHOLE)
 _UNCUT = 1 << 30  # the capacity of an edge that no cut may cross
 
 

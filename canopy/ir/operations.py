@@ -340,3 +340,6 @@ Operation = (
     | Carried
     | Outcome
 )
+
+# These need nothing but their arguments, and so may be worked out sooner, or at another site.
+PURE = (Apply, MultiplyAdd, Select, Cast, Refined)

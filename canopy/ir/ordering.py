@@ -4,10 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 
 from canopy.ir.graph import Graph
-from canopy.ir.operations import Apply, Cast, MultiplyAdd, Operation, Pick, Refined, Select
+from canopy.ir.operations import PURE, Operation, Pick
 
 _LOOKAHEAD = 40  # operations; those that are brought forward then wait in registers
-_MOVABLE = (Apply, MultiplyAdd, Select, Cast, Refined)
 
 
 def ordered(graph: Graph, refs: list[int], late: Mapping[int, Iterable[int]]) -> list[int]:
@@ -69,7 +68,7 @@ def abreast(
             if not needs <= movable.keys():
                 continue
             needs = needs.union(*map(movable.__getitem__, needs))
-            if family_of(op) is None and type(op) in _MOVABLE:
+            if family_of(op) is None and type(op) in PURE:
                 movable[other] = needs
             elif family_of(op) == family and len(group) < most:
                 group.append(other)

@@ -6,10 +6,8 @@ from typing import NamedTuple
 
 from canopy.ir.analysis import scopes
 from canopy.ir.graph import Graph
-from canopy.ir.operations import Apply, Cast, Load, MultiplyAdd, Refined, Select
+from canopy.ir.operations import PURE, Load
 from canopy.ir.program import Program
-
-_PURE = (Apply, MultiplyAdd, Select, Cast, Refined)
 
 
 class RemotePart(NamedTuple):
@@ -47,7 +45,7 @@ def homes(
 
 def remote_parts(program: Program, addresses: Container[int]) -> dict[int, RemotePart]:
     """For each of these addresses that is read."""
-    ops, (home, used) = program.graph.ops, homes(program.graph, program.roots, addresses, _PURE)
+    ops, (home, used) = program.graph.ops, homes(program.graph, program.roots, addresses, PURE)
     joined = {ref: ref for ref in home}  # leads to one value of each connected piece
 
     def piece(ref: int) -> int:

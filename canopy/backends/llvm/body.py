@@ -88,8 +88,8 @@ class Body(abc.ABC):
             for n, ref in enumerate(part.results)
         }
         self._active = ""
-        live = self._graph.live(self._roots)
-        self._scope = scopes(self._graph, live)
+        self._live = self._graph.live(self._roots)
+        self._scope = scopes(self._graph, self._live)
         self._needed: set[int] = set()  # by the present segment
         self._to_come: set[int] = set()  # of those; none while a loop is being emitted
         self._count = 0  # of what was to come at first

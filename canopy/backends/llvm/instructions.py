@@ -37,7 +37,7 @@ class StraightBody(Body):
         is_patient: bool,
     ) -> None:
         super().__init__(code, program, outer, remote)
-        live = self._graph.live(self._roots)
+        live = self._live
         self._jitter, self._noise = jitter, random.Random(0)
         self._blocks: dict[int, bulky.Block] = {}
         self._called: dict[ir.Call, list[str]] = {}  # the parts of a result
@@ -232,10 +232,8 @@ class StraightBody(Body):
         )
 
     def _emit_draws(self, ops: list[ir.Draw]) -> list[str]:
-        site, counts = (
-            self._outer.coordinate(None),
-            {x.args[0]: self.value(x.args[0], I64) for x in ops},
-        )
+        site = self._outer.coordinate(None)
+        counts = {x.args[0]: self.value(x.args[0], I64) for x in ops}
         if self._shares_bulky:
             return self._stream.called(ops, site, counts)
         return self._stream.written_out(ops, site, counts, self._blocks)
