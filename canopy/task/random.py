@@ -92,7 +92,8 @@ def draw(
     if count > 8:
         words = block(seed, epoch, site, np.arange(first, first + count, dtype=np.uint64))
     else:  # plain ints beat NumPy's overhead
-        blocks = [block(seed, epoch, site, number) for number in range(first, first + count)]
+        keys = round_keys(key_of(seed))
+        blocks = [rounds(counter_of(epoch, site, n), keys) for n in range(first, first + count)]
         words = tuple(np.array(blocks, np.uint64).reshape(count, 4).T)
     if normal:
         return box_muller(uniform(words, 0, dtype), uniform(words, 1, dtype))
