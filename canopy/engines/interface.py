@@ -47,7 +47,8 @@ class Executable(abc.ABC):
     """
 
     schedule: Schedule
-    is_repeatable = False  # whether it serves any later sweep of its trace over the same sites
+    is_repeatable = False  # whether it serves later sweeps of its trace, sites, offsets and maps
+    has_computed_addresses = False  # if so, only those for which it `is_current`
     seconds_spent = 0.0  # on the sweep's own work, while it was being prepared
     trips: Sequence[float] = ()  # as in `Work`
     is_tuned = True  # whether `tune` has no more to do
@@ -57,6 +58,10 @@ class Executable(abc.ABC):
     def will_compile(self) -> bool:
         """Whether the next `tune` has code to make."""
         return False
+
+    def is_current(self, inputs: Inputs) -> bool:
+        """Whether all that its addresses were computed from is as it was, in this process."""
+        return True
 
     def wait_for_compiling(self) -> None:  # noqa: B027
         """The next `tune` ends only when that of every rank has. All of them must ask for this."""

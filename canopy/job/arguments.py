@@ -48,10 +48,23 @@ class ArgumentWatch:
         """A number for the ranks to compare. If theirs differ, all must call `explain`."""
         if self._has_spoken:
             return 0
-        count = self._sweeps[sweep.name] = self._sweeps[sweep.name] + 1
-        self._reach = _QUICK if count & (count - 1) else _THOROUGH
+        self._reach = self._next_reach(sweep.name)
+        self.count(sweep.name)
         self._outputs.follow(sweep, is_traced, self._reach)
         return hash(tuple(self._fingerprints(sweep).values()))
+
+    def glance(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> int:
+        """As `fingerprint`, for a repeated sweep. If the ranks have the same, they `count` it."""
+        if self._has_spoken:
+            return 0
+        self._outputs.take_back()
+        reach, found = self._next_reach(name), 0
+        for value in (*args, *map(kwargs.get, sorted(kwargs))) if kwargs else args:
+            found = hash((found, _fingerprint(value, reach)))
+        return found
+
+    def count(self, name: str) -> None:
+        self._sweeps[name] += 1
 
     def explain(self, sweep: Sweep) -> None:
         call = f"job.sweep({sweep.name})"
@@ -67,6 +80,10 @@ class ArgumentWatch:
                         "job.random() or job.normal(), which are equal on all ranks."
                     )
                     return
+
+    def _next_reach(self, name: str) -> _Reach:
+        before = self._sweeps[name]
+        return _QUICK if before & (before + 1) else _THOROUGH
 
     def _fingerprints(self, sweep: Sweep) -> dict[str, int]:
         return {name: _fingerprint(value, self._reach) for name, value in _named(sweep).items()}
@@ -85,11 +102,16 @@ class _Outputs:
         # By the names of a task and of its argument.
         self._values: dict[tuple[str, str], Any] = {}  # which may go on to another task
 
-    def follow(self, sweep: Sweep, is_traced: bool, reach: _Reach) -> None:
-        for place, value, before in self._lent:
+    def take_back(self) -> None:
+        """See which arguments the latest sweep has changed."""
+        while self._lent:
+            place, value, before = self._lent.pop()
             if _fingerprint(value, self._reach) != before:
                 self._values[place] = value
-        self._lent, self._reach, self.names = [], reach, set()
+
+    def follow(self, sweep: Sweep, is_traced: bool, reach: _Reach) -> None:
+        self.take_back()
+        self._reach, self.names = reach, set()
         for name, value in () if is_traced else _named(sweep).items():
             place = sweep.name, name
             if not isinstance(value, Field | np.ndarray):  # a task cannot change an array
@@ -122,6 +144,8 @@ def _named(sweep: Sweep) -> dict[str, Any]:
 
 def _fingerprint(value: Any, reach: _Reach, around: tuple[int, ...] = ()) -> int:
     """Equal for equal values in any process, and 0 for all that is not plain."""
+    if type(value) is Field or value is None:  # the usual ones, which would meet every test below
+        return 0
     if isinstance(value, _NUMERIC):
         if isinstance(value, _ARRAYS):
             return _of_array(np.asarray(value), reach, around)

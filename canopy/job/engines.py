@@ -16,7 +16,7 @@ from canopy.engines.compiled.engine import CompiledEngine, compiled
 from canopy.engines.compiled.failures import FailedAtSite, Failure
 from canopy.engines.compiled.planner import Planner
 from canopy.engines.compiled.transport import Transport
-from canopy.engines.interface import Declined, Engine, Executable, Scheduling, Work
+from canopy.engines.interface import Declined, Engine, Scheduling, Work
 from canopy.engines.prediction.engine import PredictionEngine
 from canopy.ir.inputs import Inputs
 from canopy.job import lockstep
@@ -126,16 +126,8 @@ class Engines:
     def bind(self, sweep: Sweep) -> Binding:
         """The sweep's trace; on ranks, only if all can use theirs together. Or else its sketch."""
         binding = self.traces.bind(sweep)
-        return self.completed(sweep, self.agree(sweep, binding)[0] if self.on_ranks else binding)
-
-    def agree(
-        self, sweep: Sweep, binding: Binding, kept: Executable | None = None
-    ) -> tuple[Binding, bool]:
-        """The ranks' meeting before a sweep. See `lockstep.agree`."""
-        return lockstep.agree(sweep, binding, self.first, self._described, kept)
-
-    def completed(self, sweep: Sweep, binding: Binding) -> Binding:
-        """With a sketch in place of a refused trace, once the notices of either have been given."""
+        if self.on_ranks:
+            binding = lockstep.agree(sweep, binding, self.first, self._described)
         scope, engine, *_ = self.settings
         if isinstance(binding.trace, Refusal) and engine != "compiled" and not scope.predict:
             sketch, inputs, _ = self._sketches.bind(sweep)

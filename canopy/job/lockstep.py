@@ -2,13 +2,15 @@
 
 import functools
 import operator
+from typing import Any
 
 from canopy.base.errors import CanopyError
 from canopy.engines.compiled.addresses import stage_refs
 from canopy.engines.interface import Engine, Executable
+from canopy.ir.inputs import Inputs
 from canopy.job.arguments import watch_of
 from canopy.lattice.view import View
-from canopy.ranks.world import digest
+from canopy.ranks.world import World, digest
 from canopy.task.sweep import Sweep, body_of
 from canopy.tracing.causes import Cause
 from canopy.tracing.signals import definition_of, describe
@@ -19,28 +21,52 @@ _UNLIKE = Cause(
     "Give the task the same arguments and globals on every rank.",
 )
 
+_REPEATING = -1  # in place of an identity, which as a hash is never that
+
 _serial = operator.attrgetter("serial")
 
 
-def agree(
-    sweep: Sweep, binding: Binding, engine: Engine, settings: str, kept: Executable | None
-) -> tuple[Binding, bool]:
+def agree_to_repeat(
+    world: World,
+    name: str,
+    executable: Executable,
+    inputs: Inputs,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    *stream: int,
+) -> bool:
+    """Whether all ranks have it ready, for the same fields, arguments and random `stream`.
+
+    It is a short form of `agree`, to which each must go on if they have not.
+    """
+    if not executable.is_tuned and executable.will_compile:
+        return False
+    watch = watch_of(world)
+    fields, plain = map(_serial, inputs.storages), watch.glance(name, args, kwargs)
+    mark = hash((executable.serial, plain, *stream, *fields))
+    if is_agreed := world.is_unanimous(_call(name), _REPEATING, mark):
+        watch.count(name)
+    return is_agreed
+
+
+def agree(sweep: Sweep, binding: Binding, engine: Engine, settings: str) -> Binding:
     """Gives a refusal unless all ranks can run their compiled code together.
 
-    It also tells whether all still hold an executable that they made together. That is `kept`, or
-    else the engine's. Ordinary arguments may differ between ranks, with a notice, as may graphs.
+    The engine drops its executable unless all still hold one that they made together. Ordinary
+    arguments may differ between ranks, with a notice, as may graphs.
     """
-    world, call, trace = sweep.sites.domain.world, f"job.sweep({sweep.name})", binding.trace
-    outline = 0
+    world, call, trace = sweep.sites.domain.world, _call(sweep.name), binding.trace
+    outline, kept = 0, None
     if isinstance(trace, Trace):
         outline = hash((_outline(trace), *map(_serial, binding.inputs.storages)))
-        kept = kept or engine.kept(sweep, binding)
+        kept = engine.kept(sweep, binding)
     state = (0, False) if kept is None else (kept.serial, kept.will_compile)
     watch = watch_of(world)
     fingerprint = watch.fingerprint(sweep, isinstance(trace, Trace))
-    identities, outlines, fingerprints, serials, compiling = map(
-        set, world.meet(call, _identity(sweep, settings), outline, fingerprint, *state)
-    )
+    own = _identity(sweep, settings), outline, fingerprint, *state
+    if _REPEATING in (told := world.meet(call, *own))[0]:  # such a rank has yet to tell its own
+        told = world.meet(call, *own)
+    identities, outlines, fingerprints, serials, compiling = map(set, told)
     if len(identities) > 1:
         raise CanopyError(
             f"The ranks call {call} with different tasks, fields, sites, seeds or settings.\n"
@@ -50,16 +76,19 @@ def agree(
         watch.explain(sweep)
     if 0 in outlines:
         refusals = world.gather(call, trace if isinstance(trace, Refusal) else None)
-        return Binding.refused(sweep, next(filter(None, refusals))), False
+        return Binding.refused(sweep, next(filter(None, refusals)))
     if len(outlines) > 1:
         unlike = Refusal(describe(*_UNLIKE, definition_of(sweep.task)))
-        return Binding.refused(sweep, unlike), False
+        return Binding.refused(sweep, unlike)
     if kept is None or len(serials) > 1:
         engine.drop(sweep, binding)
-        return binding, False
-    if any(compiling):  # or the others' wait for that rank would count as running
+    elif any(compiling):  # or the others' wait for that rank would count as running
         kept.wait_for_compiling()
-    return binding, True
+    return binding
+
+
+def _call(name: str) -> str:
+    return f"job.sweep({name})"
 
 
 def _identity(sweep: Sweep, settings: str) -> int:

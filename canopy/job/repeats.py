@@ -1,19 +1,20 @@
 """Find again the executable of a sweep that has run before, as a solver's do thousands of times."""
 
 import weakref
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import attrs
 
 from canopy.base.caching import remember
 from canopy.engines.interface import Executable
-from canopy.ir.inputs import Inputs, Offsets
+from canopy.ir.inputs import Inputs
 from canopy.job.ledger import Charge
 from canopy.lattice.handles import Grid, SiteSet
 from canopy.schedule.holdings import Held, Keeper
 from canopy.task.sweep import Sweep, Task, is_plain
 from canopy.tracing.guards import Guard
-from canopy.tracing.trace import Binding, Refusal, Trace
+from canopy.tracing.trace import Binding
 
 MOST_REPEATS = 16  # of one task; a sweep may have to try them all
 
@@ -44,12 +45,11 @@ class Entry:
     no_value: Any  # the result if no site returns one
     keeping: Keeping | None
     by_distance: dict[int, Charge]  # under `node.lru`: the charge at each reuse distance so far
-    trace: Trace | Refusal  # which ranks compare before they repeat it
 
 
 @attrs.frozen(eq=False)
 class Repeat:
-    """A call that has been made before, and the executable that served it at each of its offsets.
+    """A call that has been made before, and the executable that served it on each of its routes.
 
     When its guard holds, so does all that was checked and looked up for the first sweep.
 
@@ -57,27 +57,55 @@ class Repeat:
     """
 
     over: "weakref.ref[Grid | SiteSet] | None"
-    grid: "weakref.ref[Grid]"  # for ranks to compare
     reduce: str
     guard: Guard
-    served: dict[Offsets, tuple["weakref.ref[Executable]", Entry]]
+    served: dict[Hashable, tuple["weakref.ref[Executable]", Entry]]
 
 
 class Repeats(dict[int, list[Repeat]]):
     """The repeats of each task, by the id of its code."""
 
+    def find(
+        self, task: Task, args: Any, kwargs: Any, over: Any, reduce: str
+    ) -> tuple[Executable, Inputs, Entry] | None:
+        """What serves this call of `job.sweep`, which has not been checked."""
+        for repeat in self.get(id(getattr(task, "__code__", None)), ()):
+            given = repeat.over
+            is_alike = over is None if given is None else over is not None and over is given()
+            if is_alike and type(reduce) is str and reduce == repeat.reduce:
+                inputs = repeat.guard(task, args, kwargs)
+                if inputs is None:
+                    continue
+                found = repeat.served.get(_route(inputs) if inputs.maps else inputs.offsets)
+                if found is None or (executable := found[0]()) is None:
+                    continue
+                entry = found[1]
+                if entry.keeping is not None and not entry.keeping.holds(inputs):
+                    return None
+                if executable.has_computed_addresses and not executable.is_current(inputs):
+                    return None
+                return executable, inputs, entry
+        return None
+
     def offer(self, sweep: Sweep, binding: Binding, executable: Executable, entry: Entry) -> None:
-        guard, offsets = binding.guard, binding.inputs.offsets
+        guard, route = binding.guard, _route(binding.inputs)
         if guard is None or not is_plain(sweep.task):
             return
-        code, grid = id(sweep.task.__code__), weakref.ref(sweep.grid)
-        over = None if sweep.over is None else weakref.ref(sweep.over)
+        code, over = (
+            id(sweep.task.__code__),
+            None if sweep.over is None else weakref.ref(sweep.over),
+        )
         known = [repeat for repeat in self.get(code, ()) if repeat.served]
         served = next((x.served for x in known if x.guard is guard and x.over == over), {})
         if served or len(known) < MOST_REPEATS:
             if not served:
-                remember(self, code, [*known, Repeat(over, grid, sweep.reduce, guard, served)])
-            served[offsets] = weakref.ref(executable, lambda _: served.pop(offsets, None)), entry
+                remember(self, code, [*known, Repeat(over, sweep.reduce, guard, served)])
+            served[route] = weakref.ref(executable, lambda _: served.pop(route, None)), entry
 
     def forget(self, task: Task) -> None:
         self.pop(id(getattr(task, "__code__", None)), None)
+
+
+def _route(inputs: Inputs) -> Hashable:
+    """The offsets and maps, which a guard lets differ from sweep to sweep."""
+    return *inputs.offsets, *map(weakref.ref, inputs.maps)

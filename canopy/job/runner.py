@@ -3,7 +3,7 @@
 import time
 import weakref
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import attrs
 
@@ -13,6 +13,7 @@ from canopy.base.unknown import without_nans
 from canopy.engines.compiled.executable import CompiledSweep
 from canopy.engines.interface import Declined, Executable
 from canopy.ir.inputs import Inputs
+from canopy.job import lockstep
 from canopy.job.engines import Engines, Settings, why_declined
 from canopy.job.ledger import Charge, Label, Ledger
 from canopy.job.notes import how_estimated
@@ -78,79 +79,30 @@ class Runner:
         self, task: Task, args: Any, kwargs: Any, over: Any, reduce: str, then: Sum | None = None
     ) -> Any:
         """A call of `job.sweep`. `then` gives its result, in place of what the sites return."""
-        began, engines = time.perf_counter(), self.engines
-        repeats = engines.repeats.get(id(getattr(task, "__code__", None)), ())
-        for repeat in repeats:
-            given = repeat.over
-            is_alike = over is None if given is None else over is not None and over is given()
-            if is_alike and type(reduce) is str and reduce == repeat.reduce:
-                inputs = repeat.guard(task, args, kwargs)
-                if inputs is not None and (found := repeat.served.get(inputs.offsets)) is not None:
-                    ready, entry = found
-                    if entry.keeping is not None and not entry.keeping.holds(inputs):
-                        break
-                    if (executable := ready()) is None:
-                        continue
-                    name = task.__name__
-                    if engines.on_ranks:
-                        grid = cast(Grid, repeat.grid())  # the arguments keep it alive
-                        where = over, grid, sites_of(grid if over is None else over)
-                        stream = self.seed, self.epoch, self.knows_epoch
-                        sweep = Sweep(task, name, args, kwargs, *where, reduce, *stream)
-                        binding = Binding(entry.trace, inputs, repeat.guard)
-                        return self._repeat_on_ranks(
-                            sweep, binding, (executable, entry), began, then
-                        )
-                    try:
-                        fields = inputs.storages
-                        return self._commit(
-                            name, executable, inputs, fields, entry, began, 0.0, then
-                        )
-                    except Declined:  # nothing has changed, and the long way finds the cause
-                        break
+        began, engines, world = time.perf_counter(), self.engines, self.scope.world
+        if repeated := engines.repeats.find(task, args, kwargs, over, reduce):
+            name, (executable, inputs, entry) = task.__name__, repeated
+            given = name, executable, inputs, inputs.storages, entry, began, 0.0, then
+            try:
+                if not engines.on_ranks:
+                    return self._commit(*given)
+                with world.in_one_piece():
+                    call = inputs, args, kwargs, self.seed, self.epoch
+                    if lockstep.agree_to_repeat(world, name, executable, *call):
+                        return self._commit(*given)
+            except Declined:  # nothing has changed, and the long way finds the cause
+                pass
         sweep = self.describe(task, args, kwargs, over, reduce)
-        with self.scope.world.in_one_piece():
-            return self._run_bound(sweep, engines.bind(sweep), None, began, then)
-
-    def _repeat_on_ranks(
-        self,
-        sweep: Sweep,
-        binding: Binding,
-        repeated: tuple[Executable, Entry],
-        began: float,
-        then: Sum | None,
-    ) -> Any:
-        """It makes the collective calls of the long way, which another rank may be taking.
-
-        So it cannot start again if it is declined, as one process does.
-        """
-        with self.scope.world.in_one_piece():
-            binding, is_kept = self.engines.agree(sweep, binding, repeated[0])
-            if is_kept:
-                return self._run_bound(sweep, binding, repeated, began, then)
-            return self._run_bound(sweep, self.engines.completed(sweep, binding), None, began, then)
-
-    def _run_bound(
-        self,
-        sweep: Sweep,
-        binding: Binding,
-        repeated: tuple[Executable, Entry] | None,
-        began: float,
-        then: Sum | None,
-    ) -> Any:
-        """On the first engine, or else on the actors."""
-        engines, inputs = self.engines, binding.inputs
-        try:
-            if repeated is None:
+        with world.in_one_piece():
+            binding = engines.bind(sweep)
+            try:
                 executable = engines.first.prepare(sweep, binding)
                 return self._finish(executable, sweep, binding, began, None, then)
-            (executable, entry), fields = repeated, inputs.storages
-            return self._commit(sweep.name, executable, inputs, fields, entry, began, 0.0, then)
-        except Declined as declined:
-            why = why_declined(declined)
-        label = engines.fall_back(sweep, binding, why)
-        executable = engines.actors.prepare(sweep, binding)
-        return self._finish(executable, sweep, binding, began, label, then)
+            except Declined as declined:
+                why = why_declined(declined)
+            label = engines.fall_back(sweep, binding, why)
+            executable = engines.actors.prepare(sweep, binding)
+            return self._finish(executable, sweep, binding, began, label, then)
 
     async def run_async(self, sweep: Sweep) -> Any:
         began, engines = time.perf_counter(), self.engines
@@ -210,7 +162,7 @@ class Runner:
             )
             keeping = Keeping(self._keeper, before, after, trace.program.written)
         charge = Charge(bill, *label, estimate)
-        entry = self._entries[executable] = Entry(charge, no_value, keeping, {}, binding.trace)
+        entry = self._entries[executable] = Entry(charge, no_value, keeping, {})
         return entry
 
     def _time_at(self, distance: int, executable: Executable, entry: Entry) -> None:

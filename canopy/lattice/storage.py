@@ -55,9 +55,9 @@ class Storage:
         self.shape, self.arrangement = outside.shape, Arrangement.of(outside, layout)
         self.lanes = self.arrangement.lanes
         self.site_bytes = self.components * self.dtype.itemsize
-        self.nbytes = self._bytes_for(layout.slots)  # of the sites that this process holds
-        # With room for ghosts from the start, `reserve` seldom has to copy.
-        room = 0 if domain.holds_all else self._bytes_for((layout.blocks // 2 + 1) * layout.lanes)
+        self.nbytes = self.bytes_for(layout.slots)  # of the sites that this process holds
+        # With room for ghosts from the start, it seldom has to be enlarged.
+        room = 0 if domain.holds_all else self.bytes_for((layout.blocks // 2 + 1) * layout.lanes)
         self.adopt(domain.scope.device.allocate(self.nbytes if has_values else 0, room))
 
     @property
@@ -65,12 +65,11 @@ class Storage:
         """On the fullest emulated node."""
         return self.domain.partition.fullest * self.site_bytes
 
-    def reserve(self, slots: int) -> None:
+    def enlarge(self, nbytes: int) -> None:
         """Make room past the held sites' slots, for copies of other ranks' sites."""
-        if (nbytes := self._bytes_for(slots)) > self.buffer.nbytes:
-            larger = self.domain.scope.device.allocate(nbytes)
-            larger.copy_from(self.buffer, self.nbytes)
-            self.buffer = larger
+        larger = self.domain.scope.device.allocate(nbytes)
+        larger.copy_from(self.buffer, self.nbytes)
+        self.buffer = larger
 
     def blank(self) -> "Storage":
         """Another of the same kind, filled with zeros."""
@@ -108,7 +107,7 @@ class Storage:
         arrangement = self.arrangement
         return np.asarray(arrangement.starts(slots) + arrangement.steps(components * self.parts))
 
-    def _bytes_for(self, slots: int) -> int:
+    def bytes_for(self, slots: int) -> int:
         return self.arrangement.room(slots) * self.site_bytes
 
 

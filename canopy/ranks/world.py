@@ -42,9 +42,13 @@ class World:
         """For each of a few 64-bit `numbers`, every rank's."""
         return [[number] for number in numbers]
 
+    def is_unanimous(self, call: str, *numbers: int) -> bool:
+        """A meeting that tells only whether all ranks give the same `numbers`."""
+        return True
+
     def require_same(self, call: str, number: int, fault: str) -> None:
         """Raise `CanopyError(fault)` on all ranks unless they give one `number`."""
-        if len(set(self.meet(call, number)[0])) > 1:
+        if not self.is_unanimous(call, number):
             raise CanopyError(fault)
 
     def any(self, call: str, flag: bool) -> bool:

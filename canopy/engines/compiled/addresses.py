@@ -60,13 +60,19 @@ class Sources:
 
     def state(self, sweep: Sweep, inputs: Inputs) -> list[Any]:
         """Equal for sweeps in which the outcome is."""
-        state: list[Any] = [inputs.storages[slot].stamp for slot in self.slots]
-        state += [repr(inputs.scalars[slot]) for slot in self._scalars]
-        state += [inputs.tables[slot].tobytes() for slot in self._tables]
-        return state + [(sweep.seed, sweep.epoch)] * self._analysis.draws
+        return self._of(inputs) + [(sweep.seed, sweep.epoch)] * self._analysis.draws
+
+    def are_as_in(self, state: list[Any], inputs: Inputs) -> bool:
+        """Whether these inputs give the outcome of an earlier `state`, at any epoch."""
+        return self._of(inputs) == state
 
     def can_be_predicted(self, sweep: Sweep) -> bool:
         return not self._analysis.needs_values and (sweep.knows_epoch or not self._analysis.draws)
+
+    def _of(self, inputs: Inputs) -> list[Any]:
+        state: list[Any] = [inputs.storages[slot].stamp for slot in self.slots]
+        state += [repr(inputs.scalars[slot]) for slot in self._scalars]
+        return state + [inputs.tables[slot].tobytes() for slot in self._tables]
 
 
 class Stage:
@@ -125,6 +131,7 @@ class Addresses:
         self._maps: dict[int, SiteMap] = {}
         self.choices: NDArray[np.int32] | None = None  # each site's pattern
         self.version = 0  # counts the changes
+        self.are_computed = bool(stages)
         self.are_offsets = not stages and all(type(x) is Shift for x in trace.program.addresses)
 
     def wheres(self, inputs: Inputs) -> list[Where]:
@@ -133,6 +140,13 @@ class Addresses:
             self._maps.get(number, ()) if isinstance(address, Computed) else _fixed(address, inputs)
             for number, address in enumerate(self._trace.program.addresses)
         ]
+
+    def are_current(self, version: int, inputs: Inputs) -> bool:
+        """Whether this process sees no cause for an `update` of that `version`."""
+        return version == self.version and all(
+            stage in self._results and stage.sources.are_as_in(self._results[stage].state, inputs)
+            for stage in self._stages
+        )
 
     def update(self, sweep: Sweep, inputs: Inputs) -> None:
         on_any_rank = sweep.sites.domain.world.any

@@ -53,6 +53,8 @@ class CompiledEngine(Engine):
         executable = self._ready.get(plan)
         if executable is None:
             executable = self._ready[plan] = self._build(trace.original, plan, sweep, inputs)
+            # One that may be direct is weighed up each time.
+            executable.is_repeatable = self._direct.noted(trace, sweep) is None
         return executable
 
     def kept(self, sweep: Sweep, binding: Binding) -> Executable | None:

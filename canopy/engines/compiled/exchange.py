@@ -58,7 +58,7 @@ class Exchange:
         self._world = cast("MpiWorld", world)
         self.ghosts = ghosts = ghosts or Ghosts(blocks.sites(storages))
         self._rooms = {
-            slot: ghosts.room(storages[slot].domain)
+            slot: storages[slot].bytes_for(ghosts.room(storages[slot].domain))
             for slot in {*loaded, *(x.slot for x in blocks.parts)}
         }
         self._kept = None
@@ -101,8 +101,9 @@ class Exchange:
 
     def reserve(self, storages: Sequence[Storage]) -> None:
         """It may move a field in memory."""
-        for slot, room in self._rooms.items():
-            storages[slot].reserve(room)
+        for slot, nbytes in self._rooms.items():
+            if nbytes > storages[slot].buffer.nbytes:
+                storages[slot].enlarge(nbytes)
 
     def start(self, storages: Sequence[Storage]) -> "_UnderWay":
         """From here on the fields may change: all that the others need has been copied out."""

@@ -61,14 +61,20 @@ class CompiledSweep(Executable):
             own = () if offloaded is None else offloaded.fields
             self.halo.reserve(self.with_outboxes(inputs).storages + own)
             self._spared.get_ready(inputs.storages, self.launch)
-        self.is_repeatable = plan.addresses.are_offsets
+        self._addresses, self._version = plan.addresses, plan.version
+        self.has_computed_addresses = plan.addresses.are_computed
         self.is_tuned, self._waits = self.launch.is_tuned, False
-        is_plain = self.is_repeatable and is_known and self.halo is None and not self._is_empty
-        self.may_be_put_off = is_plain and all(x is None for x in self._spared.values())
+        is_plain = plan.addresses.are_offsets and is_known and self.halo is None
+        self.may_be_put_off = (
+            is_plain and not self._is_empty and all(x is None for x in self._spared.values())
+        )
 
     @property
     def will_compile(self) -> bool:
         return self.launch.will_compile
+
+    def is_current(self, inputs: Inputs) -> bool:
+        return self._addresses.are_current(self._version, inputs)
 
     def wait_for_compiling(self) -> None:
         self.is_tuned, self._waits = False, True

@@ -2,13 +2,14 @@
 
 import gc
 import weakref
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import canopy
 from canopy.job.job import runner_of
-from canopy.lattice.handles import view_of
+from canopy.lattice.handles import site_map_of, view_of
 from tests.canopy.common import model_figures, noise
 
 GAIN = 2.0
@@ -100,3 +101,61 @@ def test_a_repeated_sweep_that_raises_on_new_values_changes_nothing():
     with pytest.raises(ZeroDivisionError):
         job.sweep(invert, u)
     assert np.array_equal(u.to_numpy(), np.arange(40) - 7) and job.report().sweeps == 3
+
+
+async def follow(site, out, u, where):
+    site.write(out, await site.read(u, where))
+
+
+async def look_up(site, out, u, step):
+    site.write(out, await site.read(u, at=site.index * step % 11))
+
+
+async def draw_from(site, out, u):
+    site.write(out, await site.read(u, at=int(11 * site.random())))
+
+
+def long_ways(job, monkeypatch):
+    runner = runner_of(job)
+    monkeypatch.setattr(runner, "describe", describe := mock.Mock(wraps=runner.describe))
+    return describe
+
+
+def test_each_map_has_a_short_cut_of_its_own_that_does_not_keep_it_alive(monkeypatch):
+    job = canopy.Job(nodes=2, engine="compiled")
+    grid, describe = job.grid(11), long_ways(job, monkeypatch)
+    out, u = grid.field(dtype=int), grid.from_numpy(np.arange(11))
+    for first in 2, 4, 6:  # a new map may get the memory of an old one
+        orders = [np.arange(11) * step % 11 for step in (first, first + 1)]
+        maps = [grid.map(grid, order[:, None]) for order in orders]
+        for n in [0, 1] * 3:
+            job.sweep(follow, out, u, maps[n])
+            assert np.array_equal(out.to_numpy(), orders[n])
+        assert describe.call_count == 2
+        gone = [weakref.ref(site_map_of(x)) for x in maps]
+        describe.reset_mock()
+        del maps
+        gc.collect()
+        assert [ref() for ref in gone] == [None, None]
+
+
+def test_computed_addresses_take_the_short_cut_only_while_they_stay_the_same(monkeypatch):
+    job = canopy.Job(nodes=2, engine="compiled")
+    grid, describe = job.grid(11), long_ways(job, monkeypatch)
+    out, u = grid.field(dtype=int), grid.from_numpy(np.arange(11))
+    taken = []
+    for step in 2, 3, 3, 3, 5, 3, 3:
+        job.sweep(look_up, out, u, step)
+        assert np.array_equal(out.to_numpy(), np.arange(11) * step % 11)
+        taken.append(describe.call_count)
+    assert taken == [1, 2, 2, 2, 3, 4, 4]
+
+
+@pytest.mark.parametrize("coalescing", [None, "offload"])
+def test_addresses_that_are_drawn_are_never_repeated(coalescing):
+    found = []
+    for engine in "compiled", "actors":
+        job = canopy.Job(nodes=2, engine=engine, coalescing=coalescing)
+        out, u = (grid := job.grid(11)).field(dtype=int), grid.from_numpy(np.arange(11))
+        found.append([job.sweep(draw_from, out, u) or out.to_numpy() for _ in range(6)])
+    assert np.array_equal(*found) and len(np.unique(found[0], axis=0)) == 6

@@ -60,7 +60,8 @@ def test_equal_arguments_get_no_notice(folder):
         ("number", "job.sweep(take), the argument value differs between ranks 0 and 1"),
         ("late", "value differs between ranks 0 and 2"),
         *((case, "value differs") for case in ("element", "nested", "record")),
-        *((case, "angle differs") for case in ("keyword", "partial")),
+        *((case, "value differs") for case in ("repeated", "repeated element")),
+        *((case, "angle differs") for case in ("keyword", "repeated keyword", "partial")),
         ("untraced", "job.sweep(dawdle), the argument value differs"),
     ],
 )
@@ -130,16 +131,24 @@ def test_ranks_that_read_different_fields_stay_in_step_on_a_machine_with_caches(
     assert findings(folder, "unlike_fields_in_caches") == [[3] * 4 + [9] * 8] * 3
 
 
-def test_ranks_stay_in_step_whether_or_not_each_takes_the_short_cut(folder):
+def test_ranks_stay_in_step_and_all_take_the_long_way_if_one_must(folder):
     u, sums = np.zeros(12, int), []
     for among in range(1, 10):
         u = np.roll(u, -1) + 60 // (among + np.arange(12))
         sums.append(u.sum())
-    for own, expected in zip(findings(folder, "repeats"), ([1], [1, 3], [1, 5]), strict=True):
+    for own in findings(folder, "repeats"):
         for *values, long_ways, unlike in own.values():
             np.testing.assert_equal(values, [sums, u])
-            assert long_ways == expected
+            assert long_ways == [1, 3, 5]
             assert "different tasks, fields" in unlike
+
+
+def test_computed_addresses_take_the_short_cut_until_they_change_on_any_rank(folder):
+    before, after = np.arange(12)[::-1], np.r_[0, np.arange(11)[::-1]]
+    expected = [10 * before] * 3 + [10 * after] * 3
+    for values, long_ways in findings(folder, "repeated_lookups"):
+        np.testing.assert_equal(values, expected)
+        assert long_ways == [0, 3]
 
 
 def test_ranks_exchange_with_numba_switched_off(tmp_path):

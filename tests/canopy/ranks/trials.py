@@ -137,6 +137,9 @@ def notices(job):
         "alike": said(*((take, value) for value in alike), *[(collect, found)] * 3),
         "number": said(*[(take, drawn)] * 3),
         "late": said((take, 1), (take, 2), (take, -1 - (rank == 2))),
+        "repeated": said(*[(take, 1.0)] * 4, (take, drawn)),
+        "repeated element": said(*[(take, 0 * long)] * 3, (take, long)),
+        "repeated keyword": said(*[(take,)] * 3, angle=1.0) + said((take,), angle=drawn),
         "element": said((take, long)),
         "nested": said((take, {"step": [(1, np.array([drawn]))]})),
         "record": said((take, Couplings(drawn))),
@@ -384,9 +387,33 @@ def repeats(job):
     return found
 
 
+async def look_up(site, out, table, index):
+    site.write(out, await site.read(table, at=await site.read(index)))
+
+
+async def redirect(site, index, to):
+    site.write(index, to, at=0)
+
+
+def repeated_lookups(job):
+    """One address changes, which only the first rank holds."""
+    grid = (new := canopy.Job(engine="compiled")).grid(12)
+    out, table = grid.field(dtype=int), grid.from_numpy(10 * np.arange(12))
+    index, runner = grid.from_numpy(np.arange(12)[::-1]), runner_of(new)
+    values, long_ways = [], []
+    for turn in range(6):
+        if turn == 3:
+            new.sweep(redirect, index, 0, over=grid.subset(lambda x: x == 11))
+        with mock.patch.object(runner, "describe", wraps=runner.describe) as describe:
+            new.sweep(look_up, out, table, index)
+        long_ways += [turn] * describe.call_count
+        values.append(out.to_numpy())
+    return values, long_ways
+
+
 if __name__ == "__main__":
     job = canopy.Job(seed=5)
     trials = loading, draws, notices, long_messages, shared_files, unlike_caches, one_rank_tunes
-    more = one_rank_loads, unlike_fields_in_caches, repeats, in_windows
+    more = one_rank_loads, unlike_fields_in_caches, repeats, repeated_lookups, in_windows
     found = {f.__name__: f(job) for f in (*trials, *more)}
     Path(f"{job.rank}.pickle").write_bytes(pickle.dumps(found))
