@@ -70,6 +70,13 @@ class Launch(abc.ABC):
         """
 
     @abc.abstractmethod
+    def back_up(self, slots: list[int]) -> None:
+        """From now on these of the `spared` are written in place, and the spares get old values.
+
+        It is only for a program that may fail.
+        """
+
+    @abc.abstractmethod
     def copy_back(self, storage: Storage, numbers: Ints) -> None:
         """Take these numbers of the swept sites from the field's spare."""
 

@@ -46,10 +46,10 @@ class Analysis:
         is_single = self.singles or any(field.dtype == F32 for field in program.fields)
         self.precision = F32 if is_single else F64
 
-    def in_place(self, reaches_sweep: Callable[[int], bool]) -> set[int]:
-        """The slots of the stored fields that may be written in place.
+    def uncontested(self, reaches_sweep: Callable[[int], bool]) -> set[int]:
+        """The slots of the stored fields in which no site loads a number that another stores.
 
-        They may if the program cannot fail, and no site loads a number that another stores.
+        They may be written in place, but a program that fails must leave them as they were.
         `reaches_sweep` tells whether an address leads from a site of the sweep to such a site.
         """
         contested = {
@@ -59,7 +59,11 @@ class Analysis:
             and not set(numbers).isdisjoint(self.stores.get(slot, ()))
             and reaches_sweep(address)
         }
-        return set() if self.program.fails else self.stores.keys() - contested
+        return self.stores.keys() - contested
+
+    def stores_whole(self, slot: int) -> bool:
+        """Whether a site stores all of its numbers in that field."""
+        return len(self.stores[slot]) == len(self.program.fields[slot].outside)
 
 
 def loads_among(ops: Iterable[ir.Operation]) -> dict[tuple[int, int | None], list[int]]:

@@ -166,16 +166,19 @@ def _traffic(analysis: Analysis, classes: int) -> tuple[float, float, float]:
         for number in numbers:
             fetches[slot, number].add(stream(address))
     moves = Counter({place: len(streams) for place, streams in fetches.items()})
-    in_place = analysis.in_place(lambda address: stream(address) != 1)
-    for place in program.stores:  # a cache fetches a line before it writes there
-        moves[place] += 1 if place[0] in in_place and 0 in fetches[place] else 2
+    uncontested = analysis.uncontested(lambda address: stream(address) != 1)
+    spared = copied = 0
+    for slot, numbers in analysis.stores.items():
+        field = program.fields[slot]
+        has_spare = bool(program.fails) or slot not in uncontested
+        is_swapped = has_spare and classes == 1 and analysis.stores_whole(slot)
+        is_in_place = slot in uncontested and not is_swapped
+        for place in ((slot, number) for number in numbers):
+            # A cache fetches a line before it writes there.
+            moves[place] += 2 * has_spare + is_in_place * (1 if 0 in fetches[place] else 2)
+        spared += has_spare * len(field.outside) * field.dtype.itemsize
+        copied += (not is_in_place and not is_swapped) * len(numbers) * field.dtype.itemsize
     for update in program.updates:
         moves.update({(update.slot, number): 2 for number in update.numbers})
-    spared = copied = 0
-    for slot in analysis.stores.keys() - in_place:
-        stored, whole = len(analysis.stores[slot]), len(program.fields[slot].outside)
-        size = program.fields[slot].dtype.itemsize
-        spared += whole * size
-        copied += stored * size * (classes > 1 or stored < whole)
     moved = sum(n * program.fields[slot].dtype.itemsize for (slot, _), n in moves.items())
     return moved, spared, copied

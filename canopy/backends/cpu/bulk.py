@@ -30,14 +30,14 @@ def read(code: Function, field: FieldLayout, numbers: Sequence[int], source: str
     if all(place == first + n * code.lanes for n, place in enumerate(places)):
         return code.offset(source, field.offset(numbers[0]))
 
-    def copy(body: Function, array: str, source: str, *table: str) -> str:
+    def fetch(body: Function, array: str, source: str, *table: str) -> str:
         with _each(body, field, array, *table) as (element, place):
             body.store(vector, body.load(vector, body.offset(source, place)), element)
         return array
 
     arguments = ("ptr", code.scratch(f"[{len(numbers)} x {vector}]")), ("ptr", source)
     name = f"read.{stored_type(field.dtype)}"
-    return code.call_shared(name, "ptr", copy, *arguments, *_table(code, field, numbers))
+    return code.call_shared(name, "ptr", fetch, *arguments, *_table(code, field, numbers))
 
 
 def aligned(
@@ -91,6 +91,17 @@ def write(
         kept = code.load(vector, code.offset(source, place))
         value = code.select(vector, active, code.load(vector, element), kept)
         code.store(vector, value, code.offset(target, place))
+
+
+def copy(code: Function, field: FieldLayout, numbers: Sequence[int], source: str, to: str) -> None:
+    """These numbers of a vector of sites, from one of the field's buffers to the other."""
+    vector, ((_, offsets), (_, count)) = (
+        code.vector(stored_type(field.dtype)),
+        _table(code, field, numbers),
+    )
+    with code.count("0", count) as n:
+        place = code.load_index(offsets, n)
+        code.store(vector, code.load(vector, code.offset(source, place)), code.offset(to, place))
 
 
 def _table(code: Function, field: FieldLayout, numbers: Sequence[int]) -> list[tuple[str, str]]:

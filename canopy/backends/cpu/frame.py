@@ -16,7 +16,7 @@ from canopy.lattice.geometry import MAX_AXES
 
 _TERMS = "index", "position", *(f"axis{axis}" for axis in range(MAX_AXES))
 _COORDINATES = [f"{term}.{kind}" for term in _TERMS for kind in ("blocks", "lanes")]
-_ARRAYS = "runs", "shuffles", "chunks", "totals", "order", "feed", *_COORDINATES
+_ARRAYS = "runs", "shuffles", "chunks", "totals", "order", "feed", "backed_up", *_COORDINATES
 
 
 class Signature:

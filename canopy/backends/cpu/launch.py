@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from canopy.backends.cpu import copying, heading, pool, tactics
 from canopy.backends.cpu.code import Code
@@ -48,6 +49,9 @@ class Call:
         arrays: dict[str, Any] = {"runs": tables.runs, "shuffles": tables.shuffles}
         arrays |= {"chunks": tables.chunks, "totals": self.by_chunk}
         arrays["order"] = self.order = np.arange(self._chunks, dtype=np.int32)
+        flags = np.zeros(len(program.fields), np.int32) if beside is None else beside.is_backed_up
+        self.is_backed_up: NDArray[np.int32] = flags  # by slot
+        arrays["backed_up"] = flags
         if code.analysis.needs_coordinates:
             arrays |= coordinate_tables(domain.layout, domain.shape)
         self.frame = Frame(code.signature, arrays)
@@ -136,6 +140,9 @@ class CpuLaunch(Launch):
         else:
             self._run_chunks(done, self._chunks)
         return call.totals()
+
+    def back_up(self, slots: list[int]) -> None:
+        self._call.is_backed_up[slots] = True
 
     def copy_back(self, storage: Storage, numbers: Ints) -> None:
         copying.copy_back(storage, numbers, self.tables, self.code.lanes)

@@ -225,10 +225,26 @@ class Loops(Surroundings):
         self._vector, mask = vectors[None], everyone if run is None else run.mask
         self._prefetcher = self._plan_prefetches(part)
         active = code.constant(True, BOOL) if run is None else code.mask(mask)
+        is_last = segment is self._segments[-1]
+        targets = {x: self._after_backup(x) for x in self._targets} if is_last else {}
         with self._body.emitted(active, segment):
-            if segment is self._segments[-1]:
+            if is_last:
                 self._accumulate(active)
-                self._store_fields(active, code.let(f"icmp ne i64 {mask}, {everyone}"))
+                self._store_fields(targets, active, code.let(f"icmp ne i64 {mask}, {everyone}"))
+
+    def _after_backup(self, slot: int) -> str:
+        """The buffer for a field's new values. One that is backed up leaves its old ones first."""
+        code, field, spare = self.code, self._fields[slot], self._targets[slot]
+        if not self._program.fails:
+            return spare
+        own, flag = (
+            self.word("source", "ptr", slot),
+            code.load_index(self.word("backed_up", "ptr"), slot),
+        )
+        with code.when(is_backed_up := code.let(f"icmp ne i64 {flag}, 0")):
+            places = (vector_address(code, field, x, self._vector) for x in (own, spare))
+            bulk.copy(code, field, self._analysis.stores[slot], *places)
+        return code.let(f"select i1 {is_backed_up}, ptr {own}, ptr {spare}")
 
     def _plan_prefetches(self, part: int) -> Prefetcher:
         """Each segment makes its share of them, whichever needs the data."""
@@ -269,7 +285,7 @@ class Loops(Surroundings):
             else:
                 self._sums.add(position, self._body.value(total.ref, total.dtype), active)
 
-    def _store_fields(self, active: str, is_partial: str) -> None:
+    def _store_fields(self, targets: dict[int, str], active: str, is_partial: str) -> None:
         """After every load, so that a site may overwrite what it has read."""
         code, program = self.code, self._program
         values = {}
@@ -286,7 +302,7 @@ class Loops(Surroundings):
         for slot, numbers in self._analysis.stores.items():
             field = self._fields[slot]
             if slot in arrays:
-                bases = self.word("source", "ptr", slot), self._targets[slot]
+                bases = self.word("source", "ptr", slot), targets[slot]
                 old, target = (vector_address(code, field, x, self._vector) for x in bases)
                 bulk.write(code, field, numbers, arrays[slot], old, target, active)
                 continue
@@ -297,7 +313,7 @@ class Loops(Surroundings):
                     new = values[slot, number]
                     kept = code.load(new.kind, code.offset(old, field.offset(number)))
                     new.set(code.select(new.kind, active, new.get(), kept))
-            target = vector_address(code, field, self._targets[slot], self._vector)
+            target = vector_address(code, field, targets[slot], self._vector)
             for number in numbers:
                 new = values[slot, number]
                 store(new.kind, new.get(), code.offset(target, field.offset(number)))

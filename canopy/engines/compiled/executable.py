@@ -55,8 +55,9 @@ class CompiledSweep(Executable):
         shares_totals = self.halo is not None and not (is_known and program.result is None)
         self._over_all_ranks = OverAllRanks(sites.domain.world, program) if shares_totals else None
         written = [slot for slot in analysis.stores if slot < len(inputs.storages)]
-        in_place = set() if may_clash else analysis.in_place(self.launch.reaches_sweep)
-        self._spared = Spared(spares, analysis, sites, written, in_place)
+        uncontested = () if may_clash else analysis.uncontested(self.launch.reaches_sweep)
+        self._spared = Spared(spares, analysis, sites, written, uncontested)
+        self.launch.back_up(self._spared.backed_up)
         if self.halo is not None:  # on ranks, whose reports have the time of the sweep alone
             own = () if offloaded is None else offloaded.fields
             self.halo.reserve(self.with_outboxes(inputs).storages + own)
@@ -131,6 +132,7 @@ class CompiledSweep(Executable):
         if self._over_all_ranks is not None:
             totals = self._over_all_ranks(None if self.launch.is_empty else totals)
         if totals[-1] != NO_FAILURE:
+            self._spared.restore(given.storages, self.launch)
             if offloaded is not None:
                 self.fetch_ghosts(given)
             raise FailedAtSite(int(totals[-1]), self.ghosts)

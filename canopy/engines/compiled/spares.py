@@ -43,9 +43,11 @@ class Spares:
 
 
 class Spared(dict[int, Ints | None]):
-    """By slot, the fields that a kernel writes to their spares.
+    """By slot, the fields whose spares a kernel writes to.
 
-    Each has the numbers that are then copied back, or None if the two buffers are swapped.
+    Each has the numbers that it writes there, or None if the two buffers are to be swapped. These
+    are the new values, except in the fields that are `backed_up`. Those are written in place, by a
+    kernel that may fail, and the spare gets their old values while they are in the cache anyway.
     """
 
     def __init__(
@@ -54,13 +56,13 @@ class Spared(dict[int, Ints | None]):
         analysis: Analysis,
         sites: Sites,
         written: list[int],
-        in_place: Collection[int],
+        uncontested: Collection[int],
     ) -> None:
         self._spares, self._written = spares, written
-        for slot in sorted({*written} - {*in_place}):
-            numbers = analysis.stores[slot]
-            is_whole = len(numbers) == len(analysis.program.fields[slot].outside)
-            self[slot] = None if is_whole and sites.size == sites.domain.size else np.array(numbers)
+        for slot in sorted({*written} - {*(() if analysis.program.fails else uncontested)}):
+            is_whole = analysis.stores_whole(slot) and sites.size == sites.domain.size
+            self[slot] = None if is_whole else np.array(analysis.stores[slot])
+        self.backed_up = [x for x in self if x in uncontested and self[x] is not None]
 
     def provide(self, storages: Sequence[Storage]) -> None:
         for slot in self:
@@ -72,7 +74,7 @@ class Spared(dict[int, Ints | None]):
         """Allocate the spares and load the code that copies back, ahead of the first sweep."""
         self.provide(storages)
         for slot, numbers in self.items():
-            if numbers is not None:
+            if numbers is not None and slot not in self.backed_up:
                 end_allowance(__name__)
                 launch.copy_back(storages[slot], numbers[:0])
 
@@ -82,7 +84,13 @@ class Spared(dict[int, Ints | None]):
             if numbers is None:
                 assert storage.spare is not None
                 storage.buffer, storage.spare = storage.spare, storage.buffer
-            else:
+            elif slot not in self.backed_up:
                 launch.copy_back(storage, numbers)
         for slot in self._written:
             storages[slot].touch()
+
+    def restore(self, storages: Sequence[Storage], launch: Launch) -> None:
+        """In place of `commit`, after a run that has failed."""
+        for slot, numbers in self.items():
+            if numbers is not None and slot in self.backed_up:
+                launch.copy_back(storages[slot], numbers)

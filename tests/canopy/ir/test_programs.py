@@ -110,10 +110,9 @@ def test_the_text_of_a_loop():
     ]
 
 
-def test_a_field_is_written_in_place_unless_the_sweep_reads_it_elsewhere_or_may_fail():
-    assert Analysis(difference()).in_place(lambda address: False) == {0}
-    assert Analysis(difference()).in_place(lambda address: True) == set()
-    assert Analysis(rejection()).in_place(lambda address: False) == set()
+def test_a_field_is_contested_if_the_sweep_reads_it_at_a_site_that_it_writes():
+    assert Analysis(difference()).uncontested(lambda address: False) == {0}
+    assert Analysis(difference()).uncontested(lambda address: True) == set()
 
 
 def with_op(program, ref, op):

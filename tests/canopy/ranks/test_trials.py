@@ -151,6 +151,12 @@ def test_computed_addresses_take_the_short_cut_until_they_change_on_any_rank(fol
         assert long_ways == [0, 3]
 
 
+def test_all_ranks_restore_what_they_wrote_in_place_when_one_fails(folder):
+    u = np.arange(36).reshape(12, 3)
+    u[::2] += 3 * u[1::2].sum(axis=1, keepdims=True)
+    np.testing.assert_equal(findings(folder, "backed_up"), [[u, u]] * 3)
+
+
 def test_ranks_exchange_with_numba_switched_off(tmp_path):
     script = (
         "import canopy\n"

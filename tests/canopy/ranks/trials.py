@@ -411,9 +411,27 @@ def repeated_lookups(job):
     return values, long_ways
 
 
+async def add_up(site, u, failing):
+    new = (await site.read(u, (1,))).sum() + await site.read(u)
+    site.write(u, new * (1 // int(site.index != failing)))
+
+
+def backed_up(job):
+    """One rank fails when the others have written in place, under `offload` with two kernels."""
+    found = []
+    for coalescing in None, "offload":
+        grid = (new := canopy.Job(engine="compiled", coalescing=coalescing)).grid(12)
+        u = grid.from_numpy(np.arange(36).reshape(12, 3))
+        for failing in 1, 3, 10, 5:
+            with contextlib.suppress(ZeroDivisionError):
+                new.sweep(add_up, u, failing, over=grid.even)
+        found.append(u.to_numpy())
+    return found
+
+
 if __name__ == "__main__":
     job = canopy.Job(seed=5)
     trials = loading, draws, notices, long_messages, shared_files, unlike_caches, one_rank_tunes
-    more = one_rank_loads, unlike_fields_in_caches, repeats, repeated_lookups, in_windows
+    more = one_rank_loads, unlike_fields_in_caches, repeats, repeated_lookups, backed_up, in_windows
     found = {f.__name__: f(job) for f in (*trials, *more)}
     Path(f"{job.rank}.pickle").write_bytes(pickle.dumps(found))

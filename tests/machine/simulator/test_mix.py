@@ -169,6 +169,16 @@ def test_a_part_that_cannot_be_written_in_place_is_copied_back(report, part, cop
     assert found.emulated_seconds == pytest.approx(SITES * copied / 1e3)
 
 
+def test_a_part_that_is_backed_up_moves_its_spare_too_and_is_not_copied_back(report):
+    async def inverted(site, _, u):
+        site.write(u[0], 1 // int(await site.read(u[0]) + 1))
+
+    settings = {"node.vector_bytes": 64, "node.pack_rate": 1e3, "node.cached": True}
+    found = report(inverted, settings | {"node.memory.main.bandwidth": 1e6}, form=2)
+    # The number is fetched and stored, and so is its place in the spare.
+    assert found.emulated_seconds == pytest.approx(SITES * 4 * 8 / 1e6)
+
+
 def test_only_a_block_with_an_address_is_dearer_to_pack(report):
     async def named(site, out, u):
         site.write(out, 2 * await site.read(u, at=((site.coords[0] + 1) % 8, site.coords[1])))

@@ -83,7 +83,7 @@ class DirectSweep:
             None if self._halo is None else OverAllRanks(sites.domain.world, code.lowered.program)
         )
         written = [slot for slot in analysis.stores if slot < len(storages)]
-        self._spared = Spared(spares, analysis, sites, written, in_place=())
+        self._spared = Spared(spares, analysis, sites, written, uncontested=())
         on_ranks = analysis.fetched if self._halo else ()
         self._rows = [RankRows(storages[slot], self.ghosts) for slot in on_ranks]
 

@@ -117,10 +117,38 @@ def test_the_three_ways_to_write(job, width, dtype):
         assert np.array_equal(u.to_numpy(), expected)
 
 
-def test_a_kernel_that_can_fail_never_writes_in_place(job):
+def test_a_kernel_that_can_fail_swaps_a_field_that_it_writes_whole(job):
     u, array = numbered(job.grid(20), (2,))
     assert how_written(job, u, guarded_copy, u, u) == "swapped"
     assert np.array_equal(u.to_numpy(), array[:, ::-1])
+
+
+async def step_down(site, u, part, limit):
+    new = await site.read(u[part]) + await site.read(u[part], (1, 0))
+    if site.index == limit:
+        raise ValueError
+    site.write(u[part], new)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "form", "part"),
+    [("uint8", (2,), 1), ("complex128", (2, 2, 2), 0), (float, (300,), ...)],
+)
+def test_a_kernel_that_can_fail_backs_up_a_part_and_restores_it(job, width, dtype, form, part):
+    grid, array = job.grid((10, 12)), noise((10, 12, *form), dtype)
+    u, storage = (field := grid.from_numpy(array)), view_of(field).storage
+    chosen = np.zeros(array.shape, bool)
+    chosen[:, :, part][np.indices(grid.shape).sum(axis=0) % 2 == 0] = True
+    for limit in 1, 3, 5:  # odd sites, which are not swept
+        job.sweep(step_down, u, part, limit, over=grid.even)
+        old, array = array, np.where(chosen, array + np.roll(array, -1, 0), array)
+        assert np.array_equal(u.to_numpy(), array)
+    storage.buffer, storage.spare = storage.spare, storage.buffer
+    assert np.array_equal(u.to_numpy()[chosen], old[chosen])
+    storage.buffer, storage.spare = storage.spare, storage.buffer
+    with pytest.raises(ValueError):
+        job.sweep(step_down, u, part, 64 + 1, over=grid.even)
+    assert np.array_equal(u.to_numpy(), array)
 
 
 def test_fields_of_one_size_share_spare_memory_without_mixing(job):
