@@ -80,9 +80,9 @@ class Carriage:
         rounds: Rounds,
         asked: Asked,
         kinds: Sequence[Kind],
-        are_models: bool = False,
+        hides_places: bool = False,
     ) -> None:
-        """Nodes that `are_models` stand for others too."""
+        """It `hides_places` from a user's policy if these nodes are to stand for others too."""
         self.rounds, self.asked, self._kinds = rounds, asked, kinds
         self._coalescing = policy.coalescing
         self.is_write, self.nbytes = (
@@ -98,7 +98,7 @@ class Carriage:
         self._moving = moving = np.flatnonzero(self.moves)
         sizes = self.nbytes, self.is_write, self._column("sends_address", bool)
         columns = (x[moving] for x in (asked.round, asked.node, asked.owner, *sizes))
-        blocks = Accesses._make([*columns, None, None if are_models else asked.site[moving]])
+        blocks = Accesses._make([*columns, None, None if hides_places else asked.site[moving]])
         schedule, transfer = policy.schedule(rounds, blocks)
         self.transfer = np.full(len(self.moves) + 1, -1)  # the last is that of KEPT
         self.transfer[moving] = transfer

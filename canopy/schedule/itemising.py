@@ -83,11 +83,12 @@ class Itemiser:
             for part in self._demand.held
         }
 
-    def play(self, nodes: Ints, weights: Ints, by_line: bool) -> tuple[Itemised, Manifest]:
-        """Each node counts for so many as its weight."""
-        listed, timed, remote, carriage, kept_bytes = self._play(
-            nodes, self._inspector.borders, bool(weights.max() > 1)
-        )
+    def play(
+        self, nodes: Ints, weights: Ints, by_line: bool, hides_places: bool = False
+    ) -> tuple[Itemised, Manifest]:
+        """Each node counts for so many as its weight. A user's policy may not see hidden places."""
+        borders = self._inspector.borders
+        listed, timed, remote, carriage, kept_bytes = self._play(nodes, borders, hides_places)
         asked, place = carriage.asked, listed.places[remote.site]
         schedule, left = self._with_waves(carriage, remote, place), carriage.offloaded_flops()
         schedule.flops[:] -= np.bincount(timed.ends[remote.site], left, len(schedule.flops))
@@ -104,7 +105,7 @@ class Itemiser:
     def replay(self, nodes: Ints) -> Replay:
         domain, borders = self._demand.sites.domain, self._inspector.borders
         borders = None if domain.partition.fullest <= replaying.MOST_ROWS else borders
-        listed, timed, _, carriage, _ = self._play(nodes, borders, are_models=False)
+        listed, timed, _, carriage, _ = self._play(nodes, borders, hides_places=False)
         origin = np.repeat(timed.rounds.first[:-1], np.diff(listed.first))
         node = np.repeat(nodes, np.diff(listed.first))
         sites = self._indices(listed.places), node, timed.starts - origin, timed.ends - origin
@@ -112,7 +113,7 @@ class Itemiser:
             [replaying.replay_of(nodes, carriage, sites, borders is None)], nodes
         )
 
-    def _play(self, nodes: Ints, borders: list[Ints] | None, are_models: bool) -> _Played:
+    def _play(self, nodes: Ints, borders: list[Ints] | None, hides_places: bool) -> _Played:
         inspector, listed = self._inspector, surface(self._demand.sites, nodes, borders)
         node = np.repeat(nodes, np.diff(listed.first))
         remote = inspector.remote(node, listed.places)
@@ -126,7 +127,7 @@ class Itemiser:
         carrier = np.where(is_kept[order], KEPT, first[block])
         sites = node + remote.distance, self._indices(listed.places)[remote.site], target[order]
         asked = Asked(timed.when[order], node, *sites, remote.kind, carrier)
-        carriage = Carriage(self._policy, timed.rounds, asked, self._kinds, are_models)
+        carriage = Carriage(self._policy, timed.rounds, asked, self._kinds, hides_places)
         return _Played(listed, timed, remote, carriage, kept_bytes)
 
     def _blocks(

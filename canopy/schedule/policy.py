@@ -1,6 +1,7 @@
 """Which messages carry a round's accesses. Every engine follows the job's policy, on ranks too."""
 
 import abc
+from collections.abc import Callable
 from typing import ClassVar
 
 import attrs
@@ -11,7 +12,7 @@ from canopy.lattice.box import Ints
 from canopy.lattice.geometry import MAX_SITES
 from canopy.schedule import users_policy
 from canopy.schedule.accesses import Accesses, Rounds
-from canopy.schedule.coalescing import PAPERS, Coalescing
+from canopy.schedule.coalescing import PAPERS, Blocks, Coalescing
 
 
 class Policy(abc.ABC):
@@ -50,6 +51,10 @@ class Policy(abc.ABC):
 
     def unmerged(self) -> "Policy":
         """As the actors follow it, which keep each task's own order."""
+        return self
+
+    def with_transfers(self, transfers: Callable[[Blocks], Ints]) -> "Policy":
+        """With this in place of a user's policy, if it follows one."""
         return self
 
     def schedule(self, rounds: Rounds, accesses: Accesses) -> tuple[Schedule, Ints]:
@@ -118,6 +123,9 @@ class ByOwner(Policy):
 
     def unmerged(self) -> Policy:
         return attrs.evolve(self, threads=self.thread_limit(MAX_SITES), merge_rounds=False)
+
+    def with_transfers(self, transfers: Callable[[Blocks], Ints]) -> Policy:
+        return attrs.evolve(self, coalescing=attrs.evolve(self.coalescing, transfers=transfers))
 
     def batches(self, accesses: Accesses) -> Ints:
         key = np.subtract(accesses.owner, accesses.node, dtype=np.int64)

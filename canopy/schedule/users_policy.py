@@ -9,7 +9,7 @@ from canopy.base.errors import CanopyError
 from canopy.base.text import counted
 from canopy.lattice.box import Ints
 from canopy.schedule.accesses import Accesses
-from canopy.schedule.coalescing import AsksWhere, Blocks
+from canopy.schedule.coalescing import Blocks
 
 _RULE = "Return one whole number from 0 up for each block, in the order in which they are given."
 
@@ -25,14 +25,8 @@ def split(policy: Callable[[Blocks], Any], accesses: Accesses, batch: Ints) -> I
             x[order].astype(np.int64) for x in (accesses.node, accesses.owner, accesses.site)
         )
     sizes = accesses.nbytes[order].astype(np.int64), accesses.is_write[order].astype(bool)
-    blocks = Blocks(batch[order], *sizes, places)
-    name = getattr(policy, "__name__", type(policy).__name__)
-    try:
-        given = policy(blocks)
-    except Exception as error:
-        error.add_note(f"in the coalescing policy {name}")
-        raise
-    labels, batch = _checked(given, name, accesses, order), batch[order]
+    batch = batch[order]
+    labels = answer_of(policy, Blocks(batch.copy(), *sizes, places))
     steps = np.diff(batch, prepend=batch[0])
     if np.any((labels[1:] < labels[:-1]) & (steps[1:] == 0)):
         by_label = np.lexsort((labels, batch))
@@ -42,7 +36,14 @@ def split(policy: Callable[[Blocks], Any], accesses: Accesses, batch: Ints) -> I
     return transfer
 
 
-def _checked(given: Any, name: str, accesses: Accesses, order: Ints) -> Ints:
+def answer_of(policy: Callable[[Blocks], Any], blocks: Blocks) -> Ints:
+    """Its number for each block, once that has been checked."""
+    name = getattr(policy, "__name__", type(policy).__name__)
+    try:
+        given = policy(blocks)
+    except Exception as error:
+        error.add_note(f"in the coalescing policy {name}")
+        raise
     try:
         labels = np.asarray(given)
     except ValueError:
@@ -51,19 +52,17 @@ def _checked(given: Any, name: str, accesses: Accesses, order: Ints) -> Ints:
         what = f"{labels.dtype} in the shape {labels.shape}"
         what = type(given).__name__ if labels.dtype == object else what
         raise CanopyError(f"The coalescing policy {name} returns {what}.\n{_RULE}")
-    if surplus := len(labels) - len(order):
+    if surplus := len(labels) - len(blocks):
         raise CanopyError(
             f"The coalescing policy {name} {'invents' if surplus > 0 else 'loses'} "
-            f"{counted(abs(surplus), 'block')}: it was given {len(order):,}, "
+            f"{counted(abs(surplus), 'block')}: it was given {len(blocks):,}, "
             f"and returns {counted(len(labels), 'number')}.\n{_RULE}"
         )
-    if len(lost := np.flatnonzero((labels < 0) | np.ma.getmaskarray(given))):
-        if accesses.site is None:
-            raise AsksWhere  # for the message
-        first = order[lost[0]]
+    if labels.min() < 0 or np.ma.is_masked(given):
+        lost = np.flatnonzero((labels < 0) | np.ma.getmaskarray(given))
+        site, node, owner = (x[lost[0]] for x in (blocks.site, blocks.node, blocks.owner))
         raise CanopyError(
             f"The coalescing policy {name} loses {counted(len(lost), 'block')}: it gives no "
-            f"transfer to that of site {accesses.site[first]}, between nodes "
-            f"{accesses.node[first]} and {accesses.owner[first]}.\n{_RULE}"
+            f"transfer to that of site {site}, between nodes {node} and {owner}.\n{_RULE}"
         )
-    return labels.astype(np.int64)
+    return labels.astype(np.int64, copy=False)

@@ -1,6 +1,6 @@
 """Put a whole job's schedule together: from a few of its nodes, or from its ranks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -8,10 +8,10 @@ from canopy.base.hardware import Schedule
 from canopy.lattice.box import Ints
 from canopy.lattice.domain import Domain
 from canopy.lattice.storage import Storage
-from canopy.schedule import replaying, symmetry
+from canopy.schedule import answers, replaying, symmetry
 from canopy.schedule.carrying import Counts
 from canopy.schedule.census import Census, Replay
-from canopy.schedule.coalescing import AsksWhere, shares_reads
+from canopy.schedule.coalescing import AsksWhere, Blocks, shares_reads
 from canopy.schedule.finishing import Direct
 from canopy.schedule.holdings import Face, Held
 from canopy.schedule.inspector import Inspector, Manifest
@@ -30,10 +30,13 @@ def in_one_process(inspector: Inspector, fields: tuple[Storage, ...], takes_cens
         )
     itemiser, at_once = Itemiser(inspector, fields), inspector.nodes_at_once
     try:
-        parts = _itemised(itemiser, played, model_of, at_once, takes_census)
+        parts = _itemised(itemiser, played, model_of, at_once, takes_census, hides_places=True)
     except AsksWhere:
-        played = model_of = np.arange(len(model_of))
-        parts = _itemised(itemiser, played, model_of, at_once, takes_census)
+        users = policy.coalescing.transfers
+        assert users is not None
+        shown = _blocks_of(played, inspector, fields)
+        played, model_of = answers.models(users, domain.partition, shown, model_of)
+        parts = _itemised(itemiser, played, model_of, at_once, takes_census, hides_places=False)
     joined = Schedule.joined([part.schedule for part in parts])
     schedule, model = symmetry.spread(joined, played, model_of, domain, policy)
     replay = itemiser.replay(_shown(inspector)) if takes_census else None
@@ -71,12 +74,31 @@ def alone(schedule: Schedule, domain: Domain, takes_census: bool) -> Direct:
 
 
 def _itemised(
-    itemiser: Itemiser, played: Ints, model_of: Ints, at_once: int, by_line: bool
+    itemiser: Itemiser,
+    played: Ints,
+    model_of: Ints,
+    at_once: int,
+    by_line: bool,
+    hides_places: bool,
 ) -> list[Itemised]:
-    weights, shares = np.bincount(model_of), range(0, len(played), at_once)
-    return [
-        itemiser.play(played[n : n + at_once], weights[n : n + at_once], by_line)[0] for n in shares
-    ]
+    weights, hides_places = np.bincount(model_of), hides_places and len(played) < len(model_of)
+    shares = (slice(n, n + at_once) for n in range(0, len(played), at_once))
+    return [itemiser.play(played[x], weights[x], by_line, hides_places)[0] for x in shares]
+
+
+def _blocks_of(nodes: Ints, inspector: Inspector, fields: tuple[Storage, ...]) -> Iterator[Blocks]:
+    """What a user's policy would be given for these nodes, some of them at a time."""
+    shown: list[Blocks] = []
+
+    def note(blocks: Blocks) -> Ints:
+        shown.append(blocks)
+        return blocks.batch
+
+    itemiser = Itemiser(Inspector(inspector.demand, inspector.policy.with_transfers(note)), fields)
+    for some in np.array_split(nodes, -(-len(nodes) // inspector.nodes_at_once)):
+        itemiser.play(some, np.ones_like(some), by_line=False)
+        while shown:
+            yield shown.pop()
 
 
 def _looks_at_values(inspector: Inspector) -> bool:

@@ -1,9 +1,12 @@
 """How a user names a coalescing, or writes one."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
 import canopy
+from canopy.schedule.itemising import Itemiser
 from tests.canopy.common import copy, model_figures, noise, record_schedules
 
 
@@ -98,6 +101,44 @@ def test_a_few_nodes_stand_for_all_under_a_policy_that_does_not_look_at_them():
         job.sweep(pull_and_push, grid.field(), grid.field(), (1, -2))
         found.append(schedules)
     assert found[0] == found[1]
+
+
+def by_all_three(blocks):
+    return (blocks.site // 2 + (blocks.node == 7) * in_pairs(blocks)) % 3 * (blocks.owner % 4)
+
+
+@pytest.mark.parametrize("policy", [odd_sites_first, by_all_three, lambda x: x.site // 20])
+@pytest.mark.parametrize(
+    ("shape", "boundary", "others"),
+    [((12, 18), "periodic", {}), ((17, 13), "open", {"keep": True, "combine": True})],
+)
+def test_nodes_that_get_one_answer_from_a_policy_are_timed_as_each_alone(
+    policy, shape, boundary, others
+):
+    found = []
+    for way in ({"predict": True}, {"engine": "actors"}):
+        coalescing = canopy.Coalescing(transfers=policy, **others)
+        job = canopy.Job(nodes=(4, 3), threads=5, coalescing=coalescing, **way)
+        grid, schedules = job.grid(shape, boundary=boundary), record_schedules(job)
+        u, v = grid.field(), grid.field()
+        for over in grid, grid.odd, grid:
+            job.sweep(pull_and_push, u, v, (1, -2), over=over)
+        found.append((schedules, model_figures(job)))
+    assert found[0] == found[1]
+
+
+def test_a_policy_that_looks_at_sites_is_shown_each_block_but_few_nodes_are_played(monkeypatch):
+    seen, play = set(), Itemiser.play
+
+    def by_parity(blocks):
+        seen.update(zip(blocks.node, blocks.owner, blocks.site, strict=True))
+        return blocks.site % 2
+
+    monkeypatch.setattr(Itemiser, "play", spy := mock.create_autospec(play, side_effect=play))
+    job = canopy.Job(nodes=(8, 1), coalescing=by_parity, predict=True)
+    job.sweep(copy, (grid := job.grid((16, 2))).field(), grid.field(), (1, 0))
+    assert seen == {(n, (n + 1) % 8, 4 * n + 2 + y) for n in range(8) for y in range(2)}
+    assert {node for call in spy.call_args_list for node in call.args[1]} == {0}
 
 
 @pytest.mark.parametrize(
