@@ -45,6 +45,7 @@ LONG = {
     "prediction": "whole_runs",
     "million": "whole_runs",
     "grid_errors": "whole_runs",
+    "cosma7": "cosma7",
     "aggregation": "irregular",
     "plaquette": "qcd",
     "ranks_cg": "ranks",

@@ -7,6 +7,7 @@ hopping term on more than one host.
 """
 
 import json
+import sys
 from pathlib import Path
 from unittest import mock
 
@@ -91,6 +92,7 @@ def message_times(runs, sizes):
 
 def on_cpus(name, file):
     first, *others = runs_of(file)
+    others = [run for run in others if run["nodes"] > 1]
     values = memory("dram", 1e9 * float(first["raw_memory_table"][-1].split()[-1]))
     sizes = np.array([x["bytes"] for x in first["halo_MBps_one_way"]])
     each = message_times([first, *others], sizes)
@@ -157,7 +159,8 @@ def node(name, known, layout, rates, tier):
         for n in (1, 2, 4, 8)
     }
     buffers = min(fits, key=lambda n: fits[n].cost)
-    print(f"# {name}: errors on one host", np.expm1(fits[buffers].fun[: len(rates)]).round(2))
+    on_one_host = np.expm1(fits[buffers].fun[: len(rates)]).round(2)
+    print(f"# {name}: errors on one host", on_one_host, file=sys.stderr)
     return values(fits[buffers].x, buffers)
 
 
