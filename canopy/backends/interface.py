@@ -44,6 +44,7 @@ class Launch(abc.ABC):
 
     is_empty: bool  # whether this process holds none of the sites
     is_tuned: bool  # whether `tune` has no more to do
+    seconds: float  # that the last run has spent in the kernel
 
     @property
     @abc.abstractmethod

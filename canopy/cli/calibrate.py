@@ -1,15 +1,16 @@
 """`canopy calibrate`: measure this host, or read another's benchmarks, and write a machine."""
 
-import argparse
 import os
 from pathlib import Path
+from typing import Any
 
 from canopy import study
 from canopy.base import launcher
+from canopy.base.hardware import Machine
 from canopy.cli import flags, output
 from canopy.cli.overview import SUMMARIES
 from canopy.cli.parser import Flag, Parser
-from canopy.cli.request import last_settings
+from canopy.cli.request import Request, last_settings
 from canopy.job import advice
 from canopy.study.calibration import host
 from canopy.study.calibration.logs import Logs
@@ -18,11 +19,8 @@ from canopy.study.plots.display import check_plot
 
 _OUT = Path("host.toml")
 _SEVERAL = {"nargs": "+", "action": "extend", "default": []}
-_COMMON = (
-    Flag("out", f"The machine file to write (default: {_OUT}).", PATH, {"default": _OUT}),
-    flags.JSON,
-)
-_MEASURING = (
+_OUT_FLAG = Flag("out", f"The machine file to write (default: {_OUT}).", PATH)
+_WORKERS, _SECONDS = _MEASURING = (
     Flag("workers", "Each rank's cores (default: its share of the host's).", INT),
     Flag("seconds", f"How long to go on timing (default: {host.SECONDS:g}).", reader_for(float)),
 )
@@ -43,14 +41,31 @@ _READING = (
 _HOW = (
     "Start it as you start your runs, such as `mpiexec -n 2 canopy calibrate`. Ranks on\n"
     "several hosts measure the network. With no launcher it starts two ranks itself, if it can.\n"
+    "With a PROGRAM first, it also times that one's tasks. Give it a small lattice.\n"
     "With --from it measures nothing, and fits the machine to ping-pongs that you have run."
 )
 
 
 def calibrate(words: list[str]) -> None:
-    parser = Parser("calibrate", "[options]", f"{SUMMARIES['calibrate']}\n\n{_HOW}")
-    parser.add_flags([*_COMMON, *_MEASURING, *_READING])
+    summary = f"{SUMMARIES['calibrate']}\n\n{_HOW}"
+    if words and not words[0].startswith("-"):
+        own = (
+            _OUT_FLAG._replace(yields=True),
+            flags.JSON,
+            _WORKERS,
+            _SECONDS._replace(yields=True),
+        )
+        request = Request.parse("calibrate", summary, own, words)
+        request.mention_shadowed(own)
+        request.given.setdefault("out", _OUT)
+        with request.running():
+            machine = _measured(request.given, program=request.program, options=request.values)
+        _show(machine, request.given)
+        return
+    parser = Parser("calibrate", "[PROGRAM] [options]", summary)
+    parser.add_flags([_OUT_FLAG, flags.JSON, *_MEASURING, *_READING])
     given = parser.read(words)
+    given.out = given.out or _OUT
     files = vars(given)["from"], given.within, given.between
     logs = Logs.of(*files, given.machine, last_settings(given.set))
     for flag in _READING if logs is None else _MEASURING:
@@ -58,7 +73,7 @@ def calibrate(words: list[str]) -> None:
             fault = "needs --from" if logs is None else "has no use with logs: nothing is measured"
             parser.error(f"--{flag.name} {fault}")
     if logs is None:
-        _measure(given)
+        _show(_measured(vars(given)), vars(given))
         return
     if given.plot:
         check_plot(given.plot)
@@ -72,9 +87,12 @@ def calibrate(words: list[str]) -> None:
     output.show(sheet, given.json)
 
 
-def _measure(given: argparse.Namespace) -> None:
-    seconds = host.SECONDS if given.seconds is None else given.seconds
+def _measured(given: dict[str, Any], **program: Any) -> Machine:
+    timing = {x.name: given[x.name] for x in _MEASURING if given.get(x.name) is not None}
     with advice.fitted_to(None):
-        machine = study.calibrate(given.out, workers=given.workers, seconds=seconds)
-    output.notice(f"Wrote {given.out}.")
-    output.show(study.machines(machine), given.json)
+        return study.calibrate(given["out"], **timing, **program)
+
+
+def _show(machine: Machine, given: dict[str, Any]) -> None:
+    output.notice(f"Wrote {given['out']}.")
+    output.show(study.machines(machine), given["json"])

@@ -339,7 +339,9 @@ class Ledger:
                 account.collectives += repeats
             account.counts += repeats * bill.counts
             account.held_bytes = max(account.held_bytes, bill.tally.held_bytes)
-            account.notes |= dict.fromkeys(bill.tally.notes)
+            account.notes |= dict.fromkeys(
+                (*bill.tally.notes, *notes.on_timing(self.machine, bill.mix))
+            )
             account.flops += repeats * bill.flops
             account.sweeps += repeats
         for profile, repeats in profiles.items():

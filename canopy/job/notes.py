@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from canopy.base.hardware import Machine, Timing
+from canopy.base.hardware import Machine, Mix, Timing
 from canopy.base.text import counted, duration
 from canopy.job.accounts import Account
 from canopy.job.report import TaskReport
@@ -55,6 +55,11 @@ def on_task(
     if task.flops_estimated:
         how = next(x.estimate for x in accounts if x.estimate)
         yield f"The flops of {name} are estimated, {how}"
+
+
+def on_timing(machine: Machine, mix: Mix | None) -> Iterator[str]:
+    if mix is not None and (name := machine.spec.node.timed_as(mix.signature)[0]):
+        yield f"The time of {{task}} rests on a timing of its own sweeps, in node.timed.{name}."
 
 
 def on_collective(name: str, accounts: Sequence[Account]) -> str:

@@ -15,7 +15,7 @@ from canopy.engines.interface import Declined, Executable
 from canopy.ir.inputs import Inputs
 from canopy.job import lockstep
 from canopy.job.engines import Engines, Settings, why_declined
-from canopy.job.ledger import Charge, Label, Ledger
+from canopy.job.ledger import Bill, Charge, Label, Ledger
 from canopy.job.notes import how_estimated
 from canopy.job.repeats import Entry, Keeping
 from canopy.job.reuse import ReuseDistances
@@ -29,6 +29,9 @@ from canopy.task.sweep import Sweep, Task, fields_in, may_return_value, name_of,
 from canopy.tracing.trace import Binding, Trace
 
 Sum = Callable[[], Any]  # adds up what a sweep has stored, over all nodes
+
+# It is told of each sweep: its name, executable and bill, its summed bytes, and its running time.
+Stopwatch = Callable[[str, Executable, Bill, int, float], None]
 
 _PLANNING = "planning a sweep"  # ranks meet after it, or the wait for it would count as running
 
@@ -44,6 +47,7 @@ class Runner:
         self.engines = Engines(settings, self._keeper, self._takes_census)
         self.seed, self.epoch, self.knows_epoch = seed, 0, True
         self.wavefront = Wavefront(settings.backend, self.scope.turns, ledger)
+        self.stopwatch: Stopwatch | None = None
         self._entries: weakref.WeakKeyDictionary[Executable, Entry] = weakref.WeakKeyDictionary()
 
     def forget(self) -> None:
@@ -192,7 +196,7 @@ class Runner:
             charge = entry.by_distance[distance]
         if self.wavefront.blocks and isinstance(executable, CompiledSweep) and then is None:
             with turns.take_to_put_off():
-                if self.wavefront.takes(executable, inputs):
+                if self.stopwatch is None and self.wavefront.takes(executable, inputs):
                     entry = entry if reuse is None else attrs.evolve(entry, charge=charge)
                     return self._put_off(name, executable, inputs, entry, began, setup_seconds)
         if not executable.is_tuned:
@@ -212,9 +216,10 @@ class Runner:
             if then is not None:
                 value = then()
             summed_bytes = 0 if value is None else results.payload(value)
-            self.ledger.charge(
-                name, charge, summed_bytes, time.perf_counter() - began, setup_seconds
-            )
+            seconds = time.perf_counter() - began
+            self.ledger.charge(name, charge, summed_bytes, seconds, setup_seconds)
+        if self.stopwatch is not None:
+            self.stopwatch(name, executable, charge.bill, summed_bytes, seconds - setup_seconds)
         return entry.no_value if value is None else value
 
     def _put_off(

@@ -9,7 +9,8 @@ from canopy.base.hardware import Mix
 from canopy.lattice.layout import Layout
 from canopy.lattice.sets import Sites
 
-_COUNTS = [x for x in Mix._fields if x not in ("single", "sites", "fullest", "lanes")]
+_COUNTS = [x for x in Mix._fields if x not in ("single", "sites", "fullest", "lanes", "signature")]
+_BYTES = "cached_bytes", "spared", "copied_back"
 
 
 @attrs.frozen
@@ -41,7 +42,14 @@ class Cost:
                 mix, lanes = mix._replace(cached_bytes=self.mixes[0].cached_bytes), 2 * lanes
         for loop, count in zip(self.loops, trips, strict=False):
             mix = added(mix, loop.mixes[0], count)
-        return mix._replace(sites=sites.size, fullest=sites.domain.partition.fullest, lanes=lanes)
+        fullest, signature = sites.domain.partition.fullest, self._signature()
+        return mix._replace(sites=sites.size, fullest=fullest, lanes=lanes, signature=signature)
+
+    def _signature(self) -> str:
+        """It tells most tasks apart, and is the same on any lattice."""
+        others = sum(getattr(self.mixes[0], name) for name in _COUNTS if name not in _BYTES)
+        counts = f"{self.flops:.0f} flops, {self.memory_bytes:.0f} bytes, {others:.0f} others"
+        return counts + ", and loops" * bool(self.loops)
 
 
 def added(mix: Mix, other: Mix, times: float) -> Mix:

@@ -127,7 +127,8 @@ def mixes_by_nest(program: Program) -> dict[Nest, Mix]:
         elif type(op) is Append and op.log is not None:
             size = program.fields[op.log].dtype.itemsize
             kinds[nest]["cached_bytes"] += 2 * times * size * len(op.values)
-    return {nest: Mix(**{k: n for k, n in x.items() if k}) for nest, x in kinds.items()}
+    counts: dict[Nest, Any] = {nest: {k: n for k, n in x.items() if k} for nest, x in kinds.items()}
+    return {nest: Mix(**x) for nest, x in counts.items()}
 
 
 def _kind(op: Operation, program: Program) -> str | None:

@@ -31,6 +31,7 @@ class Mix(NamedTuple):
     sites: int = 1  # of the whole sweep
     fullest: int = 1  # the most sites of the grid on one node
     lanes: float = 1.0  # of vectors, that a node works through for each of its sites
+    signature: str = ""  # by which a machine knows a task that has been timed
 
 
 def speed_at(node: Node, resident_bytes: int) -> float:
@@ -52,7 +53,7 @@ def as_run(schedule: Schedule, mix: Mix | None, spec: Spec, tier: MemoryTier) ->
     """The schedule as this machine runs it. Its flops stand for time, and are not a count."""
     node = spec.node
     if mix is not None and (
-        node.cached or node.operations or node.single_flop_rate or node.vector_bytes
+        node.cached or node.operations or node.single_flop_rate or node.vector_bytes or node.timed
     ):
         schedule = _weighed(schedule, mix, node, tier)
     if schedule.overlaps and node.overlap_slowdown > 1:
@@ -70,15 +71,17 @@ def _weighed(schedule: Schedule, mix: Mix, node: Node, tier: MemoryTier) -> Sche
     sites = measure * (mix.sites / (measure.sum() or 1))
     ratio = node.flop_rate / (node.single_flop_rate or node.flop_rate)
     narrowing, seconds = 1 + mix.single * (ratio - 1), 0.0
-    if node.vector_bytes is not None:  # after the kernel, so nothing hides it
-        seconds += mix.copied_back * copy_time(node, tier)
     if node.operations is not None:
         for kind, each in attrs.asdict(node.operations).items():
             goes_by_lane = kind in ("gather", "draw")  # so narrower numbers do not help
             seconds += getattr(mix, kind) * each * (1 if goes_by_lane else narrowing)
+    factor = node.timed_as(mix.signature)[1].factor
+    seconds *= factor
+    if node.vector_bytes is not None:  # after the kernel, so nothing hides it
+        seconds += mix.copied_back * copy_time(node, tier)
     return attrs.evolve(
         schedule,
-        flops=(schedule.flops * narrowing + sites * seconds * node.flop_rate) * mix.lanes,
+        flops=(schedule.flops * narrowing * factor + sites * seconds * node.flop_rate) * mix.lanes,
         memory_bytes=(sites * mix.cached_bytes if node.cached else schedule.memory_bytes)
         * mix.lanes,
     )

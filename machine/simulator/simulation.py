@@ -7,7 +7,7 @@ import numpy as np
 
 from ..schedule import MOST_LEGS, Schedule
 from ..spec.machine import Machine
-from ..spec.node import MemoryTier
+from ..spec.node import MemoryTier, Node
 from ..spec.tables import Spec
 from ..topology.network import Indices, Placement
 from . import events, records, timelines
@@ -41,7 +41,7 @@ def simulate(
     machine.check_nodes(nodes)
     _check(layout, schedule, nodes)
     spec = machine.spec
-    sweep = _Sweep(spec, tuple(layout), nodes, placement, resident_bytes, mix is not None)
+    sweep = _Sweep(spec, tuple(layout), nodes, placement, resident_bytes, mix)
     _, tier = spec.tier_for(resident_bytes, nodes)
     ways = (as_run(x, mix, spec, tier) for x in ways_to_run(schedule, spec.node))
     return min((_timed(sweep, x, timeline) for x in ways), key=lambda timing: timing.seconds)
@@ -55,16 +55,16 @@ class _Sweep(NamedTuple):
     nodes: int
     placement: Placement | None
     resident_bytes: int
-    is_traced: bool
+    mix: Mix | None
 
 
 def _timed(sweep: _Sweep, schedule: Schedule, timeline: bool) -> DetailedTiming:
-    spec, layout, nodes, placement, resident_bytes, is_traced = sweep
+    spec, layout, nodes, placement, resident_bytes, mix = sweep
+    is_traced = mix is not None
     speed = speed_at(spec.node, resident_bytes) if is_traced else 1.0
     rules = _rules(spec)
     tier_name, tier = spec.tier_for(resident_bytes, nodes)
-    cold = tier.sweep_overhead + tier.exchange_overhead * (len(schedule.peer) > 0)
-    starting = spec.node.sweep_overhead + cold if is_traced else 0.0
+    starting = 0.0 if mix is None else _starting(spec.node, tier, schedule, mix)
     allocation = allocation_for(spec, nodes)
 
     memory = np.zeros(schedule.nodes, np.int64)  # which one each node works from, if it is shared
@@ -126,6 +126,11 @@ def _timed(sweep: _Sweep, schedule: Schedule, timeline: bool) -> DetailedTiming:
         tier=tier_name,
         timeline=spans,
     )
+
+
+def _starting(node: Node, tier: MemoryTier, schedule: Schedule, mix: Mix) -> float:
+    cold = tier.sweep_overhead + tier.exchange_overhead * (len(schedule.peer) > 0)
+    return node.sweep_overhead + cold + node.timed_as(mix.signature)[1].overhead
 
 
 def node_times(spec: Spec, nodes: int, positions: Indices, schedule: Schedule) -> Times:

@@ -9,6 +9,7 @@ from .values import (
     Bandwidth,
     Bytes,
     Count,
+    Factor,
     Factors,
     Flag,
     FlopRate,
@@ -70,6 +71,21 @@ class ByVolume:
 
 
 @attrs.frozen
+class TimedTask:
+    """What a timing has shown of the tasks whose counted work has this `signature`.
+
+    Their arithmetic takes `factor` times as long as counted, and a sweep has this `overhead` more.
+    """
+
+    signature: Name
+    factor: Factor = 1.0
+    overhead: Seconds = 0.0
+
+
+NamedTasks = tuple[tuple[str, TimedTask], ...]
+
+
+@attrs.frozen
 class Node:
     """One processor of the machine: its speed and its memories."""
 
@@ -87,6 +103,7 @@ class Node:
     address_overhead: Seconds = 0.0
     vector_bytes: VectorBytes | None = None
     overlap_slowdown: Slowdown = 1.0
+    timed: NamedTasks = ()
 
     def __attrs_post_init__(self) -> None:
         if self.tier is not None and self.tier not in dict(self.memory):
@@ -96,3 +113,9 @@ class Node:
             raise SpecError(
                 "cannot be true beside by_volume, which has the caches' effect already", "lru"
             )
+        if len({task.signature for _, task in self.timed}) < len(self.timed):
+            raise SpecError("has two tasks with one signature. Leave one of them out", "timed")
+
+    def timed_as(self, signature: str) -> tuple[str, TimedTask]:
+        """Its name and its table; or no name, and a table that changes nothing."""
+        return next((x for x in self.timed if x[1].signature == signature), ("", TimedTask("")))

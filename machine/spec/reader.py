@@ -15,7 +15,7 @@ from cattrs.gen import make_dict_structure_fn
 from ..errors import CanopyError
 from ..text import open_text
 from .collectives import NamedSharedMemory, SharedMemory
-from .node import MemoryTier, NamedTiers
+from .node import MemoryTier, NamedTasks, NamedTiers, TimedTask
 from .parameter import ORIGINS, Parameter
 from .tables import Spec
 from .transfers import NamedProtocols, Protocol
@@ -30,6 +30,7 @@ Table = dict[str, Any]
 # Tables whose names are the user's: the class of each, what it is called, and an example.
 _NAMED: dict[Any, tuple[type, str, str]] = {
     NamedTiers: (MemoryTier, "tier", "[node.memory.dram]"),
+    NamedTasks: (TimedTask, "task", "[node.timed.heat_bath]"),
     NamedProtocols: (Protocol, "protocol", "[transfers.protocol.eager]"),
     NamedSharedMemory: (SharedMemory, "range of sizes", "[collectives.shared_memory.short]"),
 }

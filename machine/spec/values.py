@@ -84,10 +84,11 @@ _SHAPE = Rule(
     lambda v: _is_list_of(v, lambda extent: _is_whole(extent, 1)),
     lambda v: tuple(map(int, v)),
 )
+_FACTOR = Rule("", "a number above 0", lambda v: _is_number(v) and 0 < v < math.inf, float)
 _FACTORS = Rule(
     "",
     "a list of numbers above 0, such as [1.5, 1]",
-    lambda v: _is_list_of(v, lambda x: _is_number(x) and 0 < x < math.inf),
+    lambda v: _is_list_of(v, _FACTOR.accepts),
     lambda v: tuple(map(float, v)),
 )
 _SLOWDOWN = Rule("", "a number, 1 or more, or inf", lambda v: _is_number(v) and v >= 1, float)
@@ -120,6 +121,7 @@ Bytes = Annotated[int, _whole("B", 0)]
 PositiveBytes = Annotated[int, _whole("B", 1)]
 Shape = Annotated[tuple[int, ...], _SHAPE]
 Flags = Annotated[bool | tuple[bool, ...], _FLAGS]
+Factor = Annotated[float, _FACTOR]
 Factors = Annotated[tuple[float, ...], _FACTORS]
 Slowdown = Annotated[float, _SLOWDOWN]
 Sizes = Annotated[tuple[int, ...], attrs.evolve(_SHAPE, unit="B")]

@@ -13,6 +13,7 @@ import numpy as np
 
 import canopy
 from canopy import study
+from canopy.base.hardware import assembled
 from canopy.job.job import runner_of
 from programs import index_gather
 from programs.sparse import requests
@@ -33,7 +34,14 @@ PREDICTED = {
     "`index-gather`, its sweep repeated": ("repeated_gather", GATHER),
     "`index-gather`, multithreading off": ("index_gather", GATHER, {"multithreading": False}),
 }
-TURNS_A_LAUNCH = 2 * len(PREDICTED)  # a launch has a limit on its time
+SMALL = {  # on which the programs' own tasks are timed
+    "cg": {"lattice": (8,) * 4, "iterations": 20},
+    "heatbath": {"lattice": (8,) * 4, "start": "hot", "warmup": 0, "sweeps": 10},
+    "jacobi": {"size": 256, "iterations": 50},
+}
+TIMED = ", its tasks timed"
+PREDICTED |= {name + TIMED: case for name, case in PREDICTED.items() if case[0] in SMALL}
+TURNS_A_LAUNCH = len(PREDICTED)  # a launch has a limit on its time
 
 
 def ranks_cg(turns=4):
@@ -104,13 +112,19 @@ def _calibrated_runs(turns, seconds=5):
     """
     cases = deque(PREDICTED.items())
     for _ in range(turns):
-        job = {"machine": study.calibrate(workers=1, seconds=seconds)}
-        found = {
-            name: _sorted_runs(program, options, [job | dict(*settings)], 3)[0][1]
-            for name, (program, options, *settings) in cases
-        }
+        timed = study.calibrate(workers=1, seconds=seconds, program=_small_runs)
+        kept = [x for x in timed.parameters() if not x.key.startswith("node.timed.")]
+        plain, found = assembled(timed.name, timed.description, kept), {}
+        for name, (program, options, *settings) in cases:
+            job = dict(*settings, machine=timed if name.endswith(TIMED) else plain)
+            found[name] = _sorted_runs(program, options, [job], 3)[0][1]
         yield [found[name] for name in PREDICTED]
         cases.rotate()
+
+
+def _small_runs(job):
+    for program, options in SMALL.items():
+        importlib.import_module(f"programs.{program}").main(job, **options)
 
 
 def _ms(seconds):

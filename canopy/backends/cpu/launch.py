@@ -128,17 +128,20 @@ class CpuLaunch(Launch):
         if last is not None:
             last.is_backwards = not last.is_backwards
             call.frame.point("order", self._orders[last.is_backwards])
+        self.seconds = 0.0
         if arrival is not None:
             interior = self.tables.interior_chunks
             while done < interior and not arrival.advance():
+                began = time.perf_counter()
                 self._run_chunks(done, done := min(done + self._between_polls, interior))
+                self.seconds += time.perf_counter() - began
             arrival.finish()  # while the messages are in the cache
-        if self._is_on_trial and 2 * done < self._chunks:
-            self._is_on_trial, began = False, time.perf_counter()
-            self._run_chunks(done, self._chunks)
-            self._tuner.note((time.perf_counter() - began) * self._chunks / (self._chunks - done))
-        else:
-            self._run_chunks(done, self._chunks)
+        began = time.perf_counter()
+        self._run_chunks(done, self._chunks)
+        self.seconds += time.perf_counter() - began
+        if self._is_on_trial:
+            self._is_on_trial = False
+            self._tuner.note(self.seconds)
         return call.totals()
 
     def back_up(self, slots: list[int]) -> None:

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import attrs
 
@@ -20,11 +21,14 @@ from canopy.ranks import joining
 from canopy.study.calibration import description, fitting, from_logs, launching, probes, timing
 from canopy.study.calibration.fit_sheet import FitSheet
 from canopy.study.calibration.logs import File, Files, Logs
+from canopy.study.calibration.own_tasks import OwnTasks
 from canopy.study.calibration.survey import surveyed
+from canopy.study.loading.program import Program, ProgramLike
 
 SECONDS = 15.0
 
 _PINGPONG_SHARE = 0.1  # of the seconds
+_PROGRAM_SHARE = 0.5  # beyond them
 _CALL = "calibrate()"
 
 
@@ -33,6 +37,8 @@ def calibrate(
     *,
     workers: int | None = None,
     seconds: float = SECONDS,
+    program: ProgramLike | Program | None = None,
+    options: Mapping[str, Any] | None = None,
     from_: Files = (),
     within: Files = (),
     between: Files = (),
@@ -45,6 +51,9 @@ def calibrate(
     goes on for about `seconds`, after compiling. Under MPI every rank must call it. With no
     launcher it starts two ranks; if it cannot, it says so and assumes a network.
 
+    A `program` is then run a few times with its `options`, which should ask for a small lattice.
+    The machine gets the times of its tasks, and so predicts them better on any lattice.
+
     Given logs of OSU's or IMB's ping-pongs, it measures nothing and fits the machine to them. Those
     in `within` ran in one host, and those in `between` on two; those in `from_` are judged by their
     times. What they do not tell is taken from `settings`, or else from `machine`, or is assumed.
@@ -53,11 +62,16 @@ def calibrate(
     if logs is not None:
         if workers is not None or seconds != SECONDS:
             raise CanopyError("workers and seconds have no use with logs, as nothing is measured.")
+        if program is not None or options is not None:
+            raise CanopyError("A program has no use with logs, as nothing is measured.")
         return fitted_to(logs, out).machine
     workers = None if workers is None else whole_number(workers, "workers")
     if not isinstance(seconds, int | float) or not 0 < seconds < math.inf:
         raise CanopyError(f"seconds must be a positive number, not {seconds!r}.")
+    if program is None and options is not None:
+        raise CanopyError("options are those of a program. Give program= too.")
     _check(out)
+    own = None if program is None else OwnTasks(Program.load(program), options, workers)
     alone = joining.world().size == 1
     found = launching.on_two_ranks(workers, float(seconds)) if alone else None
     if isinstance(found, str):
@@ -66,6 +80,9 @@ def calibrate(
             "`mpiexec canopy calibrate` with ranks on two hosts measures them."
         )
     measured = found if isinstance(found, Machine) else _measured(workers, seconds)
+    if own is not None:
+        sharing = 2 if isinstance(found, Machine) else joining.world().sharing_cores
+        measured = own.timed(measured, _common_workers(workers, sharing), _PROGRAM_SHARE * seconds)
     _write(measured, out)
     return attrs.evolve(measured, name=_name(out))
 
@@ -100,9 +117,13 @@ def _write(machine: Machine, out: File | None) -> None:
                 file.write(as_toml(machine).encode())
 
 
+def _common_workers(workers: int | None, sharing_cores: int) -> int:
+    return min(joining.world().gather(_CALL, pool.usable(workers, sharing_cores)))
+
+
 def _measured(workers: int | None, seconds: float) -> Machine:
     world = joining.world()
-    workers = min(world.gather(_CALL, pool.usable(workers, world.sharing_cores)))
+    workers = _common_workers(workers, world.sharing_cores)
     job, uncoalesced = probes.jobs(workers=workers)
     room = min(world.gather(_CALL, probes.room()))
     sets = probes.working_sets(workers, room)

@@ -42,6 +42,14 @@ class Sample(NamedTuple):
         )
         return timing.seconds + summing
 
+    def in_kernel(self, machine: Machine) -> float:
+        """The part of that which the busiest node computes for, less any copying back."""
+        bill, mix = self.bill, self.bill.mix and self.bill.mix._replace(copied_back=0)
+        timing = simulate(
+            machine, bill.layout, self.schedule, resident_bytes=bill.resident_bytes, mix=mix
+        )
+        return float(timing.by_node.compute.max())
+
 
 class _Witness:
     """An observer that keeps the last sweep's schedule and bill."""

@@ -22,6 +22,7 @@ from canopy.study.calibration import (
 from canopy.study.calibration.pingpong_fit import Piece
 from canopy.study.calibration.routes import BETWEEN, WITHIN
 from machine import Machine
+from programs import jacobi
 from tests.launching import launch
 
 SETS, ROOM = [1 << 19, 1 << 20, 1 << 21, 1 << 22], 1 << 30
@@ -140,6 +141,8 @@ def test_a_launcher_that_fails_is_quoted(tmp_path, monkeypatch):
         ("--out missing/host.toml", "Cannot write missing/host.toml"),
         ("--workers 0", "workers"),
         ("--seconds 0", "seconds must be a positive number"),
+        ("heatbath --lattice 3x4x4x4", "even"),
+        ("heatbath --from some.out", "no option --from"),
     ],
 )
 def test_bad_options_are_refused_before_the_work(tmp_path, monkeypatch, capsys, words, message):
@@ -150,7 +153,8 @@ def test_bad_options_are_refused_before_the_work(tmp_path, monkeypatch, capsys, 
 
 
 def test_two_ranks_write_one_file_that_serves_any_number_of_nodes(tmp_path):
-    done = launch(2, "-m", "canopy", "calibrate", "--seconds", 0.01, "--json", cwd=tmp_path)
+    words = "jacobi", "--size", 16, "--iterations", 2, "--seconds", 0.01, "--json"
+    done = launch(2, "-m", "canopy", "calibrate", *words, cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "canopy: Wrote host.toml.\n")
     assert [x.name for x in tmp_path.iterdir()] == ["host.toml"]
     machine = Machine.load(tmp_path / "host.toml")
@@ -164,6 +168,9 @@ def test_two_ranks_write_one_file_that_serves_any_number_of_nodes(tmp_path):
     origins = {x.key: x.origin for x in machine.parameters()}
     assert origins["host.inner.bandwidth"] == "fitted"
     assert origins["host.interface.bandwidth"] == "assumed"
+
+    jacobi.main(job := canopy.Job(machine=machine, nodes=4), size=(40,), iterations=1)
+    assert any("rests on a timing of its own sweeps" in x for x in job.report().notes)
 
     job = canopy.Job(machine=machine, nodes=1000, predict=True)
     probe = next(probes.on_the_node(job, 1, SETS))
