@@ -3,7 +3,7 @@
 import functools
 import math
 
-from canopy.backends.cpu import batching, loops
+from canopy.backends.cpu import batching, loops, storing
 from canopy.backends.cpu.frame import Signature
 from canopy.backends.cpu.loops import Loops, Setting
 from canopy.backends.cpu.prefetching import leading
@@ -34,7 +34,7 @@ class Code:
         self.signature = Signature(analysis)
         self.varying = loops.varying(analysis)  # the totals that each chunk works out
         self.lanes = setting.lanes(analysis)
-        self.may_stream = bool(loops.streamed(analysis, setting))
+        self.may_stream = bool(storing.streamed(analysis, setting.fields, self.lanes))
         at_first, later = (bulky.are_shared(analysis.ops, x) for x in (False, True))
         self.may_inline = at_first and not later
         self.length = batching.length_to_split(analysis, self.lanes)

@@ -4,8 +4,8 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from canopy.backends.cpu import bulk, listing, scalar, tables
-from canopy.backends.cpu.addressing import FieldLayout, vector_address
+from canopy.backends.cpu import listing, scalar, tables
+from canopy.backends.cpu.addressing import FieldLayout
 from canopy.backends.cpu.batching import VECTORS, Batches
 from canopy.backends.cpu.frame import Signature
 from canopy.backends.cpu.gathering import ListedRow
@@ -17,12 +17,13 @@ from canopy.backends.cpu.prefetching import (
     prefetch,
 )
 from canopy.backends.cpu.reads import Edges, Reads, Run
+from canopy.backends.cpu.storing import Stores, streamed
 from canopy.backends.cpu.summing import Sums
 from canopy.backends.cpu.tactics import SEGMENT, Tactics
 from canopy.backends.interface import kinds_of_totals
 from canopy.backends.llvm import bulky
-from canopy.backends.llvm.body import Surroundings, to_memory
-from canopy.backends.llvm.builder import Function, Lane, Module, stored_type
+from canopy.backends.llvm.body import Surroundings
+from canopy.backends.llvm.builder import Function, Lane, Module
 from canopy.backends.llvm.native import SCALAR_CODE
 from canopy.backends.llvm.regions import LoopingBody
 from canopy.ir import fission, passes
@@ -62,18 +63,6 @@ def varying(analysis: Analysis) -> list[int]:
     return analysis.varying_totals + [len(program.totals)] * bool(program.fails)
 
 
-def streamed(analysis: Analysis, setting: Setting) -> list[int]:
-    """The slots of the fields whose cache lines a kernel fills whole, and need not read first."""
-    lanes, slots = setting.lanes(analysis), []
-    for slot, numbers in analysis.stores.items():
-        dtype, _, order = setting.fields[slot]
-        is_whole = len(numbers) == order.numbers or lanes * dtype.itemsize == CACHE_LINE
-        is_in_place = [address for x, address in analysis.loads if x == slot] == [None]
-        if is_whole and not is_in_place and order.lanes == lanes and dtype.itemsize >= 4:
-            slots.append(slot)
-    return slots
-
-
 class Loops(Surroundings):
     """Writes a whole kernel as LLVM's text.
 
@@ -84,7 +73,6 @@ class Loops(Surroundings):
         program = analysis.program if setting.jitter else passes.tuned(analysis.program)
         self._analysis, self._program, self._tactics = analysis, program, tactics
         self._fields, self._block_lanes, self._edges, jitter, _ = setting
-        self._streamed = streamed(analysis, setting) if tactics.streams else []
         header = "void @kernel(ptr noalias %frame, i64 %first, i64 %end)"
         code = Function(Module(setting.lanes(analysis)), "kernel", header)
         if code.lanes == 1:
@@ -110,7 +98,8 @@ class Loops(Surroundings):
         for part in remote.values() if self._edges.are_open else ():
             self._outside |= self._body.results_from(part, self._past_the_edge)
         self._bases = {slot: self.word("source", "ptr", slot) for slot, _ in analysis.loads}
-        self._targets = {slot: self.word("target", "ptr", slot) for slot in analysis.stores}
+        streams = streamed(analysis, self._fields, code.lanes) if tactics.streams else []
+        self._stores = Stores(code, analysis, self._fields, self.word, streams)
         kinds = kinds_of_totals(program)
         totals = [kinds[position] for position in varying(analysis)]
         with code.count("%first", "%end") as turn:
@@ -123,7 +112,7 @@ class Loops(Surroundings):
             walk = self._run_by_run if len(self._segments) == 1 else self._batch_by_batch
             walk(code.load_index(limits, 0), code.load_index(limits, 1))
             self._sums.store(self.word("totals", "ptr"), chunk)
-        if self._streamed:
+        if streams:
             code.do("fence seq_cst")  # other threads would else see such stores late
         code.finish()
 
@@ -226,25 +215,12 @@ class Loops(Surroundings):
         self._prefetcher = self._plan_prefetches(part)
         active = code.constant(True, BOOL) if run is None else code.mask(mask)
         is_last = segment is self._segments[-1]
-        targets = {x: self._after_backup(x) for x in self._targets} if is_last else {}
+        targets = self._stores.back_up(self._vector) if is_last else {}
         with self._body.emitted(active, segment):
             if is_last:
                 self._accumulate(active)
-                self._store_fields(targets, active, code.let(f"icmp ne i64 {mask}, {everyone}"))
-
-    def _after_backup(self, slot: int) -> str:
-        """The buffer for a field's new values. One that is backed up leaves its old ones first."""
-        code, field, spare = self.code, self._fields[slot], self._targets[slot]
-        if not self._program.fails:
-            return spare
-        own, flag = (
-            self.word("source", "ptr", slot),
-            code.load_index(self.word("backed_up", "ptr"), slot),
-        )
-        with code.when(is_backed_up := code.let(f"icmp ne i64 {flag}, 0")):
-            places = (vector_address(code, field, x, self._vector) for x in (own, spare))
-            bulk.copy(code, field, self._analysis.stores[slot], *places)
-        return code.let(f"select i1 {is_backed_up}, ptr {own}, ptr {spare}")
+                lanes = active, code.let(f"icmp ne i64 {mask}, {everyone}")
+                self._stores.store(self._program, self._body, targets, self._vector, *lanes)
 
     def _plan_prefetches(self, part: int) -> Prefetcher:
         """Each segment makes its share of them, whichever needs the data."""
@@ -255,9 +231,9 @@ class Loops(Surroundings):
             prefetcher.follow(fields[slot], self._bases[slot], self._reads.vectors[address], uses)
         for slot, numbers in self._analysis.stores.items():
             is_just_read = addresses.get(slot) == [None]
-            if not is_just_read and slot not in self._streamed:
+            if not is_just_read and slot not in self._stores.streamed:
                 uses = dict.fromkeys(numbers, len(self._analysis.ops))
-                prefetcher.follow(fields[slot], self._targets[slot], self._vector, uses)
+                prefetcher.follow(fields[slot], self._stores.targets[slot], self._vector, uses)
         if self._tactics.listed_bits:
             prefetcher.weave_in(*self._row)
         prefetcher.keep_share(part, parts)
@@ -284,36 +260,3 @@ class Loops(Surroundings):
                 self._sums.add(position, self.coordinate(None), failing)
             else:
                 self._sums.add(position, self._body.value(total.ref, total.dtype), active)
-
-    def _store_fields(self, targets: dict[int, str], active: str, is_partial: str) -> None:
-        """After every load, so that a site may overwrite what it has read."""
-        code, program = self.code, self._program
-        values = {}
-        arrays = {
-            slot: self._body.array(self._fields[slot].dtype, refs)
-            for slot, refs in bulk.written(self._analysis).items()
-        }
-        for (slot, number), ref in program.stores.items():
-            if slot in arrays:
-                continue
-            dtype = self._fields[slot].dtype
-            value = to_memory(code, self._body.value(ref, dtype), dtype)
-            values[slot, number] = code.variable(code.vector(stored_type(dtype)), value)
-        for slot, numbers in self._analysis.stores.items():
-            field = self._fields[slot]
-            if slot in arrays:
-                bases = self.word("source", "ptr", slot), targets[slot]
-                old, target = (vector_address(code, field, x, self._vector) for x in bases)
-                bulk.write(code, field, numbers, arrays[slot], old, target, active)
-                continue
-            store = code.stream if slot in self._streamed else code.store
-            with code.when(is_partial, rarely=True):
-                old = vector_address(code, field, self.word("source", "ptr", slot), self._vector)
-                for number in numbers:
-                    new = values[slot, number]
-                    kept = code.load(new.kind, code.offset(old, field.offset(number)))
-                    new.set(code.select(new.kind, active, new.get(), kept))
-            target = vector_address(code, field, targets[slot], self._vector)
-            for number in numbers:
-                new = values[slot, number]
-                store(new.kind, new.get(), code.offset(target, field.offset(number)))
