@@ -38,17 +38,21 @@ _READING = (
     flags.SET._replace(help="Give a parameter, such as host.nodes=128. May be repeated."),
     flags.plot("the fit")._replace(yields=False),
 )
+_OF_FILES = tuple(f"--{x.name}" for x in _READING if x.extra is _SEVERAL)
 _HOW = (
     "Start it as you start your runs, such as `mpiexec -n 2 canopy calibrate`. Ranks on\n"
     "several hosts measure the network. With no launcher it starts two ranks itself, if it can.\n"
-    "With a PROGRAM first, it also times that one's tasks. Give it a small lattice.\n"
+    "With a PROGRAM, it also times that one's tasks. Give it a small lattice.\n"
     "With --from it measures nothing, and fits the machine to ping-pongs that you have run."
 )
 
 
 def calibrate(words: list[str]) -> None:
     summary = f"{SUMMARIES['calibrate']}\n\n{_HOW}"
-    if words and not words[0].startswith("-"):
+    parser = Parser("calibrate", "[PROGRAM] [options]", summary)
+    parser.add_flags([_OUT_FLAG, flags.JSON, *_MEASURING, *_READING])
+    place = parser.first_bare_word(words)
+    if place is not None and not any(x.startswith(_OF_FILES) for x in words[:place]):
         own = (
             _OUT_FLAG._replace(yields=True),
             flags.JSON,
@@ -62,8 +66,6 @@ def calibrate(words: list[str]) -> None:
             machine = _measured(request.given, program=request.program, options=request.values)
         _show(machine, request.given)
         return
-    parser = Parser("calibrate", "[PROGRAM] [options]", summary)
-    parser.add_flags([_OUT_FLAG, flags.JSON, *_MEASURING, *_READING])
     given = parser.read(words)
     given.out = given.out or _OUT
     files = vars(given)["from"], given.within, given.between

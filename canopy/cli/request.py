@@ -78,7 +78,7 @@ class Request:
         for name in ("machine", "coalescing", "placement"):
             if os.path.isfile(self.given.get(name, "")):
                 taken[os.path.realpath(self.given[name])] = f"--{name}"
-        for name in ("plot", "csv", "trace", "html"):
+        for name in ("plot", "csv", "trace", "html", "out"):
             if path := self.given.get(name):
                 if path.suffix == ".py" and path.exists():  # as in `--html mine.py`
                     raise CanopyError(

@@ -59,7 +59,7 @@ def on_task(
 
 def on_timing(machine: Machine, mix: Mix | None) -> Iterator[str]:
     if mix is not None and (name := machine.spec.node.timed_as(mix.signature)[0]):
-        yield f"The time of {{task}} rests on a timing of its own sweeps, in node.timed.{name}."
+        yield f"The time of {{task}} rests on node.timed.{name}, a timing of such sweeps."
 
 
 def on_collective(name: str, accounts: Sequence[Account]) -> str:

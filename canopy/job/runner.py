@@ -152,6 +152,8 @@ class Runner:
         fields = binding.inputs.storages
         width = self.ledger.machine.spec.node.vector_bytes
         mix = None if cost is None or cost.gap else cost.mix(sites, executable.trips, width)
+        if mix is not None and isinstance(trace := binding.trace, Trace) and trace.notes is None:
+            mix = mix._replace(signature=trace.cost.signature(trace.patterns))
         if label.engine == "actors":
             executable.schedule = self.engines.as_traced(executable.schedule, sweep, binding)
         bill = self.ledger.bill(executable.schedule, sites.domain.partition.nodes, fields, mix)
@@ -218,7 +220,7 @@ class Runner:
             summed_bytes = 0 if value is None else results.payload(value)
             seconds = time.perf_counter() - began
             self.ledger.charge(name, charge, summed_bytes, seconds, setup_seconds)
-        if self.stopwatch is not None:
+        if self.stopwatch is not None and then is None:
             self.stopwatch(name, executable, charge.bill, summed_bytes, seconds - setup_seconds)
         return entry.no_value if value is None else value
 

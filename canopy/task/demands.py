@@ -42,14 +42,14 @@ class Cost:
                 mix, lanes = mix._replace(cached_bytes=self.mixes[0].cached_bytes), 2 * lanes
         for loop, count in zip(self.loops, trips, strict=False):
             mix = added(mix, loop.mixes[0], count)
-        fullest, signature = sites.domain.partition.fullest, self._signature()
-        return mix._replace(sites=sites.size, fullest=fullest, lanes=lanes, signature=signature)
+        return mix._replace(sites=sites.size, fullest=sites.domain.partition.fullest, lanes=lanes)
 
-    def _signature(self) -> str:
-        """It tells most tasks apart, and is the same on any lattice."""
+    def signature(self, patterns: Sequence["Pattern"]) -> str:
+        """It tells most tasks with no `loops` apart. One that declares work has none."""
+        if any(x.declared for x in patterns):
+            return ""
         others = sum(getattr(self.mixes[0], name) for name in _COUNTS if name not in _BYTES)
-        counts = f"{self.flops:.0f} flops, {self.memory_bytes:.0f} bytes, {others:.0f} others"
-        return counts + ", and loops" * bool(self.loops)
+        return f"{self.flops:.0f} flops, {self.memory_bytes:.0f} bytes, {others:.0f} others"
 
 
 def added(mix: Mix, other: Mix, times: float) -> Mix:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 
 import attrs
 
@@ -81,8 +82,14 @@ class TimedTask:
     factor: Factor = 1.0
     overhead: Seconds = 0.0
 
+    def __attrs_post_init__(self) -> None:
+        if not re.fullmatch(r"\d+ flops, \d+ bytes, \d+ others", self.signature):
+            raise SpecError('must be like "3333 flops, 2880 bytes, 392 others"', "signature")
+
 
 NamedTasks = tuple[tuple[str, TimedTask], ...]
+
+_UNTIMED = TimedTask("0 flops, 0 bytes, 0 others")
 
 
 @attrs.frozen
@@ -118,4 +125,4 @@ class Node:
 
     def timed_as(self, signature: str) -> tuple[str, TimedTask]:
         """Its name and its table; or no name, and a table that changes nothing."""
-        return next((x for x in self.timed if x[1].signature == signature), ("", TimedTask("")))
+        return next((x for x in self.timed if x[1].signature == signature), ("", _UNTIMED))

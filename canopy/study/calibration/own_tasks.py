@@ -25,9 +25,9 @@ from canopy.study.calibration.timing import Sample
 from canopy.study.loading.program import Program
 
 _FEWEST_RUNS = 3
-_FACTORS = 0.1, 10.0  # beyond these, what differs is not a task's arithmetic
+_FACTORS = 0.1, 1e7  # below, the memory explains a kernel's time
 _SHORTEST_SECONDS = 30e-6  # a shorter kernel is mostly its call
-_WHICH = "that needs a compiled task whose addresses are fixed, and whose sites all work alike."
+_WHICH = "that needs a compiled task with fixed addresses and loops, and no site.work."
 _CALL = "calibrate()"
 
 
@@ -36,7 +36,6 @@ class Sweeps:
     """Those of one run that have one signature. Each counts as on its slowest rank."""
 
     name: str  # of the first one's task
-    sites: int  # and of its grid, on a rank
     kinds: Counter[Sample] = attrs.Factory(Counter)
     in_kernels: float = 0.0
     seconds: float = 0.0
@@ -67,7 +66,7 @@ class OwnTasks:
         names, found = Counter[str](), list[Parameter]()
         for signature, own in runs.items():
             middle = sorted(own, key=lambda sweeps: sweeps.seconds)[len(own) // 2]
-            names[name := re.sub(r"\W", "_", middle.name) or "_"] += 1
+            names[name := "_".join(re.findall(r"\w+", middle.name)) or "task"] += 1
             table = f"node.timed.{name}" + f"-{names[name]}" * (names[name] > 1)
             found += fitted(machine, table, signature, middle)
         found = world.gather(_CALL, description.rounded(found))[0]
@@ -80,9 +79,9 @@ class OwnTasks:
         homes, times = list[Sweeps](), list[tuple[float, float]]()
 
         def note(name: str, done: Executable, bill: Bill, summed: int, seconds: float) -> None:
-            mix = bill.mix
-            if isinstance(done, CompiledSweep) and not done.has_computed_addresses and mix:
-                homes.append(found.setdefault(mix.signature, Sweeps(name, mix.fullest)))
+            signature = bill.mix and bill.mix.signature
+            if signature and isinstance(done, CompiledSweep) and not done.has_computed_addresses:
+                homes.append(found.setdefault(signature, Sweeps(name)))
                 homes[-1].kinds[Sample("", None, 0.0, done.schedule, bill, summed)] += 1
                 times.append((done.launch.seconds, seconds))
             else:
@@ -110,10 +109,11 @@ def fitted(machine: Machine, table: str, signature: str, sweeps: Sweeps) -> Iter
     yield Parameter(f"{table}.signature", signature, "", "derived", "a site's counted work")
     least, most = _FACTORS
     if sweeps.in_kernels > count * _SHORTEST_SECONDS and excess(least) < 0 < excess(most):
-        note = f"to the kernel of {sweeps.name}, on a grid of {sweeps.sites:,} sites a rank"
+        sites = sum(n * x.bill.mix.sites / x.schedule.nodes for x, n in kinds if x.bill.mix) / count
+        note = f"to the kernel of {sweeps.name}, at a mean of {sites:,.0f} sites a rank"
         yield Parameter(f"{table}.factor", brentq(excess, least, most), "", "fitted", note)
     else:
-        note = "the kernel was too short to tell, or bound by the memory"
+        note = "the kernel is too short to tell, is bound by the memory, or has no arithmetic"
         yield Parameter(f"{table}.factor", 1.0, "", "assumed", note)
     known = sum(n * (sample.emulated(machine) - sample.in_kernel(machine)) for sample, n in kinds)
     overhead = max(0.0, sweeps.seconds - sweeps.in_kernels - known) / count

@@ -159,7 +159,7 @@ def fits_a_float(whole: Traced) -> bool:
 
 
 def _require_nonzero(divisor: Traced) -> None:
-    """The host checks a parameter, so that the kernel cannot fail and may write in place."""
+    """The host checks a parameter, so that the kernel cannot fail, and needs no spare."""
     parameter, _ = divisor.tracer.origins.get(divisor.parts()[0], (None, ()))
     is_real_scalar = parameter is not None and parameter.kind in (int, float, np.float64)
     if not (is_real_scalar and parameter.is_known and parameter):

@@ -112,7 +112,7 @@ async def look_up(site, out, u, step):
 
 
 async def draw_from(site, out, u):
-    site.write(out, await site.read(u, at=int(11 * site.random())))
+    site.write(out, (await site.read(u, at=int(11 * site.random()))).sum())
 
 
 def long_ways(job, monkeypatch):
@@ -151,11 +151,13 @@ def test_computed_addresses_take_the_short_cut_only_while_they_stay_the_same(mon
     assert taken == [1, 2, 2, 2, 3, 4, 4]
 
 
-@pytest.mark.parametrize("coalescing", [None, "offload"])
-def test_addresses_that_are_drawn_are_never_repeated(coalescing):
+def test_addresses_that_are_drawn_are_never_repeated():
     found = []
-    for engine in "compiled", "actors":
-        job = canopy.Job(nodes=2, engine=engine, coalescing=coalescing)
-        out, u = (grid := job.grid(11)).field(dtype=int), grid.from_numpy(np.arange(11))
+    for engine in "compiled", "actors":  # a sweep that offloads is always planned
+        job = canopy.Job(nodes=2, engine=engine, coalescing="offload")
+        out, u = (
+            (grid := job.grid(11)).field(dtype=int),
+            grid.from_numpy(np.arange(33).reshape(11, 3)),
+        )
         found.append([job.sweep(draw_from, out, u) or out.to_numpy() for _ in range(6)])
     assert np.array_equal(*found) and len(np.unique(found[0], axis=0)) == 6

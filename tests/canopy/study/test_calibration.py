@@ -142,6 +142,8 @@ def test_a_launcher_that_fails_is_quoted(tmp_path, monkeypatch):
         ("--workers 0", "workers"),
         ("--seconds 0", "seconds must be a positive number"),
         ("heatbath --lattice 3x4x4x4", "even"),
+        ("--seconds 1 heatbath --lattice 3x4x4x4", "even"),
+        ("heatbath --save host.toml", "--save and --out name one file"),
         ("heatbath --from some.out", "no option --from"),
     ],
 )
@@ -170,7 +172,7 @@ def test_two_ranks_write_one_file_that_serves_any_number_of_nodes(tmp_path):
     assert origins["host.interface.bandwidth"] == "assumed"
 
     jacobi.main(job := canopy.Job(machine=machine, nodes=4), size=(40,), iterations=1)
-    assert any("rests on a timing of its own sweeps" in x for x in job.report().notes)
+    assert any("rests on node.timed." in x for x in job.report().notes)
 
     job = canopy.Job(machine=machine, nodes=1000, predict=True)
     probe = next(probes.on_the_node(job, 1, SETS))
