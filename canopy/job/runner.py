@@ -83,21 +83,21 @@ class Runner:
         self, task: Task, args: Any, kwargs: Any, over: Any, reduce: str, then: Sum | None = None
     ) -> Any:
         """A call of `job.sweep`. `then` gives its result, in place of what the sites return."""
-        began, engines, world = time.perf_counter(), self.engines, self.scope.world
+        began, engines = time.perf_counter(), self.engines
         if repeated := engines.repeats.find(task, args, kwargs, over, reduce):
-            name, (executable, inputs, entry) = task.__name__, repeated
-            given = name, executable, inputs, inputs.storages, entry, began, 0.0, then
+            name, (ready, inputs, entry) = task.__name__, repeated
+            fields = inputs.storages
             try:
                 if not engines.on_ranks:
-                    return self._commit(*given)
-                with world.in_one_piece():
+                    return self._commit(name, ready, inputs, fields, entry, began, 0.0, then)
+                with (world := self.scope.world).in_one_piece():
                     call = inputs, args, kwargs, self.seed, self.epoch
-                    if lockstep.agree_to_repeat(world, name, executable, *call):
-                        return self._commit(*given)
+                    if lockstep.agree_to_repeat(world, name, ready, *call):
+                        return self._commit(name, ready, inputs, fields, entry, began, 0.0, then)
             except Declined:  # nothing has changed, and the long way finds the cause
                 pass
         sweep = self.describe(task, args, kwargs, over, reduce)
-        with world.in_one_piece():
+        with self.scope.world.in_one_piece():
             binding = engines.bind(sweep)
             try:
                 executable = engines.first.prepare(sweep, binding)

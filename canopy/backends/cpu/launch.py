@@ -123,22 +123,21 @@ class CpuLaunch(Launch):
         spared: Collection[int] = (),
         arrival: Arrival | None = None,
     ) -> Totals:
-        call, last, done = self._call, self._heading, 0
+        call, last, done, seconds = self._call, self._heading, 0, 0.0
         call.frame.fill(inputs, seed, epoch, spared)
         if last is not None:
             last.is_backwards = not last.is_backwards
             call.frame.point("order", self._orders[last.is_backwards])
-        self.seconds = 0.0
         if arrival is not None:
             interior = self.tables.interior_chunks
             while done < interior and not arrival.advance():
                 began = time.perf_counter()
                 self._run_chunks(done, done := min(done + self._between_polls, interior))
-                self.seconds += time.perf_counter() - began
+                seconds += time.perf_counter() - began
             arrival.finish()  # while the messages are in the cache
         began = time.perf_counter()
         self._run_chunks(done, self._chunks)
-        self.seconds += time.perf_counter() - began
+        self.seconds = seconds + time.perf_counter() - began
         if self._is_on_trial:
             self._is_on_trial = False
             self._tuner.note(self.seconds)
