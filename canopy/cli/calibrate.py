@@ -53,18 +53,7 @@ def calibrate(words: list[str]) -> None:
     parser.add_flags([_OUT_FLAG, flags.JSON, *_MEASURING, *_READING])
     place = parser.first_bare_word(words)
     if place is not None and not any(x.startswith(_OF_FILES) for x in words[:place]):
-        own = (
-            _OUT_FLAG._replace(yields=True),
-            flags.JSON,
-            _WORKERS,
-            _SECONDS._replace(yields=True),
-        )
-        request = Request.parse("calibrate", summary, own, words)
-        request.mention_shadowed(own)
-        request.given.setdefault("out", _OUT)
-        with request.running():
-            machine = _measured(request.given, program=request.program, options=request.values)
-        _show(machine, request.given)
+        _with_program(summary, words)
         return
     given = parser.read(words)
     given.out = given.out or _OUT
@@ -87,6 +76,16 @@ def calibrate(words: list[str]) -> None:
         sheet.plot(given.plot)
     output.notice(f"Wrote {given.out}.")
     output.show(sheet, given.json)
+
+
+def _with_program(summary: str, words: list[str]) -> None:
+    own = _OUT_FLAG._replace(yields=True), flags.JSON, _WORKERS, _SECONDS._replace(yields=True)
+    request = Request.parse("calibrate", summary, own, words)
+    request.mention_shadowed(own)
+    request.given.setdefault("out", _OUT)
+    with request.running():
+        machine = _measured(request.given, program=request.program, options=request.values)
+    _show(machine, request.given)
 
 
 def _measured(given: dict[str, Any], **program: Any) -> Machine:

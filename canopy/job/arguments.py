@@ -66,8 +66,7 @@ class ArgumentWatch:
     def count(self, name: str) -> None:
         self._sweeps[name] += 1
 
-    def explain(self, sweep: Sweep) -> None:
-        call = f"job.sweep({sweep.name})"
+    def explain(self, sweep: Sweep, call: str) -> None:
         outputs = set().union(*self._world.gather(call, self._outputs.names))
         first, *others = self._world.gather(call, self._fingerprints(sweep))
         for rank, theirs in enumerate(others, 1):

@@ -73,7 +73,7 @@ def agree(sweep: Sweep, binding: Binding, engine: Engine, settings: str) -> Bind
             "Every rank must make the same calls on jobs, grids and fields, in the same order."
         )
     if len(fingerprints) > 1:
-        watch.explain(sweep)
+        watch.explain(sweep, call)
     if 0 in outlines:
         refusals = world.gather(call, trace if isinstance(trace, Refusal) else None)
         return Binding.refused(sweep, next(filter(None, refusals)))

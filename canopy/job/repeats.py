@@ -91,10 +91,8 @@ class Repeats(dict[int, list[Repeat]]):
         guard, route = binding.guard, _route(binding.inputs)
         if guard is None or not is_plain(sweep.task):
             return
-        code, over = (
-            id(sweep.task.__code__),
-            None if sweep.over is None else weakref.ref(sweep.over),
-        )
+        code = id(sweep.task.__code__)
+        over = None if sweep.over is None else weakref.ref(sweep.over)
         known = [repeat for repeat in self.get(code, ()) if repeat.served]
         served = next((x.served for x in known if x.guard is guard and x.over == over), {})
         if served or len(known) < MOST_REPEATS:

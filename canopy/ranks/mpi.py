@@ -88,23 +88,28 @@ class MpiWorld(World):
             self.calls_under_way -= 1
 
     def meet(self, call: str, *numbers: int) -> list[list[int]]:
-        self.is_unanimous(call, *numbers)
-        return self._columns()[1 : 1 + len(numbers)]
+        self._tell(call, numbers)
+        return self._heard(call)[: len(numbers)]
 
     def is_unanimous(self, call: str, *numbers: int) -> bool:
+        self._tell(call, numbers)
+        if self._all == self._mine * self.size:
+            return True
+        self._heard(call)  # the calls themselves may differ
+        return False
+
+    def _tell(self, call: str, numbers: tuple[int, ...]) -> None:
         if self.closed is not None:
             raise OutOfStep(f"The ranks cannot meet for {call}: {self.closed}.")
         _MEETING.pack_into(self._mine, 0, digest(call), *numbers, *_BLANKS[len(numbers) :])
         self.wait(self.comm.Iallgather(self._mine, self._all).Test, idle=True)
-        if self._all == self._mine * self.size:
-            return True
-        if len(set(self._columns()[0])) > 1:
-            raise _out_of_step(self._gather_bytes(call.encode(), None))
-        return False
 
-    def _columns(self) -> list[list[int]]:
-        """Of the latest meeting."""
-        return list(map(list, zip(*_MEETING.iter_unpack(self._all), strict=True)))
+    def _heard(self, call: str) -> list[list[int]]:
+        """Every rank's numbers at the latest meeting, if all came for this call."""
+        calls, *columns = map(list, zip(*_MEETING.iter_unpack(self._all), strict=True))
+        if len(set(calls)) > 1:
+            raise _out_of_step(self._gather_bytes(call.encode(), None))
+        return columns
 
     def any(self, call: str, flag: bool) -> bool:
         return builtins.any(self.meet(call, bool(flag))[0])

@@ -95,10 +95,8 @@ def write(
 
 def copy(code: Function, field: FieldLayout, numbers: Sequence[int], source: str, to: str) -> None:
     """These numbers of a vector of sites, from one of the field's buffers to the other."""
-    vector, ((_, offsets), (_, count)) = (
-        code.vector(stored_type(field.dtype)),
-        _table(code, field, numbers),
-    )
+    vector = code.vector(stored_type(field.dtype))
+    (_, offsets), (_, count) = _table(code, field, numbers)
     with code.count("0", count) as n:
         place = code.load_index(offsets, n)
         code.store(vector, code.load(vector, code.offset(source, place)), code.offset(to, place))

@@ -52,7 +52,7 @@ def calibrate(
     launcher it starts two ranks; if it cannot, it says so and assumes a network.
 
     A `program` is then run a few times with its `options`, which should ask for a small lattice.
-    The machine gets the times of its tasks, and so predicts them better on any lattice.
+    The machine gets the times of its tasks, for any lattice on which a site's work counts the same.
 
     Given logs of OSU's or IMB's ping-pongs, it measures nothing and fits the machine to them. Those
     in `within` ran in one host, and those in `between` on two; those in `from_` are judged by their

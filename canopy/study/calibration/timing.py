@@ -51,23 +51,13 @@ class Sample(NamedTuple):
         return float(timing.by_node.compute.max())
 
 
-class _Witness:
-    """An observer that keeps the last sweep's schedule and bill."""
-
-    def note(self, task: str, schedule: Schedule, bill: Bill, summed_bytes: int) -> None:
-        self.seen = schedule, bill, summed_bytes
-
-    def reset(self) -> None:
-        pass
-
-
 def sampled(probe: Probe) -> Sample:
     """Compile and plan a probe. Its time is not known yet."""
-    ledger = runner_of(probe.job).ledger
-    witness = ledger.observer = _Witness()
+    runner, seen = runner_of(probe.job), []
+    runner.stopwatch = lambda _, done, bill, summed, __: seen.append((done.schedule, bill, summed))
     probe.job.sweep(probe.task, *probe.args)
-    ledger.observer = None
-    schedule, bill, summed_bytes = witness.seen
+    runner.stopwatch = None
+    schedule, bill, summed_bytes = seen[-1]
     if probe.after is not None:  # it is timed as if it ran from that one's tier
         bill = attrs.evolve(bill, resident_bytes=sampled(probe.after).bill.resident_bytes)
     return Sample(probe.note, probe.baseline, np.inf, schedule, bill, summed_bytes)
