@@ -1,7 +1,7 @@
 """What the compiled engine needs of a back end."""
 
 import abc
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
@@ -90,6 +90,19 @@ class Launch(abc.ABC):
         """The slots of at most so many sites, spread over the sweep."""
 
 
+class Halo(NamedTuple):
+    """The messages that fill a step's ghosts. All ranks start theirs in one order, one at a time.
+
+    The `owners` run first, on the step's sources. Then `start` copies the sites that are `sent` out
+    of the fields that are `packed`.
+    """
+
+    owners: Sequence[Launch]
+    sent: Ints  # their slots, in order
+    packed: Collection[int]  # among the step's fields
+    start: Callable[[], Arrival]
+
+
 class Step(NamedTuple):
     """One run of a launch, with the buffers in which it reads and writes each slot's field."""
 
@@ -99,6 +112,7 @@ class Step(NamedTuple):
     targets: list[Buffer]
     seed: int
     epoch: int
+    halo: Halo | None
 
 
 class Pass(abc.ABC):

@@ -33,9 +33,9 @@ def agree_to_repeat(
     inputs: Inputs,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
-    *stream: int,
+    *state: int,
 ) -> bool:
-    """Whether all ranks have it ready, for the same fields, arguments and random `stream`.
+    """Whether all ranks have it ready, for the same fields and arguments, and in the same `state`.
 
     It is a short form of `agree`, to which each must go on if they have not.
     """
@@ -43,7 +43,7 @@ def agree_to_repeat(
         return False
     watch = watch_of(world)
     fields, plain = map(_serial, inputs.storages), watch.glance(name, args, kwargs)
-    mark = hash((executable.serial, plain, *stream, *fields))
+    mark = hash((executable.serial, plain, *state, *fields))
     if is_agreed := world.is_unanimous(_call(name), _REPEATING, mark):
         watch.count(name)
     return is_agreed

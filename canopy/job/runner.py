@@ -46,7 +46,7 @@ class Runner:
         self.scope, self.ledger = settings.scope, ledger
         self.engines = Engines(settings, self._keeper, self._takes_census)
         self.seed, self.epoch, self.knows_epoch = seed, 0, True
-        self.wavefront = Wavefront(settings.backend, self.scope.turns, ledger)
+        self.wavefront = Wavefront(settings.backend, self.scope, ledger)
         self.stopwatch: Stopwatch | None = None
         self._entries: weakref.WeakKeyDictionary[Executable, Entry] = weakref.WeakKeyDictionary()
 
@@ -89,11 +89,14 @@ class Runner:
             fields = inputs.storages
             try:
                 if not engines.on_ranks:
-                    return self._commit(name, ready, inputs, fields, entry, began, 0.0, then)
-                with (world := self.scope.world).in_one_piece():
-                    call = inputs, args, kwargs, self.seed, self.epoch
+                    return self._commit(name, ready, inputs, fields, entry, began, 0.0, then, True)
+                with (world := self.scope.world).in_one_piece(), self.scope.turns.take_to_put_off():
+                    waits = bool(self.wavefront.blocks) and self._may_wait(ready, inputs, then)
+                    call = inputs, args, kwargs, self.seed, self.epoch, waits
                     if lockstep.agree_to_repeat(world, name, ready, *call):
-                        return self._commit(name, ready, inputs, fields, entry, began, 0.0, then)
+                        return self._commit(
+                            name, ready, inputs, fields, entry, began, 0.0, then, waits
+                        )
             except Declined:  # nothing has changed, and the long way finds the cause
                 pass
         sweep = self.describe(task, args, kwargs, over, reduce)
@@ -140,8 +143,9 @@ class Runner:
                 self._time_at(self._reuse.of(fields), executable, entry)
             self.scope.world.meet(_PLANNING)
             setup_seconds = time.perf_counter() - began - executable.seconds_spent
+        may_wait = not self.engines.on_ranks  # there it needs the consent of all
         value = self._commit(
-            sweep.name, executable, inputs, fields, entry, began, setup_seconds, then
+            sweep.name, executable, inputs, fields, entry, began, setup_seconds, then, may_wait
         )
         if executable.is_repeatable:
             self.engines.repeats.offer(sweep, binding, executable, entry)
@@ -187,6 +191,7 @@ class Runner:
         began: float,
         setup_seconds: float,
         then: Sum | None,
+        may_wait: bool,
     ) -> Any:
         charge, turns = entry.charge, self.scope.turns
         if (reuse := self._reuse) is not None:
@@ -196,9 +201,9 @@ class Runner:
                 self.scope.world.meet(_PLANNING)
                 setup_seconds += time.perf_counter()
             charge = entry.by_distance[distance]
-        if self.wavefront.blocks and isinstance(executable, CompiledSweep) and then is None:
+        if self.wavefront.blocks and may_wait:
             with turns.take_to_put_off():
-                if self.stopwatch is None and self.wavefront.takes(executable, inputs):
+                if self.engines.on_ranks or self._may_wait(executable, inputs, then):
                     entry = entry if reuse is None else attrs.evolve(entry, charge=charge)
                     return self._put_off(name, executable, inputs, entry, began, setup_seconds)
         if not executable.is_tuned:
@@ -224,15 +229,20 @@ class Runner:
             self.stopwatch(name, executable, charge.bill, summed_bytes, seconds - setup_seconds)
         return entry.no_value if value is None else value
 
+    def _may_wait(self, executable: Executable, inputs: Inputs, then: Sum | None) -> bool:
+        return then is None and self.stopwatch is None and self.wavefront.takes(executable, inputs)
+
     def _put_off(
         self,
         name: str,
-        sweep: CompiledSweep,
+        sweep: Executable,
         inputs: Inputs,
         entry: Entry,
         began: float,
         setup: float,
     ) -> Any:
+        assert isinstance(sweep, CompiledSweep)
+        self.wavefront.make_room(inputs)
         with uninterrupted():
             step, draws = sweep.put_off(inputs, self.seed, self.epoch)
             sweep.commit(inputs)

@@ -1,7 +1,6 @@
 """Put off the sweeps of a `with job.wavefront()` block, and then run them in one pass."""
 
 import contextlib
-import operator
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -12,15 +11,21 @@ from canopy.base.errors import CanopyError
 from canopy.base.interrupts import uninterrupted
 from canopy.base.turns import Turns
 from canopy.engines.compiled.executable import CompiledSweep
+from canopy.engines.interface import Executable
 from canopy.ir.inputs import Inputs
 from canopy.job.ledger import Ledger
 from canopy.job.repeats import Entry
+from canopy.lattice.domain import Scope
+from canopy.ranks.world import CATCHING_UP
 from canopy.task import results
 
 MOST_SWEEPS = 64  # in one pass; Ctrl-C waits for all of them
 FEWEST_BYTES = 1 << 20  # smaller fields stay in the cache as it is
 
-_nbytes = operator.attrgetter("nbytes")
+_UNLIKE = (
+    "The ranks have made different sweeps in job.wavefront().\n"
+    "Every rank must make the same calls on jobs, grids and fields, in the same order."
+)
 
 
 class Outcome:
@@ -71,24 +76,30 @@ class _Waiting(NamedTuple):
 
 
 class Wavefront:
-    """A job's sweeps that have been put off. They run before anyone can see a field or a total."""
+    """A job's sweeps that have been put off. They run before anyone can see a field or a total.
 
-    def __init__(self, backend: Backend, turns: Turns, ledger: Ledger) -> None:
-        self._backend, self._turns, self._ledger = backend, turns, ledger
+    On ranks all put off the same sweeps, of one job at a time, and run them when any needs them.
+    """
+
+    def __init__(self, backend: Backend, scope: Scope, ledger: Ledger) -> None:
+        self._backend, self._turns, self._world = backend, scope.turns, scope.world
+        self._ledger = ledger
         self.blocks: dict[object, int] = {}  # the thread of each that is open
         self._waiting: list[_Waiting] = []
 
     def block(self) -> Iterator[None]:
-        """The body of a context manager."""
+        """The body of a context manager.
+
+        After an exception the sweeps go on waiting, as a rank that fails must not wait for others.
+        """
         block = object()
         try:
             self.blocks[block] = threading.get_ident()
             yield
         finally:
             self.blocks.pop(block, None)  # here, as Ctrl-C can stop a Python call before it begins
-            if not self.is_open():
-                with self._turns.take():
-                    pass
+        if not self.is_open():
+            self._catch_up()
 
     @contextlib.contextmanager
     def suspended(self) -> Iterator[None]:
@@ -110,19 +121,26 @@ class Wavefront:
         is_plain = type(value) is not Outcome and self.is_open()
         return Outcome(self._turns, [value]) if is_plain else value
 
-    def takes(self, executable: CompiledSweep, inputs: Inputs) -> bool:
-        """Whether the sweep is to be put off. If their pass is full, those that wait run first."""
-        storages = inputs.storages
-        if not (executable.may_be_put_off and self.is_open() and self._turns.is_alone()):
-            return False
-        if sum(map(_nbytes, storages)) < FEWEST_BYTES:
-            return False
-        if (waiting := self._waiting) and (
+    def takes(self, executable: Executable, inputs: Inputs) -> bool:
+        """Whether this process would put the sweep off. Ask within `Turns.take_to_put_off`."""
+        return (
+            isinstance(executable, CompiledSweep)
+            and executable.nbytes >= FEWEST_BYTES
+            and self.is_open()
+            and self._turns.is_alone()
+            and executable.may_be_put_off(inputs)
+        )
+
+    def make_room(self, inputs: Inputs) -> None:
+        """Run the sweeps that wait, if one with these inputs cannot join them."""
+        if not (waiting := self._waiting):
+            if self._world.put_off is not None:
+                self._world.put_off()
+        elif (
             len(waiting) == MOST_SWEEPS
-            or waiting[0].step.inputs.storages[0].domain is not storages[0].domain
+            or waiting[0].step.inputs.storages[0].domain is not inputs.storages[0].domain
         ):
             self._run()
-        return True
 
     def add(
         self,
@@ -136,21 +154,39 @@ class Wavefront:
         phase = self._ledger.phase
         self._waiting.append(_Waiting(step, value_of, value, name, entry, phase, *seconds))
         self._turns.put_off = self._run
+        if self._world.size > 1:
+            self._world.put_off = self._catch_up
         return Outcome(self._turns, value)
 
+    def _catch_up(self) -> None:
+        with self._turns.take():
+            pass
+
+    def _meet(self, setup_seconds: float) -> float:
+        """Gives the longest of the ranks' times, as the wait for planning is no part of running."""
+        counts, times = self._world.meet(CATCHING_UP, len(self._waiting), int(1e9 * setup_seconds))
+        if min(counts) != max(counts):
+            raise CanopyError(_UNLIKE)
+        return max(times) / 1e9
+
     def _run(self) -> None:
+        with self._world.in_one_piece():
+            self._run_together()
+
+    def _run_together(self) -> None:
         began, waiting, ledger = time.perf_counter(), self._waiting, self._ledger
         steps = [sweep.step for sweep in waiting]
         ready = self._backend.wavefront(steps)
         setup_seconds, phase = time.perf_counter() - began, ledger.phase
+        if self._world.size > 1:
+            setup_seconds = min(self._meet(setup_seconds), time.perf_counter() - began)
         with uninterrupted():
-            self._waiting, self._turns.put_off = [], None
-            totals = ready.run(steps)
+            self._waiting, self._turns.put_off, self._world.put_off = [], None, None
+            values = [x.value_of(own) for x, own in zip(waiting, ready.run(steps), strict=True)]
             seconds = time.perf_counter() - began
             weights = [1 + sweep.entry.charge.bill.flops for sweep in waiting]
             whole = sum(weights)
-            for sweep, own, weight in zip(waiting, totals, weights, strict=True):
-                value = sweep.value_of(own)
+            for sweep, value, weight in zip(waiting, values, weights, strict=True):
                 sweep.value.append(sweep.entry.no_value if value is None else value)
                 ledger.phase = sweep.phase
                 ledger.charge(

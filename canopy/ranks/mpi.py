@@ -23,7 +23,7 @@ from canopy.base import control_groups
 from canopy.base.errors import CanopyError
 from canopy.ranks import copies
 from canopy.ranks.library import Library
-from canopy.ranks.world import World, digest
+from canopy.ranks.world import CATCHING_UP, World, digest
 
 T = TypeVar("T")
 
@@ -92,17 +92,24 @@ class MpiWorld(World):
         return self._heard(call)[: len(numbers)]
 
     def is_unanimous(self, call: str, *numbers: int) -> bool:
-        self._tell(call, numbers)
-        if self._all == self._mine * self.size:
-            return True
-        self._heard(call)  # the calls themselves may differ
-        return False
+        if not (is_unanimous := self._tell(call, numbers)):
+            self._heard(call)  # the calls themselves may differ
+        return is_unanimous
 
-    def _tell(self, call: str, numbers: tuple[int, ...]) -> None:
+    def _tell(self, call: str, numbers: tuple[int, ...], may_repeat: bool = True) -> bool:
+        """Whether all have said the same."""
         if self.closed is not None:
             raise OutOfStep(f"The ranks cannot meet for {call}: {self.closed}.")
         _MEETING.pack_into(self._mine, 0, digest(call), *numbers, *_BLANKS[len(numbers) :])
         self.wait(self.comm.Iallgather(self._mine, self._all).Test, idle=True)
+        if self._all == self._mine * self.size:
+            return True
+        calls = {row[0] for row in _MEETING.iter_unpack(self._all)}
+        if may_repeat and len(calls) > 1 and digest(CATCHING_UP) in calls:
+            if call != CATCHING_UP and self.put_off is not None:
+                self.put_off()
+            return self._tell(call, numbers, may_repeat=False)
+        return False
 
     def _heard(self, call: str) -> list[list[int]]:
         """Every rank's numbers at the latest meeting, if all came for this call."""

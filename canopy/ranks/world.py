@@ -4,13 +4,16 @@ import contextlib
 import functools
 import hashlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from canopy.base.control_groups import Group
 from canopy.base.errors import CanopyError
 
 T = TypeVar("T")
+
+# The call with which `World.put_off` begins. One rank's draws the others in, at their next meeting.
+CATCHING_UP = "the sweeps of job.wavefront()"
 
 
 class World:
@@ -26,6 +29,9 @@ class World:
 
     def __init__(self) -> None:
         self.serials = itertools.count(1)  # ranks make their objects in one order, so these agree
+        self.put_off: Callable[[], None] | None = (
+            None  # does what the ranks have yet to do together
+        )
 
     def sharing_group(self, group: Group) -> int:
         """How many ranks are in one of this rank's control groups, itself among them."""

@@ -51,6 +51,11 @@ def spans(walks: Sequence[Walk], places: Sequence[Ints]) -> list[tuple[Ints, Int
     return found
 
 
+def deadlines(walks: Sequence[Walk], own: Sequence[Ints]) -> list[Ints]:
+    """For each sweep's chunks, the least `own` number of theirs and of all that must follow."""
+    return [least for least, _ in spans(walks[::-1], own[::-1])][::-1]
+
+
 def _raise(rows: Ints, columns: Ints, values: Ints) -> None:
     for row, least in zip(rows, values, strict=True):
         np.maximum.at(row, columns, least)

@@ -26,13 +26,18 @@ _OPERATIONS_PER_WORKER = 1 << 17  # less than this does not pay for waking a thr
 _OPERATIONS_PER_POLL = 1 << 18  # MPI moves a long message only while it is being called
 
 
+def between_polls(code: Code, workers: int) -> int:
+    """How many chunks may run while messages wait to be moved."""
+    return workers * max(1, _OPERATIONS_PER_POLL // code.work // code.chunk)
+
+
 class Call:
     """One frame for some code on its tables, and the totals that the chunks leave."""
 
     def __init__(
         self, code: Code, tables: Tables, domain: Domain, beside: "Call | None" = None
     ) -> None:
-        """It leaves its chunks' totals among those of the call that it is `beside`."""
+        """Its chunks are the last of the call that it is `beside`, and leave their totals there."""
         program = code.analysis.program
         self._chunks = len(tables.chunks) - 1
         self._constants = (*(program.graph.value(x.ref) for x in program.totals), NO_FAILURE)
@@ -44,7 +49,9 @@ class Call:
         kinds = kinds_of_totals(program)
         kinds = [kinds[position] for position in code.varying]
         shape = self._chunks or 1, len(kinds)
-        self.by_chunk: Ints = np.zeros(shape, np.int64) if beside is None else beside.by_chunk
+        self.by_chunk: Ints = (
+            np.zeros(shape, np.int64) if beside is None else beside.by_chunk[-shape[0] :]
+        )
         self._varying = TotalsByPart(kinds, self.by_chunk) if kinds and self._chunks else None
         arrays: dict[str, Any] = {"runs": tables.runs, "shuffles": tables.shuffles}
         arrays |= {"chunks": tables.chunks, "totals": self.by_chunk}
@@ -70,15 +77,22 @@ class CpuLaunch(Launch):
     """
 
     def __init__(
-        self, code: Code, tables: Tables, domain: Domain, workers: int, only: Tactics | None = None
+        self,
+        code: Code,
+        tables: Tables,
+        domain: Domain,
+        workers: int,
+        only: Tactics | None = None,
+        boundary: Code | None = None,
     ) -> None:
         """It finds the best tactics by itself, unless it is given the `only` ones."""
         self.code, self.tables, self.domain = code, tables, domain
+        self.boundary_code = boundary or code
         self._call, self._chunks = Call(code, tables, domain), len(tables.chunks) - 1
         self.is_empty, self.nbytes = not self._chunks, tables.vectors * code.nbytes
         useful = tables.vectors * code.work // _OPERATIONS_PER_WORKER
         self.workers = min(workers, self._chunks, useful) or 1
-        self._between_polls = workers * max(1, _OPERATIONS_PER_POLL // code.work // code.chunk)
+        self._between_polls = between_polls(code, workers)
         choices = tactics.candidates(
             self.nbytes, code.nbytes, code.may_stream, code.may_inline, code.length
         )
@@ -180,12 +194,11 @@ class SplitLaunch(CpuLaunch):
     def __init__(
         self, code: Code, boundary: Code, tables: Tables, domain: Domain, workers: int
     ) -> None:
-        self._boundary = boundary
-        super().__init__(code, tables, domain, workers)
+        super().__init__(code, tables, domain, workers, boundary=boundary)
         self._boundary_call = Call(boundary, tables, domain, self._call)
 
     def _load(self, chosen: Tactics) -> None:
-        self._boundary_native = self._boundary.variant(chosen)
+        self._boundary_native = self.boundary_code.variant(chosen)
         super()._load(chosen)
 
     def run(

@@ -11,6 +11,7 @@ from canopy.backends.llvm import bulky, vector_math
 from canopy.ir import loops, primitives
 from canopy.ir.analysis import Analysis
 from canopy.ir.operations import Append, Fetch, Loop
+from canopy.lattice.box import Ints
 from canopy.lattice.sets import Sites
 
 _FLOATS_AN_ACCESS = 6  # with more operations than this, SIMD pays all the same
@@ -32,6 +33,10 @@ def make_tables(sites: Sites, chunk: int, only: int | None = None) -> Tables:
     """Each site is a run, and its slot is its vector. `only` restricts them to one slot."""
     domain = sites.domain
     slots = domain.layout.slots_at(sites.members(domain.held)) if only is None else [only]
+    return tables_of(np.asarray(slots), chunk)
+
+
+def tables_of(slots: Ints, chunk: int) -> Tables:
     runs = np.ones((len(slots), 3), np.int32)
     runs[:, 0] = slots
     chunks = np.append(np.arange(0, len(runs), chunk), len(runs)).astype(np.int32)

@@ -44,6 +44,19 @@ class Tables:
     reaches_set: tuple[bool, ...]  # for each address: whether it leads to a site of the sweep
     listed_bits: int = 0  # if it has any, the runs are as `listing` says
 
+    def halves(self) -> tuple["Tables", "Tables"]:
+        """Those of the interior, and those of the boundary. Each numbers its chunks from 0."""
+
+        def of(chunks: NDArray[np.int32], interior: int) -> Tables:
+            runs = self.runs[chunks[0] : chunks[-1]]
+            chunks, vectors = chunks - chunks[0], int(runs[:, 1].sum())
+            return attrs.evolve(
+                self, runs=runs, chunks=chunks, interior_chunks=interior, vectors=vectors
+            )
+
+        middle = self.interior_chunks
+        return of(self.chunks[: middle + 1], middle), of(self.chunks[middle:], 0)
+
 
 def make_tables(
     sites: Sites,

@@ -4,7 +4,6 @@ Each follows the one before it through the lattice as closely as its reads allow
 fields in the cache. The chunks are those of the separate sweeps, so even the sums keep their bits.
 """
 
-import time
 import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, cast
@@ -12,10 +11,11 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from canopy.backends.cpu.dependences import Walk
-from canopy.backends.cpu.feeding import Demand, Feed, NoFeed, Stream
+from canopy.backends.cpu.feeding import Feed, NoFeed
 from canopy.backends.cpu.heading import heading_of
 from canopy.backends.cpu.interleaving import Interleaving
-from canopy.backends.cpu.launch import Call, CpuLaunch
+from canopy.backends.cpu.launch import CpuLaunch
+from canopy.backends.cpu.parts import Parts
 from canopy.backends.cpu.tactics import NEAR_BYTES, Tactics, tactics_together
 from canopy.backends.cpu.tuning import Tuner
 from canopy.backends.interface import Pass, Step, Totals
@@ -62,8 +62,8 @@ class Wavefronts:
 class _Course:
     """The order of a wavefront's chunks on one route, one way round; and its feed, if asked for."""
 
-    def __init__(self, sweeps: Sequence["_Sweep"], order: Interleaving) -> None:
-        self._demands, self.order = [x.demand for x in sweeps], order
+    def __init__(self, parts: Parts, order: Interleaving) -> None:
+        self._demands, self.order = [x.demand for x in parts], order
         self.tactics: Tactics | None = None  # those that the order is aimed at
         self._feed: Feed | NoFeed | None = None
 
@@ -82,56 +82,55 @@ class Wavefront(Pass):
     def __init__(self, steps: Sequence[Step], numbers: dict[Any, int]) -> None:
         """Each of the steps' buffers has one of the `numbers`."""
         launches = [cast(CpuLaunch, step.launch) for step in steps]
-        self._sweeps, self._domain = [_sweep(x, numbers) for x in steps], launches[0].domain
+        self._parts, self._domain = Parts(steps, numbers), launches[0].domain
         self._workers = max(launch.workers for launch in launches)
         self._heading = heading_of(self._domain)
         self._courses: dict[tuple[int, int, bool], _Course] = {}  # by strips, depth and way round
         name = repr([*dict.fromkeys(x.name for x in launches), len(steps), len(numbers)])
         cost = sum(code.seconds_to_compile for code in {x.code for x in launches})
         self._nbytes = sum(x.nbytes for x in numbers)
-        self._tuner = Tuner(name, self._routes(), cost)
+        self._tuner = Tuner(name, self._routes(launches), cost)
 
     def tune(self, buffers: Iterable[Buffer]) -> None:
         """Get the next run's route ready, for these buffers in the order of their numbers."""
         strips, depth, tactics = self._tuner.choice
         way = strips, depth, not self._heading.is_backwards
         if way not in self._courses:
-            self._courses[way] = _Course(self._sweeps, self._order(*way))
+            self._courses[way] = _Course(self._parts, self._order(*way))
         self._course = self._courses[way]
         if tactics.is_fed:
             feed = self._course.feed()
             feed.aim([buffer.address for buffer in buffers])
-            for sweep, starts in zip(self._sweeps, feed.starts, strict=True):
-                sweep.call.frame.point("feed", starts.ctypes.data)
+            for part, starts in zip(self._parts, feed.starts, strict=True):
+                part.call.frame.point("feed", starts.ctypes.data)
         if self._course.tactics is not tactics:
-            codes = [x.demand.code.variant(tactics).address for x in self._sweeps]
-            frames = [x.call.frame.address for x in self._sweeps]
+            codes = [x.demand.code.variant(tactics).address for x in self._parts]
+            frames = [x.call.frame.address for x in self._parts]
             self._course.order.aim([*zip(codes, frames, strict=True)])
             self._course.tactics = tactics
 
     def run(self, steps: Sequence[Step]) -> list[Totals]:
-        for sweep, (_, inputs, sources, targets, *stream) in zip(self._sweeps, steps, strict=True):
-            sweep.call.frame.fill_with(sources + targets, inputs, *stream)
-        began = time.perf_counter()
-        self._course.order.run()
+        for part in self._parts:
+            part.fill(steps[part.step])
+        seconds = self._course.order.run([x.halo for x in steps if x.halo is not None])
         self._heading.is_backwards = not self._heading.is_backwards
         if not self._tuner.is_settled:
-            self._tuner.note(time.perf_counter() - began)
+            self._tuner.note(seconds)
             if self._tuner.is_settled:
                 won = self._tuner.choice[:2]
                 self._courses = {way: x for way, x in self._courses.items() if way[:2] == won}
-        return [sweep.call.totals() for sweep in self._sweeps]
+        return self._parts.totals()
 
-    def _routes(self) -> list[Route]:
+    def _routes(self, launches: list[CpuLaunch]) -> list[Route]:
         """The likeliest first: its strips are so narrow that a slice of one fits the window."""
-        shape, nbytes, count = self._domain.shape, self._nbytes, len(self._sweeps)
+        shape, nbytes, count = self._domain.shape, self._nbytes, len(launches)
         widest = max(1, shape[1] // _NARROWEST) if len(shape) > 2 else 1
         strips = min(-(-nbytes // shape[0] // WINDOW_BYTES), widest)
-        thickest = max(sweep.demand.code.nbytes for sweep in self._sweeps)
-        longest = max(sweep.demand.code.length for sweep in self._sweeps)
+        thickest = max(x.code.nbytes for x in launches)
+        longest = max(x.code.length for x in launches)
         first, *others = tactics_together(nbytes, thickest, count, longest)
         # A sweep follows the last by a slice or by a chunk, whichever is larger.
-        lags = min(shape[0] * strips, max(len(x.walk.tables.chunks) for x in self._sweeps))
+        lags = min(shape[0] * strips, max(len(x.tables.chunks) for x in launches))
         fitting = NEAR_BYTES * lags // nbytes
         depth = fitting if 1 < fitting < count else count  # if no two fit, all may as well
         counts = strips, -(-strips // 2), -(-strips // 4), min(2 * strips, widest)
@@ -140,10 +139,9 @@ class Wavefront(Pass):
         return [*dict.fromkeys(routes), *(Route(strips, depth, x) for x in others)]
 
     def _order(self, strips: int, depth: int, is_backwards: bool) -> Interleaving:
-        walks = [x.walk for x in self._sweeps]
-        places = [self._places(walk, strips, is_backwards) for walk in walks]
-        bands = min(self._nbytes // BAND_BYTES + 1, len(places[0]))
-        return Interleaving(walks, places, self._workers, depth, bands)
+        places = [self._places(x.walk, strips, is_backwards) for x in self._parts]
+        bands = min(self._nbytes // BAND_BYTES + 1, max(map(len, places)))
+        return Interleaving(self._parts, places, self._workers, depth, bands)
 
     def _places(self, walk: Walk, strips: int, is_backwards: bool) -> Ints:
         """Where each chunk would come by itself. Within a slice of a strip it goes forwards."""
@@ -153,29 +151,3 @@ class Wavefront(Pass):
         strip = steps[1] * strips // domain.layout.outer[1] if strips > 1 else 0
         along = (strip * domain.shape[0] + steps[0]) * (-1 if is_backwards else 1)
         return np.asarray(along * domain.size + np.ravel_multi_index(steps, domain.shape, "clip"))
-
-
-class _Sweep(NamedTuple):
-    """What a wavefront keeps of a step."""
-
-    call: Call
-    walk: Walk
-    demand: Demand
-
-
-def _sweep(step: Step, numbers: dict[Any, int]) -> _Sweep:
-    launch = cast(CpuLaunch, step.launch)
-    code, tables = launch.code, launch.tables
-    columns = {None: None} | {address: n for n, address in enumerate(code.analysis.followed)}
-    loads = [
-        Stream(numbers[step.sources[slot]], code.setting.fields[slot], columns[address], loaded)
-        for (slot, address), loaded in code.analysis.loads.items()
-    ]
-    stores = [
-        Stream(numbers[step.targets[slot]], code.setting.fields[slot], None, stored)
-        for slot, stored in code.analysis.stores.items()
-    ]
-    reads = {(x.buffer, x.address) for x in loads}
-    reads |= {(numbers[step.sources[slot]], None) for slot in code.analysis.stores}  # idle lanes
-    walk = Walk(tables, code.lanes, frozenset(reads), frozenset(x.buffer for x in stores))
-    return _Sweep(Call(code, tables, launch.domain), walk, Demand(code, tables, loads + stores))

@@ -11,16 +11,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from canopy.backends.interface import Halo, Launch
 from canopy.base.hardware import Schedule
 from canopy.engines.compiled.blocks import Blocks
 from canopy.engines.compiled.kept_ghosts import KeptGhosts
 from canopy.lattice.box import Ints
-from canopy.lattice.buffer import ABREAST, Tiles
+from canopy.lattice.buffer import ABREAST, Buffer, Tiles
 from canopy.lattice.ghosts import Ghosts
 from canopy.lattice.storage import Storage
 from canopy.ranks.world import World
 from canopy.schedule.coalescing import Coalescing, reshapes_transfers
-from canopy.schedule.holdings import Keeper
+from canopy.schedule.holdings import Copies, Keeper
 from canopy.task.demands import Part
 
 if TYPE_CHECKING:
@@ -99,6 +100,9 @@ class Exchange:
         """Whether `start` has nothing to do on this rank, and no other needs it to."""
         return not (self._outgoing.size or self._incoming.size or self._courier or self._kept)
 
+    def has_room(self, storages: Sequence[Storage]) -> bool:
+        return all(nbytes <= storages[slot].buffer.nbytes for slot, nbytes in self._rooms.items())
+
     def reserve(self, storages: Sequence[Storage]) -> None:
         """It may move a field in memory."""
         for slot, nbytes in self._rooms.items():
@@ -108,28 +112,40 @@ class Exchange:
     def start(self, storages: Sequence[Storage]) -> "_UnderWay":
         """From here on the fields may change: all that the others need has been copied out."""
         self.reserve(storages)
+        return self._bound(storages)()
+
+    def put_off(self, storages: Sequence[Storage], owners: Sequence[Launch]) -> Halo:
+        """For fields that have room. It starts later, in the buffers that they have now."""
+        return Halo(owners, self._outgoing.slots, self._outgoing.fields, self._bound(storages))
+
+    def _bound(self, storages: Sequence[Storage]) -> Callable[[], "_UnderWay"]:
+        copies = self._kept.copies(storages) if self._kept else []
+        return functools.partial(self._start, [x.buffer for x in storages], copies)
+
+    def _start(self, buffers: list[Buffer], copies: list[Copies]) -> "_UnderWay":
         outgoing, incoming = self._outgoing, self._incoming
         sending, receiving = self._world.buffers(outgoing.size, incoming.size)
-        outgoing.copy(storages, sending, out=True)
+        outgoing.copy(buffers, sending, out=True)
         traffic: Traffic | Journey
         if self._courier is None:
             traffic = self._post(sending, receiving)
         else:
             traffic = self._courier.start([sending[a:b] for a, b in outgoing.limits.tolist()])
-        return _UnderWay(traffic, functools.partial(self._unpack, storages, receiving))
+        return _UnderWay(traffic, functools.partial(self._unpack, buffers, copies, receiving))
 
     def _unpack(
         self,
-        storages: Sequence[Storage],
+        buffers: list[Buffer],
+        copies: list[Copies],
         receiving: NDArray[np.uint8],
         parcels: list[NDArray[np.uint8]] | None,
     ) -> None:
         if parcels is not None:
             for (start, stop), parcel in zip(self._incoming.limits.tolist(), parcels, strict=True):
                 receiving[start:stop] = parcel
-        self._incoming.copy(storages, receiving, out=False)
-        if self._kept is not None:
-            self._kept.exchange(storages)
+        self._incoming.copy(buffers, receiving, out=False)
+        if self._kept:
+            self._kept.exchange(buffers, copies)
 
 
 class _UnderWay(NamedTuple):
@@ -171,23 +187,27 @@ class _Side:
             [x.transfer[np.diff(x.transfer, prepend=-1) != 0] for x in by_peer]
         )
         self.copies = []
+        self.fields, every = {part.slot for part in found}, [np.empty(0, np.int64)]
         for (slot, components), tables in found.items():
             storage, (sites, tile, lane) = storages[slot], np.concatenate(tables, axis=1)
-            places = storage.places(ghosts.slots_of(storage.domain, sites), np.zeros((), np.int64))
+            every.append(ghosts.slots_of(storage.domain, sites))
+            places, width = (
+                storage.places(every[-1], np.zeros((), np.int64)),
+                storage.part_dtype.itemsize,
+            )
             numbers = (np.c_[[*components]] * storage.parts + np.arange(storage.parts)).ravel()
-            tiles = Tiles.of(places, np.flatnonzero(lane == 0), tile // storage.part_dtype.itemsize)
-            self.copies.append((slot, tiles, storage.arrangement.steps(numbers)))
+            tiles = Tiles.of(places, np.flatnonzero(lane == 0), tile // width)
+            self.copies.append((slot, width, tiles, storage.arrangement.steps(numbers)))
+        self.slots = np.unique(np.concatenate(every))  # of the sites, in any of those `fields`
 
-    def load(self, storages: Sequence[Storage], buffer: NDArray[np.uint8]) -> None:
+    def load(self, storages: Sequence[Storage], message: NDArray[np.uint8]) -> None:
         """Copy nothing, so that a sweep's measured time has no loading of the code for it."""
-        for slot, tiles, numbers in self.copies:
-            storage = storages[slot]
-            storage.buffer.pack(storage.part_dtype.itemsize, tiles, numbers[:0], buffer, False)
+        for slot, width, tiles, numbers in self.copies:
+            storages[slot].buffer.pack(width, tiles, numbers[:0], message, False)
 
-    def copy(self, storages: Sequence[Storage], buffer: NDArray[np.uint8], out: bool) -> None:
-        for slot, tiles, numbers in self.copies:
-            storage = storages[slot]
-            storage.buffer.pack(storage.part_dtype.itemsize, tiles, numbers, buffer, out)
+    def copy(self, buffers: Sequence[Buffer], message: NDArray[np.uint8], out: bool) -> None:
+        for slot, width, tiles, numbers in self.copies:
+            buffers[slot].pack(width, tiles, numbers, message, out)
 
 
 def _lanes(blocks: Blocks) -> Ints:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from canopy.backends.interface import NO_FAILURE, Arrival, Kernel, Step
+from canopy.backends.interface import NO_FAILURE, Arrival, Kernel, Step, Totals
 from canopy.engines.compiled import outbox
 from canopy.engines.compiled.failures import FailedAtSite
 from canopy.engines.compiled.planner import Plan, Planner
@@ -14,6 +14,7 @@ from canopy.engines.compiled.transport import Reach
 from canopy.engines.interface import Executable
 from canopy.ir.inputs import Inputs
 from canopy.lattice.ghosts import NO_GHOSTS
+from canopy.lattice.storage import Storage
 from canopy.task.sweep import Sweep
 from canopy.tracing.trace import Trace
 
@@ -23,6 +24,8 @@ class CompiledSweep(Executable):
 
     It keeps no field, set or map alive. On ranks, making one is collective.
     """
+
+    nbytes: int  # of its fields; on ranks, the mean share
 
     def __init__(
         self,
@@ -39,7 +42,7 @@ class CompiledSweep(Executable):
         program = analysis.program
         self.schedule, self.serial = plan.schedule, plan.serial
         self._domain, self._is_empty = sites.domain, not sites.size
-        self.value_of, self._drew = reader(program, sweep.reduce), program.drew
+        self._read, self._drew = reader(program, sweep.reduce), program.drew
         self._outboxes = outbox.outboxes(sends, sites.domain, inputs.storages)
         reach = Reach(sites, wheres, self.with_outboxes(inputs).storages, plan.take_manifest())
         transport = planner.transport
@@ -65,10 +68,11 @@ class CompiledSweep(Executable):
         self._addresses, self._version = plan.addresses, plan.version
         self.has_computed_addresses = plan.addresses.are_computed
         self.is_tuned, self._waits = self.launch.is_tuned, False
-        is_plain = plan.addresses.are_offsets and is_known and self.halo is None
-        self.may_be_put_off = (
-            is_plain and not self._is_empty and all(x is None for x in self._spared.values())
-        )
+        can_wait = plan.addresses.are_offsets and is_known and not self.launch.is_empty
+        can_wait &= all(x is None for x in self._spared.values())
+        world = sites.domain.world
+        self._can_wait = not world.any("planning a sweep", not can_wait)
+        self.nbytes = sum(x.domain.size * x.site_bytes for x in inputs.storages) // world.size
 
     @property
     def will_compile(self) -> bool:
@@ -87,18 +91,35 @@ class CompiledSweep(Executable):
             self._waits = False
             self._domain.world.meet("compiling a variant")
 
+    def may_be_put_off(self, inputs: Inputs) -> bool:
+        """A field that has yet to get room for its ghosts cannot wait, as that would move it."""
+        return self._can_wait and (
+            self.halo is None or self.halo.has_room(self._with_results(inputs))
+        )
+
     def put_off(self, inputs: Inputs, seed: int, epoch: int) -> tuple[Step, bool]:
         """In place of `run`: a step for a wavefront, and whether it draws. `commit` may follow."""
-        sources = targets = [storage.buffer for storage in inputs.storages]
+        storages, halo = self._with_results(inputs), None
+        sources = targets = [storage.buffer for storage in storages]
         if self._spared:
             self._spared.provide(inputs.storages)
             targets = [
                 x.spare if n in self._spared and x.spare else x.buffer
-                for n, x in enumerate(inputs.storages)
+                for n, x in enumerate(storages)
             ]
+        if self.halo is not None and not self.halo.is_idle:
+            halo = self.halo.put_off(storages, self._offloaded.owners if self._offloaded else ())
         if inputs.tables:  # the user's may change
             inputs = inputs._replace(tables=tuple(map(np.copy, inputs.tables)))
-        return Step(self.launch, inputs, sources, targets, seed, epoch), bool(self._draws)
+        return Step(self.launch, inputs, sources, targets, seed, epoch, halo), bool(self._draws)
+
+    def value_of(self, totals: Totals) -> Any:
+        """The result of a sweep that was put off. On ranks it is collective."""
+        return self._read(totals if self._over_all_ranks is None else self._over_all_ranks(totals))
+
+    def _with_results(self, inputs: Inputs) -> tuple[Storage, ...]:
+        offloaded = self._offloaded
+        return inputs.storages if offloaded is None else inputs.storages + offloaded.fields
 
     def with_outboxes(self, inputs: Inputs) -> Inputs:
         return inputs._replace(storages=inputs.storages + self._outboxes)
@@ -140,7 +161,7 @@ class CompiledSweep(Executable):
             scatter.fetch(inputs.storages)
             if scatter.is_contested and (clash := scatter.clash(inputs.storages)) is not None:
                 raise clash.explain(self._name, self._domain.geometry)
-        return self.value_of(totals), self._drew is not None and bool(totals[self._drew])
+        return self._read(totals), self._drew is not None and bool(totals[self._drew])
 
     def commit(self, inputs: Inputs) -> None:
         self._spared.commit(inputs.storages, self.launch)

@@ -1,15 +1,28 @@
 """Under `keep` on ranks: move values between a sweep's ghosts and the copies that outlast it."""
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from canopy.engines.compiled.blocks import HELD, Blocks
 from canopy.lattice.box import Ints
+from canopy.lattice.buffer import Buffer
 from canopy.lattice.ghosts import Ghosts
 from canopy.lattice.storage import Storage
-from canopy.schedule.holdings import Keeper
+from canopy.schedule.holdings import Copies, Keeper
 from canopy.task.demands import Part
+
+
+class _Move(NamedTuple):
+    """Some sites of a part of a field, and the places of their numbers among its ghosts."""
+
+    part: Part
+    dtype: np.dtype[Any]
+    part_dtype: np.dtype[Any]
+    is_new: bool  # whether they come in messages
+    indices: Ints
+    places: Ints
 
 
 class KeptGhosts:
@@ -22,7 +35,7 @@ class KeptGhosts:
         self, keeper: Keeper, blocks: Blocks, storages: Sequence[Storage], ghosts: Ghosts
     ) -> None:
         self._keeper = keeper
-        self._moves: list[tuple[Part, bool, Ints, Ints]] = []
+        self._moves: list[_Move] = []
         for number, part in enumerate(blocks.parts):
             field = storages[part.slot]
             for is_new, chosen in (True, blocks.transfer >= 0), (False, blocks.transfer == HELD):
@@ -33,18 +46,22 @@ class KeptGhosts:
                     places = field.arrangement.starts(slots) + field.arrangement.steps(
                         numbers.ravel()
                     )
-                    self._moves.append((part, is_new, indices, places))
+                    self._moves.append(
+                        _Move(part, field.dtype, field.part_dtype, is_new, indices, places)
+                    )
 
     def __bool__(self) -> bool:
         return bool(self._moves)
 
-    def exchange(self, storages: Sequence[Storage]) -> None:
-        for (slot, components), is_new, indices, places in self._moves:
-            field = storages[slot]
-            copies = self._keeper.copies(field, components)
+    def copies(self, storages: Sequence[Storage]) -> list[Copies]:
+        """Those of the fields' present values, for `exchange`."""
+        return [self._keeper.copies(storages[x.part.slot], x.part.components) for x in self._moves]
+
+    def exchange(self, buffers: Sequence[Buffer], copies: Sequence[Copies]) -> None:
+        for (part, dtype, real, is_new, indices, places), kept in zip(
+            self._moves, copies, strict=True
+        ):
             if is_new:
-                copies.add(indices, field.buffer.take(field.part_dtype, places).view(field.dtype))
+                kept.add(indices, buffers[part.slot].take(real, places).view(dtype))
             else:
-                field.buffer.put(
-                    field.part_dtype, places, copies.values_at(indices).view(field.part_dtype)
-                )
+                buffers[part.slot].put(real, places, kept.values_at(indices).view(real))
