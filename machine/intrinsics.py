@@ -57,16 +57,16 @@ def _memcpy(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
     target, source = (
         builder.gep(
-            context.make_array(signature.args[n])(context, builder, args[n]).data, [args[2]]
+            context.make_array(signature.args[n])(context, builder, args[n]).data, [args[n + 1]]
         )
-        for n in (0, 1)
+        for n in (0, 2)
     )
-    cgutils.raw_memcpy(builder, target, source, args[3], signature.args[0].dtype.bitwidth // 8)
-    return args[3]
+    cgutils.raw_memcpy(builder, target, source, args[4], signature.args[0].dtype.bitwidth // 8)
+    return args[4]
 
 
 @instruction(_memcpy)
-def copy_slice(target: NDArray[Any], source: NDArray[Any], start: int, count: int) -> int:
-    """Between two contiguous arrays of one type of number. Both integers have 64 bits."""
-    target[start : start + count] = source[start : start + count]
+def copy_slice(target: NDArray[Any], to: int, source: NDArray[Any], start: int, count: int) -> int:
+    """Between two contiguous arrays of one type of number. The integers have 64 bits."""
+    target[to : to + count] = source[start : start + count]
     return count

@@ -11,7 +11,7 @@ from canopy.lattice.arrangement import Arrangement
 
 Places = NDArray[np.int64]
 
-ABREAST = 8  # the most sites in a tile of a message
+ABREAST = 4  # the most sites in a tile of a message
 LISTED = -1
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from canopy.backends.llvm import native
 from canopy.base.errors import CanopyError
-from canopy.base.hardware import bare_jit, plain_if_short, prefetch
+from canopy.base.hardware import bare_jit, copy_slice, plain_if_short, prefetch
 from canopy.lattice import memory
 from canopy.lattice.arrangement import Arrangement
 from canopy.lattice.buffer import ABREAST, LISTED, Buffer, Device, Places, Tiles
@@ -138,9 +138,10 @@ def _pack(
         start, count, place = rows[row, 0], rows[row, 1], rows[row, 2]
         for n in range(len(numbers)):
             at, step = start + n * count, numbers[n]
-            if place != LISTED:
-                for lane in range(ABREAST):
-                    _copy(field, place + step + lane, message, at + lane, out)
+            if place != LISTED and out:
+                copy_slice(message, at, field, place + step, ABREAST)
+            elif place != LISTED:
+                copy_slice(field, place + step, message, at, ABREAST)
             elif count == ABREAST:  # a known count, so that the loop is unrolled
                 for lane in range(ABREAST):
                     _copy(field, listed[np.uint64(first + lane)] + step, message, at + lane, out)

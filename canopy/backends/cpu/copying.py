@@ -53,4 +53,5 @@ def _copy(
             stretch, group = divmod(group, counts[0])
             start = stretch * strides[0] + group * strides[1] + half * strides[2]
             for span in range(len(spans)):
-                copy_slice(target, source, start + spans[span, 0], spans[span, 1])
+                at = start + spans[span, 0]
+                copy_slice(target, at, source, at, spans[span, 1])

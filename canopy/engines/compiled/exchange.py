@@ -74,7 +74,7 @@ class Exchange:
             place[chosen] = ghosts.slots_of(domain, indices)
             width[chosen] = storages[blocks.parts[number].slot].part_dtype.itemsize
         # Wide numbers go first, so that all are aligned; and then the order in memory.
-        order = np.lexsort((place, blocks.part, -width, blocks.transfer, owner))
+        order = np.lexsort((place, _repeats(blocks.part, place), blocks.part, -width, owner))
         limits = np.searchsorted(owner[order], np.arange(1, world.size))
         wanted = [blocks.only(chosen) for chosen in np.split(order, limits)]
         self._incoming = _Side(wanted, storages, ghosts)
@@ -170,22 +170,25 @@ class _Side:
         self.size = 0
         self.messages: list[Messages] = []
         found: dict[Part, list[Ints]] = {}
+        transfers = [np.empty(0, np.int64)]
         for peer, blocks in enumerate(by_peer):
             if not len(blocks.part):
                 continue
-            sizes = [len(x.components) * storages[x.slot].dtype.itemsize for x in blocks.parts]
-            starts, limits = _laid_out(np.array(sizes)[blocks.part], blocks.transfer, self.size)
-            self.messages.append(Messages(peer, limits))
-            self.size = _aligned(int(limits[-1, 1]))
-            lane = _lanes(blocks)
+            each = [len(x.components) * storages[x.slot].dtype.itemsize for x in blocks.parts]
+            sizes, lane = np.array(each)[blocks.part], _lanes(blocks)
+            starts = self.size + np.cumsum(sizes) - sizes
+            own, message = np.unique(blocks.transfer, return_inverse=True)
+            lengths = np.bincount(message, sizes).astype(np.int64)
+            ends = self.size + np.cumsum(lengths)
+            self.messages.append(Messages(peer, np.column_stack([ends - lengths, ends])))
+            transfers.append(own)
+            self.size = _aligned(int(ends[-1]))
             table = np.stack([blocks.site, starts[np.arange(len(lane)) - lane], lane])
             for number in np.unique(blocks.part).tolist():
                 found.setdefault(blocks.parts[number], []).append(table[:, blocks.part == number])
         none = np.empty((0, 2), np.int64)
         self.limits = np.concatenate([none, *(x.limits for x in self.messages)])  # of each message
-        self.transfers = np.concatenate(
-            [x.transfer[np.diff(x.transfer, prepend=-1) != 0] for x in by_peer]
-        )
+        self.transfers = np.concatenate(transfers)
         self.copies = []
         self.fields, every = {part.slot for part in found}, [np.empty(0, np.int64)]
         for (slot, components), tables in found.items():
@@ -212,19 +215,20 @@ class _Side:
 
 def _lanes(blocks: Blocks) -> Ints:
     """Each block's place in its tile."""
-    changes = np.diff(blocks.transfer, prepend=-1) | np.diff(blocks.part, prepend=-1)
-    firsts = np.flatnonzero(changes)
-    counts = np.diff(firsts, append=len(changes))
-    return (np.arange(len(changes)) - np.repeat(firsts, counts)) % ABREAST
+    return _places_in_runs(blocks.part) % ABREAST
 
 
-def _laid_out(sizes: Ints, transfer: Ints, origin: int) -> tuple[Ints, Ints]:
-    """Where each block starts, and where each message starts and ends."""
-    firsts = np.flatnonzero(np.diff(transfer, prepend=-1))
-    lengths, before = np.add.reduceat(sizes, firsts), np.cumsum(sizes) - sizes
-    begins = origin + np.cumsum(_aligned(lengths)) - _aligned(lengths)
-    shifts = np.repeat(begins - before[firsts], np.diff(firsts, append=len(sizes)))
-    return before + shifts, np.column_stack([begins, begins + lengths])
+def _repeats(part: Ints, place: Ints) -> Ints:
+    """How many blocks before each have the same value. Those that repeat come as another row."""
+    keys = place * (part.max(initial=0) + 1) + part
+    order, counts = np.argsort(keys, kind="stable"), np.empty_like(keys)
+    counts[order] = _places_in_runs(keys[order])
+    return counts
+
+
+def _places_in_runs(numbers: Ints) -> Ints:
+    firsts = np.flatnonzero(np.diff(numbers, prepend=-1))
+    return np.arange(len(numbers)) - np.repeat(firsts, np.diff(firsts, append=len(numbers)))
 
 
 def _aligned(size: Any) -> Any:
