@@ -1,6 +1,5 @@
 """Take each sweep through an engine, and make it count: the writes, the epoch, the report."""
 
-import time
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -47,6 +46,7 @@ class Runner:
         self.engines = Engines(settings, self._keeper, self._takes_census)
         self.seed, self.epoch, self.knows_epoch = seed, 0, True
         self.wavefront = Wavefront(settings.backend, self.scope, ledger)
+        self._clock = self.wavefront.clock
         self.stopwatch: Stopwatch | None = None
         self._entries: weakref.WeakKeyDictionary[Executable, Entry] = weakref.WeakKeyDictionary()
 
@@ -83,7 +83,7 @@ class Runner:
         self, task: Task, args: Any, kwargs: Any, over: Any, reduce: str, then: Sum | None = None
     ) -> Any:
         """A call of `job.sweep`. `then` gives its result, in place of what the sites return."""
-        began, engines = time.perf_counter(), self.engines
+        began, engines = self._clock(), self.engines
         if repeated := engines.repeats.find(task, args, kwargs, over, reduce):
             name, (ready, inputs, entry) = task.__name__, repeated
             fields = inputs.storages
@@ -112,7 +112,7 @@ class Runner:
             return self._finish(executable, sweep, binding, began, label, then)
 
     async def run_async(self, sweep: Sweep) -> Any:
-        began, engines = time.perf_counter(), self.engines
+        began, engines = self._clock(), self.engines
         with self.scope.world.in_one_piece():
             binding = engines.bind(sweep)
             try:
@@ -142,8 +142,8 @@ class Runner:
             if self._reuse is not None:
                 self._time_at(self._reuse.of(fields), executable, entry)
             self.scope.world.meet(_PLANNING)
-            setup_seconds = time.perf_counter() - began - executable.seconds_spent
-        may_wait = not self.engines.on_ranks  # there it needs the consent of all
+            setup_seconds = self._clock() - began - executable.seconds_spent
+        may_wait = not self.engines.on_ranks  # only a repeat's meeting asks the ranks for that
         value = self._commit(
             sweep.name, executable, inputs, fields, entry, began, setup_seconds, then, may_wait
         )
@@ -191,15 +191,15 @@ class Runner:
         began: float,
         setup_seconds: float,
         then: Sum | None,
-        may_wait: bool,
+        may_wait: bool,  # on ranks, that all have agreed to put it off
     ) -> Any:
         charge, turns = entry.charge, self.scope.turns
         if (reuse := self._reuse) is not None:
             if (distance := reuse.of(fields)) not in entry.by_distance:
-                setup_seconds -= time.perf_counter()
+                setup_seconds -= self._clock()
                 self._time_at(distance, executable, entry)
                 self.scope.world.meet(_PLANNING)
-                setup_seconds += time.perf_counter()
+                setup_seconds += self._clock()
             charge = entry.by_distance[distance]
         if self.wavefront.blocks and may_wait:
             with turns.take_to_put_off():
@@ -207,9 +207,9 @@ class Runner:
                     entry = entry if reuse is None else attrs.evolve(entry, charge=charge)
                     return self._put_off(name, executable, inputs, entry, began, setup_seconds)
         if not executable.is_tuned:
-            setup_seconds -= time.perf_counter()
+            setup_seconds -= self._clock()
             executable.tune()
-            setup_seconds += time.perf_counter()
+            setup_seconds += self._clock()
         with turns.take(), uninterrupted():
             turns.before_change()
             value, drew = executable.run(inputs, self.seed, self.epoch)
@@ -223,7 +223,7 @@ class Runner:
             if then is not None:
                 value = then()
             summed_bytes = 0 if value is None else results.payload(value)
-            seconds = time.perf_counter() - began
+            seconds = self._clock() - began
             self.ledger.charge(name, charge, summed_bytes, seconds, setup_seconds)
         if self.stopwatch is not None and then is None:
             self.stopwatch(name, executable, charge.bill, summed_bytes, seconds - setup_seconds)
@@ -252,7 +252,7 @@ class Runner:
                 self._reuse.note(inputs.storages)
             if draws:
                 self._next_epoch(True)
-            seconds = time.perf_counter() - began
+            seconds = self._clock() - began
             return self.wavefront.add(step, sweep.value_of, name, entry, seconds, setup)
 
     def _next_epoch(self, is_sure: bool) -> None:

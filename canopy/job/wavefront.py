@@ -86,6 +86,11 @@ class Wavefront:
         self._ledger = ledger
         self.blocks: dict[object, int] = {}  # the thread of each that is open
         self._waiting: list[_Waiting] = []
+        self._seconds = 0.0  # that the passes have taken
+
+    def clock(self) -> float:
+        """For timing a sweep. It stands still during passes, which charge their own time."""
+        return time.perf_counter() - self._seconds
 
     def block(self) -> Iterator[None]:
         """The body of a context manager.
@@ -184,6 +189,7 @@ class Wavefront:
             self._waiting, self._turns.put_off, self._world.put_off = [], None, None
             values = [x.value_of(own) for x, own in zip(waiting, ready.run(steps), strict=True)]
             seconds = time.perf_counter() - began
+            self._seconds += seconds
             weights = [1 + sweep.entry.charge.bill.flops for sweep in waiting]
             whole = sum(weights)
             for sweep, value, weight in zip(waiting, values, weights, strict=True):

@@ -59,7 +59,8 @@ def counts(job):
 def model_figures(job):
     """All of a report that the two engines must agree on."""
     figures = job.report().to_dict()
-    return {name: figures[name] for name in figures.keys() - {"wall_seconds", "tasks", "notes"}}
+    others = {"wall_seconds", "measured_seconds", "tasks", "notes"}
+    return {name: figures[name] for name in figures.keys() - others}
 
 
 def record_schedules(job):

@@ -1,12 +1,13 @@
 """Sweeps in a wavefront, against the same sweeps one after the other."""
 
 import contextlib
+import functools
 import gc
 import itertools
-import random
 import signal
 import sys
 import threading
+import time
 import weakref
 
 import numpy as np
@@ -14,62 +15,16 @@ import pytest
 import trio
 
 import canopy
-from canopy.backends.cpu import code, feeding, launch, tactics
+from canopy.backends.cpu import feeding, tactics
 from canopy.backends.cpu import wavefront as routes
-from canopy.job import wavefront
 from canopy.lattice.handles import view_of
-from tests.canopy.common import copy, model_figures, noise, shifted, value
+from tests.canopy.common import copy, noise, shifted, value
+from tests.canopy.wavefronts import relax, small_as_large, story
 
 
 @pytest.fixture(autouse=True)
 def passes(monkeypatch):
-    """Small fields behave as large ones. The list gains the length of each pass."""
-    monkeypatch.setattr(wavefront, "FEWEST_BYTES", 1)
-    monkeypatch.setattr(routes, "WINDOW_BYTES", 1 << 10)
-    monkeypatch.setattr(routes, "NEAR_BYTES", 1 << 13)
-    monkeypatch.setattr(routes, "BAND_BYTES", 1 << 14)
-    for limit in "NEAR_BYTES", "FAR_BYTES", "_THICK_BYTES":
-        monkeypatch.setattr(tactics, limit, 0)
-    monkeypatch.setattr(code, "_CHUNK_BYTES", 1)
-    monkeypatch.setattr(launch, "_OPERATIONS_PER_WORKER", 1)
-    lengths, run = [], routes.Wavefront.run
-    monkeypatch.setattr(
-        routes.Wavefront, "run", lambda self, steps: lengths.append(len(steps)) or run(self, steps)
-    )
-    return lengths
-
-
-async def relax(site, out, u, weight):
-    new = weight * (await site.gather(u, site.grid.neighbors)).sum() + await site.read(out) / 2
-    site.write(out, new)
-    return new
-
-
-async def reach(site, out, u, weight):
-    site.write(out, await site.read(u, 3 * site.grid.axes[0] - site.grid.axes[-1]) - weight)
-
-
-async def stir(site, out, u, weight):
-    site.add(out, weight * site.random() * await site.read(u))
-    return np.array([site.coords[0], await site.read(u)])
-
-
-def story(seed, shape, boundary, workers, is_fused):
-    job = canopy.Job(engine="compiled", nodes=2, workers=workers)
-    grid, rng = job.grid(shape, boundary), random.Random(seed)
-    fields = [grid.from_numpy(noise(shape, seed=n), outside=0.5) for n in range(3)]
-    sets = [grid, grid, grid.subset(lambda x, *_: x % 5 < 2)]
-    sets += [] if any(extent % 2 for extent in shape) else [grid.even, grid.odd]
-    sweeps = [
-        (rng.choice([relax, relax, reach, stir]), rng.choices(fields, k=2), rng.choice(sets))
-        for _ in range(14)
-    ]
-    results = []
-    for _ in range(4):
-        with job.wavefront() if is_fused else contextlib.nullcontext():
-            given = [job.sweep(task, *pair, rng.random() / 9, over=x) for task, pair, x in sweeps]
-        results += [x.value if is_fused else x for x in given]
-    return results, [x.to_numpy() for x in fields], job.random_epoch, model_figures(job)
+    return small_as_large(monkeypatch)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +40,8 @@ def story(seed, shape, boundary, workers, is_fused):
 )
 def test_sweeps_give_the_bits_counts_and_times_of_separate_ones(shape, boundary, workers, passes):
     for seed in range(3):
-        np.testing.assert_equal(*(story(seed, shape, boundary, workers, x) for x in (True, False)))
+        told = (story(seed, shape, boundary, x, nodes=2, workers=workers) for x in (True, False))
+        np.testing.assert_equal(*told)
     assert max(passes) > 3
 
 
@@ -236,6 +192,25 @@ def test_ctrl_c_at_any_call_leaves_no_block_open(scene):
         assert job.sweep(value, u) == pytest.approx(expected.sum())
         at += 1
     assert at > 5
+
+
+@pytest.mark.parametrize("ending", ["new task", "known task", "sweep that cannot wait"])
+def test_a_pass_is_no_part_of_the_time_of_the_sweep_that_ends_it(ending, scene, monkeypatch):
+    async def invert(site, field):
+        return 1 // int(await site.read(field) != 7)
+
+    job, u, v, _ = scene
+    task = functools.partial(value) if ending == "known task" else invert
+    for _ in range(ending != "new task"):
+        job.sweep(task, u)
+    now, run = [0.0], routes.Wavefront.run
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(routes.Wavefront, "run", lambda *x: now.insert(0, now[0] + 1) or run(*x))
+    job.reset_report()
+    with job.wavefront():
+        job.sweep(copy, u, v, (1, 0))
+        job.sweep(task, v)
+    assert job.report().wall_seconds == pytest.approx(now[0]) != 0
 
 
 def test_blocks_nest_and_keep_their_phases_and_a_long_one_takes_several_passes(scene, passes):

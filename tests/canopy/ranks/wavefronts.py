@@ -1,0 +1,118 @@
+"""What every rank runs for the tests of wavefronts. It leaves its findings in a folder."""
+
+import contextlib
+import pickle
+import sys
+import threading
+from pathlib import Path
+from unittest import mock
+
+import pytest
+from mpi4py import MPI
+
+import canopy
+from canopy.backends.cpu.interleaving import Interleaving
+from canopy.engines.compiled import exchange
+from canopy.job.job import runner_of
+from tests.canopy.common import copy, noise, value
+from tests.canopy.ranks.wiretap import wiretap
+from tests.canopy.wavefronts import small_as_large, story
+
+STORIES = {  # the shape, the boundary and the settings
+    "rows": ((48, 32), "periodic", {"workers": 1}),
+    "offloaded": ((48, 32), "periodic", {"workers": 2, "coalescing": "modern"}),
+    "columns": ((20, 48), "open", {"workers": 1, "coalescing": "keep,buffer_bytes=40"}),
+}
+START = noise((48, 32))
+
+
+@contextlib.contextmanager
+def network(is_slow):
+    """Messages come after all the work that may overlap them, or before any."""
+    with mock.patch.object(exchange._UnderWay, "advance", lambda _: not is_slow):
+        yield
+
+
+def stories(passes):
+    found = {}
+    for seed, (name, (shape, boundary, settings)) in enumerate(STORIES.items()):
+        found[name, "separate"] = story(seed, shape, boundary, False, **settings)
+        for is_slow in False, True:
+            passes.clear()
+            with network(is_slow):
+                found[name, is_slow] = story(seed, shape, boundary, True, **settings), max(passes)
+    return found
+
+
+def scene():
+    """A job that has run `copy` and `value`, and so will put them off."""
+    job = canopy.Job(engine="compiled", workers=1)
+    u = job.grid(START.shape).from_numpy(START)
+    v = u.grid.field()
+    job.sweep(copy, u, v, (1, 0))
+    job.sweep(value, v)
+    v.assign(0)
+    return job, u, v
+
+
+def one_rank_differs(passes):
+    """One rank ends the pass, or stays out of it, while the others go on."""
+    found = {}
+    for how in "asks", "forgets", "has a thread", "opens no block", "has another job":
+        job, u, v = scene()
+        other, w, _ = scene()
+        is_odd = job.rank == 1
+        passes.clear()
+        with contextlib.nullcontext() if is_odd and how == "opens no block" else job.wavefront():
+            job.sweep(copy, u, v, (1, 0))
+            first = job.sweep(value, v)
+            if how == "has another job":
+                with other.wavefront():
+                    other.sweep(value, w)
+            elif is_odd and how == "asks":
+                _ = first.value
+            elif is_odd and how == "forgets":
+                runner_of(job).engines.repeats.clear()
+            elif is_odd and how == "has a thread":
+                (thread := threading.Thread(target=getattr, args=(first, "value"))).start()
+                thread.join()
+            job.sweep(copy, v, u, (1, 0))
+        found[how] = getattr(first, "value", first), u.to_numpy(), [*passes]
+    return found
+
+
+def one_rank_fails():
+    """It gets out of the block while the others wait for it in a call of their own."""
+    job, u, v = scene()
+    with contextlib.suppress(ZeroDivisionError), job.wavefront():
+        job.sweep(copy, u, v, (1, 0))
+        _ = 1 / (job.rank - 1)
+        MPI.COMM_WORLD.Barrier()
+    if job.rank == 1:
+        MPI.COMM_WORLD.Barrier()
+    return v.to_numpy()
+
+
+def messages():
+    """The sizes that this rank sends, the report's transfers, and the chunks between exchanges."""
+    job, u, v = scene()
+    job.reset_report()
+    runs, run = [], Interleaving._run
+
+    def counted(self, jobs):
+        runs.append(int(self._jobs[jobs.stop] - self._jobs[jobs.start]))
+        return run(self, jobs)
+
+    with wiretap() as tap, network(False), mock.patch.object(Interleaving, "_run", counted):
+        with job.wavefront():
+            for pair in (u, v), (v, u), (u, v):
+                job.sweep(copy, *pair, (1, 0))
+        sent = [*tap.sent]
+    return sent, job.report().transfers, runs
+
+
+if __name__ == "__main__":
+    lengths = small_as_large(pytest.MonkeyPatch())
+    found = stories(lengths) | one_rank_differs(lengths)
+    found |= {"fails": one_rank_fails(), "messages": messages()}
+    Path(sys.argv[1], f"{canopy.Job().rank}.pickle").write_bytes(pickle.dumps(found))
