@@ -40,13 +40,13 @@ def spans(walks: Sequence[Walk], places: Sequence[Ints]) -> list[tuple[Ints, Int
         span, own = np.stack([-place, place]), touched(tables, lanes, None)
         loads = [(x, touched(tables, lanes, where)) for x, where in reads if x in ever_written]
         for buffer, (chunk, cell) in loads:
-            _raise(span, chunk, written[buffer][:, cell])
+            _raise(span, chunk, written[buffer], cell)
         for buffer in writes:
-            _raise(span, own[0], np.maximum(read[buffer], written[buffer])[:, own[1]])
+            _raise(span, own[0], np.maximum(read[buffer], written[buffer]), own[1])
         for buffer, (chunk, cell) in loads:
-            _raise(read[buffer], cell, span[:, chunk])
+            _raise(read[buffer], cell, span, chunk)
         for buffer in writes:
-            _raise(written[buffer], own[1], span[:, own[0]])
+            _raise(written[buffer], own[1], span, own[0])
         found.append((-span[0], span[1]))
     return found
 
@@ -56,9 +56,10 @@ def deadlines(walks: Sequence[Walk], own: Sequence[Ints]) -> list[Ints]:
     return [least for least, _ in spans(walks[::-1], own[::-1])][::-1]
 
 
-def _raise(rows: Ints, columns: Ints, values: Ints) -> None:
-    for row, least in zip(rows, values, strict=True):
-        np.maximum.at(row, columns, least)
+def _raise(rows: Ints, columns: Ints, floors: Ints, theirs: Ints) -> None:
+    """Raise these `columns` to at least those columns of the `floors`."""
+    for row, floor in zip(rows, floors, strict=True):
+        np.maximum.at(row, columns, floor.take(theirs))
 
 
 def _cells(cuts: Ints, tables: Tables, lanes: int, address: int | None) -> tuple[Ints, Ints]:
