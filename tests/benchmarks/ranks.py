@@ -5,6 +5,7 @@
 
 import importlib
 import json
+import mmap
 import re
 import sys
 from collections import deque
@@ -15,6 +16,7 @@ import canopy
 from canopy import study
 from canopy.base.hardware import assembled
 from canopy.job.job import runner_of
+from canopy.lattice import memory
 from programs import index_gather
 from programs.sparse import requests
 from tests import launching
@@ -164,6 +166,12 @@ def _sorted_runs(program, options, settings, repeats):
     return [sorted(runs, key=lambda run: run["measured"]) for runs in zip(*turns, strict=True)]
 
 
+def _touched(nbytes, room=0, allocate=memory.allocate):
+    """As on several ranks, so that one rank's time has no page faults either."""
+    (raw := allocate(nbytes, room))[: nbytes : mmap.PAGESIZE] = 0
+    return raw
+
+
 def _run(job, main, options):
     job.random_epoch = 0  # so that every run does the same work
     result, report = main(job, **options), job.report()
@@ -185,6 +193,7 @@ if __name__ == "__main__":
     if sys.argv[1] == "--calibrated":
         figures = list(_calibrated_runs(int(sys.argv[2])))
     else:
+        memory.allocate = _touched
         figures = [runs[0] for runs in _sorted_runs(*json.loads(sys.argv[1]))]
     if canopy.Job().rank == 0:
         print(json.dumps(figures))

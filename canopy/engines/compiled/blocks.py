@@ -18,7 +18,7 @@ Piece = tuple[Part, Ints, Ints]  # the indices and the transfers of some values 
 
 
 class Blocks(NamedTuple):
-    """Remote values. Those with one owner and one `transfer` travel in one message."""
+    """Remote values. Those with one owner and one `transfer` make up one message's size."""
 
     parts: list[Part]
     part: Ints

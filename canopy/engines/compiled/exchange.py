@@ -1,7 +1,7 @@
 """Bring other ranks' values to their ghost slots, with one real message for each transfer.
 
-A rank tells each owner once what it will need, and in which messages. From then on the owner sends
-unasked.
+A rank tells each owner once what it will need, and in which transfers. From then on the owner sends
+unasked. The transfers give the messages their sizes, but the values come in the order of memory.
 """
 
 import functools
@@ -219,7 +219,7 @@ def _lanes(blocks: Blocks) -> Ints:
 
 
 def _repeats(part: Ints, place: Ints) -> Ints:
-    """How many blocks before each have the same value. Those that repeat come as another row."""
+    """How many blocks before each have its value. Side by side, they would break up the vectors."""
     keys = place * (part.max(initial=0) + 1) + part
     order, counts = np.argsort(keys, kind="stable"), np.empty_like(keys)
     counts[order] = _places_in_runs(keys[order])
