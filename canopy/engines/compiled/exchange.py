@@ -221,7 +221,7 @@ def _lanes(blocks: Blocks) -> Ints:
 def _repeats(part: Ints, place: Ints) -> Ints:
     """How many blocks before each have its value. Side by side, they would break up the vectors."""
     keys = place * (part.max(initial=0) + 1) + part
-    order, counts = np.argsort(keys, kind="stable"), np.empty_like(keys)
+    order, counts = np.argsort(keys, kind="stable"), np.empty(len(keys), np.int64)
     counts[order] = _places_in_runs(keys[order])
     return counts
 
