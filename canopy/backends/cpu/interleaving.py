@@ -1,17 +1,14 @@
 """Put the chunks of several sweeps in one order, and run them in it."""
 
-import functools
-import time
 from collections.abc import Sequence
 
 import numpy as np
 
-from canopy.backends.cpu import dependences, pool
+from canopy.backends.cpu import dependences
+from canopy.backends.cpu.driver import Driver
 from canopy.backends.cpu.launch import between_polls
 from canopy.backends.cpu.parts import Parts
 from canopy.backends.interface import Halo
-from canopy.backends.llvm.builder import Function, Module
-from canopy.backends.llvm.native import NativeCode
 from canopy.lattice.box import Ints
 
 
@@ -32,96 +29,76 @@ class Interleaving:
     def __init__(
         self, parts: Parts, places: Sequence[Ints], workers: int, depth: int, bands: int
     ) -> None:
-        earliest, latest = np.hstack(dependences.spans([x.walk for x in parts], places))
         part = np.repeat(np.arange(len(parts)), list(map(len, places)))
         chunk = np.concatenate([np.arange(len(place)) for place in places])
-        place, stage = np.concatenate(places), np.concatenate(parts.stages)
-        in_order, exchanges = np.sort(place), len(parts.overlapping)
-
-        def share(place: Ints, shares: int) -> Ints:
-            borders = in_order[np.arange(1, shares) * len(chunk) // shares]
-            return np.searchsorted(borders, place, "right")
-
-        first, last = share(earliest, workers), share(latest, workers)
-        is_even = (stage == exchanges) | (workers == 1)  # an early stage lies in few of the shares
-        batches = workers + len(parts)
-        batch = stage * batches + np.where((first == last) & is_even, first, workers + part)
-        group = np.array([x.step // depth for x in parts])[part]
-        order = np.lexsort((part, latest, group, share(latest, bands), batch))
-        self.calls = np.column_stack([part, chunk])[order].astype(np.int32)
-
-        # A job is a worker's whole share, or one chunk. Those of a phase can run at the same time.
-        jobs: list[int] = []
-        self._stages: list[list[range]] = []
-        for begin in range(0, (exchanges + 1) * batches, batches):
-            limits = np.searchsorted(batch[order], begin + np.arange(batches + 1))
-            ends = (limits[workers:] - limits[workers] + workers + len(jobs)).tolist()
-            self._stages.append([*filter(None, map(range, [len(jobs), *ends], ends))])
-            jobs += [*limits[:workers].tolist(), *range(limits[workers], limits[-1])]
-
-        # The chunks that may run ahead are listed once more.
-        early = np.flatnonzero(part[order] < max(parts.overlapping, default=0))
-        early = early[np.lexsort((place[order[early]], part[order[early]]))]
-        limits = len(jobs) + np.searchsorted(part[order[early]], np.arange(len(parts) + 1))
-        self._ahead: list[tuple[int, range]] = []
-        for number, x in enumerate(parts):
-            own, count = range(*limits[number : number + 2]), between_polls(x.demand.code, workers)
-            self._ahead += [(number, own[n : n + count]) for n in range(0, len(own), count)]
-        self._overlapping = parts.overlapping
-
-        rows = np.r_[: len(order), early]
-        self._calls = np.column_stack([self.calls[rows], rows]).astype(np.int32)
-        self._jobs = np.r_[jobs, len(order) : len(rows) + 1].astype(np.int32)
-        self._workers, self._driver = workers, _driver()
-        self._kernels = np.zeros((len(parts), 2), np.int64)
-        self._has_run = np.zeros(len(order), np.int8)
-        tables = self._jobs, self._calls, self._kernels, self._has_run
-        self._frame = np.array([table.ctypes.data for table in tables], np.int64)
-        self._address = self._frame.ctypes.data
-
-    def aim(self, kernels: Sequence[tuple[int, int]]) -> None:
-        """Each part has the address of its code and of its frame."""
-        self._kernels[:] = kernels
+        order, batch = _order(parts, part, places, workers, depth, bands)
+        calls = np.column_stack([part, chunk])[order]
+        self.calls, self._overlapping = calls.astype(np.int32), parts.overlapping
+        jobs, self._stages = _jobs(batch[order], parts, workers)
+        early = _early(calls[:, 0], np.concatenate(places)[order], parts)
+        self._ahead = _between_polls(calls[early, 0], len(jobs), parts, workers)
+        listed = np.r_[: len(calls), early]
+        self.driver = Driver(calls, listed, np.r_[jobs, len(calls) : len(listed) + 1], workers)
 
     def run(self, halos: Sequence[Halo]) -> float:
         """Gives the seconds that the kernels took. Ctrl-C must be held back."""
-        self._has_run.fill(0)
-        ahead, seconds = 0, 0.0
+        self.driver.start_over()
+        run, ahead, seconds = self.driver.run, self._ahead[::-1], 0.0
         for phases, halo, parts in zip(self._stages, halos, self._overlapping, strict=False):
-            seconds += sum(map(self._run, phases))
+            seconds += sum(map(run, phases))
             arrival = halo.start()
-            while (
-                ahead < len(self._ahead) and self._ahead[ahead][0] < parts and not arrival.advance()
-            ):
-                seconds += self._run(self._ahead[ahead][1])
-                ahead += 1
+            while ahead and ahead[-1][0] < parts and not arrival.advance():
+                seconds += run(ahead.pop()[1])
             arrival.finish()
-        return seconds + sum(map(self._run, self._stages[-1]))
-
-    def _run(self, jobs: range) -> float:
-        began = time.perf_counter()
-        if self._workers == 1:
-            self._driver.run(self._address, jobs.start, jobs.stop)
-        else:
-            pool.share(self._driver, self._address, jobs, self._workers)
-        return time.perf_counter() - began
+        return seconds + sum(map(run, self._stages[-1]))
 
 
-@functools.cache
-def _driver() -> NativeCode:
-    """A kernel whose chunks are the jobs. A call from Python would cost as much as a chunk."""
-    code = Function(Module(1), "kernel", "void @kernel(ptr %frame, i64 %first, i64 %end)")
-    tables = (code.load("ptr", code.offset("%frame", n, "ptr")) for n in range(4))
-    jobs, calls, kernels, has_run = tables
-    with code.count(code.load_index(jobs, "%first"), code.load_index(jobs, "%end")) as number:
-        call = code.offset(calls, number, "[3 x i32]")
-        part, chunk, row = (code.load_index(call, n) for n in range(3))
-        flag = code.offset(has_run, row)
-        with code.when(code.let(f"icmp eq i8 {code.load('i8', flag)}, 0")):
-            code.store("i8", "1", flag)
-            pair = code.offset(kernels, part, "[2 x ptr]")
-            kernel, frame = (code.load("ptr", code.offset(pair, n, "ptr")) for n in range(2))
-            end = code.let(f"add i64 {chunk}, 1")
-            code.do(f"call void {kernel}(ptr {frame}, i64 {chunk}, i64 {end})")
-    code.finish()
-    return NativeCode(str(code.module))
+def _order(
+    parts: Parts, part: Ints, places: Sequence[Ints], workers: int, depth: int, bands: int
+) -> tuple[Ints, Ints]:
+    """The order of all chunks, and the *batch* of each.
+
+    A stage has a batch for each worker's share, and then one for what is left of each part.
+    """
+    earliest, latest = np.hstack(dependences.spans([x.walk for x in parts], places))
+    in_order, stage = np.sort(np.concatenate(places)), np.concatenate(parts.stages)
+
+    def share(place: Ints, shares: int) -> Ints:
+        borders = in_order[np.arange(1, shares) * len(part) // shares]
+        return np.searchsorted(borders, place, "right")
+
+    first, last = share(earliest, workers), share(latest, workers)
+    # An early stage lies in few of the shares, and would leave most workers idle.
+    is_shared = (first == last) & ((stage == len(parts.overlapping)) | (workers == 1))
+    batch = stage * (workers + len(parts)) + np.where(is_shared, first, workers + part)
+    abreast = np.array([x.step // depth for x in parts])[part]
+    return np.lexsort((part, latest, abreast, share(latest, bands), batch)), batch
+
+
+def _jobs(batch: Ints, parts: Parts, workers: int) -> tuple[list[int], list[list[range]]]:
+    """Where each job begins; and for each stage its *phases*, whose jobs can run at the same time.
+
+    A job is a worker's whole share, or one chunk.
+    """
+    jobs, stages, batches = list[int](), [], workers + len(parts)
+    for stage in range(len(parts.overlapping) + 1):
+        limits = np.searchsorted(batch, stage * batches + np.arange(batches + 1))
+        ends = (limits[workers:] - limits[workers] + workers + len(jobs)).tolist()
+        stages.append([*filter(None, map(range, [len(jobs), *ends], ends))])
+        jobs += [*limits[:workers].tolist(), *range(limits[workers], limits[-1])]
+    return jobs, stages
+
+
+def _early(part: Ints, place: Ints, parts: Parts) -> Ints:
+    """The chunks that may run while messages are under way, in the order of separate sweeps."""
+    early = np.flatnonzero(part < max(parts.overlapping, default=0))
+    return early[np.lexsort((place[early], part[early]))]
+
+
+def _between_polls(part: Ints, first: int, parts: Parts, workers: int) -> list[tuple[int, range]]:
+    """Cut the jobs of those, which count from `first`, into short phases. Each has its part."""
+    limits, phases = first + np.searchsorted(part, np.arange(len(parts) + 1)), []
+    for number, x in enumerate(parts):
+        own, count = range(*limits[number : number + 2]), between_polls(x.demand.code, workers)
+        phases += [(number, own[n : n + count]) for n in range(0, len(own), count)]
+    return phases

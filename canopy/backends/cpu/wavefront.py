@@ -106,7 +106,7 @@ class Wavefront(Pass):
         if self._course.tactics is not tactics:
             codes = [x.demand.code.variant(tactics).address for x in self._parts]
             frames = [x.call.frame.address for x in self._parts]
-            self._course.order.aim([*zip(codes, frames, strict=True)])
+            self._course.order.driver.aim([*zip(codes, frames, strict=True)])
             self._course.tactics = tactics
 
     def run(self, steps: Sequence[Step]) -> list[Totals]:

@@ -11,7 +11,7 @@ import pytest
 from mpi4py import MPI
 
 import canopy
-from canopy.backends.cpu.interleaving import Interleaving
+from canopy.backends.cpu.driver import Driver
 from canopy.engines.compiled import exchange
 from canopy.job.job import runner_of
 from tests.canopy.common import copy, noise, value
@@ -97,13 +97,13 @@ def messages():
     """The sizes that this rank sends, the report's transfers, and the chunks between exchanges."""
     job, u, v = scene()
     job.reset_report()
-    runs, run = [], Interleaving._run
+    runs, run = [], Driver.run
 
     def counted(self, jobs):
         runs.append(int(self._jobs[jobs.stop] - self._jobs[jobs.start]))
         return run(self, jobs)
 
-    with wiretap() as tap, network(False), mock.patch.object(Interleaving, "_run", counted):
+    with wiretap() as tap, network(False), mock.patch.object(Driver, "run", counted):
         with job.wavefront():
             for pair in (u, v), (v, u), (u, v):
                 job.sweep(copy, *pair, (1, 0))
