@@ -30,9 +30,13 @@ class Turns:
         self._only: int | None = None  # the thread that has taken all turns so far, or `_SEVERAL`
         self.put_off: Callable[[], None] | None = None  # does the work, and resets this
 
-    def take(self) -> "threading.RLock":
-        """For a `with`. It is the bare lock, as Ctrl-C can stop an `__exit__` that is Python's."""
-        if self._only == get_ident() and self.put_off is None and not self._waiting:
+    def take(self, catches_up: bool = True) -> "threading.RLock":
+        """For a `with`. It is the bare lock, as Ctrl-C can stop an `__exit__` that is Python's.
+
+        Unless it `catches_up`, what has been put off stays so.
+        """
+        is_due = catches_up and self.put_off is not None
+        if self._only == get_ident() and not is_due and not self._waiting:
             return self._lock
         if self._waiting > 0:  # else the thread that has just let go would be first again
             time.sleep(_HEAD_START_SECONDS)
@@ -40,18 +44,14 @@ class Turns:
             self._waiting += 1
             with self._lock:
                 self._only = get_ident() if self._only in (None, get_ident()) else _SEVERAL
-                if self.put_off is not None:
+                if catches_up and self.put_off is not None:
                     self.put_off()
                 return self._lock
         finally:
             self._waiting -= 1
 
-    def take_to_put_off(self) -> "threading.RLock":
-        """As `take`, but what has been put off stays so. Ask `is_alone` within it."""
-        return self._lock
-
     def is_alone(self) -> bool:
-        """Another thread might be between `take` and its `with`, and so miss new work."""
+        """In a turn. Another thread might be between `take` and its `with`, and miss new work."""
         return self._only == get_ident()
 
     def in_one_turn(self, items: Iterator[T]) -> Iterator[T]:

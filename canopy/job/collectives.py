@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import math
-import time
 from collections.abc import Callable
 from typing import Any, TypeVar, get_args
 
@@ -131,8 +130,9 @@ class _Call:
 
     def __init__(self, name: str, job: Job, algorithm: Algorithm, *fields: Field) -> None:
         self.name, self._job, self._algorithm, self._fields = name, job, algorithm, fields
-        self._began = time.perf_counter()
         self._world = _world_of(name, job)
+        self._clock = runner_of(job).wavefront.clock
+        self._began = self._clock()
         if not isinstance(algorithm, str) or algorithm not in get_args(Algorithm):
             raise CanopyError(
                 f'algorithm is "auto", "serial", "direct", "tree" or "mpi", not {algorithm!r}.'
@@ -199,7 +199,7 @@ class _Call:
         bills = [
             runner.ledger.bill(x, layout, [view.storage for view in views]) for x in plan.stages
         ]
-        setup_seconds = time.perf_counter() - self._began
+        setup_seconds = self._clock() - self._began
         call = f"{self.name}({', '.join(map(repr, (self._algorithm, *args)))})"
         with self._world.in_one_piece():
             fault = f"The ranks call {self.name} with different fields."
@@ -210,7 +210,7 @@ class _Call:
                 shares.fill(views[-1], result)
             if values is not None:  # also in a prediction, and where no site is held
                 views[-1].storage.touch()
-            label, seconds = f"{self.name} ({plan.algorithm})", time.perf_counter() - self._began
+            label, seconds = f"{self.name} ({plan.algorithm})", self._clock() - self._began
             stages = list(zip(bills, plan.repeats, strict=True))
             runner.ledger.charge_collective(label, stages, seconds, setup_seconds)
 

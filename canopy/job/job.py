@@ -288,7 +288,7 @@ class Job:
 
     def report(self) -> Report:
         """Totals since the start, or since `reset_report`."""
-        with self._scope.turns.take():
+        with self._scope.turns.take(catches_up=self.ranks == 1):  # it is not collective
             return self._runner.ledger.report()
 
     def reset_report(self) -> None:
@@ -319,7 +319,8 @@ class Job:
 
     def __exit__(self, *exception: object) -> None:
         """Drop the compiled code and its spare memory. Fields and the report stay usable."""
-        self._runner.forget()
+        if self._scope.world.put_off is None or exception[0] is not KeyboardInterrupt:
+            self._runner.forget()  # it runs the sweeps that wait, for which ranks have to meet
 
     def __repr__(self) -> str:
         return f"<Job on {self.nodes} nodes of {self._machine.name}>"

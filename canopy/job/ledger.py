@@ -239,6 +239,14 @@ class Ledger:
         if self.observer is not None or bill.timing.excess_bytes:
             self._observe(task, bill, summed_bytes)
 
+    def charge_time(
+        self, task: str, phase: str | None, wall_seconds: float, setup_seconds: float
+    ) -> None:
+        """More for a sweep that was charged before it ran."""
+        account = self._accounts[task, phase]
+        account.wall_seconds += wall_seconds
+        account.setup_seconds += setup_seconds
+
     def _take_up(self, account: _Account, charge: Charge) -> None:
         """All that a run of equal charges needs only once."""
         self._phases[self.phase], account.last = None, charge

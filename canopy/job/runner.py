@@ -9,7 +9,6 @@ import attrs
 from canopy.base.caching import MAX_KEPT
 from canopy.base.interrupts import uninterrupted
 from canopy.base.unknown import without_nans
-from canopy.engines.compiled.executable import CompiledSweep
 from canopy.engines.interface import Declined, Executable
 from canopy.ir.inputs import Inputs
 from canopy.job import lockstep
@@ -86,17 +85,14 @@ class Runner:
         began, engines = self._clock(), self.engines
         if repeated := engines.repeats.find(task, args, kwargs, over, reduce):
             name, (ready, inputs, entry) = task.__name__, repeated
-            fields = inputs.storages
             try:
-                if not engines.on_ranks:
-                    return self._commit(name, ready, inputs, fields, entry, began, 0.0, then, True)
-                with (world := self.scope.world).in_one_piece(), self.scope.turns.take_to_put_off():
-                    waits = bool(self.wavefront.blocks) and self._may_wait(ready, inputs, then)
-                    call = inputs, args, kwargs, self.seed, self.epoch, waits
-                    if lockstep.agree_to_repeat(world, name, ready, *call):
-                        return self._commit(
-                            name, ready, inputs, fields, entry, began, 0.0, then, waits
-                        )
+                if self.wavefront.blocks and then is None and self.stopwatch is None:
+                    with self.scope.turns.take(catches_up=False):
+                        if self.wavefront.takes(ready, inputs):
+                            return self._repeat(
+                                ready, inputs, entry, name, args, kwargs, began, None, True
+                            )
+                return self._repeat(ready, inputs, entry, name, args, kwargs, began, then, False)
             except Declined:  # nothing has changed, and the long way finds the cause
                 pass
         sweep = self.describe(task, args, kwargs, over, reduce)
@@ -110,6 +106,28 @@ class Runner:
             label = engines.fall_back(sweep, binding, why)
             executable = engines.actors.prepare(sweep, binding)
             return self._finish(executable, sweep, binding, began, label, then)
+
+    def _repeat(
+        self,
+        ready: Executable,
+        inputs: Inputs,
+        entry: Entry,
+        name: str,
+        args: Any,
+        kwargs: Any,
+        began: float,
+        then: Sum | None,
+        waits: bool,
+    ) -> Any:
+        """Raises `Declined` unless all ranks can take this short cut, and all or none `waits`."""
+        fields = inputs.storages
+        if not self.engines.on_ranks:
+            return self._commit(name, ready, inputs, fields, entry, began, 0.0, then, waits)
+        with (world := self.scope.world).in_one_piece():
+            state = self.seed, self.epoch, waits
+            if not lockstep.agree_to_repeat(world, name, ready, inputs, args, kwargs, *state):
+                raise Declined("the ranks differ")
+            return self._commit(name, ready, inputs, fields, entry, began, 0.0, then, waits)
 
     async def run_async(self, sweep: Sweep) -> Any:
         began, engines = self._clock(), self.engines
@@ -143,9 +161,8 @@ class Runner:
                 self._time_at(self._reuse.of(fields), executable, entry)
             self.scope.world.meet(_PLANNING)
             setup_seconds = self._clock() - began - executable.seconds_spent
-        may_wait = not self.engines.on_ranks  # only a repeat's meeting asks the ranks for that
         value = self._commit(
-            sweep.name, executable, inputs, fields, entry, began, setup_seconds, then, may_wait
+            sweep.name, executable, inputs, fields, entry, began, setup_seconds, then, False
         )
         if executable.is_repeatable:
             self.engines.repeats.offer(sweep, binding, executable, entry)
@@ -191,7 +208,7 @@ class Runner:
         began: float,
         setup_seconds: float,
         then: Sum | None,
-        may_wait: bool,  # on ranks, that all have agreed to put it off
+        waits: bool,  # whether it is put off, for a wavefront
     ) -> Any:
         charge, turns = entry.charge, self.scope.turns
         if (reuse := self._reuse) is not None:
@@ -201,18 +218,19 @@ class Runner:
                 self.scope.world.meet(_PLANNING)
                 setup_seconds += self._clock()
             charge = entry.by_distance[distance]
-        if self.wavefront.blocks and may_wait:
-            with turns.take_to_put_off():
-                if self.engines.on_ranks or self._may_wait(executable, inputs, then):
-                    entry = entry if reuse is None else attrs.evolve(entry, charge=charge)
-                    return self._put_off(name, executable, inputs, entry, began, setup_seconds)
-        if not executable.is_tuned:
+        if waits:
+            self.wavefront.make_room(inputs)
+        elif not executable.is_tuned:
             setup_seconds -= self._clock()
             executable.tune()
             setup_seconds += self._clock()
-        with turns.take(), uninterrupted():
+        with turns.take(not waits), uninterrupted():
             turns.before_change()
-            value, drew = executable.run(inputs, self.seed, self.epoch)
+            if not waits:
+                value, drew = executable.run(inputs, self.seed, self.epoch)
+            else:
+                stream = self.seed, self.epoch
+                outcome, value, drew = self.wavefront.add(name, executable, inputs, entry, *stream)
             executable.commit(inputs)
             if entry.keeping is not None:
                 entry.keeping.commit(inputs)
@@ -227,33 +245,7 @@ class Runner:
             self.ledger.charge(name, charge, summed_bytes, seconds, setup_seconds)
         if self.stopwatch is not None and then is None:
             self.stopwatch(name, executable, charge.bill, summed_bytes, seconds - setup_seconds)
-        return entry.no_value if value is None else value
-
-    def _may_wait(self, executable: Executable, inputs: Inputs, then: Sum | None) -> bool:
-        return then is None and self.stopwatch is None and self.wavefront.takes(executable, inputs)
-
-    def _put_off(
-        self,
-        name: str,
-        sweep: Executable,
-        inputs: Inputs,
-        entry: Entry,
-        began: float,
-        setup: float,
-    ) -> Any:
-        assert isinstance(sweep, CompiledSweep)
-        self.wavefront.make_room(inputs)
-        with uninterrupted():
-            step, draws = sweep.put_off(inputs, self.seed, self.epoch)
-            sweep.commit(inputs)
-            if entry.keeping is not None:
-                entry.keeping.commit(inputs)
-            if self._reuse is not None:
-                self._reuse.note(inputs.storages)
-            if draws:
-                self._next_epoch(True)
-            seconds = self._clock() - began
-            return self.wavefront.add(step, sweep.value_of, name, entry, seconds, setup)
+        return outcome if waits else entry.no_value if value is None else value
 
     def _next_epoch(self, is_sure: bool) -> None:
         self.epoch = (self.epoch + 1) & random.MAX_EPOCH

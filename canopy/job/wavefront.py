@@ -4,12 +4,11 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 from canopy.backends.interface import Backend, Step, Totals
 from canopy.base.errors import CanopyError
 from canopy.base.interrupts import uninterrupted
-from canopy.base.turns import Turns
 from canopy.engines.compiled.executable import CompiledSweep
 from canopy.engines.interface import Executable
 from canopy.ir.inputs import Inputs
@@ -17,32 +16,25 @@ from canopy.job.ledger import Ledger
 from canopy.job.repeats import Entry
 from canopy.lattice.domain import Scope
 from canopy.ranks.world import CATCHING_UP
-from canopy.task import results
 
 MOST_SWEEPS = 64  # in one pass; Ctrl-C waits for all of them
 FEWEST_BYTES = 1 << 20  # smaller fields stay in the cache as it is
-
-_UNLIKE = (
-    "The ranks have made different sweeps in job.wavefront().\n"
-    "Every rank must make the same calls on jobs, grids and fields, in the same order."
-)
 
 
 class Outcome:
     """What `job.sweep` gives inside `job.wavefront()`. The sweep's own result is `value`."""
 
-    __slots__ = ("_turns", "_value")
+    __slots__ = ("_catch_up", "_value")
 
-    def __init__(self, turns: Turns, value: list[Any]) -> None:
+    def __init__(self, catch_up: Callable[[], None], value: list[Any]) -> None:
         """The list holds the `value` once the sweep has run."""
-        self._turns, self._value = turns, value
+        self._catch_up, self._value = catch_up, value
 
     @property
     def value(self) -> Any:
         """Asking for it inside the block ends the pass there, unless the sweep has run already."""
         if not self._value:
-            with self._turns.take():
-                pass
+            self._catch_up()
         return self._value[0]
 
     def __repr__(self) -> str:
@@ -63,7 +55,7 @@ for _name in _USES.split() + [side + x for x in _ARITHMETIC.split() for side in 
 
 
 class _Waiting(NamedTuple):
-    """A sweep that has been committed, but has not run."""
+    """A sweep that has been committed and charged, but has not run."""
 
     step: Step
     value_of: Callable[[Totals], Any]
@@ -71,8 +63,6 @@ class _Waiting(NamedTuple):
     name: str
     entry: Entry
     phase: str | None
-    seconds: float  # spent on it so far, and how many of them on setting it up
-    setup_seconds: float
 
 
 class Wavefront:
@@ -93,18 +83,18 @@ class Wavefront:
         return time.perf_counter() - self._seconds
 
     def block(self) -> Iterator[None]:
-        """The body of a context manager.
-
-        After an exception the sweeps go on waiting, as a rank that fails must not wait for others.
-        """
-        block = object()
+        """The body of a context manager."""
+        block, catches_up = object(), True
         try:
             self.blocks[block] = threading.get_ident()
             yield
+        except KeyboardInterrupt:
+            catches_up = False  # ranks could not meet
+            raise
         finally:
             self.blocks.pop(block, None)  # here, as Ctrl-C can stop a Python call before it begins
-        if not self.is_open():
-            self._catch_up()
+            if catches_up and not self.is_open():
+                self._catch_up()
 
     @contextlib.contextmanager
     def suspended(self) -> Iterator[None]:
@@ -124,10 +114,10 @@ class Wavefront:
     def outcome(self, value: Any) -> Outcome:
         """In a block every sweep gives an `Outcome`, whether it has been put off or not."""
         is_plain = type(value) is not Outcome and self.is_open()
-        return Outcome(self._turns, [value]) if is_plain else value
+        return Outcome(self._catch_up, [value]) if is_plain else value
 
     def takes(self, executable: Executable, inputs: Inputs) -> bool:
-        """Whether this process would put the sweep off. Ask within `Turns.take_to_put_off`."""
+        """Whether this process would put the sweep off. Ask it in a turn."""
         return (
             isinstance(executable, CompiledSweep)
             and executable.nbytes >= FEWEST_BYTES
@@ -140,7 +130,9 @@ class Wavefront:
         """Run the sweeps that wait, if one with these inputs cannot join them."""
         if not (waiting := self._waiting):
             if self._world.put_off is not None:
-                self._world.put_off()
+                began = time.perf_counter()
+                self._world.put_off()  # another job's
+                self._seconds += time.perf_counter() - began
         elif (
             len(waiting) == MOST_SWEEPS
             or waiting[0].step.inputs.storages[0].domain is not inputs.storages[0].domain
@@ -148,58 +140,48 @@ class Wavefront:
             self._run()
 
     def add(
-        self,
-        step: Step,
-        value_of: Callable[[Totals], Any],
-        name: str,
-        entry: Entry,
-        *seconds: float,
-    ) -> Outcome:
-        value: list[Any] = []
-        phase = self._ledger.phase
-        self._waiting.append(_Waiting(step, value_of, value, name, entry, phase, *seconds))
+        self, name: str, sweep: Executable, inputs: Inputs, entry: Entry, seed: int, epoch: int
+    ) -> tuple[Outcome, Any, bool]:
+        """In place of running one that it `takes`.
+
+        Gives its outcome, a stand-in of the same form as its value, and whether it draws.
+        """
+        sweep, value = cast(CompiledSweep, sweep), list[Any]()
+        step, stand_in, draws = sweep.put_off(inputs, seed, epoch)
+        self._waiting.append(_Waiting(step, sweep.value_of, value, name, entry, self._ledger.phase))
         self._turns.put_off = self._run
         if self._world.size > 1:
             self._world.put_off = self._catch_up
-        return Outcome(self._turns, value)
+        return Outcome(self._catch_up, value), stand_in, draws
 
     def _catch_up(self) -> None:
         with self._turns.take():
             pass
 
-    def _meet(self, setup_seconds: float) -> float:
-        """Gives the longest of the ranks' times, as the wait for planning is no part of running."""
-        counts, times = self._world.meet(CATCHING_UP, len(self._waiting), int(1e9 * setup_seconds))
-        if min(counts) != max(counts):
-            raise CanopyError(_UNLIKE)
-        return max(times) / 1e9
-
     def _run(self) -> None:
-        with self._world.in_one_piece():
-            self._run_together()
-
-    def _run_together(self) -> None:
-        began, waiting, ledger = time.perf_counter(), self._waiting, self._ledger
+        began, waiting, world = time.perf_counter(), self._waiting, self._world
         steps = [sweep.step for sweep in waiting]
-        ready = self._backend.wavefront(steps)
-        setup_seconds, phase = time.perf_counter() - began, ledger.phase
-        if self._world.size > 1:
-            setup_seconds = min(self._meet(setup_seconds), time.perf_counter() - began)
-        with uninterrupted():
-            self._waiting, self._turns.put_off, self._world.put_off = [], None, None
-            values = [x.value_of(own) for x, own in zip(waiting, ready.run(steps), strict=True)]
-            seconds = time.perf_counter() - began
-            self._seconds += seconds
-            weights = [1 + sweep.entry.charge.bill.flops for sweep in waiting]
-            whole = sum(weights)
-            for sweep, value, weight in zip(waiting, values, weights, strict=True):
-                sweep.value.append(sweep.entry.no_value if value is None else value)
-                ledger.phase = sweep.phase
-                ledger.charge(
-                    sweep.name,
-                    sweep.entry.charge,
-                    0 if value is None else results.payload(value),
-                    sweep.seconds + seconds * weight / whole,
-                    sweep.setup_seconds + setup_seconds * weight / whole,
-                )
-            ledger.phase = phase
+        with world.in_one_piece():
+            ready = self._backend.wavefront(steps)
+            setup_seconds = time.perf_counter() - began
+            if world.size > 1:  # the wait for the rank that plans longest is no part of running
+                counts, times = world.meet(CATCHING_UP, len(steps), int(1e9 * setup_seconds))
+                if min(counts) != max(counts):
+                    raise CanopyError("A sweep in job.wavefront() has failed on some ranks only.")
+                setup_seconds = min(max(times) / 1e9, time.perf_counter() - began)
+            with uninterrupted():
+                if self._waiting is not waiting:  # a signal's handler has looked at the job
+                    return
+                self._waiting, self._turns.put_off, world.put_off = [], None, None
+                for sweep, totals in zip(waiting, ready.run(steps), strict=True):
+                    value = sweep.value_of(totals)
+                    sweep.value.append(sweep.entry.no_value if value is None else value)
+                self._charge(waiting, time.perf_counter() - began, setup_seconds)
+
+    def _charge(self, sweeps: list[_Waiting], seconds: float, setup_seconds: float) -> None:
+        self._seconds += seconds
+        weights = [1 + sweep.entry.charge.bill.flops for sweep in sweeps]
+        whole = sum(weights)
+        for sweep, weight in zip(sweeps, weights, strict=True):
+            shares = seconds * weight / whole, setup_seconds * weight / whole
+            self._ledger.charge_time(sweep.name, sweep.phase, *shares)

@@ -97,7 +97,10 @@ class MpiWorld(World):
         return is_unanimous
 
     def _tell(self, call: str, numbers: tuple[int, ...], may_repeat: bool = True) -> bool:
-        """Whether all have said the same."""
+        """Whether all have said the same.
+
+        If some have come to catch up, all do that, and the others then meet again.
+        """
         if self.closed is not None:
             raise OutOfStep(f"The ranks cannot meet for {call}: {self.closed}.")
         _MEETING.pack_into(self._mine, 0, digest(call), *numbers, *_BLANKS[len(numbers) :])

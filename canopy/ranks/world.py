@@ -29,9 +29,7 @@ class World:
 
     def __init__(self) -> None:
         self.serials = itertools.count(1)  # ranks make their objects in one order, so these agree
-        self.put_off: Callable[[], None] | None = (
-            None  # does what the ranks have yet to do together
-        )
+        self.put_off: Callable[[], None] | None = None  # runs the sweeps that all have put off
 
     def sharing_group(self, group: Group) -> int:
         """How many ranks are in one of this rank's control groups, itself among them."""

@@ -6,7 +6,7 @@ unasked. The transfers give the messages their sizes, but the values come in the
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -231,5 +231,5 @@ def _places_in_runs(numbers: Ints) -> Ints:
     return np.arange(len(numbers)) - np.repeat(firsts, np.diff(firsts, append=len(numbers)))
 
 
-def _aligned(size: Any) -> Any:
+def _aligned(size: int) -> int:
     return -(-size // _ALIGNMENT) * _ALIGNMENT

@@ -9,7 +9,7 @@ from canopy.engines.compiled import outbox
 from canopy.engines.compiled.failures import FailedAtSite
 from canopy.engines.compiled.planner import Plan, Planner
 from canopy.engines.compiled.spares import Spared, Spares
-from canopy.engines.compiled.totals import OverAllRanks, reader
+from canopy.engines.compiled.totals import OverAllRanks, reader, stand_in
 from canopy.engines.compiled.transport import Reach
 from canopy.engines.interface import Executable
 from canopy.ir.inputs import Inputs
@@ -68,7 +68,8 @@ class CompiledSweep(Executable):
         self._addresses, self._version = plan.addresses, plan.version
         self.has_computed_addresses = plan.addresses.are_computed
         self.is_tuned, self._waits = self.launch.is_tuned, False
-        can_wait = plan.addresses.are_offsets and is_known and not self.launch.is_empty
+        has_form, self._stand_in = stand_in(program, sweep.reduce)
+        can_wait = plan.addresses.are_offsets and is_known and has_form and not self.launch.is_empty
         can_wait &= all(x is None for x in self._spared.values())
         world = sites.domain.world
         self._can_wait = not world.any("planning a sweep", not can_wait)
@@ -97,8 +98,8 @@ class CompiledSweep(Executable):
             self.halo is None or self.halo.has_room(self._with_results(inputs))
         )
 
-    def put_off(self, inputs: Inputs, seed: int, epoch: int) -> tuple[Step, bool]:
-        """In place of `run`: a step for a wavefront, and whether it draws. `commit` may follow."""
+    def put_off(self, inputs: Inputs, seed: int, epoch: int) -> tuple[Step, Any, bool]:
+        """In place of `run`: a step for a wavefront, a `stand_in`, and whether it draws."""
         storages, halo = self._with_results(inputs), None
         sources = targets = [storage.buffer for storage in storages]
         if self._spared:
@@ -111,7 +112,8 @@ class CompiledSweep(Executable):
             halo = self.halo.put_off(storages, self._offloaded.owners if self._offloaded else ())
         if inputs.tables:  # the user's may change
             inputs = inputs._replace(tables=tuple(map(np.copy, inputs.tables)))
-        return Step(self.launch, inputs, sources, targets, seed, epoch, halo), bool(self._draws)
+        step = Step(self.launch, inputs, sources, targets, seed, epoch, halo)
+        return step, self._stand_in, bool(self._draws)
 
     def value_of(self, totals: Totals) -> Any:
         """The result of a sweep that was put off. On ranks it is collective."""

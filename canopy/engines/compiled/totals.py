@@ -26,6 +26,20 @@ def reader(program: Program, how: str) -> Callable[[Totals], Any]:
     return lambda totals: _assembled(result, totals, how) if totals[returns] else None
 
 
+def stand_in(program: Program, how: str) -> tuple[bool, Any]:
+    """Whether a sweep's value has one form whatever its sites do, and a value of that form."""
+    known = [program.graph.value(total.ref) for total in program.totals]
+    flags = [] if program.returns is None else [program.returns, *_given(program.result)]
+    value = reader(program, how)(tuple(x or 0 for x in known))
+    return all(known[flag] is not None for flag in flags), value
+
+
+def _given(result: Result) -> list[int]:
+    if isinstance(result, list):
+        return [flag for part in result for flag in _given(part)]
+    return [] if result is None else [result.given]
+
+
 class OverAllRanks:
     """Combines the totals of one program's sweeps. The ranks must have met just before."""
 

@@ -15,10 +15,11 @@ import pytest
 import trio
 
 import canopy
+from canopy import collectives
 from canopy.backends.cpu import feeding, tactics
 from canopy.backends.cpu import wavefront as routes
 from canopy.lattice.handles import view_of
-from tests.canopy.common import copy, noise, shifted, value
+from tests.canopy.common import copy, model_figures, noise, shifted, value
 from tests.canopy.wavefronts import relax, small_as_large, story
 
 
@@ -69,10 +70,10 @@ def test_fields_of_one_size_but_in_different_orders_keep_their_values(passes):
     starts = [noise((*shape, *each)) for each in ((2, 2, 2), (8,))]  # one has planes
     fields = list(map(job.grid(shape).from_numpy, starts))
     with job.wavefront():
-        for field in fields * 3:
+        for field in fields * 4:
             job.sweep(copy, field, field, (1, 0))
     for field, start in zip(fields, starts, strict=True):
-        assert np.array_equal(field.to_numpy(), np.roll(start, -3, axis=0))
+        assert np.array_equal(field.to_numpy(), np.roll(start, -4, axis=0))
     assert max(passes) > 3
 
 
@@ -194,8 +195,8 @@ def test_ctrl_c_at_any_call_leaves_no_block_open(scene):
     assert at > 5
 
 
-@pytest.mark.parametrize("ending", ["new task", "known task", "sweep that cannot wait"])
-def test_a_pass_is_no_part_of_the_time_of_the_sweep_that_ends_it(ending, scene, monkeypatch):
+@pytest.mark.parametrize("ending", ["new task", "known task", "sweep that may fail", "collective"])
+def test_a_pass_is_no_part_of_the_time_of_the_call_that_ends_it(ending, scene, monkeypatch):
     async def invert(site, field):
         return 1 // int(await site.read(field) != 7)
 
@@ -209,8 +210,35 @@ def test_a_pass_is_no_part_of_the_time_of_the_sweep_that_ends_it(ending, scene, 
     job.reset_report()
     with job.wavefront():
         job.sweep(copy, u, v, (1, 0))
-        job.sweep(task, v)
+        _ = collectives.barrier(job) if ending == "collective" else job.sweep(task, v)
     assert job.report().wall_seconds == pytest.approx(now[0]) != 0
+
+
+def test_a_look_from_a_signals_handler_does_not_make_a_pass_run_twice(scene, monkeypatch):
+    job, u, _, expected = scene
+    job.sweep(copy, u, u, (1, 0))
+    looks, plan = [job.report], routes.Wavefronts.get
+    monkeypatch.setattr(routes.Wavefronts, "get", lambda *x: (looks and looks.pop()(), plan(*x))[1])
+    with job.wavefront():
+        job.sweep(copy, u, u, (1, 0))
+    assert not looks and np.array_equal(u.to_numpy(), shifted(expected, (1, 0)))
+
+
+def test_a_sweep_whose_sites_may_return_nothing_costs_what_it_does_alone():
+    async def count(site, u, least):
+        if await site.read(u) > least:
+            return 1, np.ones(3)
+        return None
+
+    figures = []
+    for is_fused in True, False:
+        job = canopy.Job(engine="compiled", nodes=2)
+        u = job.grid((16, 32)).from_numpy(noise((16, 32)))
+        with job.wavefront() if is_fused else contextlib.nullcontext():
+            for least in 0.0, 0.1, 0.2, 1e9:
+                job.sweep(count, u, least)
+        figures.append(model_figures(job))
+    assert figures[0] == figures[1]
 
 
 def test_blocks_nest_and_keep_their_phases_and_a_long_one_takes_several_passes(scene, passes):

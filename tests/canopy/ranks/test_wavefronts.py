@@ -48,11 +48,24 @@ def test_all_ranks_go_along_with_one_that_ends_a_pass(found, how, lengths):
         assert passes == lengths
 
 
-def test_a_rank_that_fails_in_a_block_waits_for_none_and_loses_no_sweep(found):
-    assert all(np.array_equal(own["fails"], np.roll(wavefronts.START, -1, axis=0)) for own in found)
+def test_no_sweep_waits_after_an_exception(found):
+    for pieces in found[0]["fails"]:
+        expected = np.roll(wavefronts.START, -1, axis=0)
+        assert pieces and all(np.array_equal(x, expected[at]) for at, x in pieces)
+
+
+def test_a_report_waits_for_no_rank_and_has_the_sweeps_that_are_put_off(found):
+    assert [own["reports"] for own in found] == [pytest.approx(2)] * RANKS
+
+
+def test_a_sweep_that_cannot_wait_on_one_rank_ends_the_pass_on_all(found):
+    for total, *passes, moved in (own["cannot wait"] for own in found):
+        assert total == pytest.approx(wavefronts.START[:4].sum())
+        assert np.array_equal(moved, np.roll(wavefronts.START, -17, axis=0))
+        assert passes == [[1], [1]]
 
 
 def test_a_pass_sends_the_reports_transfers_and_does_most_of_its_work_after_them(found):
-    sent, transfers, runs = zip(*(own["messages"] for own in found), strict=True)
-    assert sum(map(len, sent)) == transfers[0] > 0
+    sent, figures, runs = zip(*(own["messages"] for own in found), strict=True)
+    assert (sum(map(len, sent)), sum(map(sum, sent))) == figures[0] != (0, 0)
     assert all(own[-1] > sum(own) / 2 for own in runs)

@@ -81,20 +81,50 @@ def one_rank_differs(passes):
     return found
 
 
-def one_rank_fails():
-    """It gets out of the block while the others wait for it in a call of their own."""
+def some_ranks_fail():
+    """Each leaves the block with nothing waiting, whichever of them raise."""
+    found = []
+    for failing in [1], [0, 1, 2]:
+        job, u, v = scene()
+        with contextlib.suppress(ZeroDivisionError), job, job.wavefront():
+            job.sweep(copy, u, v, (1, 0))
+            _ = 1 / (job.rank not in failing)
+        pieces = [*v.local_pieces()] if job.rank == 0 else []
+        found.append(MPI.COMM_WORLD.bcast(pieces))
+    return found
+
+
+def one_rank_reports():
+    """The others are in a call of their own meanwhile."""
+    job, u, _ = scene()
+    job.reset_report()
+    job.sweep(value, u)
+    alone = job.report().emulated_seconds
+    with job.wavefront():
+        job.sweep(value, u)
+        both = MPI.COMM_WORLD.bcast(job.report().emulated_seconds if job.rank == 0 else None)
+    return both / alone
+
+
+def cannot_wait(passes):
+    """A set that one rank holds, and a field that must move to have room for many ghosts."""
     job, u, v = scene()
-    with contextlib.suppress(ZeroDivisionError), job.wavefront():
-        job.sweep(copy, u, v, (1, 0))
-        _ = 1 / (job.rank - 1)
-        MPI.COMM_WORLD.Barrier()
-    if job.rank == 1:
-        MPI.COMM_WORLD.Barrier()
-    return v.to_numpy()
+    few, far = u.grid.subset(lambda x, y: x < 4), (len(START) // job.ranks, 0)
+    job.sweep(value, u, over=few)
+    job.sweep(copy, u, v, far)
+    job.sweep(copy, u, v, (1, 0))
+    w, found = u.grid.field(), []
+    for sweep, over in ((value, u), few), ((copy, w, v, far), None):
+        passes.clear()
+        with job.wavefront():
+            job.sweep(copy, u, w, (1, 0))
+            found.append(job.sweep(*sweep, over=over))
+        found.append([*passes])
+    return found[0].value, found[1], found[3], v.to_numpy()
 
 
 def messages():
-    """The sizes that this rank sends, the report's transfers, and the chunks between exchanges."""
+    """The sizes that this rank sends, the report's figures, and the chunks between exchanges."""
     job, u, v = scene()
     job.reset_report()
     runs, run = [], Driver.run
@@ -108,11 +138,12 @@ def messages():
             for pair in (u, v), (v, u), (u, v):
                 job.sweep(copy, *pair, (1, 0))
         sent = [*tap.sent]
-    return sent, job.report().transfers, runs
+    return sent, (job.report().transfers, job.report().bytes), runs
 
 
 if __name__ == "__main__":
     lengths = small_as_large(pytest.MonkeyPatch())
     found = stories(lengths) | one_rank_differs(lengths)
-    found |= {"fails": one_rank_fails(), "messages": messages()}
+    found |= {"fails": some_ranks_fail(), "reports": one_rank_reports(), "messages": messages()}
+    found["cannot wait"] = cannot_wait(lengths)
     Path(sys.argv[1], f"{canopy.Job().rank}.pickle").write_bytes(pickle.dumps(found))
