@@ -319,7 +319,7 @@ class Job:
 
     def __exit__(self, *exception: object) -> None:
         """Drop the compiled code and its spare memory. Fields and the report stay usable."""
-        if self._scope.world.put_off is None or exception[0] is not KeyboardInterrupt:
+        if self._scope.world.put_off is None or exception[0] is None:
             self._runner.forget()  # it runs the sweeps that wait, for which ranks have to meet
 
     def __repr__(self) -> str:

@@ -1,6 +1,7 @@
 """Put off the sweeps of a `with job.wavefront()` block, and then run them in one pass."""
 
 import contextlib
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -19,6 +20,7 @@ from canopy.ranks.world import CATCHING_UP
 
 MOST_SWEEPS = 64  # in one pass; Ctrl-C waits for all of them
 FEWEST_BYTES = 1 << 20  # smaller fields stay in the cache as it is
+PATIENCE_SECONDS = 10  # of a rank that has raised, before it lets its error end the launch
 
 
 class Outcome:
@@ -84,17 +86,18 @@ class Wavefront:
 
     def block(self) -> Iterator[None]:
         """The body of a context manager."""
-        block, catches_up = object(), True
+        block, patience = object(), math.inf
         try:
             self.blocks[block] = threading.get_ident()
             yield
-        except KeyboardInterrupt:
-            catches_up = False  # ranks could not meet
+        except BaseException as error:  # after Ctrl-C, ranks could not meet
+            patience = 0 if isinstance(error, KeyboardInterrupt) else PATIENCE_SECONDS
             raise
         finally:
             self.blocks.pop(block, None)  # here, as Ctrl-C can stop a Python call before it begins
-            if catches_up and not self.is_open():
-                self._catch_up()
+            if patience and not self.is_open():
+                with self._world.giving_up_after(patience):
+                    self._catch_up()
 
     @contextlib.contextmanager
     def suspended(self) -> Iterator[None]:

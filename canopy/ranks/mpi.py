@@ -7,6 +7,7 @@ a waiting rank gives way when there are more ranks than cores.
 import builtins
 import contextlib
 import functools
+import math
 import os
 import pickle
 import socket
@@ -50,7 +51,7 @@ class MpiWorld(World):
         super().__init__()
         self.rank, self.size = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
         self.closed: str | None = None  # why no call can be made now
-        self.calls_under_way = 0
+        self.calls_under_way, self._patience = 0, math.inf
         self.comm, made = MPI.COMM_WORLD.Idup()  # the user's own messages cannot get mixed in
         self.wait(made.Test, idle=True)
         self.library = Library.of(self.comm).words()
@@ -78,6 +79,8 @@ class MpiWorld(World):
             began = time.perf_counter()
             while not is_done():
                 if idle and time.perf_counter() - began > _RESTLESS_SECONDS:
+                    if time.perf_counter() - began > self._patience:
+                        raise TimeoutError
                     time.sleep(_NAP_SECONDS)
                 else:
                     os.sched_yield()
@@ -166,6 +169,16 @@ class MpiWorld(World):
 
     def in_one_piece(self) -> "_InOnePiece":
         return self._in_one_piece
+
+    @contextlib.contextmanager
+    def giving_up_after(self, seconds: float) -> Iterator[None]:
+        try:
+            self._patience = seconds
+            yield
+        except TimeoutError:
+            self.closed = f"after an exception, this rank has waited {seconds:g} s for the others"
+        finally:
+            self._patience = math.inf
 
     @contextlib.contextmanager
     def together(self, call: str) -> Iterator[None]:

@@ -82,6 +82,10 @@ class World:
         """Around messages that follow a meeting. After Ctrl-C in there, no call is safe."""
         return contextlib.nullcontext()
 
+    def giving_up_after(self, seconds: float) -> contextlib.AbstractContextManager[None]:
+        """Around calls to which the others may never come. If so, it ends, and later calls fail."""
+        return contextlib.nullcontext()
+
     @contextlib.contextmanager
     def together(self, call: str) -> Iterator[None]:
         """Around work that may fail on some ranks only, and that makes no collective call."""

@@ -215,13 +215,16 @@ def test_a_pass_is_no_part_of_the_time_of_the_call_that_ends_it(ending, scene, m
 
 
 def test_a_look_from_a_signals_handler_does_not_make_a_pass_run_twice(scene, monkeypatch):
-    job, u, _, expected = scene
-    job.sweep(copy, u, u, (1, 0))
+    async def increase(site, field):
+        site.add(field, 1)
+
+    job, _, v, _ = scene
+    job.sweep(increase, v)
     looks, plan = [job.report], routes.Wavefronts.get
     monkeypatch.setattr(routes.Wavefronts, "get", lambda *x: (looks and looks.pop()(), plan(*x))[1])
     with job.wavefront():
-        job.sweep(copy, u, u, (1, 0))
-    assert not looks and np.array_equal(u.to_numpy(), shifted(expected, (1, 0)))
+        job.sweep(increase, v)
+    assert not looks and (v.to_numpy() == 2).all()
 
 
 def test_a_sweep_whose_sites_may_return_nothing_costs_what_it_does_alone():

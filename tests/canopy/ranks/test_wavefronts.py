@@ -54,6 +54,23 @@ def test_no_sweep_waits_after_an_exception(found):
         assert pieces and all(np.array_equal(x, expected[at]) for at, x in pieces)
 
 
+def test_an_uncaught_exception_ends_ranks_that_are_in_a_call_of_their_own():
+    script = """
+import pytest
+from tests.canopy.ranks.wavefronts import *
+small_as_large(pytest.MonkeyPatch())
+canopy.job.wavefront.PATIENCE_SECONDS = 0.1
+job, u, v = scene()
+with job, job.wavefront():
+    job.sweep(copy, u, v, (1, 0))
+    _ = 1 / job.rank
+    MPI.COMM_WORLD.Barrier()
+"""
+    done = launch(2, "-c", script)
+    assert done.returncode == 1 and done.stderr.count("Error") == 1
+    assert "ZeroDivisionError" in done.stderr
+
+
 def test_a_report_waits_for_no_rank_and_has_the_sweeps_that_are_put_off(found):
     assert [own["reports"] for own in found] == [pytest.approx(2)] * RANKS
 
