@@ -49,6 +49,7 @@ LONG = {
     "aggregation": "irregular",
     "plaquette": "qcd",
     "ranks_cg": "ranks",
+    "ranks_wavefront": "ranks",
     "ranks_coalescing": "ranks",
     "ranks_memory": "ranks",
     "ranks_prediction": "ranks",

@@ -75,6 +75,21 @@ def _two_halves():
     return max(float(x) for x in re.findall(r'"measured": ([^,]+)', done.stdout))
 
 
+def ranks_wavefront(turns=4):
+    for name, program, options in [
+        ("Jacobi at 4096², 64 iterations", "jacobi", {"size": 4096, "iterations": 64}),
+        ("CG at 16⁴ under `modern`", "cg", CG),
+        ("CG at 24⁴ under `modern`", "cg", CG | {"lattice": (24,) * 4}),
+    ]:
+        job = {"coalescing": "modern"} if program == "cg" else {}
+        runs = _launch(2, program, options, [job, job | {"separately": True}], turns)
+        if runs[0]["result"] != runs[1]["result"]:
+            raise AssertionError("the wavefront gave other values")
+        fused, separate = (x["measured"] for x in runs)
+        what = f"{name}, 2 ranks, wavefronts ÷ separate sweeps: measured speed"
+        yield Row(what, f"{separate / fused:.2f} ({_ms(fused)})", f"separate {_ms(separate)}")
+
+
 def ranks_coalescing():
     jobs = [{"multithreading": False}, {}, {"merge_rounds": True}]
     off, *others = found = _launch(2, "index_gather", GATHER, jobs, 5)
@@ -161,9 +176,16 @@ def _sorted_runs(program, options, settings, repeats):
     own = {"repeated_gather": _repeated_gather}
     main = own.get(program) or importlib.import_module(f"programs.{program}").main
     options = {key: tuple(x) if isinstance(x, list) else x for key, x in options.items()}
-    jobs = [canopy.Job(**{"machine": "ideal"} | x, engine="compiled", workers=1) for x in settings]
+    jobs = [_job(**x) for x in settings]
     turns = [[_run(job, main, options) for job in jobs] for _ in range(repeats)]
     return [sorted(runs, key=lambda run: run["measured"]) for runs in zip(*turns, strict=True)]
+
+
+def _job(machine="ideal", separately=False, **settings):
+    job = canopy.Job(machine=machine, engine="compiled", workers=1, **settings)
+    if separately:
+        runner_of(job).wavefront.takes = lambda *_: False
+    return job
 
 
 def _touched(nbytes, room=0, allocate=memory.allocate):
