@@ -33,17 +33,19 @@ def agree_to_repeat(
     inputs: Inputs,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
-    *state: int,
+    waits: bool,
+    *stream: int,
 ) -> bool:
-    """Whether all ranks have it ready, for the same fields and arguments, and in the same `state`.
+    """Whether all ranks have it ready, for the same fields, arguments and random `stream`.
 
-    It is a short form of `agree`, to which each must go on if they have not.
+    It `waits` for a wavefront on all or on none. This is a short form of `agree`, to which each
+    must go on if they have not.
     """
-    if not executable.is_tuned and executable.will_compile:
+    if not (waits or executable.is_tuned) and executable.will_compile:
         return False
     watch = watch_of(world)
     fields, plain = map(_serial, inputs.storages), watch.glance(name, args, kwargs)
-    mark = hash((executable.serial, plain, *state, *fields))
+    mark = hash((executable.serial, plain, waits, *stream, *fields))
     if is_agreed := world.is_unanimous(_call(name), _REPEATING, mark):
         watch.count(name)
     return is_agreed

@@ -124,7 +124,7 @@ class Runner:
         if not self.engines.on_ranks:
             return self._commit(name, ready, inputs, fields, entry, began, 0.0, then, waits)
         with (world := self.scope.world).in_one_piece():
-            state = self.seed, self.epoch, waits
+            state = waits, self.seed, self.epoch
             if not lockstep.agree_to_repeat(world, name, ready, inputs, args, kwargs, *state):
                 raise Declined("the ranks differ")
             return self._commit(name, ready, inputs, fields, entry, began, 0.0, then, waits)

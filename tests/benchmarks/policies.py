@@ -9,7 +9,7 @@ from tests.benchmarks.measuring import Row, at_most, command, in_turns, millisec
 STAR = [(n * x, n * y) for n in (1, 2, 3, 4) for x, y in [(1, 0), (-1, 0), (0, 1), (0, -1)]]
 SETTINGS = [
     *("distinct", "keep", "combine", "offload", "overlap", "modern", "hops=2", "hops=3"),
-    *("buffer_bytes=1024", "modern,hops=2,buffer_bytes=1024"),
+    *("buffer_bytes=1024", "modern,hops=2,buffer_bytes=1024", "modern,hops=3,buffer_bytes=1024"),
 ]
 CG = "cg", "--lattice", "16x16x16x32", "--nodes", "512"
 

@@ -46,7 +46,8 @@ PREDICTED |= {name + TIMED: case for name, case in PREDICTED.items() if case[0] 
 TURNS_A_LAUNCH = len(PREDICTED)  # a launch has a limit on its time
 
 
-def ranks_cg(turns=4):
+def ranks_cg(side=16, turns=4):
+    options = CG | {"lattice": (side,) * 4}
     ways = {
         "": {},
         ", rounds merged": {"merge_rounds": True},
@@ -55,22 +56,22 @@ def ranks_cg(turns=4):
     }
     cases = [(1, [{}]), (2, [*ways.values()])]
     times = [
-        [x["measured"] for ranks, jobs in cases for x in _launch(ranks, "cg", CG, jobs, 3)]
-        + [_two_halves()]
+        [x["measured"] for ranks, jobs in cases for x in _launch(ranks, "cg", options, jobs, 3)]
+        + [_two_halves(side)]
         for _ in range(turns)
     ]
     one, *two, halves = map(min, zip(*times, strict=True))
     for how, best in zip(ways, two, strict=True):
-        what, gain = f"CG at 16⁴, 2 ranks ÷ 1{how}: measured speed", one / best
+        what, gain = f"CG at {side}⁴, 2 ranks ÷ 1{how}: measured speed", one / best
         target = at_least(gain, 1.7 if "modern" in how else 1.6)
         yield Row(what, f"{gain:.2f} ({_ms(best)})", f"1 rank {_ms(one)}", *target)
     what = "Two processes with half of that lattice each and no message, ÷ 1: measured speed"
     yield Row(what, f"{one / halves:.2f} ({_ms(halves)})", f"1 rank {_ms(one)}")
 
 
-def _two_halves():
+def _two_halves(side):
     """What two ranks could reach on this host: the slower of two runs side by side."""
-    run = json.dumps(["cg", CG | {"lattice": (8, 16, 16, 16)}, [{}], 3])
+    run = json.dumps(["cg", CG | {"lattice": (side // 2, side, side, side)}, [{}], 3])
     done = launching.launch(2, "-m", __name__, run, CANOPY_MPI="0")
     return max(float(x) for x in re.findall(r'"measured": ([^,]+)', done.stdout))
 
