@@ -120,7 +120,7 @@ class Ledger:
         self._accounts: dict[tuple[str, str | None], _Account] = defaultdict(_Account)
         self._collectives: dict[tuple[str, str | None], _Account] = defaultdict(_Account)
         self._phases: dict[str | None, None] = {}  # in the order of their first use
-        self.excess_bytes, self._memory_warning = 0, ""
+        self.excess_bytes, self._memory_warning, self._has_passes = 0, "", False
         self._node_times: Any = 0.0  # the rows of `ByNode`
         self._node_counts: Any = 0
         if self.observer is not None:
@@ -239,11 +239,11 @@ class Ledger:
         if self.observer is not None or bill.timing.excess_bytes:
             self._observe(task, bill, summed_bytes)
 
-    def charge_time(
+    def charge_pass(
         self, task: str, phase: str | None, wall_seconds: float, setup_seconds: float
     ) -> None:
-        """More for a sweep that was charged before it ran."""
-        account = self._accounts[task, phase]
+        """A sweep's share of the time of a wavefront's pass. The rest was charged before."""
+        account, self._has_passes = self._accounts[task, phase], True
         account.wall_seconds += wall_seconds
         account.setup_seconds += setup_seconds
 
@@ -331,6 +331,8 @@ class Ledger:
         operations = self.machine.spec.node.operations
         if tasks and not totals.flops and not (operations and operations.integer):
             found.append(notes.NO_FLOPS)
+        if self._has_passes and self.mode.ranks > 1:
+            found.append(notes.IN_PASSES)
         if self.excess_bytes:
             found.append(self._memory_warning)
         for name in dict.fromkeys(name for name, _ in self._collectives):

@@ -14,6 +14,10 @@ NO_FLOPS = (
     "No flops were counted, as integer work is free in this model. "
     "For a meaningful efficiency, declare it with site.work."
 )
+IN_PASSES = (
+    "Some sweeps ran as a wavefront, which may shorten their measured time. "
+    "The emulated time is that of separate sweeps."
+)
 
 _SO_ARE = "and so are the times and the efficiency, which tables mark with ~."
 

@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, NoReturn, cast
+from typing import Any, NamedTuple, NoReturn
 
 from canopy.backends.interface import Backend, Step, Totals
 from canopy.base.errors import CanopyError
@@ -149,7 +149,8 @@ class Wavefront:
 
         Gives its outcome, a stand-in of the same form as its value, and whether it draws.
         """
-        sweep, value = cast(CompiledSweep, sweep), list[Any]()
+        assert isinstance(sweep, CompiledSweep)
+        value: list[Any] = []
         step, stand_in, draws = sweep.put_off(inputs, seed, epoch)
         self._waiting.append(_Waiting(step, sweep.value_of, value, name, entry, self._ledger.phase))
         self._turns.put_off = self._run
@@ -184,7 +185,8 @@ class Wavefront:
     def _charge(self, sweeps: list[_Waiting], seconds: float, setup_seconds: float) -> None:
         self._seconds += seconds
         weights = [1 + sweep.entry.charge.bill.flops for sweep in sweeps]
-        whole = sum(weights)
+        whole, charge = sum(weights), self._ledger.charge_pass
         for sweep, weight in zip(sweeps, weights, strict=True):
-            shares = seconds * weight / whole, setup_seconds * weight / whole
-            self._ledger.charge_time(sweep.name, sweep.phase, *shares)
+            charge(
+                sweep.name, sweep.phase, seconds * weight / whole, setup_seconds * weight / whole
+            )

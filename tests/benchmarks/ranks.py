@@ -32,6 +32,7 @@ PREDICTED = {
         {"lattice": (12,) * 4, "start": "hot", "warmup": 0, "sweeps": 3},
     ),
     "Jacobi at 1024²": ("jacobi", {"size": 1024, "iterations": 50}),
+    "Jacobi, sweep after sweep": ("jacobi", {"size": 1024, "iterations": 50}, {"separately": True}),
     "`index-gather`": ("index_gather", GATHER),
     "`index-gather`, its sweep repeated": ("repeated_gather", GATHER),
     "`index-gather`, multithreading off": ("index_gather", GATHER, {"multithreading": False}),

@@ -24,13 +24,13 @@ class Part(NamedTuple):
     """One kernel's share of a step. It keeps no field or launch alive."""
 
     step: int  # its number
+    fields: int  # how many of the step's its kernel has
     call: Call
     walk: Walk
     demand: Demand
 
     def fill(self, step: Step) -> None:
-        _, inputs, sources, targets, seed, epoch, _ = step
-        count = len(self.demand.code.analysis.program.fields)
+        (_, inputs, sources, targets, seed, epoch, _), count = step, self.fields
         self.call.frame.fill_with(sources[:count] + targets[:count], inputs, seed, epoch)
 
 
@@ -53,7 +53,8 @@ class Parts(list[Part]):
 
         def add(number: int, code: Code, tables: Tables, call: Call, stage: int = last) -> None:
             if tables.vectors:
-                self.append(Part(number, call, *_uses(steps[number], code, tables, numbers)))
+                uses = _uses(steps[number], code, tables, numbers)
+                self.append(Part(number, len(code.analysis.program.fields), call, *uses))
                 places.append(len(walks))
                 walks.append((self[-1].walk, stage))
 

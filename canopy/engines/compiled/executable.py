@@ -14,7 +14,6 @@ from canopy.engines.compiled.transport import Reach
 from canopy.engines.interface import Executable
 from canopy.ir.inputs import Inputs
 from canopy.lattice.ghosts import NO_GHOSTS
-from canopy.lattice.storage import Storage
 from canopy.task.sweep import Sweep
 from canopy.tracing.trace import Trace
 
@@ -49,6 +48,7 @@ class CompiledSweep(Executable):
         self._offloaded = offloaded = transport.offloaded(planner.backend, kernel, trace, reach)
         self.halo = transport.halo(analysis, reach) if offloaded is None else offloaded.exchange
         self.ghosts = NO_GHOSTS if self.halo is None else self.halo.ghosts
+        self._results = () if offloaded is None else offloaded.fields
         at_boundary = None if offloaded is None else offloaded.kernel
         self.launch = kernel.launch(sites, wheres, self.ghosts, at_boundary)
         self._scatter = transport.scatter(sends, reach) if sends else None
@@ -62,8 +62,7 @@ class CompiledSweep(Executable):
         self._spared = Spared(spares, analysis, sites, written, uncontested)
         self.launch.back_up(self._spared.backed_up)
         if self.halo is not None:  # on ranks, whose reports have the time of the sweep alone
-            own = () if offloaded is None else offloaded.fields
-            self.halo.reserve(self.with_outboxes(inputs).storages + own)
+            self.halo.reserve(self.with_outboxes(inputs).storages + self._results)
             self._spared.get_ready(inputs.storages, self.launch)
         self._addresses, self._version = plan.addresses, plan.version
         self.has_computed_addresses = plan.addresses.are_computed
@@ -95,12 +94,12 @@ class CompiledSweep(Executable):
     def may_be_put_off(self, inputs: Inputs) -> bool:
         """A field that has yet to get room for its ghosts cannot wait, as that would move it."""
         return self._can_wait and (
-            self.halo is None or self.halo.has_room(self._with_results(inputs))
+            self.halo is None or self.halo.has_room(inputs.storages + self._results)
         )
 
     def put_off(self, inputs: Inputs, seed: int, epoch: int) -> tuple[Step, Any, bool]:
         """In place of `run`: a step for a wavefront, a `stand_in`, and whether it draws."""
-        storages, halo = self._with_results(inputs), None
+        storages, halo = inputs.storages + self._results, None
         sources = targets = [storage.buffer for storage in storages]
         if self._spared:
             self._spared.provide(inputs.storages)
@@ -118,10 +117,6 @@ class CompiledSweep(Executable):
     def value_of(self, totals: Totals) -> Any:
         """The result of a sweep that was put off. On ranks it is collective."""
         return self._read(totals if self._over_all_ranks is None else self._over_all_ranks(totals))
-
-    def _with_results(self, inputs: Inputs) -> tuple[Storage, ...]:
-        offloaded = self._offloaded
-        return inputs.storages if offloaded is None else inputs.storages + offloaded.fields
 
     def with_outboxes(self, inputs: Inputs) -> Inputs:
         return inputs._replace(storages=inputs.storages + self._outboxes)

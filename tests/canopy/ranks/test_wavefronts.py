@@ -72,7 +72,11 @@ with job, job.wavefront():
 
 
 def test_a_report_waits_for_no_rank_and_has_the_sweeps_that_are_put_off(found):
-    assert [own["reports"] for own in found] == [pytest.approx(2)] * RANKS
+    assert [own["reports"][0] for own in found] == [pytest.approx(2)] * RANKS
+
+
+def test_a_report_says_once_its_measured_time_has_a_pass(found):
+    assert [own["reports"][1] for own in found] == [[False, True]] * RANKS
 
 
 def test_a_sweep_that_cannot_wait_on_one_rank_ends_the_pass_on_all(found):

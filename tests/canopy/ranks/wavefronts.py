@@ -99,11 +99,11 @@ def one_rank_reports():
     job, u, _ = scene()
     job.reset_report()
     job.sweep(value, u)
-    alone = job.report().emulated_seconds
+    alone, notes = job.report().emulated_seconds, job.report().notes
     with job.wavefront():
         job.sweep(value, u)
         both = MPI.COMM_WORLD.bcast(job.report().emulated_seconds if job.rank == 0 else None)
-    return both / alone
+    return both / alone, [any("wavefront" in x for x in y) for y in (notes, job.report().notes)]
 
 
 def cannot_wait(passes):
