@@ -26,7 +26,7 @@ from canopy.study.loading.program import Program
 
 _FEWEST_RUNS = 3
 _FACTORS = 0.1, 1e7  # below, the memory explains a kernel's time
-_SHORTEST_SECONDS = 30e-6  # a shorter kernel is mostly its call
+_SHORTEST_SECONDS = 60e-6  # in a shorter kernel, the 7 µs or so of its call would swell the factor
 _WHICH = "that needs a compiled task with fixed addresses and loops, and no site.work."
 _CALL = "calibrate()"
 
