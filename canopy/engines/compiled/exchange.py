@@ -15,7 +15,7 @@ from canopy.backends.interface import Halo, Launch
 from canopy.base.hardware import Schedule
 from canopy.engines.compiled.blocks import Blocks
 from canopy.engines.compiled.kept_ghosts import KeptGhosts
-from canopy.lattice.box import Ints
+from canopy.lattice.box import Ints, ranges
 from canopy.lattice.buffer import ABREAST, Buffer, Tiles
 from canopy.lattice.ghosts import Ghosts
 from canopy.lattice.storage import Storage
@@ -175,7 +175,7 @@ class _Side:
             if not len(blocks.part):
                 continue
             each = [len(x.components) * storages[x.slot].dtype.itemsize for x in blocks.parts]
-            sizes, lane = np.array(each)[blocks.part], _lanes(blocks)
+            sizes, lane = np.array(each)[blocks.part], _places_in_runs(blocks.part) % ABREAST
             starts = self.size + np.cumsum(sizes) - sizes
             own, message = np.unique(blocks.transfer, return_inverse=True)
             lengths = np.bincount(message, sizes).astype(np.int64)
@@ -190,18 +190,20 @@ class _Side:
         self.limits = np.concatenate([none, *(x.limits for x in self.messages)])  # of each message
         self.transfers = np.concatenate(transfers)
         self.copies = []
-        self.fields, every = {part.slot for part in found}, [np.empty(0, np.int64)]
+        self.fields, self._slots = {part.slot for part in found}, [np.empty(0, np.int64)]
         for (slot, components), tables in found.items():
             storage, (sites, tile, lane) = storages[slot], np.concatenate(tables, axis=1)
-            every.append(ghosts.slots_of(storage.domain, sites))
-            places, width = (
-                storage.places(every[-1], np.zeros((), np.int64)),
-                storage.part_dtype.itemsize,
-            )
+            self._slots.append(slots := ghosts.slots_of(storage.domain, sites))
+            places = storage.places(slots, np.zeros((), np.int64))
+            width = storage.part_dtype.itemsize
             numbers = (np.c_[[*components]] * storage.parts + np.arange(storage.parts)).ravel()
             tiles = Tiles.of(places, np.flatnonzero(lane == 0), tile // width)
             self.copies.append((slot, width, tiles, storage.arrangement.steps(numbers)))
-        self.slots = np.unique(np.concatenate(every))  # of the sites, in any of those `fields`
+
+    @functools.cached_property
+    def slots(self) -> Ints:
+        """Of its sites in any of its `fields`, in order. Only a wavefront asks."""
+        return np.unique(np.concatenate(self._slots))
 
     def load(self, storages: Sequence[Storage], message: NDArray[np.uint8]) -> None:
         """Copy nothing, so that a sweep's measured time has no loading of the code for it."""
@@ -211,11 +213,6 @@ class _Side:
     def copy(self, buffers: Sequence[Buffer], message: NDArray[np.uint8], out: bool) -> None:
         for slot, width, tiles, numbers in self.copies:
             buffers[slot].pack(width, tiles, numbers, message, out)
-
-
-def _lanes(blocks: Blocks) -> Ints:
-    """Each block's place in its tile."""
-    return _places_in_runs(blocks.part) % ABREAST
 
 
 def _repeats(part: Ints, place: Ints) -> Ints:
@@ -228,7 +225,7 @@ def _repeats(part: Ints, place: Ints) -> Ints:
 
 def _places_in_runs(numbers: Ints) -> Ints:
     firsts = np.flatnonzero(np.diff(numbers, prepend=-1))
-    return np.arange(len(numbers)) - np.repeat(firsts, np.diff(firsts, append=len(numbers)))
+    return ranges(np.zeros_like(firsts), np.diff(firsts, append=len(numbers)))
 
 
 def _aligned(size: int) -> int:
