@@ -44,6 +44,10 @@ class OutOfStep(CanopyError):
     """The ranks made different calls."""
 
 
+class _GaveUp(Exception):
+    """A wait has outlasted the patience. A `TimeoutError` could be a user's own, from an alarm."""
+
+
 class MpiWorld(World):
     """The ranks of a launch. Ranks that make different calls get `OutOfStep`, and never hang."""
 
@@ -80,7 +84,7 @@ class MpiWorld(World):
             while not is_done():
                 if idle and time.perf_counter() - began > _RESTLESS_SECONDS:
                     if time.perf_counter() - began > self._patience:
-                        raise TimeoutError
+                        raise _GaveUp
                     time.sleep(_NAP_SECONDS)
                 else:
                     os.sched_yield()
@@ -175,7 +179,7 @@ class MpiWorld(World):
         try:
             self._patience = seconds
             yield
-        except TimeoutError:
+        except _GaveUp:
             self.closed = f"after an exception, this rank has waited {seconds:g} s for the others"
         finally:
             self._patience = math.inf

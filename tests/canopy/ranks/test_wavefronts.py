@@ -71,6 +71,11 @@ with job, job.wavefront():
     assert "ZeroDivisionError" in done.stderr
 
 
+def test_a_programs_own_timeout_reaches_it_and_loses_no_sweep(found):
+    expected = np.roll(wavefronts.START, -1, axis=0)
+    assert all(np.array_equal(own["timeout"], expected) for own in found)
+
+
 def test_a_report_waits_for_no_rank_and_has_the_sweeps_that_are_put_off(found):
     assert [own["reports"][0] for own in found] == [pytest.approx(2)] * RANKS
 

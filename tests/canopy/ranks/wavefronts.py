@@ -11,6 +11,7 @@ import pytest
 from mpi4py import MPI
 
 import canopy
+from canopy.backends.cpu import wavefront as routes
 from canopy.backends.cpu.driver import Driver
 from canopy.engines.compiled import exchange
 from canopy.job.job import runner_of
@@ -94,6 +95,18 @@ def some_ranks_fail():
     return found
 
 
+def own_timeout():
+    """Whether the program gets its own error, which an alarm raises as the block ends."""
+    job, u, v = scene()
+    alarm = mock.patch.object(routes.Wavefronts, "get", side_effect=TimeoutError)
+    try:
+        with alarm, job.wavefront():
+            job.sweep(copy, u, v, (1, 0))
+    except TimeoutError:
+        return v.to_numpy()
+    return None
+
+
 def one_rank_reports():
     """The others are in a call of their own meanwhile."""
     job, u, _ = scene()
@@ -145,5 +158,5 @@ if __name__ == "__main__":
     lengths = small_as_large(pytest.MonkeyPatch())
     found = stories(lengths) | one_rank_differs(lengths)
     found |= {"fails": some_ranks_fail(), "reports": one_rank_reports(), "messages": messages()}
-    found["cannot wait"] = cannot_wait(lengths)
+    found |= {"cannot wait": cannot_wait(lengths), "timeout": own_timeout()}
     Path(sys.argv[1], f"{canopy.Job().rank}.pickle").write_bytes(pickle.dumps(found))
