@@ -1,8 +1,9 @@
 """Loop fission: cut a long program into segments that can each run over several sites in turn."""
 
+import bisect
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,13 @@ from canopy.ir import operations as ir
 from canopy.ir.analysis import PER_SITE, scopes
 from canopy.ir.program import Program
 from canopy.ir.remote import RemotePart
+from canopy.ir.strands import Stager
 
 _MOST_CROSSING = 128  # values at one cut; each takes memory for every site that is under way
+_PIECE = (
+    160  # the longest of which stages are made; so a cut can be found after each matrix product
+)
+_LEEWAY = 1.15  # by which a segment of whole stages may pass an even share
 
 Span = tuple[int, int]  # a first and a last time; or segment
 
@@ -31,6 +37,7 @@ class Segment(NamedTuple):
     roots: list[int]
     takes: Mapping[int, Cell]  # by ref: what earlier segments have worked out
     leaves: Mapping[int, Cell]
+    strands: Sequence[list[int]] = ()  # their operations, which come before any other
 
 
 def whole(program: Program) -> Segment:
@@ -42,10 +49,12 @@ def segments(
     remote: Collection[RemotePart],
     length_of: Callable[[ir.Operation], int],
     longest: int,
+    registers: int = 0,
 ) -> list[Segment]:
     """They keep the task's order, and end where few values are alive.
 
     One is longer than the `longest` only where no cut is possible. The last gives the results.
+    For so many vector `registers` they have strands instead, and are about equally long.
     """
     graph = program.graph
     timeline = _Timeline(program, remote)
@@ -54,10 +63,22 @@ def segments(
         lengths[time] += length_of(graph.ops[ref])
     crossing = _covering(timeline.lives.values(), len(lengths))
     may_cut = (crossing <= _MOST_CROSSING) & (_covering(timeline.unbroken, len(lengths)) == 0)
-    cuts = [*_cuts(np.cumsum(lengths) - lengths, crossing, may_cut, longest)]
+    before, strands = np.cumsum(lengths) - lengths, dict[int, list[list[int]]]()
+    if registers:
+        # A sum over a site's numbers would tie all strands together.
+        stager = Stager(graph, [*program.stores.values()] or program.roots, registers)
+        for stage in stager.stages(timeline.pieces([*_cuts(before, crossing, may_cut, _PIECE)])):
+            times = [timeline.times[ref] for strand in stage.strands for ref in strand]
+            may_cut[min(times) + 1 : max(times) + 1], strands[min(times)] = False, stage.strands
+        longest = int(_LEEWAY * before[-1] / max(1, round(before[-1] / longest)))
+    cuts = [*_cuts(before, crossing, may_cut, longest)]
     spans = np.searchsorted(cuts, [*timeline.lives.values()], "right").tolist()
     handed_on = {ref: (x, y) for ref, (x, y) in zip(timeline.lives, spans, strict=True) if x < y}
-    return [*_linked(program, handed_on, len(cuts))]
+    own: list[list[list[int]]] = [[] for _ in range(len(cuts) + 1)]
+    for first, those in strands.items():
+        own[bisect.bisect(cuts, first)] += those
+    linked = zip(_linked(program, handed_on, len(cuts)), own, strict=True)
+    return [segment._replace(strands=those) for segment, those in linked]
 
 
 class _Timeline:
@@ -69,6 +90,7 @@ class _Timeline:
 
     def __init__(self, program: Program, remote: Collection[RemotePart]) -> None:
         graph, live = program.graph, program.graph.live(program.roots)
+        self._ops = graph.ops
         self.times: dict[int, int] = {}
         self.lives: dict[int, Span] = {}
         self.unbroken: list[Span] = []
@@ -92,6 +114,14 @@ class _Timeline:
         for ref in steps:
             args = steps.intersection(map(abs, graph.ops[ref].args))
             self.unbroken += [(self.times[arg], self.times[ref]) for arg in args]
+
+    def pieces(self, cuts: list[int]) -> list[list[int]]:
+        """What is worked out between these times."""
+        found = defaultdict(list)
+        for ref, time in self.times.items():
+            if type(self._ops[ref]) is not ir.Load:
+                found[bisect.bisect(cuts, time)].append(ref)
+        return [found[n] for n in sorted(found)]
 
 
 def _covering(spans: Collection[Span], times: int) -> NDArray[np.int64]:

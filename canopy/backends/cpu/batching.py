@@ -14,7 +14,11 @@ from canopy.ir.analysis import Analysis
 from canopy.ir.fission import Cell, Segment
 from canopy.ir.operations import Fetch
 
-VECTORS = 16  # in a batch; what they keep between segments is to stay in the core's own caches
+SITES = 256  # in a batch, in single precision; what they keep between segments is to stay near
+
+
+def vectors_in_a_batch(block_lanes: int) -> int:
+    return SITES // block_lanes
 
 
 def length_to_split(analysis: Analysis, lanes: int) -> int:
@@ -28,10 +32,10 @@ class Batches:
     """The loops over the batches of some runs, and over the vectors of one batch."""
 
     def __init__(
-        self, code: Function, segments: Sequence[Segment], row_of: Callable[[str], str]
+        self, code: Function, segments: Sequence[Segment], size: int, row_of: Callable[[str], str]
     ) -> None:
-        """`row_of` gives the address of a run's row in the tables."""
-        self._code, self._row_of = code, row_of
+        """A batch has up to `size` vectors. `row_of` gives the address of a run's row."""
+        self._code, self.size, self._row_of = code, size, row_of
         cells = sorted(
             {x for segment in segments for x in segment.leaves.values()},
             key=operator.attrgetter("number"),
@@ -39,7 +43,7 @@ class Batches:
         self._kinds = {
             x.dtype: f"[{x.number + 1} x {code.vector(stored_type(x.dtype))}]" for x in cells
         }
-        self._memory = {x: code.scratch(f"[{VECTORS} x {y}]") for x, y in self._kinds.items()}
+        self._memory = {x: code.scratch(f"[{size} x {y}]") for x, y in self._kinds.items()}
 
     @contextlib.contextmanager
     def each(self, first: str, end: str) -> Iterator[None]:
@@ -59,7 +63,7 @@ class Batches:
             variable.set(start)
         code.begin(top)
         (run, step), n = (x.get() for x in self._place), counter.get()
-        tests = (code.let(f"icmp slt i64 {x}, {y}") for x, y in [(run, self._end), (n, VECTORS)])
+        tests = (code.let(f"icmp slt i64 {x}, {y}") for x, y in [(run, self._end), (n, self.size)])
         with code.repeat_while(code.let(f"and i1 {', '.join(tests)}"), top):
             row, further = self._row_of(run), code.let(f"add i64 {step}, 1")
             self._own = {x: code.offset(self._memory[x], n, y) for x, y in self._kinds.items()}

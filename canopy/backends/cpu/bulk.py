@@ -23,11 +23,16 @@ def written(analysis: Analysis) -> dict[int, list[int]]:
     }
 
 
+def are_in_a_row(code: Function, field: FieldLayout, numbers: Sequence[int]) -> bool:
+    """Whether these numbers of a vector of sites lie as an array's elements do."""
+    first, places = field.order.steps(numbers[0]), map(field.order.steps, numbers)
+    return all(place == first + n * code.lanes for n, place in enumerate(places))
+
+
 def read(code: Function, field: FieldLayout, numbers: Sequence[int], source: str) -> str:
     """An array of these numbers of a vector of sites. It may be the field's own memory."""
-    vector, places = code.vector(stored_type(field.dtype)), map(field.order.steps, numbers)
-    first = field.order.steps(numbers[0])
-    if all(place == first + n * code.lanes for n, place in enumerate(places)):
+    vector = code.vector(stored_type(field.dtype))
+    if are_in_a_row(code, field, numbers):
         return code.offset(source, field.offset(numbers[0]))
 
     def fetch(body: Function, array: str, source: str, *table: str) -> str:

@@ -7,7 +7,7 @@ from canopy.backends.cpu import batching, loops, storing
 from canopy.backends.cpu.frame import Signature
 from canopy.backends.cpu.loops import Loops, Setting
 from canopy.backends.cpu.prefetching import leading
-from canopy.backends.cpu.tactics import LONG, Tactics
+from canopy.backends.cpu.tactics import STRANDED, Tactics, batched_beyond
 from canopy.backends.llvm import bulky, libraries, native
 from canopy.backends.llvm.native import NativeCode
 from canopy.base import disk_cache
@@ -45,8 +45,10 @@ class Code:
         self.nbytes = self.lanes * max(1, sum(sizes))
         self.work = self.operations + _more_trips(analysis)
         most = min(_CHUNK_OPERATIONS // self.work, _CHUNK_BYTES // self.nbytes)
-        is_batched = self.length > LONG and self.work < 2 * self.operations  # loops stay decoded
-        fewest = batching.VECTORS if is_batched else _FEWEST_VECTORS
+        is_batched = (
+            self.length > batched_beyond() and self.work < 2 * self.operations
+        )  # else it loops
+        fewest = batching.vectors_in_a_batch(setting.block_lanes) if is_batched else _FEWEST_VECTORS
         self.chunk = setting.walk[1] if setting.walk else max(fewest, most)  # vectors
         self.seconds_to_compile = _SECONDS_TO_COMPILE[0] + _SECONDS_TO_COMPILE[1] * self.operations
         self._variants: dict[Tactics, NativeCode] = {}
@@ -72,9 +74,9 @@ class Code:
         return self._variants[tactics]
 
     def _possible(self, tactics: Tactics) -> Tactics:
-        return tactics._replace(
-            streams=tactics.streams and self.may_stream, splits=tactics.splits and self.length > 0
-        )
+        if not self.length or (tactics.strands and self.length <= STRANDED):
+            tactics = tactics._replace(splits=False, strands=False, unshuffled=0)
+        return tactics._replace(streams=tactics.streams and self.may_stream)
 
     def _text(self, tactics: Tactics) -> str:
         def write() -> bytes:

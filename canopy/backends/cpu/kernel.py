@@ -120,7 +120,8 @@ class CpuKernel(Kernel):
             storage.spare.raw[:] = stretches[slot // sites]
             # Aim each store so that this one stretch of sites lands in the small spare.
             storage.spare.address -= slot // sites * storage.spare.nbytes
-        tactics = self._tactics._replace(listed_bits=tables.listed_bits)
+        unshuffled = self._tactics.unshuffled & tables.unshuffled
+        tactics = self._tactics._replace(listed_bits=tables.listed_bits, unshuffled=unshuffled)
         launch = CpuLaunch(code, tables, sweep.sites.domain, 1, tactics)
         totals = launch.run(
             inputs._replace(storages=tuple(storages)), sweep.seed, sweep.epoch, stored

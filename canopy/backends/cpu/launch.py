@@ -98,7 +98,8 @@ class CpuLaunch(Launch):
         )
         if tables.listed_bits:
             choices = tactics.for_listed_tables(choices, tables.listed_bits)
-        self._tuner = Tuner(self.name, [only] if only else choices, code.seconds_to_compile)
+        choices = [only] if only else [x.on(tables) for x in choices]
+        self._tuner = Tuner(self.name, choices, code.seconds_to_compile)
         self._load(self._tuner.choice)
         self.tune()
         self._heading = None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from canopy.backends.cpu import listing, scalar, tables
 from canopy.backends.cpu.addressing import FieldLayout
-from canopy.backends.cpu.batching import VECTORS, Batches
+from canopy.backends.cpu.batching import Batches, vectors_in_a_batch
 from canopy.backends.cpu.frame import Signature
 from canopy.backends.cpu.gathering import ListedRow
 from canopy.backends.cpu.prefetching import (
@@ -17,14 +17,14 @@ from canopy.backends.cpu.prefetching import (
     prefetch,
 )
 from canopy.backends.cpu.reads import Edges, Reads, Run
-from canopy.backends.cpu.storing import Stores, streamed
+from canopy.backends.cpu.storing import Lanes, Stores, streamed
 from canopy.backends.cpu.summing import Sums
 from canopy.backends.cpu.tactics import SEGMENT, Tactics
 from canopy.backends.interface import kinds_of_totals
 from canopy.backends.llvm import bulky
 from canopy.backends.llvm.body import Surroundings
 from canopy.backends.llvm.builder import Function, Lane, Module
-from canopy.backends.llvm.native import SCALAR_CODE
+from canopy.backends.llvm.native import SCALAR_CODE, vector_registers
 from canopy.backends.llvm.regions import LoopingBody
 from canopy.ir import fission, passes
 from canopy.ir.analysis import Analysis, loads_among
@@ -85,13 +85,19 @@ class Loops(Surroundings):
         # Loops would load these again on each trip.
         self._tables = {slot: self._word("table", "ptr", slot) for slot in self.signature.tables}
         offsets = {n for n, address in enumerate(program.addresses) if isinstance(address, Shift)}
-        remote = remote_parts(program, offsets)
+        self._unshuffled = {
+            x for n, x in enumerate(analysis.followed) if tactics.unshuffled >> n & 1
+        }
+        remote = remote_parts(program, offsets - self._unshuffled)
         self._segments, self._loads = [fission.whole(program)], [analysis.loads]
         if tactics.splits and not jitter:
-            self._segments = fission.segments(program, remote.values(), bulky.length_of, SEGMENT)
+            sizes = SEGMENT, vector_registers() * tactics.strands
+            self._segments = fission.segments(program, remote.values(), bulky.length_of, *sizes)
             live = (program.graph.live(x.roots, x.takes) for x in self._segments)
             self._loads = [loads_among(map(program.graph.ops.__getitem__, x)) for x in live]
-        self._batches = Batches(code, self._segments, self._row_of)
+        self._batches = Batches(
+            code, self._segments, vectors_in_a_batch(self._block_lanes), self._row_of
+        )
         self._body = LoopingBody(code, program, self, remote, jitter, tactics.inlines)
         self._body.emit_invariants()
         self._outside: dict[int, str] = {}  # what the remote parts give past an open edge
@@ -124,6 +130,8 @@ class Loops(Surroundings):
         return self.code.load(kind, self.code.offset("%frame", position, "i64"))
 
     def note_progress(self, fraction: float) -> None:
+        if self._tactics.strands and self._prefetcher.is_due(fraction):
+            self._body.settle()
         self._prefetcher.keep_pace(fraction)
 
     def load(self, op: Load) -> str:
@@ -168,7 +176,7 @@ class Loops(Surroundings):
         for line in range(0, 4 * self._width, CACHE_LINE) if is_new and not bits else ():
             prefetch(code, row, TABLE_BYTES_AHEAD + line)
         listed = ListedRow(code, row, self._tactics) if bits else None
-        run = Run(code, self._analysis, row, self.word("shuffles", "ptr"), listed)
+        run = Run(code, self._analysis, row, self.word("shuffles", "ptr"), listed, self._unshuffled)
         if listed and is_new:
             for slot in dict.fromkeys(slot for slot, x in self._analysis.loads if x is not None):
                 listed.prefetch_upcoming(self._fields[slot], self._bases[slot])
@@ -216,27 +224,42 @@ class Loops(Surroundings):
         active = code.constant(True, BOOL) if run is None else code.mask(mask)
         is_last = segment is self._segments[-1]
         targets = self._stores.back_up(self._vector) if is_last else {}
-        with self._body.emitted(active, segment):
-            if is_last:
-                self._accumulate(active)
-                lanes = active, code.let(f"icmp ne i64 {mask}, {everyone}")
-                self._stores.store(self._program, self._body, targets, self._vector, *lanes)
+        if not is_last:
+            with self._body.emitted(active, segment, {}):
+                return
+        lanes = Lanes(self._vector, active, code.let(f"icmp ne i64 {mask}, {everyone}"))
+        sinks = (
+            self._stores.sinks(self._program, self._body, targets, lanes) if segment.strands else {}
+        )
+        with self._body.emitted(active, segment, sinks):
+            self._accumulate(active)
+            self._stores.store(self._program, self._body, targets, lanes)
 
     def _plan_prefetches(self, part: int) -> Prefetcher:
-        """Each segment makes its share of them, whichever needs the data."""
+        """Each segment makes its share of them, whichever needs the data; or else its own."""
         loads, fields, parts = self._analysis.loads, self._fields, len(self._segments)
-        prefetcher = Prefetcher(self.code, self._tactics, VECTORS if parts > 1 else 0)
+        are_own = self._tactics.is_close
+        prefetcher = Prefetcher(
+            self.code, self._tactics, 0 if are_own or parts == 1 else self._batches.size
+        )
         addresses = {slot: [address for x, address in loads if x == slot] for slot, _ in loads}
         for (slot, address), uses in self._leading.items():
-            prefetcher.follow(fields[slot], self._bases[slot], self._reads.vectors[address], uses)
-        for slot, numbers in self._analysis.stores.items():
+            own = {*self._loads[part].get((slot, address), ())} if are_own else uses
+            if wanted := {number: use for number, use in uses.items() if number in own}:
+                prefetcher.follow(
+                    fields[slot], self._bases[slot], self._reads.vectors[address], wanted
+                )
+        for slot, numbers in (
+            self._analysis.stores.items() if part == parts - 1 or not are_own else ()
+        ):
             is_just_read = addresses.get(slot) == [None]
             if not is_just_read and slot not in self._stores.streamed:
                 uses = dict.fromkeys(numbers, len(self._analysis.ops))
                 prefetcher.follow(fields[slot], self._stores.targets[slot], self._vector, uses)
         if self._tactics.listed_bits:
             prefetcher.weave_in(*self._row)
-        prefetcher.keep_share(part, parts)
+        if not are_own:
+            prefetcher.keep_share(part, parts)
         if self._tactics.is_fed:
             cursor, count = self._feed.get(), len(range(part, pieces(self._analysis), parts))
             self._feed.set(self.code.offset(cursor, count, "ptr"))

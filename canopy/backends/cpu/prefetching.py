@@ -79,7 +79,10 @@ class Prefetcher:
         code, order = self._code, field.order
         size = order.numbers // order.planes * code.lanes * field.dtype.itemsize
         ahead = max(self._batch, math.ceil(self._tactics.bytes_ahead / size))
-        start = vector_address(code, field, base, code.let(f"add i64 {vector}, {ahead}"))
+        if ahead == 1 and self._tactics.strands:  # it needs no register, and errs once a stretch
+            start = code.offset(vector_address(code, field, base, vector), size)
+        else:
+            start = vector_address(code, field, base, code.let(f"add i64 {vector}, {ahead}"))
         latest_first = sorted(uses, key=uses.__getitem__, reverse=True)
         lines = {field.offset(x) // CACHE_LINE * CACHE_LINE: uses[x] for x in latest_first}
         self._lines += [_Line(lambda: start, *line) for line in sorted(lines.items())]
@@ -107,6 +110,9 @@ class Prefetcher:
         own = [_Line(lambda: row, ahead + offset) for offset in range(0, nbytes, CACHE_LINE)]
         places = [(n / len(x), line) for x in (self._lines, own) for n, line in enumerate(x)]
         self._lines = [line for _, line in sorted(places, key=operator.itemgetter(0))]
+
+    def is_due(self, progress: float) -> bool:
+        return int(progress * len(self._lines)) > self._asked
 
     def keep_pace(self, progress: float) -> None:
         """Ask for the lines that are due once this fraction of the body is done."""

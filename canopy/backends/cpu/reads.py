@@ -34,13 +34,23 @@ class Edges(NamedTuple):
 
 
 class Run:
-    """A row of the tables' runs, as code sees it. `shuffles` is the address of that table."""
+    """A row of the tables' runs, as code sees it. `shuffles` is the address of that table.
+
+    The `unshuffled` addresses have the shuffle 0 in every row.
+    """
 
     def __init__(
-        self, code: Function, analysis: Analysis, row: str, shuffles: str, listed: ListedRow | None
+        self,
+        code: Function,
+        analysis: Analysis,
+        row: str,
+        shuffles: str,
+        listed: ListedRow | None,
+        unshuffled: Container[int],
     ) -> None:
         self._code, self._row, self._shuffles = code, row, shuffles
         self._followed, self._listed, self.is_listed = analysis.followed, listed, bool(listed)
+        self.unshuffled = unshuffled
         shuffled = [] if listed else analysis.followed
         self._columns = {x: tables.run_width(n) for n, x in enumerate(shuffled)}
         self.count, self.mask = (code.load_index(row, column) for column in (1, 2))
@@ -197,7 +207,7 @@ class Reads:
                 code.store("ptr", source, code.offset(cells, n, "ptr"))
             self._cells |= {(slot, x, plane): (cells, n) for n, x in enumerate(others)}
         for address in (x for x in addresses if (slot, x, plane) not in self._cells):
-            if address is None or run is None or not may_stage:
+            if address is None or run is None or not may_stage or address in run.unshuffled:
                 source = vector_address(code, field, base, self.vectors[address])
             elif run.is_listed:
                 source = run.listed(field, base, address)

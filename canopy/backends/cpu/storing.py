@@ -1,10 +1,13 @@
 """Code that stores one vector of sites' new values in the fields, or in their spares."""
 
+import functools
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
 from canopy.backends.cpu import bulk
 from canopy.backends.cpu.addressing import FieldLayout, vector_address
-from canopy.backends.llvm.body import to_memory
+from canopy.backends.llvm.body import Sinks, to_memory
 from canopy.backends.llvm.builder import Function, stored_type
 from canopy.backends.llvm.regions import LoopingBody
 from canopy.ir.analysis import Analysis
@@ -24,6 +27,14 @@ def streamed(analysis: Analysis, fields: Sequence[FieldLayout], lanes: int) -> l
     return slots
 
 
+class Lanes(NamedTuple):
+    """A vector of sites, which of its lanes are `active`, and whether some are not."""
+
+    vector: str
+    active: str
+    is_partial: str
+
+
 class Stores:
     """A kernel's stores. Lanes that hold no site of the sweep keep their values.
 
@@ -40,6 +51,7 @@ class Stores:
     ) -> None:
         self._code, self._analysis, self._fields, self._word = code, analysis, fields, word
         self.streamed = streamed
+        self._buffers: dict[int, str] = {}  # by slot, for the fields that have had sinks
         self.targets = {slot: word("target", "ptr", slot) for slot in analysis.stores}
 
     def back_up(self, vector: str) -> dict[int, str]:
@@ -54,23 +66,56 @@ class Stores:
             targets[slot] = code.let(f"select i1 {is_backed_up}, ptr {own}, ptr {spare}")
         return targets
 
+    def sinks(
+        self, program: Program, body: LoopingBody, targets: dict[int, str], lanes: Lanes
+    ) -> Sinks:
+        """They store values as soon as those are there. `store` must follow, and does the rest.
+
+        A vector that has idle lanes goes to a buffer at first.
+        """
+        code, places = self._code, defaultdict(list)
+        for slot in filter(self._may_store_early, self._analysis.stores):
+            field, numbers = self._fields[slot], sorted(self._analysis.stores[slot])
+            kind = code.vector(stored_type(field.dtype))
+            self._buffers[slot] = buffer = code.scratch(f"[{len(numbers)} x {kind}]")
+            own = vector_address(code, field, targets[slot], lanes.vector)
+            own = code.offset(own, field.offset(numbers[0]))
+            start = code.let(f"select i1 {lanes.is_partial}, ptr {buffer}, ptr {own}")
+            for n, number in enumerate(numbers):
+                ref = program.stores[slot, number]
+                places[abs(ref)].append((ref, slot, start, n))
+
+        def sink(those: list[tuple[int, int, str, int]]) -> None:
+            for ref, slot, start, n in those:
+                dtype = self._fields[slot].dtype
+                kind, value = (
+                    code.vector(stored_type(dtype)),
+                    to_memory(code, body.value(ref, dtype), dtype),
+                )
+                (code.stream if slot in self.streamed else code.store)(
+                    kind, value, code.offset(start, n, kind)
+                )
+
+        return {ref: functools.partial(sink, those) for ref, those in places.items()}
+
+    def _may_store_early(self, slot: int) -> bool:
+        """Its numbers follow each other in memory, and the site reads none of its own."""
+        field, numbers = self._fields[slot], sorted(self._analysis.stores[slot])
+        is_read = not {*numbers}.isdisjoint(self._analysis.loads.get((slot, None), ()))
+        is_bulky = slot in bulk.written(self._analysis)
+        return bulk.are_in_a_row(self._code, field, numbers) and not is_read and not is_bulky
+
     def store(
-        self,
-        program: Program,
-        body: LoopingBody,
-        targets: dict[int, str],
-        vector: str,
-        active: str,
-        is_partial: str,
+        self, program: Program, body: LoopingBody, targets: dict[int, str], lanes: Lanes
     ) -> None:
         """After every load, so that a site may overwrite what it has read."""
-        code, values = self._code, {}
+        code, values, (vector, active, is_partial) = self._code, {}, lanes
         arrays = {
             slot: body.array(self._fields[slot].dtype, refs)
             for slot, refs in bulk.written(self._analysis).items()
         }
         for (slot, number), ref in program.stores.items():
-            if slot in arrays:
+            if slot in arrays or slot in self._buffers:
                 continue
             dtype = self._fields[slot].dtype
             value = to_memory(code, body.value(ref, dtype), dtype)
@@ -78,9 +123,13 @@ class Stores:
         for slot, numbers in self._analysis.stores.items():
             field = self._fields[slot]
             if slot in arrays:
-                bases = self._word("source", "ptr", slot), targets[slot]
-                old, target = (vector_address(code, field, x, vector) for x in bases)
-                bulk.write(code, field, numbers, arrays[slot], old, target, active)
+                self._write(slot, numbers, arrays[slot], targets[slot], lanes)
+                continue
+            if slot in self._buffers:
+                with code.when(is_partial, rarely=True):
+                    self._write(
+                        slot, sorted(numbers), self._buffers.pop(slot), targets[slot], lanes
+                    )
                 continue
             store = code.stream if slot in self.streamed else code.store
             with code.when(is_partial, rarely=True):
@@ -93,3 +142,9 @@ class Stores:
             for number in numbers:
                 new = values[slot, number]
                 store(new.kind, new.get(), code.offset(target, field.offset(number)))
+
+    def _write(self, slot: int, numbers: list[int], array: str, target: str, lanes: Lanes) -> None:
+        code, field = self._code, self._fields[slot]
+        bases = self._word("source", "ptr", slot), target
+        old, new = (vector_address(code, field, x, lanes.vector) for x in bases)
+        bulk.write(code, field, numbers, array, old, new, lanes.active)

@@ -44,6 +44,12 @@ class Tables:
     reaches_set: tuple[bool, ...]  # for each address: whether it leads to a site of the sweep
     listed_bits: int = 0  # if it has any, the runs are as `listing` says
 
+    @functools.cached_property
+    def unshuffled(self) -> int:
+        """A bit for each address, which is set if all of its vectors are read as they lie."""
+        shuffles = () if self.listed_bits else self.runs[:, FIRST_ADDRESS + 1 :: 2].T
+        return sum(1 << n for n, column in enumerate(shuffles) if not column.any())
+
     def halves(self) -> tuple["Tables", "Tables"]:
         """Those of the interior, and those of the boundary. Each numbers its chunks from 0."""
 

@@ -1,7 +1,9 @@
 """The ways in which one kernel may be compiled. None changes a bit of its results."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from canopy.backends.cpu.tables import Tables
 from canopy.backends.llvm import native
 
 
@@ -15,16 +17,29 @@ class Tactics(NamedTuple):
     is_close: bool = False  # whether it prefetches in the order of use, and for nearer rows too
     inlines: bool = False  # whether bulky operations are written out, though LLVM takes longer
     splits: bool = False  # whether a batch of vectors goes through one segment after the other
+    strands: bool = False  # whether its segments are ordered for few registers
+    unshuffled: int = 0  # with strands: that of its tables
     listed_bits: int = 0  # those of its tables
     gathers: bool = False  # whether listed reads use the processor's instruction for that
 
+    def on(self, tables: Tables) -> "Tactics":
+        """Those for code that is to run on these tables."""
+        return self._replace(unshuffled=tables.unshuffled) if self.strands else self
+
 
 SEGMENT = 450  # instructions that compute; with their loads, any core keeps so many decoded
+STRANDED = 2 * SEGMENT  # a kernel with more is worth ordering for the registers
 LONG = 2000  # a kernel with more, before products and sums are fused, outgrows most cores
+_FEW_REGISTERS = 16  # vectors; with no more, a long kernel is bound by its spills
 NEAR_BYTES = 1 << 19  # so much stays in a core's own cache
 FAR_BYTES = 1 << 23  # more than this mostly comes from main memory
 _EVICTED_BYTES = 1 << 24  # of more, the next sweep would find few of the stores in any cache
 _THICK_BYTES = 1 << 10  # the hardware follows vectors that have fewer by itself
+
+
+def batched_beyond() -> int:
+    """The length past which a kernel is split at first."""
+    return LONG if native.vector_registers() > _FEW_REGISTERS else STRANDED
 
 
 def candidates(
@@ -48,11 +63,18 @@ def _or_split(choices: list[Tactics], nbytes: int, length: int) -> list[Tactics]
     ]
     if nbytes <= FAR_BYTES:
         split.sort(key=lambda x: x.level)
-    if length > LONG:
-        return [*dict.fromkeys(split), choices[0]]
-    if length > 2 * SEGMENT and NEAR_BYTES < nbytes <= FAR_BYTES:
-        return [*choices, split[0]]  # with fewer streams at a time, the hardware follows them
-    return choices
+    stranded = [*_stranded(choices, nbytes)] if length > STRANDED else []
+    if length > LONG:  # strands take longer to compile
+        return [*dict.fromkeys([*split, *stranded]), choices[0]]
+    return stranded + choices if length > batched_beyond() else choices + stranded
+
+
+def _stranded(choices: list[Tactics], nbytes: int) -> Iterator[Tactics]:
+    """With fewer streams at a time, the hardware follows them in its outer caches."""
+    if nbytes > NEAR_BYTES:
+        yield from (x._replace(splits=True, strands=True) for x in choices if x.is_close)
+    if NEAR_BYTES < nbytes <= FAR_BYTES:
+        yield Tactics(0, splits=True, strands=True)
 
 
 def _by_memory(nbytes: int, vector_bytes: int, may_stream: bool) -> list[Tactics]:

@@ -104,7 +104,8 @@ class Wavefront(Pass):
             for part, starts in zip(self._parts, feed.starts, strict=True):
                 part.call.frame.point("feed", starts.ctypes.data)
         if self._course.tactics is not tactics:
-            codes = [x.demand.code.variant(tactics).address for x in self._parts]
+            demands = [x.demand for x in self._parts]
+            codes = [x.code.variant(tactics.on(x.tables)).address for x in demands]
             frames = [x.call.frame.address for x in self._parts]
             self._course.order.driver.aim([*zip(codes, frames, strict=True)])
             self._course.tactics = tactics

@@ -5,6 +5,7 @@
 
 import abc
 import contextlib
+import functools
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any
@@ -22,6 +23,9 @@ from canopy.ir.program import Program
 from canopy.ir.remote import RemotePart
 
 _ALIGNED_AT_ONCE = 3  # values: few enough to stay in registers, and enough to hide a branch
+_ALIGNED_IN_A_STRAND = 6  # of those that are worked out, and so need a register in any case
+
+Sinks = Mapping[int, Callable[[], None]]  # by ref: what to do with the value as soon as it is there
 
 
 class Surroundings(abc.ABC):
@@ -82,11 +86,7 @@ class Body(abc.ABC):
         self._loaded: dict[int, str] = {}
         self._unused: dict[int, tuple[str, str]] = {}
         self._remote = {ref for part in remote.values() for ref in part.refs}
-        self._batches = {
-            ref: (address, part.results[n - n % _ALIGNED_AT_ONCE :][:_ALIGNED_AT_ONCE])
-            for address, part in remote.items()
-            for n, ref in enumerate(part.results)
-        }
+        self._parts, self._batches = remote, self._batches_of(remote, _ALIGNED_AT_ONCE)
         self._active = ""
         self._live = self._graph.live(self._roots)
         self._scope = scopes(self._graph, self._live)
@@ -94,25 +94,38 @@ class Body(abc.ABC):
         self._to_come: set[int] = set()  # of those; none while a loop is being emitted
         self._count = 0  # of what was to come at first
         self._taken: dict[int, Cell] = {}
-        self._to_leave: dict[int, Cell] = {}
+        self._sinks: dict[int, Callable[[], None]] = {}
 
     def emit_invariants(self) -> None:
         self._emit_all(self._roots, 0)
 
     @contextlib.contextmanager
-    def emitted(self, active: str, segment: Segment) -> Iterator[None]:
+    def emitted(self, active: str, segment: Segment, sinks: Sinks) -> Iterator[None]:
         """A segment's values for one vector, within a block. The `active` lanes hold sites."""
         with self._region():
             self._needed = refs = {*self._graph.live(segment.roots, known=segment.takes)}
             self._active, self._to_come = active, {x for x in refs if self._scope[x] == PER_SITE}
-            self._taken, self._to_leave = dict(segment.takes), dict(segment.leaves)
-            self._count = len(self._to_come)
+            self._taken = dict(segment.takes)
+            self._count, self._sinks = len(self._to_come), dict(sinks)
+            self._sinks |= {
+                x: functools.partial(self._leave, x, y) for x, y in segment.leaves.items()
+            }
+            computed = _ALIGNED_IN_A_STRAND if segment.strands else _ALIGNED_AT_ONCE
+            self._batches = self._batches_of(self._parts, computed)
+            for strand in segment.strands:
+                self._emit_strand(strand)
             self._emit_all(segment.roots, PER_SITE)
-            for ref in [*self._to_leave]:
-                self._leave(ref)
+            while self._sinks:
+                self._sinks.pop(next(iter(self._sinks)))()
             self._to_come.clear()
             self._outer.note_progress(1)
             yield
+
+    def settle(self) -> None:
+        """Have all that has been emitted worked out by now, so that its loads need not wait."""
+        for kind, value in self._unused.values():
+            self._code.pin(kind, value)
+        self._unused.clear()
 
     def value(self, ref: int, dtype: DType) -> str:
         constant = self._graph.value(ref)
@@ -147,11 +160,9 @@ class Body(abc.ABC):
         if ref in self._remote:
             address, batch = self._batches[ref]
             unaligned = self._remotely([x for x in batch if x in self._needed], self._unaligned)
-            for kind, value in self._unused.values():
-                self._code.pin(kind, value)
+            self.settle()
             self._values.update(self._outer.align(address, unaligned))
             self._loaded.clear()
-            self._unused.clear()
         elif self._is_load(op):
             return self._loaded.get(ref) or self._loaded.setdefault(ref, self._emit(ref))
         else:
@@ -163,22 +174,33 @@ class Body(abc.ABC):
         loaded = code.load(code.vector(stored_type(cell.dtype)), self._outer.cell(cell))
         return from_memory(code, loaded, cell.dtype)
 
-    def _leave(self, ref: int) -> None:
-        code, cell = self._code, self._to_leave.pop(ref)
+    def _leave(self, ref: int, cell: Cell) -> None:
+        code = self._code
         value = to_memory(code, self.value(ref, cell.dtype), cell.dtype)
         code.store(code.vector(stored_type(cell.dtype)), value, self._outer.cell(cell))
+
+    def _batches_of(
+        self, remote: Mapping[int, RemotePart], computed: int
+    ) -> dict[int, tuple[int, list[int]]]:
+        """For each result: its address, and those that are aligned with it."""
+        batches: dict[int, tuple[int, list[int]]] = {}
+        for address, (_, results) in remote.items():
+            are_loads = any(self._is_load(self._graph.ops[ref]) for ref in results)
+            size = _ALIGNED_AT_ONCE if are_loads else computed
+            batches |= {x: (address, results[n - n % size :][:size]) for n, x in enumerate(results)}
+        return batches
 
     def _is_load(self, op: ir.Operation) -> bool:
         is_element = type(op) is ir.Pick and self._graph.value(op.args[1]) is not None
         return is_element or type(op) is ir.Load
 
     def _remotely(self, refs: list[int], known: dict[int, str]) -> dict[int, str]:
-        own = self._values, self._remote, self._taken, self._to_leave
-        self._taken, self._to_leave = {}, {}  # cells hold aligned values
+        own = self._values, self._remote, self._taken, self._sinks
+        self._taken, self._sinks = {}, {}  # cells hold aligned values
         self._values, self._remote = ChainMap(known, self._values), set()
         self._emit_all(refs, PER_SITE)
         found = {ref: self.value(ref, self._graph.ops[ref].dtype) for ref in refs}
-        self._values, self._remote, self._taken, self._to_leave = own
+        self._values, self._remote, self._taken, self._sinks = own
         return found
 
     def _emit_all(self, roots: Iterable[int], scope: int) -> None:
@@ -195,11 +217,24 @@ class Body(abc.ABC):
             group = [ref for ref in group if ref not in self._values]
             values = self._emit_abreast(group) if len(group) > 1 else map(self._emit, group)
             for ref, value in zip(group, values, strict=True):
-                self._values[ref], op = value, graph.ops[ref]
-                if scope == PER_SITE and op.dtype.kind == "f" and not graph.size(ref):
-                    self._unused[ref] = self._code.vector(op.dtype), value
-                if ref in self._to_leave:
-                    self._leave(ref)
+                self._keep(ref, value, scope)
+
+    def _emit_strand(self, refs: list[int]) -> None:
+        args = {abs(arg) for ref in refs for arg in self._graph.ops[ref].args}
+        self._emit_all(args - {*refs} - self._remote, PER_SITE)
+        for ref in refs:
+            if ref not in self._remote and ref not in self._values:
+                self._keep(ref, self._emit(ref), PER_SITE)
+        self.settle()
+        self._loaded.clear()
+        self._code.keep_order()  # or LLVM would keep the loads for the next strand
+
+    def _keep(self, ref: int, value: str, scope: int) -> None:
+        self._values[ref], op = value, self._graph.ops[ref]
+        if scope == PER_SITE and op.dtype.kind == "f" and not self._graph.size(ref):
+            self._unused[ref] = self._code.vector(op.dtype), value
+        if ref in self._sinks:
+            self._sinks.pop(ref)()
 
     def _emit(self, ref: int) -> str:
         value = self._emit_operation(ref, self._graph.ops[ref])

@@ -70,6 +70,12 @@ def has_feature(name: str) -> bool:
 
 
 @functools.cache
+def vector_registers() -> int:
+    is_x86 = _llvm().get_process_triple().startswith("x86")
+    return 16 if is_x86 and not has_feature("avx512f") else 32
+
+
+@functools.cache
 def processor() -> str:
     """LLVM's name for the host's, such as "znver4"."""
     return str(_llvm().get_host_cpu_name())

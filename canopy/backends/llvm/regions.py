@@ -6,7 +6,7 @@ from typing import Any
 
 from canopy.backends.llvm import arithmetic, tables
 from canopy.backends.llvm.arrays import Stored
-from canopy.backends.llvm.body import from_memory, to_memory
+from canopy.backends.llvm.body import Sinks, from_memory, to_memory
 from canopy.backends.llvm.builder import Lane, Variable, stored_type
 from canopy.backends.llvm.instructions import StraightBody
 from canopy.ir import operations as ir
@@ -32,10 +32,10 @@ class LoopingBody(StraightBody):
         self._unstalled: Variable | None = None
 
     @contextlib.contextmanager
-    def emitted(self, active: str, segment: Segment) -> Iterator[None]:
+    def emitted(self, active: str, segment: Segment, sinks: Sinks) -> Iterator[None]:
         if self._may_stall:
             self._unstalled = self._code.variable(self._code.vector(BOOL), active)
-        with super().emitted(active, segment):
+        with super().emitted(active, segment, sinks):
             yield
 
     def _emit_other(self, ref: int, op: ir.Operation) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import canopy
-from canopy.backends.cpu import batching, loops, tactics
+from canopy.backends.cpu import loops, tactics
 from canopy.backends.cpu.code import Code
 from canopy.backends.cpu.tactics import Tactics
 from canopy.ir import fission
@@ -21,7 +21,7 @@ SPLIT = Tactics(2, splits=True)
 def found(tmp_path, monkeypatch):
     """The segments of each kernel that has been split. Batches end in the middle of runs."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(batching, "VECTORS", 3)
+    monkeypatch.setattr(loops, "vectors_in_a_batch", lambda _: 3)
     found, segments = [], fission.segments
     monkeypatch.setattr(fission, "segments", lambda *x: found.append(segments(*x)) or found[-1])
     return found
@@ -202,13 +202,17 @@ def test_a_long_kernel_is_split_in_a_wavefront_too(found, monkeypatch):
     assert results[0] == results[1]
 
 
-def test_long_kernels_are_split_at_first_and_are_also_tried_whole():
+@pytest.mark.parametrize("registers", [16, 32])
+def test_long_kernels_are_split_at_first_and_are_also_tried_whole(registers, monkeypatch):
+    monkeypatch.setattr(tactics.native, "vector_registers", lambda: registers)
     for nbytes in (1 << 10, 1 << 22, 1 << 30):
         long, short = (tactics.candidates(nbytes, 4096, True, length=x) for x in (5000, 100))
         assert long[0].splits and long[-1] == short[0] and not any(x.splits for x in short)
-        assert bool(long[0].level) == (nbytes > tactics.FAR_BYTES)
+        assert bool(long[0].level) == (nbytes > tactics.FAR_BYTES) and not long[0].strands
         middling = tactics.candidates(nbytes, 4096, True, length=1500)
-        assert middling[0] == short[0] and middling[-1].splits == (nbytes == 1 << 22)
+        is_large = nbytes > tactics.NEAR_BYTES
+        assert {*short} <= {*middling} and middling[0].strands == (is_large and registers == 16)
+        assert any(x.strands for x in long) == any(x.strands for x in middling) == is_large
         together = tactics.tactics_together(nbytes, 4096, 3, length=5000)
         assert together[0].splits and not together[-1].splits
 
