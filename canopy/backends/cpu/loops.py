@@ -1,6 +1,5 @@
 """Emit a kernel: the loops over the tables' chunks, runs and vectors, around a program's body."""
 
-import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from canopy.backends.cpu.gathering import ListedRow
 from canopy.backends.cpu.prefetching import (
     TABLE_BYTES_AHEAD,
     Prefetcher,
-    leading,
+    Streams,
     pieces,
     prefetch,
 )
@@ -28,7 +27,7 @@ from canopy.backends.llvm.native import SCALAR_CODE, vector_registers
 from canopy.backends.llvm.regions import LoopingBody
 from canopy.ir import fission, passes
 from canopy.ir.analysis import Analysis, loads_among
-from canopy.ir.fission import Cell
+from canopy.ir.fission import Cell, Segment
 from canopy.ir.operations import BOOL, I64, Load
 from canopy.ir.program import Shift
 from canopy.ir.remote import remote_parts
@@ -103,6 +102,7 @@ class Loops(Surroundings):
         self._outside: dict[int, str] = {}  # what the remote parts give past an open edge
         for part in remote.values() if self._edges.are_open else ():
             self._outside |= self._body.results_from(part, self._past_the_edge)
+        self._streams = Streams(analysis, tactics.is_close)
         self._bases = {slot: self.word("source", "ptr", slot) for slot, _ in analysis.loads}
         streams = streamed(analysis, self._fields, code.lanes) if tactics.streams else []
         self._stores = Stores(code, analysis, self._fields, self.word, streams)
@@ -185,7 +185,7 @@ class Loops(Surroundings):
     def _batch_by_batch(self, first: str, end: str) -> None:
         with self._batches.each(first, end):
             for part, loads in enumerate(self._loads):
-                wanted = {address for _, address in (*loads, *self._leading)}
+                wanted = {address for _, address in (*loads, *self._streams.leading)}
                 with self._batches.vectors() as (row, step):
                     run = self._run(row, is_new=part == 0)
                     self._turn(run, run.starts(wanted), step, part)
@@ -222,39 +222,31 @@ class Loops(Surroundings):
         self._vector, mask = vectors[None], everyone if run is None else run.mask
         self._prefetcher = self._plan_prefetches(part)
         active = code.constant(True, BOOL) if run is None else code.mask(mask)
-        is_last = segment is self._segments[-1]
-        targets = self._stores.back_up(self._vector) if is_last else {}
-        if not is_last:
+        if segment is self._segments[-1]:
+            self._finish(
+                segment, Lanes(self._vector, active, code.let(f"icmp ne i64 {mask}, {everyone}"))
+            )
+        else:
             with self._body.emitted(active, segment, {}):
-                return
-        lanes = Lanes(self._vector, active, code.let(f"icmp ne i64 {mask}, {everyone}"))
-        sinks = (
-            self._stores.sinks(self._program, self._body, targets, lanes) if segment.strands else {}
-        )
-        with self._body.emitted(active, segment, sinks):
-            self._accumulate(active)
-            self._stores.store(self._program, self._body, targets, lanes)
+                pass
+
+    def _finish(self, segment: Segment, lanes: Lanes) -> None:
+        given = self._program, self._body, self._stores.back_up(lanes.vector), lanes
+        sinks = self._stores.sinks(*given) if segment.strands else {}
+        with self._body.emitted(lanes.active, segment, sinks):
+            self._accumulate(lanes.active)
+            self._stores.store(*given)
 
     def _plan_prefetches(self, part: int) -> Prefetcher:
-        """Each segment makes its share of them, whichever needs the data; or else its own."""
-        loads, fields, parts = self._analysis.loads, self._fields, len(self._segments)
-        are_own = self._tactics.is_close
-        prefetcher = Prefetcher(
-            self.code, self._tactics, 0 if are_own or parts == 1 else self._batches.size
-        )
-        addresses = {slot: [address for x, address in loads if x == slot] for slot, _ in loads}
-        for (slot, address), uses in self._leading.items():
-            own = {*self._loads[part].get((slot, address), ())} if are_own else uses
-            if wanted := {number: use for number, use in uses.items() if number in own}:
-                prefetcher.follow(
-                    fields[slot], self._bases[slot], self._reads.vectors[address], wanted
-                )
-        for slot, numbers in (
-            self._analysis.stores.items() if part == parts - 1 or not are_own else ()
-        ):
-            is_just_read = addresses.get(slot) == [None]
-            if not is_just_read and slot not in self._stores.streamed:
-                uses = dict.fromkeys(numbers, len(self._analysis.ops))
+        """Each segment makes its share of them, whichever needs the data; or, if close, its own."""
+        fields, parts, are_own = self._fields, len(self._segments), self._tactics.is_close
+        lead = 0 if are_own or parts == 1 else self._batches.size
+        prefetcher = Prefetcher(self.code, self._tactics, lead)
+        loads = self._loads[part] if are_own else self._analysis.loads
+        for (slot, address), uses in self._streams.read(loads):
+            prefetcher.follow(fields[slot], self._bases[slot], self._reads.vectors[address], uses)
+        for slot, uses in self._streams.written() if part == parts - 1 or not are_own else ():
+            if slot not in self._stores.streamed:
                 prefetcher.follow(fields[slot], self._stores.targets[slot], self._vector, uses)
         if self._tactics.listed_bits:
             prefetcher.weave_in(*self._row)
@@ -265,14 +257,6 @@ class Loops(Surroundings):
             self._feed.set(self.code.offset(cursor, count, "ptr"))
             prefetcher.feed(cursor, count)
         return prefetcher
-
-    @functools.cached_property
-    def _leading(self) -> dict[tuple[int, int | None], dict[int, int]]:
-        """The numbers to prefetch, by slot and address; and how soon the body needs each."""
-        ops = self._analysis.ops
-        use = {(x.slot, x.address, x.number): n for n, x in enumerate(ops) if type(x) is Load}
-        followed = leading(self._program, self._analysis.loads, self._tactics.is_close)
-        return {key: {x: use[*key, x] for x in numbers} for key, numbers in followed.items()}
 
     def _accumulate(self, active: str) -> None:
         code, totals = self.code, self._sums.totals

@@ -11,13 +11,14 @@ import functools
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from canopy.backends.cpu.addressing import FieldLayout, vector_address
 from canopy.backends.cpu.tactics import Tactics
 from canopy.backends.llvm.builder import Function
 from canopy.ir.analysis import Analysis
+from canopy.ir.operations import Load
 from canopy.ir.program import Program, Shift
 from canopy.lattice.geometry import MAX_AXES
 from canopy.lattice.memory import CACHE_LINE
@@ -52,6 +53,29 @@ def leading(program: Program, loads: Loads, is_close: bool) -> Loads:
 def pieces(analysis: Analysis) -> int:
     """How many addresses of a feed a kernel takes for each vector."""
     return math.ceil(len(analysis.ops) / _OPERATIONS_PER_PIECE) if analysis.loads else 0
+
+
+class Streams:
+    """The numbers that a kernel is to prefetch, each with how soon its body needs it."""
+
+    def __init__(self, analysis: Analysis, is_close: bool) -> None:
+        self._analysis, self.leading = analysis, leading(analysis.program, analysis.loads, is_close)
+        loads = ((n, x) for n, x in enumerate(analysis.ops) if type(x) is Load)
+        self._uses = {(x.slot, x.address, x.number): n for n, x in loads}
+
+    def read(self, loads: Loads) -> Iterator[tuple[tuple[int, int | None], dict[int, int]]]:
+        """Those among the `loads`, by slot and address."""
+        for key, numbers in self.leading.items():
+            own = {*loads.get(key, ())}
+            if uses := {x: self._uses[*key, x] for x in numbers if x in own}:
+                yield key, uses
+
+    def written(self) -> Iterator[tuple[int, dict[int, int]]]:
+        """By slot, but for the fields that a site has just read, and reads nowhere else."""
+        loads, last = self._analysis.loads, len(self._analysis.ops)
+        for slot, numbers in self._analysis.stores.items():
+            if [address for x, address in loads if x == slot] != [None]:
+                yield slot, dict.fromkeys(numbers, last)
 
 
 class _Line(NamedTuple):
