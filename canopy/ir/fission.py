@@ -16,9 +16,7 @@ from canopy.ir.remote import RemotePart
 from canopy.ir.strands import Stager
 
 _MOST_CROSSING = 128  # values at one cut; each takes memory for every site that is under way
-_PIECE = (
-    160  # the longest of which stages are made; so a cut can be found after each matrix product
-)
+_PIECE = 160  # stages are made of pieces so short that one ends with each matrix product
 _LEEWAY = 1.15  # by which a segment of whole stages may pass an even share
 
 Span = tuple[int, int]  # a first and a last time; or segment
@@ -49,12 +47,12 @@ def segments(
     remote: Collection[RemotePart],
     length_of: Callable[[ir.Operation], int],
     longest: int,
-    registers: int = 0,
+    registers: int | None = None,
 ) -> list[Segment]:
     """They keep the task's order, and end where few values are alive.
 
     One is longer than the `longest` only where no cut is possible. The last gives the results.
-    For so many vector `registers` they have strands instead, and are about equally long.
+    Given the number of vector `registers`, they have strands, and are about equally long.
     """
     graph = program.graph
     timeline = _Timeline(program, remote)
@@ -64,7 +62,7 @@ def segments(
     crossing = _covering(timeline.lives.values(), len(lengths))
     may_cut = (crossing <= _MOST_CROSSING) & (_covering(timeline.unbroken, len(lengths)) == 0)
     before, strands = np.cumsum(lengths) - lengths, dict[int, list[list[int]]]()
-    if registers:
+    if registers is not None:
         # A sum over a site's numbers would tie all strands together.
         stager = Stager(graph, [*program.stores.values()] or program.roots, registers)
         for stage in stager.stages(timeline.pieces([*_cuts(before, crossing, may_cut, _PIECE)])):

@@ -14,6 +14,7 @@ from canopy.ir.graph import Graph
 from canopy.ir.operations import PURE, Const, Load
 
 _MOST_PIECES = 3  # in a stage
+_LONGEST = 200  # operations in a piece; ordering one may take the square of that
 _SHORTEST = 32  # operations in a strand; fewer would lose more loads than they spare
 
 
@@ -42,10 +43,13 @@ class Stager:
                 self._users[arg].add(ref)
 
     def stages(self, pieces: Iterable[list[int]]) -> Iterator[Stage]:
-        """Those that need the least traffic. Only a piece of plain arithmetic is in any."""
-        ops, needed = self._graph.ops, ([x for x in refs if x in self._args] for refs in pieces)
-        for is_plain, row in groupby(needed, lambda x: x and all(type(ops[y]) in PURE for y in x)):
+        """Those that need the least traffic. Only a short piece of plain arithmetic is in any."""
+        needed = ([ref for ref in refs if ref in self._args] for refs in pieces)
+        for is_plain, row in groupby(needed, self._is_plain):
             yield from self._cheapest([*row]) if is_plain else ()
+
+    def _is_plain(self, refs: list[int]) -> bool:
+        return 0 < len(refs) <= _LONGEST and all(type(self._graph.ops[x]) in PURE for x in refs)
 
     def _cheapest(self, pieces: list[list[int]]) -> list[Stage]:
         best: list[list[Stage]] = [[]]  # for the first so many pieces
@@ -100,6 +104,7 @@ class Stager:
         waiting -= {ref for ref in waiting if inner[ref] & waiting}
         is_result = {ref: not users[ref] & left for ref in left}
         order: list[int] = []
+        unplaced = {ref: len(users[ref] & left) for ref in left}
 
         def is_due(ref: int) -> bool:
             needed = args[ref] & left
@@ -107,7 +112,7 @@ class Stager:
                 ref in left
                 and all(x in waiting and not args[x] & left for x in needed)
                 and not any(type(ops[x]) is Load and len(users[x]) > 1 for x in args[ref])
-                and (is_result[ref] or any(users[x] & left == {ref} for x in inner[ref] - needed))
+                and (is_result[ref] or any(unplaced[x] == 1 for x in inner[ref] - needed))
             )
 
         def place(ref: int) -> list[int]:
@@ -115,6 +120,8 @@ class Stager:
             new = [*sorted(args[ref] & left), ref]
             order.extend(new)
             left.difference_update(new)
+            for x in chain(*map(inner.__getitem__, new)):
+                unplaced[x] -= 1
             near = {user for x in (ref, *inner[ref]) for user in users[x] & left}
             return sorted(
                 {*near, *(user for x in near & waiting for user in users[x])} - waiting,

@@ -19,6 +19,7 @@ from canopy.ir.operations import Loop
 _CHUNK_OPERATIONS = 1 << 15  # enough to hide the cost of starting a chunk
 _CHUNK_BYTES = 1 << 16  # a wavefront keeps several of each sweep in the cache
 _FEWEST_VECTORS = 4
+_MOST_SPECIALISED = 2  # sets of unshuffled addresses, for each of which there is code
 _USUAL_TRIPS = 16  # of a loop whose length is not known
 _SECONDS_TO_COMPILE = 0.02, 1e-4  # roughly: for any kernel, and for each operation
 
@@ -45,9 +46,8 @@ class Code:
         self.nbytes = self.lanes * max(1, sum(sizes))
         self.work = self.operations + _more_trips(analysis)
         most = min(_CHUNK_OPERATIONS // self.work, _CHUNK_BYTES // self.nbytes)
-        is_batched = (
-            self.length > batched_beyond() and self.work < 2 * self.operations
-        )  # else it loops
+        loops_long = self.work >= 2 * self.operations  # and a loop stays decoded
+        is_batched = self.length > batched_beyond() and not loops_long
         fewest = batching.vectors_in_a_batch(setting.block_lanes) if is_batched else _FEWEST_VECTORS
         self.chunk = setting.walk[1] if setting.walk else max(fewest, most)  # vectors
         self.seconds_to_compile = _SECONDS_TO_COMPILE[0] + _SECONDS_TO_COMPILE[1] * self.operations
@@ -76,7 +76,17 @@ class Code:
     def _possible(self, tactics: Tactics) -> Tactics:
         if not self.length or (tactics.strands and self.length <= STRANDED):
             tactics = tactics._replace(splits=False, strands=False, unshuffled=0)
-        return tactics._replace(streams=tactics.streams and self.may_stream)
+        streams, unshuffled = tactics.streams and self.may_stream, self._usable(tactics.unshuffled)
+        return tactics._replace(streams=streams, unshuffled=unshuffled)
+
+    def _usable(self, unshuffled: int) -> int:
+        """Those of these addresses for which to leave out the tests.
+
+        A kernel whose offsets are parameters meets many tables, which are to share a few variants.
+        """
+        known = {tactics.unshuffled for tactics in self._variants} - {0}
+        anew = unshuffled if len(known) < _MOST_SPECIALISED else 0
+        return max((x for x in known if x & unshuffled == x), key=int.bit_count, default=anew)
 
     def _text(self, tactics: Tactics) -> str:
         def write() -> bytes:

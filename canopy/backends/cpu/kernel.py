@@ -120,7 +120,7 @@ class CpuKernel(Kernel):
             storage.spare.raw[:] = stretches[slot // sites]
             # Aim each store so that this one stretch of sites lands in the small spare.
             storage.spare.address -= slot // sites * storage.spare.nbytes
-        unshuffled = self._tactics.unshuffled & tables.unshuffled
+        unshuffled = self._tactics.unshuffled & tables.unshuffled  # it may be another set's
         tactics = self._tactics._replace(listed_bits=tables.listed_bits, unshuffled=unshuffled)
         launch = CpuLaunch(code, tables, sweep.sites.domain, 1, tactics)
         totals = launch.run(

@@ -90,7 +90,7 @@ class Loops(Surroundings):
         remote = remote_parts(program, offsets - self._unshuffled)
         self._segments, self._loads = [fission.whole(program)], [analysis.loads]
         if tactics.splits and not jitter:
-            sizes = SEGMENT, vector_registers() * tactics.strands
+            sizes = SEGMENT, vector_registers() if tactics.strands else None
             self._segments = fission.segments(program, remote.values(), bulky.length_of, *sizes)
             live = (program.graph.live(x.roots, x.takes) for x in self._segments)
             self._loads = [loads_among(map(program.graph.ops.__getitem__, x)) for x in live]

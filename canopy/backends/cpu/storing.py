@@ -51,7 +51,9 @@ class Stores:
     ) -> None:
         self._code, self._analysis, self._fields, self._word = code, analysis, fields, word
         self.streamed = streamed
-        self._buffers: dict[int, str] = {}  # by slot, for the fields that have had sinks
+        self._buffers: dict[
+            int, str
+        ] = {}  # by slot: where `sinks` puts a vector that has idle lanes
         self.targets = {slot: word("target", "ptr", slot) for slot in analysis.stores}
 
     def back_up(self, vector: str) -> dict[int, str]:
@@ -73,7 +75,7 @@ class Stores:
 
         A vector that has idle lanes goes to a buffer at first.
         """
-        code, places = self._code, defaultdict(list)
+        code, places, self._buffers = self._code, defaultdict(list), {}
         for slot in filter(self._may_store_early, self._analysis.stores):
             field, numbers = self._fields[slot], sorted(self._analysis.stores[slot])
             kind = code.vector(stored_type(field.dtype))
@@ -127,9 +129,7 @@ class Stores:
                 continue
             if slot in self._buffers:
                 with code.when(is_partial, rarely=True):
-                    self._write(
-                        slot, sorted(numbers), self._buffers.pop(slot), targets[slot], lanes
-                    )
+                    self._write(slot, sorted(numbers), self._buffers[slot], targets[slot], lanes)
                 continue
             store = code.stream if slot in self.streamed else code.store
             with code.when(is_partial, rarely=True):

@@ -18,7 +18,7 @@ class Tactics(NamedTuple):
     inlines: bool = False  # whether bulky operations are written out, though LLVM takes longer
     splits: bool = False  # whether a batch of vectors goes through one segment after the other
     strands: bool = False  # whether its segments are ordered for few registers
-    unshuffled: int = 0  # with strands: that of its tables
+    unshuffled: int = 0  # the addresses that it need not test, as `Tables.unshuffled`
     listed_bits: int = 0  # those of its tables
     gathers: bool = False  # whether listed reads use the processor's instruction for that
 
@@ -38,7 +38,7 @@ _THICK_BYTES = 1 << 10  # the hardware follows vectors that have fewer by itself
 
 
 def batched_beyond() -> int:
-    """The length past which a kernel is split at first."""
+    """The length past which the rules split the kernel of a large sweep, before any timing."""
     return LONG if native.vector_registers() > _FEW_REGISTERS else STRANDED
 
 
@@ -70,7 +70,7 @@ def _or_split(choices: list[Tactics], nbytes: int, length: int) -> list[Tactics]
 
 
 def _stranded(choices: list[Tactics], nbytes: int) -> Iterator[Tactics]:
-    """With fewer streams at a time, the hardware follows them in its outer caches."""
+    """The close `choices`, in strands. A segment has few streams, and may need no prefetch."""
     if nbytes > NEAR_BYTES:
         yield from (x._replace(splits=True, strands=True) for x in choices if x.is_close)
     if NEAR_BYTES < nbytes <= FAR_BYTES:

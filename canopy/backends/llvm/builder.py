@@ -143,12 +143,12 @@ class Function:
         self.module.parts.setdefault("llvm.fake.use", "declare void @llvm.fake.use(...)")
         self.do(f"call void (...) @llvm.fake.use({kind} {value})")
 
-    def abreast(self, strands: Iterable[Callable[[], T]]) -> list[T]:
+    def abreast(self, pieces: Iterable[Callable[[], T]]) -> list[T]:
         """Interleave some pieces of code, none of which has a branch or needs another's values."""
         own, results, placed = self._lines, [], list[tuple[float, str]]()
         start = len(own)
-        for strand in strands:
-            results.append(strand())
+        for piece in pieces:
+            results.append(piece())
             placed += ((n / (len(own) - start), line) for n, line in enumerate(own[start:]))
             del own[start:]
         own += (line for _, line in sorted(placed, key=operator.itemgetter(0)))

@@ -56,8 +56,8 @@ class Stream:
         code, new = self._code, [ref for ref in counts if ref not in blocks]
         index = Word(code, site)
         counters = [random.counter_of(self._epoch, index, Word(code, counts[x])) for x in new]
-        strands = (functools.partial(random.rounds, x, self._keys) for x in counters)
-        blocks.update(zip(new, code.abreast(strands), strict=True))
+        pieces = (functools.partial(random.rounds, x, self._keys) for x in counters)
+        blocks.update(zip(new, code.abreast(pieces), strict=True))
         return code.abreast(
             functools.partial(arithmetic.uniform, code, blocks[op.args[0]], op.half, op.dtype)
             for op in ops

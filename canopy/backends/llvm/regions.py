@@ -101,6 +101,8 @@ class LoopingBody(StraightBody):
         heir, stored = self._heirs.get(array), self._stored(array)
         if heir is None or heir.ref != user:
             return stored.copy()
+        if self._scope[user] and not self._needed.issuperset(heir.readers):
+            return stored.copy()  # a loop in another segment shares what this one carries
         self._emit_all(heir.readers, within(loop_depth(self._scope[user])))
         self._values.update({x: self._emit(x) for x in heir.readers if x not in self._values})
         return stored

@@ -12,6 +12,7 @@ from canopy.backends.cpu.tactics import Tactics
 from canopy.ir import fission
 from programs.qcd import links, updates, wilson
 from tests.canopy.common import noise
+from tests.canopy.random_tasks.kinds import loops as loops_kind
 from tests.canopy.random_tasks.kinds import try_one
 
 SPLIT = Tactics(2, splits=True)
@@ -223,3 +224,8 @@ def test_random_tasks_agree_with_the_actors_in_the_shortest_segments(found, monk
     for seed in range(7000, 7030):
         try_one(seed)
     assert sum(len(x) > 2 for x in found) > 10
+
+
+def test_two_loops_that_carry_one_array_may_lie_in_different_segments(found):
+    try_one(101537, loops_kind)
+    assert any(len(x) > 1 for x in found)

@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import re
 from unittest import mock
 
@@ -6,7 +7,7 @@ import numpy as np
 import pytest
 
 import canopy
-from canopy.backends.cpu import code, launch, loops, tactics
+from canopy.backends.cpu import code, launch, loops, storing, tactics
 from canopy.backends.cpu.tactics import Tactics
 from canopy.ir import fission, strands
 from programs.qcd import links, two_rows, updates, wilson
@@ -34,6 +35,24 @@ def short_strands(monkeypatch):
     monkeypatch.setattr(strands, "_SHORTEST", 2)
     monkeypatch.setattr(loops, "SEGMENT", 30)
     monkeypatch.setattr(loops, "vector_registers", lambda: 3)
+
+
+@pytest.fixture
+def variants(monkeypatch):
+    """The tactics of each kernel in strands that has been written."""
+    found, text = [], code.Code._text
+    monkeypatch.setattr(
+        code.Code, "_text", lambda x, y: found.extend([y] * y.strands) or text(x, y)
+    )
+    return found
+
+
+@pytest.fixture
+def early(monkeypatch):
+    """The values that each such kernel stores as soon as they are there."""
+    found, sinks = [], storing.Stores.sinks
+    monkeypatch.setattr(storing.Stores, "sinks", lambda *x: found.append(sinks(*x)) or found[-1])
+    return found
 
 
 def under(chosen):
@@ -118,7 +137,7 @@ async def rows(site, out, other, u, steps):
     [((16, 24), "periodic", "float64"), ((13, 7), "open", "float32"), ((8, 64), "open", "float64")],
 )
 def test_early_stores_and_unshuffled_reads_agree_with_the_actors(
-    shape, boundary, dtype, found, short_strands
+    shape, boundary, dtype, found, short_strands, early
 ):
     def run(engine, chosen):
         job = canopy.Job(engine=engine, nodes=2)
@@ -135,13 +154,14 @@ def test_early_stores_and_unshuffled_reads_agree_with_the_actors(
 
     stranded = run("compiled", STRANDED)
     assert max(sum(len(x.strands) for x in segments) for segments in found) > 2
+    assert early and all(len(x) == 5 for x in early)  # x[0] serves twice, and `other` is read
     assert stranded.tobytes() == run("compiled", Tactics()).tobytes()
     np.testing.assert_allclose(
         stranded, run("actors", STRANDED), rtol=2e-2 if dtype == "float32" else 1e-8, atol=1e-3
     )
 
 
-def test_a_failure_leaves_a_field_that_has_had_early_stores_as_it_was(short_strands):
+def test_a_failure_leaves_a_field_that_has_had_early_stores_as_it_was(short_strands, early):
     async def task(site, out, u, bad):
         value = await site.read(u, (1,))
         site.write(out, np.outer(value, value) @ value + 1 / (site.index - bad))
@@ -151,10 +171,76 @@ def test_a_failure_leaves_a_field_that_has_had_early_stores_as_it_was(short_stra
     for over in grid, grid.odd:
         with under(STRANDED), pytest.raises(ZeroDivisionError):
             job.sweep(task, out, u, 41, over=over)
-        assert (out.to_numpy() == u.to_numpy()).all()
+        assert (out.to_numpy() == u.to_numpy()).all() and early[-1]
 
 
-def test_each_kernel_of_a_wavefront_gets_strands_for_its_own_tables(found, monkeypatch):
+async def reads_what_it_replaces(site, out, u):
+    old, x = await site.read(out), await site.read(u)
+    for _ in range(2):
+        x = x * x[::-1] + 1
+    site.write(out, x)
+    return old.sum()
+
+
+async def narrows(site, out, u):
+    """Its vectors are half of those in which `out` lies."""
+    x = await site.read(u)
+    for _ in range(2):
+        x = x * x[::-1] + 1
+    site.write(out, x.astype(np.float32))
+    return x[0] * x[1] * x[2]
+
+
+@pytest.mark.parametrize(
+    ("task", "dtype"), [(reads_what_it_replaces, float), (narrows, np.float32)]
+)
+def test_stores_wait_for_the_end_where_they_must(task, dtype, short_strands, early):
+    seen = []
+    for engine in ("compiled", "actors"):
+        grid = (job := canopy.Job(engine=engine)).grid((8, 16))
+        out, u = (grid.from_numpy(noise((8, 16, 4), x) + n) for n, x in enumerate((dtype, float)))
+        with under(STRANDED):
+            seen.append([job.sweep(task, out, u), *out.to_numpy().flat])
+    np.testing.assert_allclose(*seen, rtol=1e-6)
+    assert early and not any(early)
+
+
+def test_offsets_that_are_parameters_share_a_few_variants(short_strands, variants):
+    async def along(site, out, u, steps):
+        x = await site.read(u)
+        for y in await site.gather(u, steps):
+            x = x @ y
+        site.write(out, x)
+
+    grid = (job := canopy.Job(engine="compiled")).grid((4, 4, 8, 8))
+    values, out = noise((*grid.shape, 2, 2), float), grid.field((2, 2))
+    u, rng = grid.from_numpy(values), np.random.default_rng(0)
+    for _ in range(24):
+        steps = [
+            *map(tuple, rng.permutation(np.r_[np.eye(4), -np.eye(4)].astype(int))[:5].tolist())
+        ]
+        with under(STRANDED):
+            job.sweep(along, out, u, steps)
+        factors = [np.roll(values, np.negative(x), (0, 1, 2, 3)) for x in steps]
+        np.testing.assert_allclose(
+            out.to_numpy(), functools.reduce(np.matmul, factors, values), atol=1e-11
+        )
+    assert any(x.unshuffled for x in variants) and len(variants) <= 1 + 3  # the first had constants
+
+
+def test_a_piece_that_cannot_be_cut_is_not_ordered(found):
+    async def task(site, out, u):
+        x = await site.read(u)
+        y = x[0] * x[1] * np.linspace(1, 2, 400) + (x[2] + x[3])
+        site.write(out, y / y.sum())
+
+    grid = (job := canopy.Job(engine="compiled")).grid(16)
+    with under(STRANDED):
+        job.sweep(task, grid.field(400), grid.from_numpy(noise((16, 4), float)))
+    assert sum(len(strand) for x in found[0] for strand in x.strands) < 400
+
+
+def test_each_kernel_of_a_wavefront_gets_strands_for_its_own_tables(found, variants, monkeypatch):
     monkeypatch.setattr("canopy.job.wavefront.FEWEST_BYTES", 1)
     monkeypatch.setattr("canopy.backends.cpu.wavefront.tactics_together", lambda *_: [STRANDED])
     results = []
@@ -170,6 +256,7 @@ def test_each_kernel_of_a_wavefront_gets_strands_for_its_own_tables(found, monke
         results.append(psi.to_numpy().tobytes())
         assert bool(found) == is_fused
     assert results[0] == results[1]
+    assert variants and all(x.unshuffled for x in variants)  # no sub-box cuts the first axis
 
 
 def test_random_tasks_agree_with_the_actors_in_the_shortest_strands(found, short_strands):
