@@ -61,6 +61,10 @@ class Analysis:
         }
         return self.stores.keys() - contested
 
+    def loads_only_own(self, slot: int) -> bool:
+        """Whether a site loads from that field, and from no other site of it."""
+        return [address for x, address in self.loads if x == slot] == [None]
+
     def stores_whole(self, slot: int) -> bool:
         """Whether a site stores all of its numbers in that field."""
         return len(self.stores[slot]) == len(self.program.fields[slot].outside)

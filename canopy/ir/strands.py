@@ -62,7 +62,8 @@ class Stager:
     def _stage(self, refs: set[int]) -> Stage:
         results = {ref for ref in refs if not self._users[ref] <= refs}
         outside, stages = set().union(*map(self._args.__getitem__, refs)) - refs, []
-        for groups in [[*results]], self._parted(refs, results):
+        whole, parted = [[*results]], self._parted(refs, results)
+        for groups in (whole, parted) if len(parted) > 1 else (whole,):
             known, strands = {*outside}, []
             for group in groups:
                 strands.append(self._ordered(self._graph.live(group, known)))
@@ -93,7 +94,7 @@ class Stager:
         a total in memory. One that ends a value's life goes at once, unless it shares a load.
         """
         ops, args, users = self._graph.ops, self._args, self._users
-        left = {ref for ref in refs if ref in args and type(ops[ref]) is not Const}
+        left = {ref for ref in refs if type(ops[ref]) is not Const}
         inner = {ref: args[ref] & left for ref in left}
         waiting = {
             ref

@@ -130,7 +130,7 @@ class Loops(Surroundings):
         return self.code.load(kind, self.code.offset("%frame", position, "i64"))
 
     def note_progress(self, fraction: float) -> None:
-        if self._tactics.strands and self._prefetcher.is_due(fraction):
+        if self._tactics.strands and self._prefetcher.due(fraction):
             self._body.settle()
         self._prefetcher.keep_pace(fraction)
 

@@ -72,10 +72,9 @@ class Streams:
 
     def written(self) -> Iterator[tuple[int, dict[int, int]]]:
         """By slot, but for the fields that a site has just read, and reads nowhere else."""
-        loads, last = self._analysis.loads, len(self._analysis.ops)
         for slot, numbers in self._analysis.stores.items():
-            if [address for x, address in loads if x == slot] != [None]:
-                yield slot, dict.fromkeys(numbers, last)
+            if not self._analysis.loads_only_own(slot):
+                yield slot, dict.fromkeys(numbers, len(self._analysis.ops))
 
 
 class _Line(NamedTuple):
@@ -135,13 +134,14 @@ class Prefetcher:
         places = [(n / len(x), line) for x in (self._lines, own) for n, line in enumerate(x)]
         self._lines = [line for _, line in sorted(places, key=operator.itemgetter(0))]
 
-    def is_due(self, progress: float) -> bool:
-        return int(progress * len(self._lines)) > self._asked
+    def due(self, progress: float) -> list[_Line]:
+        """The lines yet to be asked for, once this fraction of the body is done."""
+        return self._lines[self._asked : int(progress * len(self._lines))]
 
     def keep_pace(self, progress: float) -> None:
-        """Ask for the lines that are due once this fraction of the body is done."""
-        end = int(progress * len(self._lines))
-        due, self._asked = self._lines[self._asked : end], end
+        """Ask for those."""
+        due = self.due(progress)
+        self._asked += len(due)
         for start, offset, _ in due:
             prefetch(self._code, start(), offset, self._tactics.level or 1)
         if due:

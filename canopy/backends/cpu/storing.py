@@ -21,7 +21,7 @@ def streamed(analysis: Analysis, fields: Sequence[FieldLayout], lanes: int) -> l
     for slot, numbers in analysis.stores.items():
         dtype, _, order = fields[slot]
         is_whole = len(numbers) == order.numbers or lanes * dtype.itemsize == CACHE_LINE
-        is_in_place = [address for x, address in analysis.loads if x == slot] == [None]
+        is_in_place = analysis.loads_only_own(slot)
         if is_whole and not is_in_place and order.lanes == lanes and dtype.itemsize >= 4:
             slots.append(slot)
     return slots
@@ -51,9 +51,7 @@ class Stores:
     ) -> None:
         self._code, self._analysis, self._fields, self._word = code, analysis, fields, word
         self.streamed = streamed
-        self._buffers: dict[
-            int, str
-        ] = {}  # by slot: where `sinks` puts a vector that has idle lanes
+        self._buffers: dict[int, str] = {}  # by slot, for the vectors that `sinks` diverts
         self.targets = {slot: word("target", "ptr", slot) for slot in analysis.stores}
 
     def back_up(self, vector: str) -> dict[int, str]:
@@ -89,14 +87,8 @@ class Stores:
 
         def sink(those: list[tuple[int, int, str, int]]) -> None:
             for ref, slot, start, n in those:
-                dtype = self._fields[slot].dtype
-                kind, value = (
-                    code.vector(stored_type(dtype)),
-                    to_memory(code, body.value(ref, dtype), dtype),
-                )
-                (code.stream if slot in self.streamed else code.store)(
-                    kind, value, code.offset(start, n, kind)
-                )
+                kind, value = self._stored_form(body, slot, ref)
+                self._store(slot, kind, value, code.offset(start, n, kind))
 
         return {ref: functools.partial(sink, those) for ref, those in places.items()}
 
@@ -119,9 +111,7 @@ class Stores:
         for (slot, number), ref in program.stores.items():
             if slot in arrays or slot in self._buffers:
                 continue
-            dtype = self._fields[slot].dtype
-            value = to_memory(code, body.value(ref, dtype), dtype)
-            values[slot, number] = code.variable(code.vector(stored_type(dtype)), value)
+            values[slot, number] = code.variable(*self._stored_form(body, slot, ref))
         for slot, numbers in self._analysis.stores.items():
             field = self._fields[slot]
             if slot in arrays:
@@ -131,7 +121,6 @@ class Stores:
                 with code.when(is_partial, rarely=True):
                     self._write(slot, sorted(numbers), self._buffers[slot], targets[slot], lanes)
                 continue
-            store = code.stream if slot in self.streamed else code.store
             with code.when(is_partial, rarely=True):
                 old = vector_address(code, field, self._word("source", "ptr", slot), vector)
                 for number in numbers:
@@ -141,7 +130,16 @@ class Stores:
             target = vector_address(code, field, targets[slot], vector)
             for number in numbers:
                 new = values[slot, number]
-                store(new.kind, new.get(), code.offset(target, field.offset(number)))
+                self._store(slot, new.kind, new.get(), code.offset(target, field.offset(number)))
+
+    def _stored_form(self, body: LoopingBody, slot: int, ref: int) -> tuple[str, str]:
+        """The type and the value that go to that field's memory."""
+        code, dtype = self._code, self._fields[slot].dtype
+        return code.vector(stored_type(dtype)), to_memory(code, body.value(ref, dtype), dtype)
+
+    def _store(self, slot: int, kind: str, value: str, pointer: str) -> None:
+        store = self._code.stream if slot in self.streamed else self._code.store
+        store(kind, value, pointer)
 
     def _write(self, slot: int, numbers: list[int], array: str, target: str, lanes: Lanes) -> None:
         code, field = self._code, self._fields[slot]

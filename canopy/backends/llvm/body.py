@@ -86,7 +86,8 @@ class Body(abc.ABC):
         self._loaded: dict[int, str] = {}
         self._unused: dict[int, tuple[str, str]] = {}
         self._remote = {ref for part in remote.values() for ref in part.refs}
-        self._parts, self._batches = remote, self._batches_of(remote, _ALIGNED_AT_ONCE)
+        self._parts = remote
+        self._batches: dict[int, tuple[int, list[int]]] = {}  # those of the present segment
         self._active = ""
         self._live = self._graph.live(self._roots)
         self._scope = scopes(self._graph, self._live)
@@ -111,7 +112,7 @@ class Body(abc.ABC):
                 x: functools.partial(self._leave, x, y) for x, y in segment.leaves.items()
             }
             computed = _ALIGNED_IN_A_STRAND if segment.strands else _ALIGNED_AT_ONCE
-            self._batches = self._batches_of(self._parts, computed)
+            self._batches = self._batches_of(computed)
             for strand in segment.strands:
                 self._emit_strand(strand)
             self._emit_all(segment.roots, PER_SITE)
@@ -179,12 +180,10 @@ class Body(abc.ABC):
         value = to_memory(code, self.value(ref, cell.dtype), cell.dtype)
         code.store(code.vector(stored_type(cell.dtype)), value, self._outer.cell(cell))
 
-    def _batches_of(
-        self, remote: Mapping[int, RemotePart], computed: int
-    ) -> dict[int, tuple[int, list[int]]]:
+    def _batches_of(self, computed: int) -> dict[int, tuple[int, list[int]]]:
         """For each result: its address, and those that are aligned with it."""
         batches: dict[int, tuple[int, list[int]]] = {}
-        for address, (_, results) in remote.items():
+        for address, (_, results) in self._parts.items():
             are_loads = any(self._is_load(self._graph.ops[ref]) for ref in results)
             size = _ALIGNED_AT_ONCE if are_loads else computed
             batches |= {x: (address, results[n - n % size :][:size]) for n, x in enumerate(results)}

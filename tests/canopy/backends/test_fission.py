@@ -1,6 +1,5 @@
 import contextlib
 import re
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,8 +8,8 @@ import canopy
 from canopy.backends.cpu import loops, tactics
 from canopy.backends.cpu.code import Code
 from canopy.backends.cpu.tactics import Tactics
-from canopy.ir import fission
 from programs.qcd import links, updates, wilson
+from tests.canopy.backends.forcing import recorded_segments, under
 from tests.canopy.common import noise
 from tests.canopy.random_tasks.kinds import loops as loops_kind
 from tests.canopy.random_tasks.kinds import try_one
@@ -21,20 +20,13 @@ SPLIT = Tactics(2, splits=True)
 @pytest.fixture(autouse=True)
 def found(tmp_path, monkeypatch):
     """The segments of each kernel that has been split. Batches end in the middle of runs."""
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(loops, "vectors_in_a_batch", lambda _: 3)
-    found, segments = [], fission.segments
-    monkeypatch.setattr(fission, "segments", lambda *x: found.append(segments(*x)) or found[-1])
-    return found
+    return recorded_segments(tmp_path, monkeypatch)
 
 
 @pytest.fixture
 def short_segments(monkeypatch):
     monkeypatch.setattr(loops, "SEGMENT", 8)
-
-
-def under(chosen):
-    return mock.patch.object(tactics, "candidates", return_value=[chosen])
 
 
 async def mixed(site, out, u, index):
@@ -213,6 +205,7 @@ def test_long_kernels_are_split_at_first_and_are_also_tried_whole(registers, mon
         middling = tactics.candidates(nbytes, 4096, True, length=1500)
         is_large = nbytes > tactics.NEAR_BYTES
         assert {*short} <= {*middling} and middling[0].strands == (is_large and registers == 16)
+        assert middling[0].strands or middling[0] == short[0]
         assert any(x.strands for x in long) == any(x.strands for x in middling) == is_large
         together = tactics.tactics_together(nbytes, 4096, 3, length=5000)
         assert together[0].splits and not together[-1].splits

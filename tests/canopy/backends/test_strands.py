@@ -1,7 +1,6 @@
 import contextlib
 import functools
 import re
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,6 +11,7 @@ from canopy.backends.cpu.tactics import Tactics
 from canopy.ir import fission, strands
 from programs.qcd import links, two_rows, updates, wilson
 from tests.benchmarks.qcd import numpy_hopping
+from tests.canopy.backends.forcing import recorded_segments, under
 from tests.canopy.common import noise
 from tests.canopy.random_tasks.kinds import try_one
 
@@ -21,11 +21,8 @@ STRANDED = Tactics(1, 512, is_close=True, splits=True, strands=True)
 @pytest.fixture(autouse=True)
 def found(tmp_path, monkeypatch):
     """The segments of each kernel that has been split, as for a processor with 16 registers."""
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(loops, "vector_registers", lambda: 16)
-    found, segments = [], fission.segments
-    monkeypatch.setattr(fission, "segments", lambda *x: found.append(segments(*x)) or found[-1])
-    return found
+    return recorded_segments(tmp_path, monkeypatch)
 
 
 @pytest.fixture
@@ -53,10 +50,6 @@ def early(monkeypatch):
     found, sinks = [], storing.Stores.sinks
     monkeypatch.setattr(storing.Stores, "sinks", lambda *x: found.append(sinks(*x)) or found[-1])
     return found
-
-
-def under(chosen):
-    return mock.patch.object(tactics, "candidates", return_value=[chosen])
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,3 @@
-from unittest import mock
-
 import numpy as np
 import pytest
 
@@ -9,6 +7,7 @@ from canopy.backends.cpu.code import Code
 from canopy.backends.cpu.tactics import Tactics
 from canopy.backends.cpu.tuning import Tuner
 from programs.qcd import links, updates
+from tests.canopy.backends.forcing import under
 from tests.canopy.common import noise
 
 
@@ -115,7 +114,7 @@ def test_writing_bulky_operations_out_changes_no_bit(precision):
     for inlines in (False, True):
         job = canopy.Job(engine="compiled")
         u = links.hot(job, (4,) * 4, precision)
-        with mock.patch.object(tactics, "candidates", return_value=[Tactics(inlines=inlines)]):
+        with under(Tactics(inlines=inlines)):
             job.sweep(updates.heat_bath, u, 0, 6.0, over=u.grid.even)
         results.add(u.to_numpy().tobytes())
     assert len(results) == 1
