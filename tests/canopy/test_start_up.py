@@ -48,6 +48,14 @@ def test_a_small_run_imports_no_more_than_it_needs(line):
     assert not imported & {"scipy", "numba", "matplotlib", "trio"}
 
 
+def test_a_warm_run_imports_nothing_that_traces_or_writes_code():
+    words = "-m", "canopy", "run", "cg", "--lattice", "4x4x4x4", "--nodes", "16"
+    imported_by(*words)
+    imported = imported_by(*words)
+    assert "canopy.backends.cpu.launch" in imported
+    assert not imported & {"canopy.tracing.tracer", "canopy.backends.llvm.body"}
+
+
 def test_cached_code_is_loaded_without_all_that_numba_needs_to_compile():
     words = (
         "-m",

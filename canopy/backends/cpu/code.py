@@ -3,10 +3,10 @@
 import functools
 import math
 
-from canopy.backends.cpu import batching, loops, storing
+from canopy.backends.cpu import batching
 from canopy.backends.cpu.frame import Signature
-from canopy.backends.cpu.loops import Loops, Setting
 from canopy.backends.cpu.prefetching import leading
+from canopy.backends.cpu.setting import Setting, streamed, varying
 from canopy.backends.cpu.tactics import STRANDED, Tactics, batched_beyond
 from canopy.backends.llvm import bulky, libraries, native
 from canopy.backends.llvm.native import NativeCode
@@ -33,9 +33,9 @@ class Code:
     def __init__(self, analysis: Analysis, setting: Setting) -> None:
         self.analysis, self.setting = analysis, setting
         self.signature = Signature(analysis)
-        self.varying = loops.varying(analysis)  # the totals that each chunk works out
+        self.varying = varying(analysis)  # the totals that each chunk works out
         self.lanes = setting.lanes(analysis)
-        self.may_stream = bool(storing.streamed(analysis, setting.fields, self.lanes))
+        self.may_stream = bool(streamed(analysis, setting.fields, self.lanes))
         at_first, later = (bulky.are_shared(analysis.ops, x) for x in (False, True))
         self.may_inline = at_first and not later
         self.length = batching.length_to_split(analysis, self.lanes)
@@ -90,6 +90,8 @@ class Code:
 
     def _text(self, tactics: Tactics) -> str:
         def write() -> bytes:
+            from canopy.backends.cpu.loops import Loops  # a warm start needs none of the emitter
+
             return str(Loops(self.analysis, self.setting, tactics).code.module).encode()
 
         software = disk_cache.software()

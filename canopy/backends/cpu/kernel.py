@@ -1,9 +1,10 @@
 """The CPU back end, and its kernels."""
 
 import copy
+import functools
 import weakref
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +14,9 @@ from canopy.backends.cpu.addressing import FieldLayout
 from canopy.backends.cpu.buffer import Host, HostBuffer
 from canopy.backends.cpu.code import Code
 from canopy.backends.cpu.launch import CpuLaunch, SplitLaunch
-from canopy.backends.cpu.loops import Setting
-from canopy.backends.cpu.reads import Edges
+from canopy.backends.cpu.setting import Edges, Setting
 from canopy.backends.cpu.tables import FIRST_ADDRESS, Tables, make_tables
 from canopy.backends.cpu.tactics import Tactics
-from canopy.backends.cpu.wavefront import Wavefronts
 from canopy.backends.interface import Backend, Kernel, Pass, Step, Totals
 from canopy.ir.analysis import Analysis
 from canopy.ir.inputs import Inputs
@@ -29,13 +28,15 @@ from canopy.lattice.sets import SiteCache, Sites, Where
 from canopy.lattice.storage import Storage
 from canopy.task.sweep import Sweep
 
+if TYPE_CHECKING:
+    from canopy.backends.cpu.wavefront import Wavefronts
+
 
 class Cpu(Host, Backend):
     """Runs one site in each SIMD lane, on `workers` threads, whose number changes no result."""
 
     def __init__(self, workers: int) -> None:
         self._workers, self._tables = workers, SiteCache()
-        self._wavefronts = Wavefronts()
 
     def compile(
         self,
@@ -55,6 +56,13 @@ class Cpu(Host, Backend):
 
     def wavefront(self, steps: Sequence[Step]) -> Pass:
         return self._wavefronts.get(steps)
+
+    @functools.cached_property
+    def _wavefronts(self) -> "Wavefronts":
+        """A small job has no pass, and is spared the import."""
+        from canopy.backends.cpu.wavefront import Wavefronts
+
+        return Wavefronts()
 
 
 def _layouts(analysis: Analysis, swept: Domain, fields: Sequence[Storage]) -> list[FieldLayout]:

@@ -1,10 +1,6 @@
 """Emit a kernel: the loops over the tables' chunks, runs and vectors, around a program's body."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
-from canopy.backends.cpu import listing, scalar, tables
-from canopy.backends.cpu.addressing import FieldLayout
+from canopy.backends.cpu import listing, tables
 from canopy.backends.cpu.batching import Batches, vectors_in_a_batch
 from canopy.backends.cpu.frame import Signature
 from canopy.backends.cpu.gathering import ListedRow
@@ -15,8 +11,9 @@ from canopy.backends.cpu.prefetching import (
     pieces,
     prefetch,
 )
-from canopy.backends.cpu.reads import Edges, Reads, Run
-from canopy.backends.cpu.storing import Lanes, Stores, streamed
+from canopy.backends.cpu.reads import Reads, Run
+from canopy.backends.cpu.setting import Setting, streamed, varying
+from canopy.backends.cpu.storing import Lanes, Stores
 from canopy.backends.cpu.summing import Sums
 from canopy.backends.cpu.tactics import SEGMENT, Tactics
 from canopy.backends.interface import kinds_of_totals
@@ -31,35 +28,9 @@ from canopy.ir.fission import Cell, Segment
 from canopy.ir.operations import BOOL, I64, Load
 from canopy.ir.program import Shift
 from canopy.ir.remote import remote_parts
-from canopy.lattice.layout import lanes_for
 from canopy.lattice.memory import CACHE_LINE
 
 _SHORT_BODY = 256  # operations, beside which the tests for edges would take a noticeable time
-
-
-class Setting(NamedTuple):
-    """All but the program and the tactics that a kernel's code depends on."""
-
-    fields: Sequence[FieldLayout]
-    block_lanes: int
-    edges: Edges
-    jitter: float
-    walk: tuple[int, int] | None = None  # the lanes and the chunk, if they are to be another's
-
-    def lanes(self, analysis: Analysis) -> int:
-        """The sites in one of the kernel's vectors."""
-        if not self.walk and scalar.suits(analysis):
-            return 1
-        used = {*analysis.stores, *(slot for slot, _ in analysis.loads)}
-        widest = lanes_for(8 if analysis.doubles > analysis.singles else 4, self.block_lanes)
-        widest = self.walk[0] if self.walk else widest
-        return min([widest, *(self.fields[slot].order.lanes for slot in used)])
-
-
-def varying(analysis: Analysis) -> list[int]:
-    """The positions among the `Totals` that each chunk works out."""
-    program = analysis.program
-    return analysis.varying_totals + [len(program.totals)] * bool(program.fails)
 
 
 class Loops(Surroundings):

@@ -10,27 +10,15 @@ from canopy.backends.cpu import bulk, staging, tables
 from canopy.backends.cpu.addressing import FieldLayout, vector_address
 from canopy.backends.cpu.gathering import ListedRow
 from canopy.backends.cpu.prefetching import Loads, prefetch
+from canopy.backends.cpu.setting import Edges
 from canopy.backends.llvm.body import from_memory
 from canopy.backends.llvm.builder import Function, scalar_type, stored_type
 from canopy.backends.llvm.permuting import permuted
 from canopy.ir.analysis import Analysis
 from canopy.ir.operations import DType, Load
 from canopy.ir.program import Shift
-from canopy.lattice.domain import Domain
 
 _MANY_READS = 32  # of one kind; LLVM's time grows as the square of the sources that wait
-
-
-class Edges(NamedTuple):
-    """What an offset may meet on a grid, besides a vector whose lanes are permuted."""
-
-    are_open: bool
-    are_ragged: bool  # whether one vector's lanes may come from several
-
-    @classmethod
-    def of(cls, domain: Domain) -> "Edges":
-        is_whole = domain.holds_all and domain.layout.slots == domain.size
-        return cls(not all(domain.geometry.periodic), not is_whole or domain.ndim == 1)
 
 
 class Run:

@@ -12,19 +12,6 @@ from canopy.backends.llvm.builder import Function, stored_type
 from canopy.backends.llvm.regions import LoopingBody
 from canopy.ir.analysis import Analysis
 from canopy.ir.program import Program
-from canopy.lattice.memory import CACHE_LINE
-
-
-def streamed(analysis: Analysis, fields: Sequence[FieldLayout], lanes: int) -> list[int]:
-    """The slots of the fields whose cache lines a kernel fills whole, and need not read first."""
-    slots = []
-    for slot, numbers in analysis.stores.items():
-        dtype, _, order = fields[slot]
-        is_whole = len(numbers) == order.numbers or lanes * dtype.itemsize == CACHE_LINE
-        is_in_place = analysis.loads_only_own(slot)
-        if is_whole and not is_in_place and order.lanes == lanes and dtype.itemsize >= 4:
-            slots.append(slot)
-    return slots
 
 
 class Lanes(NamedTuple):

@@ -27,7 +27,7 @@ def test_a_later_process_runs_the_stored_code(folder, monkeypatch):
 
     run()
     monkeypatch.setattr(native, "_optimized", None)
-    monkeypatch.setattr("canopy.backends.cpu.code.Loops", None)
+    monkeypatch.setattr("canopy.backends.cpu.loops.Loops", None)
     run()
 
 
