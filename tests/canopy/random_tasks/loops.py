@@ -147,7 +147,7 @@ def outcome(case, engine, with_source=True, **options):
         try:
             with warnings.catch_warnings(action="ignore"):
                 results.append(job.sweep(task, n, x, rows, far, *changed, link, step, over=over))
-        except ValueError as error:
+        except (ValueError, IndexError) as error:  # `c` may outgrow `seen`
             results.append((str(error), error.__notes__[0]))
         far.assign(np.roll(far.to_numpy(), 1))
     report = job.report()
