@@ -5,7 +5,6 @@ A segment that fits among those is fetched once for a batch, and not once for ea
 """
 
 import contextlib
-import operator
 from collections.abc import Callable, Iterator, Sequence
 
 from canopy.backends.llvm.builder import Function, stored_type
@@ -36,10 +35,8 @@ class Batches:
     ) -> None:
         """A batch has up to `size` vectors. `row_of` gives the address of a run's row."""
         self._code, self.size, self._row_of = code, size, row_of
-        cells = sorted(
-            {x for segment in segments for x in segment.leaves.values()},
-            key=operator.attrgetter("number"),
-        )
+        used = {x for segment in segments for x in segment.leaves.values()}
+        cells = sorted(used, key=lambda x: (x.number, x.dtype.str))  # not in the hashes' order
         self._kinds = {
             x.dtype: f"[{x.number + 1} x {code.vector(stored_type(x.dtype))}]" for x in cells
         }
