@@ -1,6 +1,7 @@
 """The settings of a job's coalescing, and their form as text."""
 
 import difflib
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -23,7 +24,6 @@ class AsksWhere(BaseException):
     """A user's policy has asked where some blocks are, which were to stand for others too."""
 
 
-@attrs.frozen(eq=False)
 class Blocks:
     """What a user's policy is given: arrays with an entry for each value that is to move.
 
@@ -31,31 +31,41 @@ class Blocks:
     The blocks come batch by batch, each batch whole, with its sites in C order.
     """
 
-    batch: Ints  # counted from 0
-    nbytes: Ints
-    is_write: NDArray[np.bool_]
-    _places: tuple[Ints, ...] | None = attrs.field(repr=False)
+    def __init__(self, count: int, column: Callable[[str], NDArray[Any]]) -> None:
+        """A policy seldom looks at all of the arrays, so each is made when it first does."""
+        self._count, self._column = count, column
 
     def __len__(self) -> int:
-        return len(self.batch)
+        return self._count
 
-    @property
+    def __repr__(self) -> str:
+        return f"Blocks(batch={self.batch!r}, nbytes={self.nbytes!r}, is_write={self.is_write!r})"
+
+    @functools.cached_property
+    def batch(self) -> Ints:
+        """Counted from 0."""
+        return self._column("batch")
+
+    @functools.cached_property
+    def nbytes(self) -> Ints:
+        return self._column("nbytes")
+
+    @functools.cached_property
+    def is_write(self) -> NDArray[np.bool_]:
+        return self._column("is_write")
+
+    @functools.cached_property
     def node(self) -> Ints:
-        return self._place(0)
+        return self._column("node")
 
-    @property
+    @functools.cached_property
     def owner(self) -> Ints:
-        return self._place(1)
+        return self._column("owner")
 
-    @property
+    @functools.cached_property
     def site(self) -> Ints:
         """The index, in C order, of the site that asks."""
-        return self._place(2)
-
-    def _place(self, column: int) -> Ints:
-        if self._places is None:
-            raise AsksWhere
-        return self._places[column]
+        return self._column("site")
 
 
 def _switch(value: Any, name: str) -> bool:

@@ -1,15 +1,17 @@
 """Let a user's function split each batch of blocks into transfers, and check what it gives."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from canopy.base.errors import CanopyError
 from canopy.base.text import counted
 from canopy.lattice.box import Ints
 from canopy.schedule.accesses import Accesses
-from canopy.schedule.coalescing import Blocks
+from canopy.schedule.coalescing import AsksWhere, Blocks
 
 _RULE = "Return one whole number from 0 up for each block, in the order in which they are given."
 
@@ -19,14 +21,11 @@ def split(policy: Callable[[Blocks], Any], accesses: Accesses, batch: Ints) -> I
 
     Accesses with no sites stand for other nodes' too. If that will not do, it raises `AsksWhere`.
     """
-    order, places = np.argsort(batch, kind="stable"), None
-    if accesses.site is not None:
-        places = tuple(
-            x[order].astype(np.int64) for x in (accesses.node, accesses.owner, accesses.site)
-        )
-    sizes = accesses.nbytes[order].astype(np.int64), accesses.is_write[order].astype(bool)
+    order = np.argsort(batch, kind="stable")
     batch = batch[order]
-    labels = answer_of(policy, Blocks(batch.copy(), *sizes, places))
+    labels = answer_of(
+        policy, Blocks(len(batch), functools.partial(_column, accesses, batch, order))
+    )
     steps = np.diff(batch, prepend=batch[0])
     if np.any((labels[1:] < labels[:-1]) & (steps[1:] == 0)):
         by_label = np.lexsort((labels, batch))
@@ -34,6 +33,15 @@ def split(policy: Callable[[Blocks], Any], accesses: Accesses, batch: Ints) -> I
     transfer = np.empty_like(order)
     transfer[order] = np.cumsum((steps != 0) | (np.diff(labels, prepend=labels[0]) != 0))
     return transfer
+
+
+def _column(accesses: Accesses, batch: Ints, order: Ints, name: str) -> NDArray[Any]:
+    """Each is a copy, which the policy may change."""
+    if name == "batch":
+        return batch.copy()
+    if name in ("node", "owner", "site") and accesses.site is None:
+        raise AsksWhere
+    return np.asarray(getattr(accesses, name)[order], bool if name == "is_write" else np.int64)
 
 
 def answer_of(policy: Callable[[Blocks], Any], blocks: Blocks) -> Ints:
