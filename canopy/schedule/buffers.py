@@ -18,15 +18,18 @@ def pieces(payload: Ints, blocks: NDArray[Any], most: int) -> tuple[Ints, Ints, 
 
     A piece has as many whole blocks of the transfer's mean size as fit. If none does, it is full.
     """
-    size = np.maximum(1, -(-payload // np.maximum(blocks, 1)))
+    long, counts = np.flatnonzero(payload > most), np.ones(len(payload), np.int64)
+    size = -(-payload[long] // np.maximum(blocks[long], 1))
     room = np.where(size <= most, most - most % size, most)
-    counts = np.where(payload <= most, 1, -(-payload // room))
+    cuts = (payload[long] - 1) // room
+    counts[long] += cuts
     remedy = "Use a larger buffer_bytes."
     memory.check_fits(_BYTES_A_PIECE * int(counts.sum()), "Timing so many transfers", remedy)
     whole = np.repeat(np.arange(len(counts)), counts)
-    start = ranges(np.zeros_like(counts), counts) * room[whole]
-    is_last = np.diff(whole, append=-1) != 0
-    return whole, start, np.where(is_last, payload[whole], start + room[whole])
+    start, stop = np.zeros_like(whole), payload[whole]
+    before = np.repeat(long, cuts) + np.arange(cuts.sum())  # the piece before each cut
+    start[before + 1] = stop[before] = ranges(np.ones_like(cuts), cuts) * np.repeat(room, cuts)
+    return whole, start, stop
 
 
 def within(schedule: Schedule, most: int) -> Schedule:
@@ -34,24 +37,24 @@ def within(schedule: Schedule, most: int) -> Schedule:
     if schedule.payload.max(initial=0) <= most:
         return schedule
     whole, start, stop = pieces(schedule.payload, schedule.blocks, most)
-    payload = schedule.payload[whole]
+    before = np.flatnonzero(start[1:])  # the piece before each cut
+    cut, payload = stop[before], schedule.payload[whole[before]]
 
-    def share(column: NDArray[Any]) -> Ints:
-        if not column.any():
-            return np.zeros(len(whole), np.int64)
-        total = column[whole].astype(np.int64)
-        before, after = (total * x // np.maximum(payload, 1) for x in (start, stop))
-        return np.asarray(np.where(stop == payload, total, after) - before)
+    def share(column: NDArray[Any]) -> NDArray[Any]:
+        parts = column[whole]
+        parts[before] = so_far = parts[before] * cut // payload
+        parts[before + 1] -= so_far
+        return np.asarray(parts)
 
     forwarded = schedule.forwarded
     return attrs.evolve(
         schedule,
-        first_transfer=np.searchsorted(whole, schedule.first_transfer),
+        first_transfer=np.append(np.flatnonzero(start == 0), len(whole))[schedule.first_transfer],
         peer=schedule.peer[whole],
-        blocks=share(schedule.blocks).astype(np.int32),
+        blocks=share(schedule.blocks),
         payload=stop - start,
         is_write=schedule.is_write[whole],
-        addresses=share(schedule.addresses).astype(np.int32),
+        addresses=share(schedule.addresses),
         wave=schedule.wave[whole],
         leg=None if schedule.leg is None else schedule.leg[whole],
         forwarded=None if forwarded is None else share(forwarded),

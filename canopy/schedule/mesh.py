@@ -28,7 +28,7 @@ def stops(node: Ints, owner: Ints, nodes: int, hops: int) -> list[Ints]:
     found, stride = [node], 1
     for side in sides(nodes, hops):
         stride *= side
-        stop = node - node % stride + owner % stride
+        stop = owner + (node // stride - owner // stride) * stride  # NumPy's % is much slower
         found.append(np.where(stop < nodes, stop, found[-1]))
     return [*found, owner]
 
@@ -48,7 +48,7 @@ def relayed(direct: Schedule, hops: int) -> Schedule:
     np.maximum.at(counts, here, turn + 1)
     first_round = np.append(0, np.cumsum(counts))
     when, is_write = first_round[here] + turn, direct.is_write[row]
-    key = ((when * hops + leg) * 2 + is_write) * nodes + (there - here) % nodes
+    key = ((when * hops + leg) * 2 + is_write) * nodes + there - here + nodes * (there < here)
     _, model, transfer = np.unique(key, return_index=True, return_inverse=True)
     goes_on, counted, nbytes = there != owner[row], direct.blocks[row], direct.payload[row]
     addressed = np.where(goes_on | (here != node[row]), counted, direct.addresses[row])

@@ -74,8 +74,8 @@ def _in_phases(
         ]
     )
     order = np.argsort(keys, kind="stable")
-    row, keys = np.empty_like(order), keys[order]
-    row[order] = np.arange(len(order))
+    row, first = np.empty_like(order), np.bincount(keys + 1, minlength=len(rounds) * _PHASES + 1)
+    row[order], first = np.arange(len(order)), np.cumsum(first)  # the first row of each phase
     own, replies = row[:count], row[count : count + len(asking)]
     requests = own[asking]
 
@@ -90,15 +90,16 @@ def _in_phases(
     roles[requests], blocks[requests], payload[requests] = REQUEST, 0, 0
 
     ties = np.zeros(len(order), TIE)
-    ties["settles"] = (roles == WRITE) | (keys % _PHASES == _END) if schedule.overlaps else True
+    ties["settles"] = roles == WRITE if schedule.overlaps else True
+    ties["settles"][first[_END::_PHASES][has_end]] = True
     signals = np.full(len(order), NOBODY)
     if len(relayed):
         answers = np.full(len(rounds), MOST_LEGS)  # the first leg whose requests a round answers
         np.minimum.at(answers, answering, leg[asking].astype(np.int64))
         reads = np.flatnonzero(~schedule.is_write & (leg > answers[home]) & (forwarded == 0))
         for rows, needs in (own[reads], reads), (replies, asking):
-            signals[rows] = np.searchsorted(keys, home[needs] * _PHASES + _END - leg[needs])
-        gates = np.searchsorted(keys, stop * _PHASES + _FIRST_LEG + leg[relayed] + 1)
+            signals[rows] = first[home[needs] * _PHASES + _END - leg[needs]]
+        gates = first[stop * _PHASES + _FIRST_LEG + leg[relayed] + 1]
         signals[own[relayed]] = gates
         gates[is_asking] = replies  # a read's data is copied on its way back
         copied = np.bincount(gates, forwarded[relayed], len(order))
@@ -106,7 +107,7 @@ def _in_phases(
     ties["signals"] = signals
     phased = attrs.evolve(
         schedule,
-        first_transfer=np.append(0, np.cumsum(np.bincount(keys // _PHASES, minlength=len(rounds)))),
+        first_transfer=first[::_PHASES].copy(),
         peer=column(schedule.peer, sender[is_asking], NOBODY),
         blocks=blocks,
         payload=payload,
