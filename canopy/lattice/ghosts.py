@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from canopy.base.errors import CanopyError
-from canopy.lattice.box import Coordinates, Ints, unravel
+from canopy.lattice.box import Coordinates, Ints, unique, unravel
 from canopy.lattice.domain import MAX_HELD_SLOTS, Domain
 from canopy.lattice.layout import Layout
 
@@ -22,7 +22,7 @@ class Ghosts:
             by_domain.setdefault(domain, []).append(indices)
         self._tables: dict[Domain, tuple[Ints, Ints]] = {}
         for domain, lists in by_domain.items():
-            indices = np.unique(np.concatenate(lists))
+            indices = unique(np.concatenate(lists))
             self._tables[domain] = indices, domain.layout.slots + _places(domain, indices)
             if self.room(domain) > MAX_HELD_SLOTS:
                 raise CanopyError("A rank holds and reads fewer than 2**31 sites. Use more ranks.")

@@ -50,7 +50,7 @@ class Planner:
             return [x.reversed() for x in self._spread(blocks.reversed())][::-1]
 
         if self.algorithm == "mpi":
-            if min(len(np.unique(ranks)) for ranks in blocks[:2]) == 1:
+            if min(blocks.ranks()) == 1:
                 return self._as_chosen(Choice("binomial tree", map(Send, tree())))
             return self._as_chosen(self._library.all_to_all(blocks))
         return self._choose(
@@ -148,7 +148,7 @@ class Planner:
         holders = np.array([root])
         for cut in self._cuts():
             yield Blocks.between(holders, cut.partner[holders], size)
-            holders = np.union1d(holders, cut.partner[holders])
+            holders = np.flatnonzero(np.bincount(np.append(holders, cut.partner[holders])))
 
     def _each_to_all(self, size: int) -> Blocks:
         return Blocks.between(self._ranks[:, None], self._ranks, size)

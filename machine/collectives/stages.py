@@ -38,7 +38,13 @@ class Blocks(NamedTuple):
 
     def converge(self) -> bool:
         """Whether fewer ranks receive than send."""
-        return len(np.unique(self.target)) < len(np.unique(self.source))
+        senders, receivers = self.ranks()
+        return receivers < senders
+
+    def ranks(self) -> tuple[int, int]:
+        """How many send, and how many receive."""
+        senders, receivers = (int(np.count_nonzero(np.bincount(x))) for x in self[:2])
+        return senders, receivers
 
     def combined(self, nodes: int) -> "Blocks":
         """One block for each pair of ranks."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from canopy.backends.cpu.tables import Tables, run_width
-from canopy.lattice.box import Ints, ranges
+from canopy.lattice.box import Ints, ranges, unique
 
 Use = tuple[int, int | None]  # a buffer's number; and an address of the tables, or the site itself
 
@@ -29,7 +29,7 @@ def spans(walks: Sequence[Walk], places: Sequence[Ints]) -> list[tuple[Ints, Int
     by greatest place, and then by sweep, has the results of the separate sweeps.
     """
     kinds = {(walk.tables, walk.lanes) for walk in walks}
-    cuts = np.unique(np.concatenate([stretches(*kind, None)[1:].ravel() for kind in kinds]))
+    cuts = unique(np.concatenate([stretches(*kind, None)[1:].ravel() for kind in kinds]))
     touched = functools.cache(functools.partial(_cells, cuts))
     ever_written = {buffer for walk in walks for buffer in walk.writes}
     never = functools.partial(np.full, (2, len(cuts) + 1), np.iinfo(np.int64).min)

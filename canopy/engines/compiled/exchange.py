@@ -15,7 +15,7 @@ from canopy.backends.interface import Halo, Launch
 from canopy.base.hardware import Schedule
 from canopy.engines.compiled.blocks import Blocks
 from canopy.engines.compiled.kept_ghosts import KeptGhosts
-from canopy.lattice.box import Ints, ranges
+from canopy.lattice.box import Ints, ranges, unique
 from canopy.lattice.buffer import ABREAST, Buffer, Tiles
 from canopy.lattice.ghosts import Ghosts
 from canopy.lattice.storage import Storage
@@ -203,7 +203,7 @@ class _Side:
     @functools.cached_property
     def slots(self) -> Ints:
         """Of its sites in any of its `fields`, in order. Only a wavefront asks."""
-        return np.unique(np.concatenate(self._slots))
+        return unique(np.concatenate(self._slots))
 
     def load(self, storages: Sequence[Storage], message: NDArray[np.uint8]) -> None:
         """Copy nothing, so that a sweep's measured time has no loading of the code for it."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from canopy.engines.compiled.blocks import HELD, Blocks
-from canopy.lattice.box import Ints
+from canopy.lattice.box import Ints, unique
 from canopy.lattice.buffer import Buffer
 from canopy.lattice.ghosts import Ghosts
 from canopy.lattice.storage import Storage
@@ -39,7 +39,7 @@ class KeptGhosts:
         for number, part in enumerate(blocks.parts):
             field = storages[part.slot]
             for is_new, chosen in (True, blocks.transfer >= 0), (False, blocks.transfer == HELD):
-                indices = np.unique(blocks.site[chosen & (blocks.part == number)])
+                indices = unique(blocks.site[chosen & (blocks.part == number)])
                 if len(indices) and field.serial:  # a user's field, and not one of results
                     slots = ghosts.slots_of(field.domain, indices)[:, None]
                     numbers = np.c_[[*part.components]] * field.parts + np.arange(field.parts)

@@ -19,7 +19,7 @@ from canopy.ir.cutting import Result
 from canopy.ir.inputs import Inputs
 from canopy.ir.operations import BOOL
 from canopy.ir.program import FieldType, Program
-from canopy.lattice.box import Ints
+from canopy.lattice.box import unique
 from canopy.lattice.domain import Domain
 from canopy.lattice.ghosts import NO_GHOSTS
 from canopy.lattice.sets import Sites
@@ -177,9 +177,7 @@ def _owners_launch(
 ) -> Launch | None:
     """It works out the cut's value at those of this rank's sites at which any rank asks for it."""
     domain, alike = fields.domain(cut), (x for c, x in used if c.offload.value == cut.offload.value)
-    wanted: Ints = np.unique(
-        np.concatenate([np.empty(0, np.int64), *(x[1] for own in alike for x in own)])
-    )
+    wanted = unique(np.concatenate([np.empty(0, np.int64), *(x[1] for own in alike for x in own)]))
     owner = domain.partition.owner_of_index(wanted)
     served = np.concatenate(
         domain.world.deal(_CALL, [wanted[owner == x] for x in range(domain.world.size)])

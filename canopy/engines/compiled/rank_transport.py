@@ -20,7 +20,7 @@ from canopy.engines.compiled.scatter import Calls, Scatter, own_calls
 from canopy.engines.compiled.transport import Inspected, Reach, Storages, Transport
 from canopy.ir.analysis import Analysis
 from canopy.ir.tables import targets_in
-from canopy.lattice.box import Ints
+from canopy.lattice.box import Ints, unique
 from canopy.lattice.sets import indices_reached
 from canopy.lattice.storage import Storage
 from canopy.ranks.world import World
@@ -176,7 +176,7 @@ def _all_loads(analysis: Analysis, reach: Reach) -> Blocks:
         if address is not None:
             storage = reach.storages[slot]
             index = indices_reached(domain, members, reach.wheres[address])
-            index = np.unique(index[index >= 0])
+            index = unique(index[index >= 0])
             index = index[storage.domain.partition.owner_of_index(index) != domain.world.rank]
             components = tuple(sorted({number // storage.parts for number in numbers}))
             pieces.append((Part(slot, components), index, np.zeros_like(index)))

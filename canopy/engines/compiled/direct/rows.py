@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canopy.lattice import memory
-from canopy.lattice.box import Ints
+from canopy.lattice.box import Ints, unique
 from canopy.lattice.domain import Domain
 from canopy.lattice.ghosts import Ghosts
 from canopy.lattice.storage import Storage
@@ -93,7 +93,7 @@ class RankRows:
         return self
 
     def missing(self, indices: Ints) -> Ints:
-        return np.unique(indices[self._directory[indices + 1] == 0])
+        return unique(indices[self._directory[indices + 1] == 0])
 
     def add(self, indices: Ints, rows: NDArray[Any]) -> None:
         self._directory[indices + 1] = len(self._rows) + np.arange(len(indices))
