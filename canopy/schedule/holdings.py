@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from canopy.lattice.box import Ints
+from canopy.lattice.box import Ints, unique
 from canopy.lattice.sets import Sites, Where, indices_reached, target_of
 from canopy.lattice.storage import Storage
 from canopy.schedule.owners import Owners
@@ -61,7 +61,7 @@ class Holding:
             parts.append(keys if np.ptp(nodes) < len(nodes) else keys[np.isin(keys // size, nodes)])
         for sites in {face.sites for face in self.faces}:
             parts += _reached(sites, [x.where for x in self.faces if x.sites is sites], nodes)
-        return np.unique(np.concatenate(parts)) if self.faces else parts[-1]
+        return unique(np.concatenate(parts)) if self.faces else parts[-1]
 
     def with_keys(self, keys: Ints) -> "Holding":
         """They are new, and each comes once."""
@@ -71,6 +71,9 @@ class Holding:
 
     def with_faces(self, faces: Iterable[Face]) -> "Holding":
         return Holding(self.faces.union(faces), self.listed)
+
+    def without_faces(self, faces: Iterable[Face]) -> "Holding":
+        return Holding(self.faces.difference(faces), self.listed)
 
 
 NOTHING = Holding()
@@ -82,9 +85,10 @@ def _reached(sites: Sites, wheres: list[Where], nodes: Ints) -> list[Ints]:
     domain, owners = sites.domain, Owners(sites.domain, wheres)
     listed = surface(sites, nodes, owners.borders())
     node, keys = np.repeat(nodes, np.diff(listed.first)), []
+    coords = domain.held.sites(listed.places)
     for where, distances in zip(wheres, owners.distances(node, listed.places), strict=True):
         far = np.flatnonzero(distances)
-        index = indices_reached(domain, domain.held.sites(listed.places[far]), where)
+        index = indices_reached(domain, tuple(x[far] for x in coords), where)
         keys.append(node[far] * target_of(domain, where).size + index)
     return keys
 

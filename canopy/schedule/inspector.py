@@ -1,7 +1,7 @@
 """Work out a sweep's accesses from its task's patterns and the partition, without running it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import attrs
@@ -13,7 +13,7 @@ from canopy.lattice.box import Ints, ranges, unravel
 from canopy.lattice.sets import Sites, Where, indices_reached
 from canopy.schedule import rounds, symmetry, waves
 from canopy.schedule.accesses import Accesses, Amounts, Rounds
-from canopy.schedule.holdings import Held
+from canopy.schedule.holdings import Face, Held
 from canopy.schedule.owners import Owners
 from canopy.schedule.policy import Policy
 from canopy.schedule.surface import surface
@@ -120,6 +120,13 @@ class Inspector:
         """Whether nodes of one kind make the same accesses, shifted."""
         sites, _, _, wheres, choices, *_ = self.demand
         return sites.mask is None and choices is None and symmetry.holds(sites.domain, wheres)
+
+    def faces(self, kinds: Iterable[int]) -> dict[int, Face]:
+        """What each of these kinds of read reaches, if the sweep is a stencil."""
+        sites, wheres = self.demand.sites, self.demand.wheres
+        if self.borders is None or sites.mask is not None:
+            return {}
+        return {kind: Face(sites, wheres[self._address[kind]]) for kind in kinds}
 
     def targets(self, remote: Remote, places: Ints) -> Ints:
         """The index of the site that each access reaches, from the `places` of the sites."""

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canopy.base.hardware import Schedule
-from canopy.lattice.box import Ints
+from canopy.lattice.box import Ints, unique
 from canopy.lattice.storage import Storage
 from canopy.schedule import replaying, rounds, waves
 from canopy.schedule.accesses import Accesses, Rounds
 from canopy.schedule.carrying import KEPT, KEY_BYTES, Asked, Carriage, Counts, Kind, numbered
 from canopy.schedule.census import Replay
 from canopy.schedule.coalescing import shares_reads
-from canopy.schedule.holdings import NOTHING, among
+from canopy.schedule.holdings import NOTHING, Holding, among
 from canopy.schedule.inspector import Inspector, Manifest, Remote
 from canopy.schedule.sharing import first_alike, waits_with_sharing
 from canopy.schedule.surface import Surface, surface
@@ -145,12 +145,20 @@ class Itemiser:
         for part, holding in self._demand.held.items():
             if holding != NOTHING:
                 size, rows = self._size(part), np.flatnonzero(self._keeping[part][kind])
-                keys = holding.keys(nodes, size)
-                is_kept[rows] = among(keys, node[rows] * size + target[rows])
+                wanted = node[rows] * size + target[rows]
+                keys = self._held_keys(holding, part, nodes, kind[rows], wanted)
+                is_kept[rows] = among(keys, wanted)
                 nbytes = len(part.components) * self._fields[part.slot].dtype.itemsize + KEY_BYTES
                 counts = np.diff(np.searchsorted(keys, nodes * size), append=len(keys))
                 kept_bytes += nbytes * counts * np.isin(nodes, node[rows])
         return block, is_kept, kept_bytes
+
+    def _held_keys(self, holding: Holding, part: Part, nodes: Ints, kind: Ints, keys: Ints) -> Ints:
+        """As `Holding.keys`. Those of a face that is read again are among the reads' `keys`."""
+        faces = self._inspector.faces(np.flatnonzero(self._keeping[part]).tolist())
+        again = [kind for kind, face in faces.items() if face in holding.faces]
+        others = holding.without_faces(faces.values()).keys(nodes, self._size(part))
+        return unique(np.append(others, keys[np.isin(kind, again)])) if again else others
 
     def _timed(
         self, listed: Surface, node: Ints, remote: Remote, block: Ints, is_kept: NDArray[np.bool_]

@@ -10,6 +10,7 @@ from canopy.lattice import memory
 from canopy.lattice.box import Ints, ranges
 from canopy.lattice.domain import Domain
 from canopy.lattice.sets import SiteMap, Where, follow_along, indices_reached, is_regular, target_of
+from canopy.schedule.stencils import remembered
 
 _NOWHERE = -(1 << 40)  # a term past an open edge: no sum of terms makes up for it
 
@@ -34,18 +35,10 @@ class Owners:
 
         It is None if an address or a partition is irregular.
         """
-        if not all(map(self._has_terms, self._wheres.values())):
+        wheres, axes = [*self._wheres.values()], range(self._domain.ndim)
+        if not all(map(self._has_terms, wheres)):
             return None
-        borders = []
-        for axis in range(self._domain.ndim):
-            wheres = [where for where in self._wheres.values() if self._moves(where, axis)]
-            x = self._near_cuts(axis, wheres)
-            leaves = np.zeros(len(x), bool)
-            for where in wheres:
-                terms = self._terms(axis, x, where)
-                leaves |= (terms != 0) & (terms > _NOWHERE // 2)
-            borders.append(x[leaves])
-        return borders
+        return remembered(self._domain, wheres, "borders", lambda: [*map(self._border, axes)])
 
     def distances(self, nodes: Ints, places: Ints) -> NDArray[np.int32]:
         """As `[address, site]`, for the held sites at `places`, which `nodes` own. No site is 0."""
@@ -71,6 +64,15 @@ class Owners:
                     total += self._terms(axis, x, where)
             distances[address] = total * (total > _NOWHERE // 2)
         return distances
+
+    def _border(self, axis: int) -> Ints:
+        wheres = [where for where in self._wheres.values() if self._moves(where, axis)]
+        x = self._near_cuts(axis, wheres)
+        leaves = np.zeros(len(x), bool)
+        for where in wheres:
+            terms = self._terms(axis, x, where)
+            leaves |= (terms != 0) & (terms > _NOWHERE // 2)
+        return np.asarray(x[leaves])
 
     def _has_terms(self, where: Where) -> bool:
         grids = self._domain, target_of(self._domain, where)

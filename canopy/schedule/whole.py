@@ -1,5 +1,6 @@
 """Put a whole job's schedule together: from a few of its nodes, or from its ranks."""
 
+import functools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -13,9 +14,10 @@ from canopy.schedule.carrying import Counts
 from canopy.schedule.census import Census, Replay
 from canopy.schedule.coalescing import AsksWhere, Blocks, shares_reads
 from canopy.schedule.finishing import Direct
-from canopy.schedule.holdings import Face, Held
+from canopy.schedule.holdings import Held
 from canopy.schedule.inspector import Inspector, Manifest
 from canopy.schedule.itemising import Itemised, Itemiser
+from canopy.schedule.stencils import remembered
 
 _CALL = "planning a sweep"
 
@@ -120,7 +122,8 @@ def _models(inspector: Inspector, by_value: bool) -> tuple[Ints, Ints]:
         and symmetry.holds(domain, wheres)
     ):
         by_parity = any(x.parity is not None for x in (demand.sites, *(x.sites for x in faces)))
-        return symmetry.models(domain, wheres, by_parity, by_value)
+        find = functools.partial(symmetry.models, domain, wheres, by_parity, by_value)
+        return remembered(domain, wheres, ("models", by_parity), find)
     return (nodes := np.arange(domain.partition.count)), nodes
 
 
@@ -150,14 +153,12 @@ def _direct(
 def _held_after(inspector: Inspector, own: Sequence[Itemised], whole: Sequence[Itemised]) -> Held:
     """A holding changes only if some node has fetched something, and then on all ranks."""
     demand, held = inspector.demand, dict(inspector.demand.held)
-    fetching = [inspector.kinds[kind][1] for kind in set().union(*(x.fetching for x in own))]
-    are_faces = inspector.borders is not None and demand.sites.mask is None
+    fetching = inspector.faces(set().union(*(x.fetching for x in own)))
     for part, holding in demand.held.items():
         if not any(len(x.fetched[part]) for x in whole):
             continue
-        wheres = [demand.wheres[x.address] for x in fetching if are_faces and x.part == part]
-        if wheres:
-            held[part] = holding.with_faces(Face(demand.sites, where) for where in wheres)
+        if faces := [x for kind, x in fetching.items() if inspector.kinds[kind][1].part == part]:
+            held[part] = holding.with_faces(faces)
         else:
             held[part] = holding.with_keys(np.concatenate([x.fetched[part] for x in own]))
     return held
