@@ -64,7 +64,7 @@ class Domain:
         owned = None if self.has_boxes else partition.mask(self.world.rank, self.held)
         self.owned = None if owned is None or owned.all() else owned
         self.holds_all = self.held.size == self.size and self.owned is None
-        self.layout = Layout(self.held, scope.device.vector_bytes())
+        self.layout = Layout(self.held, scope.device.vector_bytes(), self.shape)
         axes = range(self.ndim)
         self.axes = tuple(Offset(int(mu == nu) for nu in axes) for mu in axes)
         self.neighbors = tuple(step for axis in self.axes for step in (axis, -axis))

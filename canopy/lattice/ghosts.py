@@ -67,7 +67,7 @@ def _places(domain: Domain, indices: Ints) -> Ints:
     owners, key = domain.partition.owner(coords), np.empty_like(indices)
     for owner in np.unique(owners).tolist():
         theirs = owners == owner
-        slots = Layout(domain.partition.box(owner), 4 * lanes).slots_at(
+        slots = Layout(domain.partition.box(owner), 4 * lanes, domain.shape).slots_at(
             tuple(x[theirs] for x in coords)
         )
         key[theirs] = slots + (owner << 32)

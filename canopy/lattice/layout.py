@@ -10,10 +10,15 @@ neighbours of a half also lie in one vector.
 
 A long line is first cut into *tiles*, and each tile into sub-boxes. Its reads are often irregular
 but near, as in a banded matrix, and the lanes of a block then share what they read in the cache.
+
+On a rank, the thin axes that other ranks share vary slowest, and are the last to be cut into
+sub-boxes. Its faces are then few, long stretches of whole vectors.
 """
 
 import functools
 import math
+from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +26,9 @@ from numpy.typing import NDArray
 from canopy.lattice.box import Box, Coordinates, Ints, unravel
 from canopy.lattice.partition import factorizations
 
+T = TypeVar("T")
+
+_THIN = 512  # sites along an axis; with more, few of the blocks lie on its faces anyway
 _TILE_BLOCKS = 32
 _FEWEST_TILES = 32  # so that padding the last one costs little
 _FEW_EDGES = 1 / 16  # of the blocks; to have fewer would gain nothing
@@ -30,13 +38,17 @@ class Layout:
     """The slots of the sites in `box`, which are all that this process holds of a grid.
 
     The blocks form a box too, of shape `outer`. A block's *place* is its coordinates in that.
+    They follow each other in the order of the `axes`, of which the last varies fastest.
     """
 
-    def __init__(self, box: Box, vector_bytes: int) -> None:
+    def __init__(self, box: Box, vector_bytes: int, whole: Sequence[int] = ()) -> None:
+        """`whole` is the grid's shape, if that may be larger."""
         self.box = box
         self.lanes = vector_bytes // 4
         shape = tuple(max(1, extent) for extent in box.shape)
-        self._split = _choose_split(shape, self.lanes)
+        shared = [mu for mu, extent in enumerate(whole) if shape[mu] < min(extent, _THIN)]
+        self.axes = (*shared, *(mu for mu in range(len(shape)) if mu not in shared))
+        self._split = self._by_axis(_choose_split(self.in_order(shape), self.lanes, len(shared)))
         self.outer = self._sub_box = _outer_shape(shape, self._split)
         self.tile = 0  # its blocks, if the box is cut into tiles
         if len(shape) == 1 and self.outer[0] >= _TILE_BLOCKS * _FEWEST_TILES:
@@ -46,13 +58,17 @@ class Layout:
         self.slots = self.blocks * self.lanes
         self._sub_box_in = np.arange(self.lanes).reshape(-1, 2).T.ravel()  # each lane
         self._lane_of = np.argsort(self._sub_box_in)
-        self.sections = 2 - self.outer[-1] % 2  # of memory: one for each parity, or one for both
+        self.sections = 2 - self.outer[self.axes[-1]] % 2  # one for each parity, or one for both
         self.section_slots = math.prod(self.outer) * self.lanes // self.sections
 
     @property
     def mixes_parities(self) -> bool:
         """Whether a block has both even and odd sites."""
         return _mixes_parities(self._sub_box, self._split)
+
+    def in_order(self, by_axis: Sequence[T]) -> tuple[T, ...]:
+        """From the slowest axis to the fastest."""
+        return tuple(by_axis[mu] for mu in self.axes)
 
     def slots_at(self, coords: Coordinates) -> Ints:
         """The slots of held sites. The coordinate arrays broadcast against each other."""
@@ -75,21 +91,23 @@ class Layout:
         return self._terms(axis, inner)
 
     def blocks_at(self, places: Coordinates) -> Ints:
+        """The blocks at places whose coordinates are `in_order`."""
         section = sum(places) & (self.sections - 1)
-        within = np.ravel_multi_index(places, self.outer) // self.sections
+        within = np.ravel_multi_index(places, self.in_order(self.outer)) // self.sections
         return np.asarray(within + section * (self.blocks // self.sections))
 
     def places_of(self, blocks: Ints) -> Coordinates:
         """The inverse of `blocks_at`."""
+        outer = self.in_order(self.outer)
         if self.sections == 1:
-            return unravel(blocks, self.outer)
+            return unravel(blocks, outer)
         is_odd = blocks >= self.blocks // 2
-        *row, last = unravel(2 * blocks - is_odd * self.blocks, self.outer)
+        *row, last = unravel(2 * blocks - is_odd * self.blocks, outer)
         return (*row, last + ((sum(row) + is_odd) & 1))
 
     def steps_of(self, blocks: Ints) -> Coordinates:
         """How far the sites of these blocks are from their lanes' origins."""
-        return tuple(map(self._steps, self.places_of(blocks)))
+        return self._by_axis([*map(self._steps, self.places_of(blocks))])
 
     def sites_along(self, axis: int, places: Ints) -> Ints:
         """The coordinates, padding's too, of the blocks at these places: a new last axis."""
@@ -132,10 +150,14 @@ class Layout:
             sub_box &= self.lanes - 1
         # The order of the lanes only permutes bits, so it too is a sum over the axes.
         terms = self._lane_of.take(sub_box * math.prod(self._split[axis + 1 :]), mode="clip")
-        terms += inner * math.prod(self.outer[axis + 1 :]) // self.sections * self.lanes
+        faster = self.in_order(self.outer)[self.axes.index(axis) + 1 :]
+        terms += inner * math.prod(faster) // self.sections * self.lanes
         if self.sections == 2:
             terms += (inner & 1) * self.section_slots
         return terms
+
+    def _by_axis(self, in_order: Sequence[T]) -> tuple[T, ...]:
+        return tuple(in_order[self.axes.index(mu)] for mu in range(len(in_order)))
 
     def _steps(self, places: Ints) -> Ints:
         return places + places // self.tile * self.tile * (self.lanes - 1) if self.tile else places
@@ -155,13 +177,15 @@ def _mixes_parities(sub_box: tuple[int, ...], split: tuple[int, ...]) -> bool:
 
 
 @functools.lru_cache(maxsize=256)
-def _choose_split(shape: tuple[int, ...], lanes: int) -> tuple[int, ...]:
+def _choose_split(shape: tuple[int, ...], lanes: int, shared: int) -> tuple[int, ...]:
+    """The first few axes are `shared` with other ranks."""
+
     def cost(split: tuple[int, ...]) -> tuple[float, ...]:
         outer = _outer_shape(shape, split)
         cut = [extent for extent, parts in zip(outer, split, strict=True) if parts > 1]
         mixes_parities = _mixes_parities(outer, split)
-        at_edges = sum(1 / extent for extent in cut)
+        at_edges = max(round(sum(1 / extent for extent in cut), 9), _FEW_EDGES)
         # Cutting a slow axis multiplies the data that a stencil must keep in cache.
-        return (math.prod(outer), mixes_parities, max(round(at_edges, 9), _FEW_EDGES), *split)
+        return (math.prod(outer), mixes_parities, math.prod(split[:shared]), at_edges, *split)
 
     return min(factorizations(lanes, len(shape)), key=cost)

@@ -61,7 +61,7 @@ def _of_held(storage: Storage, kept: tuple[int, ...], wide: np.dtype[Any]) -> ND
 @functools.lru_cache(maxsize=8)
 def _blocks_by_slice(layout: Layout, kept: tuple[int, ...]) -> tuple[Ints, list[Ints]]:
     """A row of blocks for each place on the `kept` axes, and its steps from the lanes' origins."""
-    blocks = layout.blocks_at(tuple(np.indices(layout.outer, sparse=True)))
+    blocks = layout.blocks_at(layout.in_order(np.indices(layout.outer, sparse=True)))
     blocks = np.moveaxis(blocks, kept, range(len(kept)))
     rows = np.sort(blocks.reshape(np.prod(blocks.shape[: len(kept)]), -1))
     steps = layout.steps_of(rows[:, 0])

@@ -56,8 +56,8 @@ class Code:
     @functools.cached_property
     def name(self) -> str:
         """Equal, in any process, for those whose variants are equal."""
-        program = self.analysis.program
-        prefetched = [leading(program, self.analysis.loads, x) for x in (False, True)]
+        program, axes = self.analysis.program, self.setting.axes
+        prefetched = [leading(program, self.analysis.loads, axes, x) for x in (False, True)]
         return repr(
             (digest(program), self.setting, prefetched, native.toolchain(), native.has_fma())
         )

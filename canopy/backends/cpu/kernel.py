@@ -46,9 +46,8 @@ class Cpu(Host, Backend):
         jitter: float = 0,
         like: Analysis | None = None,
     ) -> Kernel:
-        setting = Setting(
-            _layouts(analysis, swept, fields), swept.layout.lanes, Edges.of(swept), jitter
-        )
+        layouts, layout = _layouts(analysis, swept, fields), swept.layout
+        setting = Setting(layouts, layout.lanes, layout.axes, Edges.of(swept), jitter)
         if like is not None:
             model = Code(like, setting._replace(fields=_layouts(like, swept, fields)))
             setting = setting._replace(walk=(model.lanes, model.chunk))

@@ -42,7 +42,7 @@ class Loops(Surroundings):
     def __init__(self, analysis: Analysis, setting: Setting, tactics: Tactics) -> None:
         program = analysis.program if setting.jitter else passes.tuned(analysis.program)
         self._analysis, self._program, self._tactics = analysis, program, tactics
-        self._fields, self._block_lanes, self._edges, jitter, _ = setting
+        self._fields, self._block_lanes, axes, self._edges, jitter, _ = setting
         header = "void @kernel(ptr noalias %frame, i64 %first, i64 %end)"
         code = Function(Module(setting.lanes(analysis)), "kernel", header)
         if code.lanes == 1:
@@ -73,7 +73,7 @@ class Loops(Surroundings):
         self._outside: dict[int, str] = {}  # what the remote parts give past an open edge
         for part in remote.values() if self._edges.are_open else ():
             self._outside |= self._body.results_from(part, self._past_the_edge)
-        self._streams = Streams(analysis, tactics.is_close)
+        self._streams = Streams(analysis, axes, tactics.is_close)
         self._bases = {slot: self.word("source", "ptr", slot) for slot, _ in analysis.loads}
         streams = streamed(analysis, self._fields, code.lanes) if tactics.streams else []
         self._stores = Stores(code, analysis, self._fields, self.word, streams)

@@ -11,7 +11,7 @@ import functools
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from canopy.backends.cpu.addressing import FieldLayout, vector_address
@@ -20,7 +20,6 @@ from canopy.backends.llvm.builder import Function
 from canopy.ir.analysis import Analysis
 from canopy.ir.operations import Load
 from canopy.ir.program import Program, Shift
-from canopy.lattice.geometry import MAX_AXES
 from canopy.lattice.memory import CACHE_LINE
 
 TABLE_BYTES_AHEAD = 2048
@@ -30,17 +29,18 @@ _OPERATIONS_PER_PIECE = 80
 Loads = Mapping[tuple[int, int | None], list[int]]  # the numbers, by slot and address
 
 
-def leading(program: Program, loads: Loads, is_close: bool) -> Loads:
-    """For each number of a field and each parity, its first and its last read in C order.
+def leading(program: Program, loads: Loads, axes: Sequence[int], is_close: bool) -> Loads:
+    """For each number of a field and each parity, its first and last read in the order of `axes`.
 
     Tactics that are close also follow the next two, which in a stencil are those of other rows.
     """
     readers = defaultdict(list)
     for (slot, address), numbers in loads.items():
-        shift = Shift((0,) * MAX_AXES) if address is None else program.addresses[address]
+        shift = Shift((0,) * len(axes)) if address is None else program.addresses[address]
         if isinstance(shift, Shift):
+            steps = [shift.steps[mu] for mu in axes]
             for number in numbers:
-                readers[slot, number, sum(shift.steps) % 2].append((shift.steps, address))
+                readers[slot, number, sum(steps) % 2].append((steps, address))
     chosen = defaultdict(list)
     for (slot, number, _), reads in readers.items():
         reads.sort(key=operator.itemgetter(0), reverse=True)
@@ -58,8 +58,9 @@ def pieces(analysis: Analysis) -> int:
 class Streams:
     """The numbers that a kernel is to prefetch, each with how soon its body needs it."""
 
-    def __init__(self, analysis: Analysis, is_close: bool) -> None:
-        self._analysis, self.leading = analysis, leading(analysis.program, analysis.loads, is_close)
+    def __init__(self, analysis: Analysis, axes: Sequence[int], is_close: bool) -> None:
+        self._analysis = analysis
+        self.leading = leading(analysis.program, analysis.loads, axes, is_close)
         loads = ((n, x) for n, x in enumerate(analysis.ops) if type(x) is Load)
         self._uses = {(x.slot, x.address, x.number): n for n, x in loads}
 

@@ -28,6 +28,7 @@ class Setting(NamedTuple):
 
     fields: Sequence[FieldLayout]
     block_lanes: int
+    axes: tuple[int, ...]  # of the layout
     edges: Edges
     jitter: float
     walk: tuple[int, int] | None = None  # the lanes and the chunk, if they are to be another's

@@ -27,9 +27,10 @@ class Strips:
     def __init__(self, sites: Sites, wheres: Sequence[Where], lanes: int, chunk: int) -> None:
         self._sites, self._wheres, self._lanes = sites, wheres, lanes
         self._layout = layout = sites.domain.layout
+        self._outer = outer = layout.in_order(layout.outer)
         *height, self._width = _box_shape(sites, chunk * lanes // layout.lanes)
         # A strip's *position* is its row's place, and then the number of its box along the row.
-        self._shape = shape = (*layout.outer[:-1], -(-layout.outer[-1] // self._width))
+        self._shape = shape = (*outer[:-1], -(-outer[-1] // self._width))
         along = np.ix_(*(np.arange(n) // h for n, h in zip(shape, (*height, 1), strict=True)))
         keys = np.ravel_multi_index(along, shape).reshape(-1, 1) * 2 + np.arange(layout.sections)
         order = np.argsort(keys.ravel()[: keys.size * bool(layout.blocks)], kind="stable")
@@ -50,7 +51,7 @@ class Strips:
         layout = self._layout
         *row, last = unravel(self._position[self._models], self._shape)
         last = last * self._width
-        lengths = np.minimum(self._width, layout.outer[-1] - last) // layout.sections
+        lengths = np.minimum(self._width, self._outer[-1] - last) // layout.sections
         last += (sum(row) + self._section[self._models]) % layout.sections
         firsts = layout.blocks_at((*row, last))
         for part in _batches(lengths, _BLOCKS_AT_ONCE):
@@ -85,7 +86,7 @@ class Strips:
         """For each position. A slot is a sum over the axes, so each is classed by itself."""
         kinds: Ints = np.zeros((), np.int64)
         is_alone = np.zeros((), bool)
-        for axis in range(len(self._shape)):
+        for axis in self._layout.axes:
             kind, reads_ghost = self._kinds_along(axis)
             kinds = kinds[..., None] * (kind.max() + 1) + kind
             is_alone = is_alone[..., None] | reads_ghost
@@ -125,7 +126,7 @@ class Strips:
             if not np.array_equal(x.ravel(), np.arange(start, start + mask.shape[axis])):
                 mask = mask.take(x.ravel() - start, axis)
             shape += x.shape
-        order = [*range(0, len(shape), 2), *range(1, len(shape), 2)]
+        order = [2 * axis + within for within in (0, 1) for axis in self._layout.axes]
         by_position = mask.reshape(shape).transpose(order).reshape(math.prod(self._shape), -1)
         return kinds_of_rows(np.packbits(by_position, axis=1))
 
@@ -135,11 +136,11 @@ class Strips:
         Tiles are alike, and only offsets are regular on a line. So unless the `whole` is asked
         for, the first and the last block of a position stand for those between.
         """
-        layout, width = self._layout, self._width if axis == len(self._shape) - 1 else 1
+        layout, width = self._layout, self._width if axis == self._layout.axes[-1] else 1
         within = np.arange(width)
         if layout.tile and not whole and width > layout.tile:
             within = within[[0, -1]]
-        places = np.arange(self._shape[axis])[:, None] * width + within
+        places = np.arange(self._shape[layout.axes.index(axis)])[:, None] * width + within
         x, stop = layout.sites_along(axis, places), layout.box.stop[axis]
         real = (x < stop) & (places < layout.outer[axis])[..., None]
         return np.minimum(x, stop - 1).reshape(len(x), -1), real.reshape(len(x), -1)
@@ -152,7 +153,7 @@ def _box_shape(sites: Sites, blocks: int) -> tuple[int, ...]:
     if sites.parity is not None and parities.min() == parities.max():
         blocks *= 2  # every other one is empty
     room, shape = max(2, blocks - blocks % 2), []
-    for extent in reversed(layout.outer):
+    for extent in reversed(layout.in_order(layout.outer)):
         shape.append(-(-extent // -(-extent // room)))
         room = max(1, room // extent)
     if layout.tile:

@@ -29,7 +29,7 @@ _NARROWEST = 4  # sites across a strip; those along its sides are fetched twice
 
 
 class Route(NamedTuple):
-    """One way through the lattice: along axis 0, in `strips` that cut axis 1.
+    """One way through the lattice: along its slowest axis, in `strips` that cut the next.
 
     `depth` sweeps go abreast.
     """
@@ -83,12 +83,13 @@ class Wavefront(Pass):
         """Each of the steps' buffers has one of the `numbers`."""
         launches = [cast(CpuLaunch, step.launch) for step in steps]
         self._parts, self._domain = Parts(steps, numbers), launches[0].domain
+        self._shape = self._domain.layout.in_order(self._domain.held.shape)
         self._workers = max(launch.workers for launch in launches)
         self._heading = heading_of(self._domain)
         self._courses: dict[tuple[int, int, bool], _Course] = {}  # by strips, depth and way round
         name = repr([*dict.fromkeys(x.name for x in launches), len(steps), len(numbers)])
         cost = sum(code.seconds_to_compile for code in {x.code for x in launches})
-        self._nbytes = sum(x.nbytes for x in numbers)
+        self._nbytes = _held_bytes(steps)
         self._tuner = Tuner(name, self._routes(launches), cost)
 
     def tune(self, buffers: Iterable[Buffer]) -> None:
@@ -124,7 +125,7 @@ class Wavefront(Pass):
 
     def _routes(self, launches: list[CpuLaunch]) -> list[Route]:
         """The likeliest first: its strips are so narrow that a slice of one fits the window."""
-        shape, nbytes, count = self._domain.shape, self._nbytes, len(launches)
+        shape, nbytes, count = self._shape, self._nbytes, len(launches)
         widest = max(1, shape[1] // _NARROWEST) if len(shape) > 2 else 1
         strips = min(-(-nbytes // shape[0] // WINDOW_BYTES), widest)
         thickest = max(x.code.nbytes for x in launches)
@@ -146,9 +147,20 @@ class Wavefront(Pass):
 
     def _places(self, walk: Walk, strips: int, is_backwards: bool) -> Ints:
         """Where each chunk would come by itself. Within a slice of a strip it goes forwards."""
-        tables, domain = walk.tables, self._domain
+        tables, layout, shape = walk.tables, self._domain.layout, self._shape
         vectors = tables.runs[tables.chunks[:-1], 0].astype(np.int64)
-        steps = domain.layout.steps_of(vectors * walk.lanes // domain.layout.lanes)
-        strip = steps[1] * strips // domain.layout.outer[1] if strips > 1 else 0
-        along = (strip * domain.shape[0] + steps[0]) * (-1 if is_backwards else 1)
-        return np.asarray(along * domain.size + np.ravel_multi_index(steps, domain.shape, "clip"))
+        steps = layout.in_order(layout.steps_of(vectors * walk.lanes // layout.lanes))
+        strip = steps[1] * strips // layout.outer[layout.axes[1]] if strips > 1 else 0
+        along = (strip * shape[0] + steps[0]) * (-1 if is_backwards else 1)
+        return np.asarray(along * self._domain.size + np.ravel_multi_index(steps, shape, "clip"))
+
+
+def _held_bytes(steps: Sequence[Step]) -> int:
+    """Of their fields and spares, without a rank's room for ghosts, which is mostly unused."""
+    sizes = {
+        buffer: field.nbytes
+        for step in steps
+        for buffers in (step.sources, step.targets)
+        for buffer, field in zip(buffers, step.inputs.storages, strict=False)
+    }
+    return sum(sizes.values())

@@ -35,7 +35,7 @@ def random_grid(rng, job, on_a_rank):
         domain = domain_of(grid)
         domain.held = domain.partition.box(int(rng.integers(job.nodes)))
         domain.holds_all = domain.held.size == domain.size
-        domain.layout = layout.Layout(domain.held, 4 * domain.layout.lanes)
+        domain.layout = layout.Layout(domain.held, 4 * domain.layout.lanes, domain.shape)
     return grid
 
 
@@ -45,7 +45,7 @@ def random_case(seed, monkeypatch):
     monkeypatch.setenv("CANOPY_VECTOR_BYTES", rng.choice(["16", "32", "64"]))
     if seed % 2:
 
-        def any_split(shape, lanes):
+        def any_split(shape, lanes, _):
             splits = list(factorizations(lanes, len(shape)))
             return splits[(seed + sum(shape)) % len(splits)]
 
