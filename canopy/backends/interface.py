@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
@@ -18,6 +18,9 @@ from canopy.lattice.ghosts import Ghosts
 from canopy.lattice.sets import Sites, Where
 from canopy.lattice.storage import Storage
 from canopy.task.sweep import Sweep
+
+if TYPE_CHECKING:
+    from canopy.ir.cutting import Side
 
 NO_FAILURE = int(identity(I64, "min"))
 
@@ -135,16 +138,9 @@ class Kernel(abc.ABC):
         sites: Sites,
         wheres: Sequence[Where],
         ghosts: Ghosts,
-        at_boundary: "Kernel | None" = None,
+        boundary: "Boundary | None" = None,
     ) -> Launch:
-        """`wheres` has an offset or a map for each of the program's addresses.
-
-        Where sites read ghosts, `at_boundary` runs in its place. That may have more fields.
-        """
-
-    @abc.abstractmethod
-    def shares_tables_with(self, other: "Kernel") -> bool:
-        """Whether another, compiled `like` this one, can serve at its boundary."""
+        """`wheres` has an offset or a map for each of the program's addresses."""
 
     @abc.abstractmethod
     def try_site(
@@ -154,6 +150,16 @@ class Kernel(abc.ABC):
 
     @abc.abstractmethod
     def assembly(self) -> str: ...
+
+
+class Boundary(NamedTuple):
+    """What runs in a kernel's place where sites read ghosts. It is alike, but has more fields.
+
+    After that one's addresses it has one for each of the `sides`.
+    """
+
+    kernel: Kernel
+    sides: Sequence["Side"]
 
 
 class Backend(Device):

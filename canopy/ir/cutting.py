@@ -116,16 +116,27 @@ def owners_half(
     return Program(Graph(ops), fields, stores=stores, is_tuned=True)
 
 
+class Side(NamedTuple):
+    """An address, of which a kernel needs only the sites that are ghosts, or only the others."""
+
+    address: int
+    is_ghost: bool
+
+
 def readers_half(
     program: Program, fields: tuple[FieldType, ...], results: Mapping[int, tuple[Result, int, int]]
-) -> Program:
+) -> tuple[Program, list[Side]]:
     """It loads these values wherever their address leads to a site whose flag is set.
 
-    Each comes with that address, and the slot of the field of flags. There are no updates.
+    Each comes with that address, and the slot of the field of flags. There are no updates. After
+    the program's addresses it has one for each of the sides, so that no ghost's values are loaded
+    in vain, and no held site's results.
     """
     ops: list[Operation] = []
     refs: list[int] = []
     flags: dict[tuple[int, int], int] = defaultdict(int)
+    sides: dict[Side, int] = defaultdict(lambda: len(program.addresses) + len(sides))
+    offloaded = set(program.graph.live([*results]))
 
     def emit(op: Operation) -> int:
         ops.append(op)
@@ -136,21 +147,24 @@ def readers_half(
 
     for ref, op in enumerate(program.graph.ops):
         op = op._replace(args=tuple(map(new, op.args)))
+        if type(op) is Load and op.address is not None and ref in offloaded:
+            op = op._replace(address=sides[Side(op.address, False)])
         value = emit(op._replace(textbook=op.args[0]) if type(op) is Refined else op)
         if ref in results:
             result, address, slot = results[ref]
             flag = flags[slot, address] = flags[slot, address] or emit(Load(BOOL, slot, 0, address))
-            value = emit(Select(op.dtype, (flag, emit(Load(op.dtype, *result, address)), value)))
+            sent = emit(Load(op.dtype, *result, sides[Side(address, True)]))
+            value = emit(Select(op.dtype, (flag, sent, value)))
         refs.append(value)
+    addresses = [
+        attrs.evolve(x, ref=new(x.ref)) if isinstance(x, Computed) else x for x in program.addresses
+    ]
     return attrs.evolve(
         program,
         graph=Graph(ops),
         fields=fields,
-        addresses=tuple(
-            attrs.evolve(x, ref=new(x.ref)) if isinstance(x, Computed) else x
-            for x in program.addresses
-        ),
+        addresses=(*addresses, *(addresses[side.address] for side in sides)),
         stores={place: new(ref) for place, ref in program.stores.items()},
         totals=tuple(total._replace(ref=new(total.ref)) for total in program.totals),
         fails=new(program.fails),
-    )
+    ), [*sides]

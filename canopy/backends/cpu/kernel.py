@@ -4,7 +4,7 @@ import copy
 import functools
 import weakref
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +15,9 @@ from canopy.backends.cpu.buffer import Host, HostBuffer
 from canopy.backends.cpu.code import Code
 from canopy.backends.cpu.launch import CpuLaunch, SplitLaunch
 from canopy.backends.cpu.setting import Edges, Setting
-from canopy.backends.cpu.tables import FIRST_ADDRESS, Tables, make_tables
+from canopy.backends.cpu.tables import FIRST_ADDRESS, Tables, boundary_tables, make_tables
 from canopy.backends.cpu.tactics import Tactics
-from canopy.backends.interface import Backend, Kernel, Pass, Step, Totals
+from canopy.backends.interface import Backend, Boundary, Kernel, Pass, Step, Totals
 from canopy.ir.analysis import Analysis
 from canopy.ir.inputs import Inputs
 from canopy.lattice import memory
@@ -30,6 +30,7 @@ from canopy.task.sweep import Sweep
 
 if TYPE_CHECKING:
     from canopy.backends.cpu.wavefront import Wavefronts
+    from canopy.ir.cutting import Side
 
 
 class Cpu(Host, Backend):
@@ -88,7 +89,7 @@ class CpuKernel(Kernel):
         sites: Sites,
         wheres: Sequence[Where],
         ghosts: Ghosts,
-        at_boundary: Kernel | None = None,
+        boundary: Boundary | None = None,
     ) -> CpuLaunch:
         followed = [wheres[address] for address in self.analysis.followed]
         walk = self.code.lanes, self.code.chunk, listing.may_list(self.analysis)
@@ -102,16 +103,25 @@ class CpuKernel(Kernel):
             shuffles = tables.runs[:, FIRST_ADDRESS + 1 :: 2].min(axis=0, initial=0)
             assert not shuffles[[isinstance(x, tuple) for x in followed]].any()
         given = tables, sites.domain, self._workers
-        if isinstance(at_boundary, CpuKernel):
-            launch: CpuLaunch = SplitLaunch(self.code, at_boundary.code, *given)
-        else:
+        if boundary is None:
             launch = CpuLaunch(self.code, *given)
+        else:
+            kernel = cast(CpuKernel, boundary.kernel)
+            own = kernel.boundary_tables(sites, wheres, ghosts, boundary.sides)
+            launch = SplitLaunch(self.code, *given, (kernel.code, own))
         self._tactics = launch.tactics
         return launch
 
-    def shares_tables_with(self, other: Kernel) -> bool:
-        may_list = listing.may_list(other.analysis) or not listing.may_list(self.analysis)
-        return other.is_alike and may_list
+    def boundary_tables(
+        self, sites: Sites, wheres: Sequence[Where], ghosts: Ghosts, sides: Sequence["Side"]
+    ) -> Tables:
+        """For this kernel as a `Boundary`. The `wheres` are the other's."""
+        origins = [*((x, None) for x in range(len(wheres))), *sides]
+        used = [origins[address] for address in self.analysis.followed]
+        followed = [wheres[address] for address, _ in used]
+        chosen = {n: is_ghost for n, (_, is_ghost) in enumerate(used) if is_ghost is not None}
+        tables = boundary_tables(sites, followed, self.code.lanes, self.code.chunk, ghosts, chosen)
+        return self._listed_if_better(tables, followed)
 
     def try_site(
         self, slot: int, sweep: Sweep, inputs: Inputs, wheres: Sequence[Where], ghosts: Ghosts
@@ -149,6 +159,9 @@ class CpuKernel(Kernel):
         if only is not None:
             bits = self._tactics.listed_bits
             return listing.listed(tables, followed, bits) if bits else tables
+        return self._listed_if_better(tables, followed)
+
+    def _listed_if_better(self, tables: Tables, followed: list[Where]) -> Tables:
         is_better = listing.may_list(self.analysis) and listing.pays(tables)
         return listing.listed(tables, followed) if is_better else tables
 

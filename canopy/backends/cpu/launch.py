@@ -83,11 +83,9 @@ class CpuLaunch(Launch):
         domain: Domain,
         workers: int,
         only: Tactics | None = None,
-        boundary: Code | None = None,
     ) -> None:
         """It finds the best tactics by itself, unless it is given the `only` ones."""
         self.code, self.tables, self.domain = code, tables, domain
-        self.boundary_code = boundary or code
         self._call, self._chunks = Call(code, tables, domain), len(tables.chunks) - 1
         self.is_empty, self.nbytes = not self._chunks, tables.vectors * code.nbytes
         useful = tables.vectors * code.work // _OPERATIONS_PER_WORKER
@@ -97,7 +95,7 @@ class CpuLaunch(Launch):
             self.nbytes, code.nbytes, code.may_stream, code.may_inline, code.length
         )
         if tables.listed_bits:
-            choices = tactics.for_listed_tables(choices, tables.listed_bits)
+            choices = tactics.for_listed_tables(choices)
         choices = [only] if only else [x.on(tables) for x in choices]
         self._tuner = Tuner(self.name, choices, code.seconds_to_compile)
         self._load(self._tuner.choice)
@@ -114,6 +112,11 @@ class CpuLaunch(Launch):
     def name(self) -> str:
         """Equal, in any process, for those that the same tactics suit."""
         return repr((self.code.name, self.domain.held.shape, self.tables.vectors, self.workers))
+
+    def halves(self) -> tuple[tuple[Code, Tables], tuple[Code, Tables]]:
+        """What runs in the interior, and at the boundary."""
+        interior, boundary = self.tables.halves
+        return (self.code, interior), (self.code, boundary)
 
     @property
     def will_compile(self) -> bool:
@@ -190,16 +193,26 @@ class CpuLaunch(Launch):
 
 
 class SplitLaunch(CpuLaunch):
-    """A launch whose chunks that read ghosts run other code, which has more fields."""
+    """A launch whose chunks that read ghosts run other code, on tables of its own."""
 
     def __init__(
-        self, code: Code, boundary: Code, tables: Tables, domain: Domain, workers: int
+        self,
+        code: Code,
+        tables: Tables,
+        domain: Domain,
+        workers: int,
+        boundary: tuple[Code, Tables],
     ) -> None:
-        super().__init__(code, tables, domain, workers, boundary=boundary)
-        self._boundary_call = Call(boundary, tables, domain, self._call)
+        self._boundary = boundary
+        super().__init__(code, tables, domain, workers)
+        self._boundary_call = Call(*boundary, domain, self._call)
+
+    def halves(self) -> tuple[tuple[Code, Tables], tuple[Code, Tables]]:
+        return super().halves()[0], self._boundary
 
     def _load(self, chosen: Tactics) -> None:
-        self._boundary_native = self.boundary_code.variant(chosen)
+        code, tables = self._boundary
+        self._boundary_native = code.variant(chosen.on(tables))
         super()._load(chosen)
 
     def run(
@@ -215,8 +228,11 @@ class SplitLaunch(CpuLaunch):
         return super().run(inputs._replace(storages=own), seed, epoch, spared, arrival)
 
     def _run_chunks(self, first: int, end: int) -> None:
-        middle = min(max(first, self.tables.interior_chunks), end)
+        interior = self.tables.interior_chunks
+        middle = min(max(first, interior), end)
         if first < middle:
             self._run_code(self._native, self._call, first, middle)
         if middle < end:
-            self._run_code(self._boundary_native, self._boundary_call, middle, end)
+            self._run_code(
+                self._boundary_native, self._boundary_call, middle - interior, end - interior
+            )

@@ -4,7 +4,6 @@ In one process a step is one kernel, and a pass one stage. On ranks a step that 
 owners' kernels, an exchange, its interior and its boundary; and each exchange ends a stage.
 """
 
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
 
@@ -47,7 +46,7 @@ class Parts(list[Part]):
         """Each of the steps' buffers has one of the `numbers`."""
         self.overlapping: list[int] = []
         self._whole: list[Call] = []
-        halves, last = functools.cache(Tables.halves), sum(x.halo is not None for x in steps)
+        last = sum(x.halo is not None for x in steps)
         walks: list[tuple[Walk, int]] = []  # the exchanges' too, each with its latest stage
         places: list[int] = []  # of the parts among those
 
@@ -60,19 +59,19 @@ class Parts(list[Part]):
 
         for number, step in enumerate(steps):
             launch, halo = cast(CpuLaunch, step.launch), step.halo
-            interior, boundary = halves(launch.tables)
+            interior, (code, boundary) = launch.halves()
             self._whole.append(whole := Call(launch.code, launch.tables, launch.domain))
             if halo is not None:
                 for x in cast("Sequence[CpuLaunch]", halo.owners):
                     add(number, x.code, x.tables, Call(x.code, x.tables, x.domain))
                 packed = [numbers[step.sources[slot]] for slot in halo.packed]
                 walks.append((_packing(halo.sent, packed), len(self.overlapping)))
-            add(number, launch.code, interior, whole)
+            add(number, *interior, whole)
             if halo is not None:
                 self.overlapping.append(len(self))
             if boundary.vectors:  # it runs before the next exchange, which may fill the same ghosts
-                call = Call(launch.boundary_code, boundary, launch.domain, whole)
-                add(number, launch.boundary_code, boundary, call, len(self.overlapping))
+                call = Call(code, boundary, launch.domain, whole)
+                add(number, code, boundary, call, len(self.overlapping))
         stages = [np.full(len(walk.tables.chunks) - 1, stage) for walk, stage in walks]
         if last:
             stages = dependences.deadlines([walk for walk, _ in walks], stages)

@@ -1,6 +1,6 @@
 """Find the runs of some blocks site by site: the one home of the rule that `Tables` states."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,14 +52,22 @@ class Runs(NamedTuple):
 class RunFinder:
     """Finds runs, and collects their `shuffles` and what they show of `reaches_set`.
 
-    `only` restricts the set to the site in that slot.
+    `only` restricts the set to the site in that slot. The addresses among the `sides` read only
+    ghosts, or none: their other lanes get any values.
     """
 
     def __init__(
-        self, sites: Sites, wheres: Sequence[Where], lanes: int, ghosts: Ghosts, only: int | None
+        self,
+        sites: Sites,
+        wheres: Sequence[Where],
+        lanes: int,
+        ghosts: Ghosts,
+        only: int | None,
+        sides: Mapping[int, bool],
     ) -> None:
         self._sites, self._wheres, self._ghosts, self._only = sites, wheres, ghosts, only
         self._lanes, self._lane = lanes, np.arange(lanes, dtype=np.int32)[:, None]
+        self._sides = sides
         self.shuffles = [np.zeros((1, lanes + 1), np.int32)]
         self.reaches_set = [False] * len(wheres)
 
@@ -87,11 +95,14 @@ class RunFinder:
                 self.reaches_set[address] = lead_into(sites, active, reached, inside)
             slots = self._ghosts.slots_at(target, reached).astype(np.int32)
             reads = active & inside & (slots >= 0)
+            rows[address, lanes] = self._bits(active & ~reads)
             last = np.where(reads, slots, -1).max(axis=0)
             waits |= last >= target.layout.slots
+            if address in self._sides:
+                reads &= (slots >= target.layout.slots) == self._sides[address]
+                last = np.where(reads, slots, -1).max(axis=0)
             sources[address] = source = last // lanes
             rows[address, :lanes] = np.where(reads, slots - source * lanes, self._lane)
-            rows[address, lanes] = self._bits(active & ~reads)
         columns = groups[used // abreast], vectors[used], np.ones_like(used), self._bits(active)
         group, first, count, mask = (x.astype(np.int32) for x in columns)
         found = Runs(group, first, count, mask, sources, self._numbered(rows))

@@ -1,7 +1,7 @@
 """The tables that lead a kernel through a set of sites and to the sites that they read."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -50,6 +50,7 @@ class Tables:
         shuffles = () if self.listed_bits else self.runs[:, FIRST_ADDRESS + 1 :: 2].T
         return sum(1 << n for n, column in enumerate(shuffles) if not column.any())
 
+    @functools.cached_property
     def halves(self) -> tuple["Tables", "Tables"]:
         """Those of the interior, and those of the boundary. Each numbers its chunks from 0."""
 
@@ -77,7 +78,7 @@ def make_tables(
     A chunk is a box of the layout's blocks, with at most about `chunk` vectors; or several boxes,
     where the set has few in each. The addresses move no chunk's ends, unless they lead to ghosts.
     """
-    finder = RunFinder(sites, wheres, lanes, ghosts, only)
+    finder = RunFinder(sites, wheres, lanes, ghosts, only, {})
     if only is None:
         strips = Strips(sites, wheres, lanes, chunk)
         models = [finder.runs(*blocks) for blocks in strips.blocks_of_models()]
@@ -90,9 +91,8 @@ def make_tables(
         reaches_set = [
             x or reaches_itself(sites, y) for x, y in zip(reaches_set, wheres, strict=True)
         ]
-    half = max(1, chunk // 2)
-    early = _chunk_starts(interior, 1 if sites.mask is None else half)
-    late = _chunk_starts(boundary, half)
+    early = _chunk_starts(interior, 1 if sites.mask is None else _half(chunk))
+    late = _chunk_starts(boundary, _half(chunk))
     table = _rows([*interior, *boundary], len(wheres))
     late += sum(len(x.group) for x in interior)
     return Tables(
@@ -103,6 +103,27 @@ def make_tables(
         vectors=int(table[:, 1].sum()),
         reaches_set=tuple(reaches_set),
     )
+
+
+def boundary_tables(
+    sites: Sites,
+    wheres: Sequence[Where],
+    lanes: int,
+    chunk: int,
+    ghosts: Ghosts,
+    sides: Mapping[int, bool],
+) -> Tables:
+    """The second of the `halves` of `make_tables`, with `sides` as a `RunFinder` takes them."""
+    finder = RunFinder(sites, wheres, lanes, ghosts, None, sides)
+    strips = Strips(sites, wheres, lanes, chunk)
+    runs = strips.repeated(Runs.joined([finder.runs(*x)[1] for x in strips.blocks_of_models()]))
+    table = _rows(runs, len(wheres))
+    chunks = np.append(_chunk_starts(runs, _half(chunk)), len(table)).astype(np.int32)
+    return Tables(table, np.concatenate(finder.shuffles), chunks, 0, int(table[:, 1].sum()), ())
+
+
+def _half(chunk: int) -> int:
+    return max(1, chunk // 2)
 
 
 def _chunk_starts(parts: list[Runs], least: int) -> Ints:

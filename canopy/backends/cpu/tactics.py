@@ -24,7 +24,9 @@ class Tactics(NamedTuple):
 
     def on(self, tables: Tables) -> "Tactics":
         """Those for code that is to run on these tables."""
-        return self._replace(unshuffled=tables.unshuffled) if self.strands else self
+        bits, unshuffled = tables.listed_bits, tables.unshuffled if self.strands else 0
+        gathers = self.gathers and bool(bits)
+        return self._replace(unshuffled=unshuffled, listed_bits=bits, gathers=gathers)
 
 
 SEGMENT = 450  # instructions that compute; with their loads, any core keeps so many decoded
@@ -90,7 +92,7 @@ def _by_memory(nbytes: int, vector_bytes: int, may_stream: bool) -> list[Tactics
     return streaming + plain if nbytes > _EVICTED_BYTES else plain + streaming
 
 
-def for_listed_tables(choices: list[Tactics], bits: int) -> list[Tactics]:
+def for_listed_tables(choices: list[Tactics]) -> list[Tactics]:
     """Prefetches into the first cache come first, and leave the second to the scattered reads.
 
     A sweep that needs prefetches is not tried without. Whether the gather instruction is quick
@@ -98,8 +100,7 @@ def for_listed_tables(choices: list[Tactics], bits: int) -> list[Tactics]:
     """
     useful = [x for x in choices if x.level or not choices[0].level]
     ordered = sorted(useful, key=lambda x: (x.inlines, x.level))
-    ordered += [x._replace(gathers=True) for x in ordered[:2]]
-    return [x._replace(listed_bits=bits) for x in ordered]
+    return ordered + [x._replace(gathers=True) for x in ordered[:2]]
 
 
 def tactics_together(nbytes: int, vector_bytes: int, sweeps: int, length: int = 0) -> list[Tactics]:

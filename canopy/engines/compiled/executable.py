@@ -49,8 +49,8 @@ class CompiledSweep(Executable):
         self.halo = transport.halo(analysis, reach) if offloaded is None else offloaded.exchange
         self.ghosts = NO_GHOSTS if self.halo is None else self.halo.ghosts
         self._results = () if offloaded is None else offloaded.fields
-        at_boundary = None if offloaded is None else offloaded.kernel
-        self.launch = kernel.launch(sites, wheres, self.ghosts, at_boundary)
+        boundary = None if offloaded is None else offloaded.boundary
+        self.launch = kernel.launch(sites, wheres, self.ghosts, boundary)
         self._scatter = transport.scatter(sends, reach) if sends else None
         self._name, may_clash = sweep.name, self._scatter is not None and self._scatter.is_contested
         self._draws = program.graph.value(program.flag(program.drew))  # None if only a run tells
@@ -141,7 +141,10 @@ class CompiledSweep(Executable):
             self._spared.provide(given.storages)
         arrival: Arrival | None = None
         if offloaded is not None:
-            arrival, launched = offloaded.start(launched), launched if offloaded.kernel else inputs
+            arrival, launched = (
+                offloaded.start(launched),
+                launched if offloaded.boundary else inputs,
+            )
         elif halo is not None and not halo.is_idle:
             arrival = halo.start(given.storages)
         totals = self.launch.run(launched, seed, epoch, self._spared, arrival)

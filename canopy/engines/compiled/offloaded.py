@@ -1,6 +1,6 @@
 """Under `offload` on ranks: owners send results, and the sites at a rank's boundary use them.
 
-The ghosts, and so the tables and the order of every sum, are those of the plain exchange.
+The ghosts, and so the chunks and the order of every sum, are those of the plain exchange.
 """
 
 import weakref
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from canopy.backends.interface import Arrival, Backend, Kernel, Launch
+from canopy.backends.interface import Arrival, Backend, Boundary, Kernel, Launch
 from canopy.base.launcher import notice
 from canopy.engines.compiled.blocks import SHARED, Blocks, Piece
 from canopy.engines.compiled.exchange import Exchange, Route
@@ -41,12 +41,12 @@ _shared: weakref.WeakValueDictionary[tuple[Any, ...], Storage] = weakref.WeakVal
 class Offloaded(NamedTuple):
     """A sweep's exchange, if it has results. Its `fields` come after the kernel's own.
 
-    `kernel` is for the sites that read ghosts, if this rank has any that need it.
+    It has a `boundary` if this rank has any sites that need results.
     """
 
     exchange: Exchange
     fields: tuple[Storage, ...]
-    kernel: Kernel | None
+    boundary: Boundary | None
     owners: list[Launch]
     whole: Blocks  # the values themselves
 
@@ -124,7 +124,7 @@ def offloaded(
     is_cut = [any(read in cut.reads for cut in cuts) for read, _ in reads]
     whole = Blocks.joined([(x[0], x[1], np.zeros_like(x[1])) for _, x in reads])
     reader = _readers_kernel(backend, kernel, program, [x for x, y in used if y], fields, swept)
-    if world.any(_CALL, reader is not None and not kernel.shares_tables_with(reader)):
+    if world.any(_CALL, reader is not None and not reader.kernel.is_alike):
         notice(_TOO_WIDE)
         pieces = [
             (x[0], x[1], np.maximum(x[2], 0)) if y else x
@@ -156,7 +156,7 @@ def _readers_kernel(
     cuts: list[Cut],
     fields: _Fields,
     swept: Domain,
-) -> Kernel | None:
+) -> Boundary | None:
     results = {
         ref: (result, cut.address, fields.flags(fields.domain(cut)))
         for cut in cuts
@@ -164,8 +164,9 @@ def _readers_kernel(
     }
     if not results:
         return None
-    analysis = Analysis(cutting.readers_half(program, fields.types, results))
-    return backend.compile(analysis, swept, fields.storages, like=plain.analysis)
+    half, sides = cutting.readers_half(program, fields.types, results)
+    kernel = backend.compile(Analysis(half), swept, fields.storages, like=plain.analysis)
+    return Boundary(kernel, sides)
 
 
 def _owners_launch(

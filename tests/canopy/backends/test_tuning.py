@@ -56,7 +56,7 @@ def test_the_first_choice_suits_the_processor(processor, is_close, monkeypatch):
 def test_stores_pass_the_caches_by_at_first_only_where_the_next_sweep_would_miss_them():
     near, far = (tactics.candidates(nbytes, 256, may_stream=True) for nbytes in (12 << 20, 1 << 27))
     assert far[0].streams and not near[0].streams and set(near) == set(far)
-    assert tactics.for_listed_tables(far, 16)[0].level == 1
+    assert tactics.for_listed_tables(far)[0].level == 1
 
 
 def test_a_candidate_is_judged_on_both_ways_round_and_not_on_what_its_rival_left():
