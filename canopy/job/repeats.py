@@ -24,7 +24,7 @@ class Keeping(NamedTuple):
 
     keeper: Keeper
     before: Held
-    after: Held
+    after: Held  # only where it differs
     written: set[int]  # slots that it may write, and so is taken to
 
     def holds(self, inputs: Inputs) -> bool:

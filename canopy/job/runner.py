@@ -187,6 +187,7 @@ class Runner:
                 self.engines.transport.held(trace, fields),
                 held_after(executable.schedule),
             )
+            after = {part: x for part, x in after.items() if x != before.get(part)}
             keeping = Keeping(self._keeper, before, after, trace.program.written)
         charge = Charge(bill, *label, estimate)
         entry = self._entries[executable] = Entry(charge, no_value, keeping, {})

@@ -63,6 +63,21 @@ def test_each_kind_of_write_ends_it(change, options, tmp_path):
         assert out.to_numpy().tolist() == np.roll(u.to_numpy(), -2).tolist()
 
 
+async def two_ways(site, u, first, second):
+    return (await site.gather(u, [first, second])).sum()
+
+
+def test_a_stencil_that_has_some_offsets_of_an_earlier_one_fetches_the_rest():
+    found = []
+    for options in WAYS:
+        job = canopy.Job(nodes=(2, 2), coalescing="keep", **options)
+        u, right, up, left = job.grid((8, 12)).field(), (1, 0), (0, 1), (-1, 0)
+        pairs = (right, up), (right, left), (up, (1, 1)), (left, right)
+        found.append([(moved(job, two_ways, u, *x), job.report().held_bytes) for x in pairs])
+    assert [blocks for blocks, _ in found[0]] == [4 * (6 + 4), 4 * 6, 4, 0]  # faces, and a corner
+    assert found[0] == found[1] == found[2]
+
+
 async def untraced(site, u, writes):
     SEEN.append(await site.read(u, (1,)))
     if writes and site.index == 5:
