@@ -20,7 +20,7 @@ from canopy.base.errors import CanopyError
 from canopy.ranks import joining
 
 CACHE_LINE = 64
-_HUGE_PAGE = 2 << 20
+HUGE_PAGE = 2 << 20
 OR_PREDICT = " A stencil can also be timed without its values: --predict."
 _PREDICT = f"Use a smaller lattice.{OR_PREDICT}"
 # What the first sweep maps as it loads each, with its threads and temporaries.
@@ -43,12 +43,12 @@ def allocate(nbytes: int, room: int = 0) -> NDArray[np.uint8]:
 
 def _untouched(nbytes: int, room: int) -> NDArray[np.uint8]:
     size = nbytes + room
-    if nbytes < _HUGE_PAGE:
+    if nbytes < HUGE_PAGE:
         raw = np.zeros(size + 2 * CACHE_LINE, np.uint8)
         return raw[CACHE_LINE + -raw.ctypes.data % CACHE_LINE :][:size]
     check_room(nbytes, "The fields and their spare copies")
     try:
-        pages = mmap.mmap(-1, size + 2 * _HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        pages = mmap.mmap(-1, size + 2 * HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
     except OSError as error:
         message = f"No memory is left for a field of {_size(nbytes)}.\n{_PREDICT}"
         raise CanopyError(message) from error
@@ -58,7 +58,7 @@ def _untouched(nbytes: int, room: int) -> NDArray[np.uint8]:
     raw = np.frombuffer(pages, np.uint8)
     # Fields that all began on a page boundary would fight for the same cache sets.
     stagger = (1 + next(_turn) % 16) * 67 * CACHE_LINE
-    return raw[-raw.ctypes.data % _HUGE_PAGE + stagger :][:size]
+    return raw[-raw.ctypes.data % HUGE_PAGE + stagger :][:size]
 
 
 def check_memory(nbytes: int, what: str, remedy: str = "Use a smaller problem.") -> None:
@@ -120,7 +120,7 @@ def _left_by_ulimit() -> float:
         return math.inf
     mapped = int(_STATUS.read_text().split()[0]) * mmap.PAGESIZE
     reserved = sum(nbytes for name, nbytes in _LIBRARY_BYTES.items() if name not in sys.modules)
-    return max(_HUGE_PAGE, most - mapped - reserved)  # what is smaller may as well be tried
+    return max(HUGE_PAGE, most - mapped - reserved)  # what is smaller may as well be tried
 
 
 def _share(nbytes: int, ranks: int, preposition: str, place: str) -> tuple[int, str]:

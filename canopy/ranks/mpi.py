@@ -61,7 +61,6 @@ class MpiWorld(World):
         self.library = Library.of(self.comm).words()
         self._mine, self._all = bytearray(_MEETING.size), bytearray(self.size * _MEETING.size)
         self._in_one_piece = _InOnePiece(self)
-        self._buffers = [np.empty(0, np.uint8)] * 2
         host = socket.gethostname()
         cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
         places = self.gather("import canopy", (host, cores, control_groups.memory_limits()))
@@ -194,14 +193,6 @@ class MpiWorld(World):
         except Exception as error:
             failure = error
         self.raise_if_any(call, failure)
-
-    def buffers(self, *sizes: int) -> list[NDArray[np.uint8]]:
-        """Room for what is being sent and received. One exchange is under way at a time."""
-        self._buffers = [
-            old if len(old) >= size else np.ones(-(-size // 8) * 8, np.uint8)  # touches its pages
-            for old, size in zip(self._buffers, sizes, strict=True)
-        ]
-        return self._buffers
 
     def _gather_bytes(self, data: bytes, sizes: list[int] | None) -> list[memoryview]:
         if sizes is None:

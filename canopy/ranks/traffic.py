@@ -80,7 +80,7 @@ class Traffic:
 
 def load(world: MpiWorld) -> None:
     """Send nothing, so that a sweep's measured time has no loading of the code for it."""
-    Traffic(world, Pattern([], []), *world.buffers(0, 0))
+    Traffic(world, Pattern([], []), *np.empty((2, 0), np.uint8))
 
 
 @bare_jit

@@ -15,6 +15,7 @@ from canopy.backends.interface import Halo, Launch
 from canopy.base.hardware import Schedule
 from canopy.engines.compiled.blocks import Blocks
 from canopy.engines.compiled.kept_ghosts import KeptGhosts
+from canopy.engines.compiled.message_room import MessageRoom
 from canopy.lattice.box import Ints, ranges, unique
 from canopy.lattice.buffer import ABREAST, Buffer, Tiles
 from canopy.lattice.ghosts import Ghosts
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
     from canopy.ranks.traffic import Traffic
 
 _ALIGNMENT = 8
+
+_message_room = functools.cache(MessageRoom)  # a process has one
 
 
 class Route(NamedTuple):
@@ -79,7 +82,7 @@ class Exchange:
         wanted = [blocks.only(chosen) for chosen in np.split(order, limits)]
         self._incoming = _Side(wanted, storages, ghosts)
         self._outgoing = _Side(world.deal("planning messages", wanted), storages, ghosts)
-        _, receiving = self._world.buffers(self._outgoing.size, self._incoming.size)
+        _, receiving = _message_room().split(self._outgoing.size, self._incoming.size)
         for side in self._outgoing, self._incoming:
             side.load(storages, receiving)
         traffic.load(self._world)
@@ -124,7 +127,7 @@ class Exchange:
 
     def _start(self, buffers: list[Buffer], copies: list[Copies]) -> "_UnderWay":
         outgoing, incoming = self._outgoing, self._incoming
-        sending, receiving = self._world.buffers(outgoing.size, incoming.size)
+        sending, receiving = _message_room().split(outgoing.size, incoming.size)
         outgoing.copy(buffers, sending, out=True)
         traffic: Traffic | Journey
         if self._courier is None:
