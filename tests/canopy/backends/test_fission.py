@@ -1,5 +1,8 @@
 import contextlib
+import os
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -222,3 +225,20 @@ def test_random_tasks_agree_with_the_actors_in_the_shortest_segments(found, monk
 def test_two_loops_that_carry_one_array_may_lie_in_different_segments(found):
     try_one(101537, loops_kind)
     assert any(len(x) > 1 for x in found)
+
+
+def test_the_cells_of_a_split_kernel_lie_alike_in_every_process():
+    script = """
+import numpy as np
+from canopy.backends.cpu.batching import Batches
+from canopy.backends.llvm.builder import Function, Module
+from canopy.ir.fission import Cell, Segment
+code = Function(Module(4), "kernel", "void @kernel()")
+cells = [Cell(np.dtype(x), 0) for x in ("f8", "f4", "i8", "?")]
+Batches(code, [Segment([], {}, dict(enumerate(cells)))], 2, str)
+code.finish()
+print(code.module)
+"""
+    environments = (os.environ | {"PYTHONHASHSEED": str(n)} for n in range(4))
+    texts = {subprocess.check_output([sys.executable, "-c", script], env=x) for x in environments}
+    assert len(texts) == 1 and texts.pop().count(b"alloca") >= 4

@@ -17,3 +17,9 @@ def test_the_engines_agree_and_most_tasks_compile(kind):
 
 def test_a_prediction_refuses_or_counts_right():
     assert {try_one(seed, predictions)[1] for seed in range(40)} == {"refused", "predicted"}
+
+
+def test_a_loop_that_outgrows_its_array_fails_alike_on_both_engines():
+    case = loops.write(500434)
+    assert "out of" in str(loops.outcome(case, "actors")[0][0])
+    loops.run(case)
