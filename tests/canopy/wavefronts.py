@@ -47,8 +47,9 @@ async def stir(site, out, u, weight):
 
 async def shrink(site, out, pairs, weight):
     """Under `offload` the owners multiply."""
-    ahead, behind = await site.gather(pairs, [site.grid.axes[0], -site.grid.axes[0]])
-    site.write(out, weight * ahead.prod() + behind.prod())
+    first, last = site.grid.axes[0], site.grid.axes[-1]
+    ahead, behind, aside = await site.gather(pairs, [first, -first, last])
+    site.write(out, weight * ahead.prod() + behind.prod() - aside.prod() / 2)
 
 
 async def pair_up(site, pairs, u, weight):

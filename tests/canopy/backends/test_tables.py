@@ -7,7 +7,7 @@ import pytest
 
 import canopy
 from canopy.backends.cpu import listing, runs, strips
-from canopy.backends.cpu.tables import FIRST_ADDRESS, make_tables
+from canopy.backends.cpu.tables import FIRST_ADDRESS, boundary_tables, make_tables
 from canopy.lattice import layout, values
 from canopy.lattice.box import Box
 from canopy.lattice.ghosts import NO_GHOSTS, Ghosts
@@ -39,7 +39,7 @@ def random_grid(rng, job, on_a_rank):
     return grid
 
 
-def random_case(seed, monkeypatch):
+def random_case(seed, monkeypatch, on_a_rank=False):
     """A set, and for each address the positions that the grid's sites name on its target."""
     rng = np.random.default_rng(seed)
     monkeypatch.setenv("CANOPY_VECTOR_BYTES", rng.choice(["16", "32", "64"]))
@@ -50,7 +50,7 @@ def random_case(seed, monkeypatch):
             return splits[(seed + sum(shape)) % len(splits)]
 
         monkeypatch.setattr(layout, "_choose_split", any_split)
-    on_a_rank = rng.random() < 0.3
+    on_a_rank |= rng.random() < 0.3
     job = canopy.Job(nodes=int(rng.choice([2, 3, 4])))
     grid, other = random_grid(rng, job, on_a_rank), random_grid(rng, job, on_a_rank)
     domain, x = domain_of(grid), np.indices(grid.shape)
@@ -112,14 +112,19 @@ def walked(tables, lanes):
     return slots[active], np.broadcast_to(chunk[:, None], active.shape)[active], reads
 
 
-def check(case):
-    domain = case.sites.domain
+def reads_of(case):
+    """For each address, the sites that it reaches and which of them are remote; and the ghosts."""
     reached = [(target, sites_named(target, y, case.chosen)) for target, y in case.named]
     remote = [
         (x >= 0) & ~target.held.holds(np.unravel_index(x.clip(0), target.shape))
         for target, x in reached
     ]
     ghosts = Ghosts((target, x[far]) for (target, x), far in zip(reached, remote, strict=True))
+    return reached, remote, ghosts
+
+
+def check(case):
+    domain, (reached, remote, ghosts) = case.sites.domain, reads_of(case)
     tables = make_tables(case.sites, case.wheres, case.lanes, case.chunk, ghosts)
     slots, chunks, reads = walked(tables, case.lanes)
     own = domain.layout.slots_at(np.nonzero(case.chosen))
@@ -144,6 +149,22 @@ def check(case):
 @pytest.mark.parametrize("seed", range(150))
 def test_each_site_is_visited_once_and_reads_where_its_addresses_lead(seed, monkeypatch):
     check(random_case(seed, monkeypatch))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_side_of_an_address_reads_what_the_whole_does_and_nothing_else(seed, monkeypatch):
+    case = random_case(seed, monkeypatch, on_a_rank=True)
+    (*_, ghosts), count, walk = reads_of(case), len(case.wheres), (case.lanes, case.chunk)
+    whole = walked(make_tables(case.sites, case.wheres, *walk, ghosts).halves[1], case.lanes)
+    sides = {n: n >= count for n in range(2 * count)}
+    found = walked(boundary_tables(case.sites, 2 * case.wheres, *walk, ghosts, sides), case.lanes)
+    assert np.array_equal(found[:2], whole[:2])
+    for n, is_ghost in sides.items():
+        read, expected = found[2][n], whole[2][n % count]
+        held = case.named[n % count][0].layout.slots
+        is_needed = (expected >= 0) & ((expected >= held) == is_ghost)
+        assert np.array_equal(read[is_needed], expected[is_needed])
+        assert np.all(((read >= held) == is_ghost) | (read < case.lanes))
 
 
 @pytest.mark.parametrize("seed", range(10))

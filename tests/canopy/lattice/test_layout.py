@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import canopy
+from canopy.lattice.box import Box
+from canopy.lattice.layout import Layout
 from tests.canopy.common import shifted
 
 
@@ -19,3 +21,15 @@ def test_a_line_that_is_cut_into_tiles(width, boundary, monkeypatch):
     job.sweep(look_around, u, seen, over=grid.odd)
     expected = np.stack([*(shifted(x, (n,), [boundary], -1) for n in (1, -37, 600)), x], axis=1)
     assert np.array_equal(seen.to_numpy(), expected * (x[:, None] % 2))
+
+
+@pytest.mark.parametrize("width", [16, 32, 64])
+@pytest.mark.parametrize("axis", range(4))
+def test_the_face_that_a_rank_shares_is_a_stretch_of_each_parity(width, axis):
+    box = Box((0,) * 4, (8,) * 4)
+    layout = Layout(box, width, [16 if mu == axis else 8 for mu in range(4)])
+    slots = layout.slots_at(box.coordinates())
+    assert np.array_equal(np.sort(slots, axis=None), np.arange(box.size))
+    face = np.sort(slots.take(0, axis), axis=None)
+    assert np.array_equal(face, np.r_[:256, box.size // 2 : box.size // 2 + 256])
+    assert layout.site_in(int(slots[1, 2, 3, 4])) == (1, 2, 3, 4)

@@ -211,7 +211,21 @@ def statements(job):
     return found
 
 
+async def marked(site, u, out):
+    around = await site.gather(u, site.grid.neighbors)
+    site.write(out, around @ np.arange(6) + site.index + 1000 * site.coords[1])
+
+
+def long_in_time(job):
+    """The ranks share the last axis, which they then lay out first."""
+    grid = job.grid((4, 6, 24), ("periodic", "open", "periodic"), nodes=(1, 1, job.nodes))
+    u, out = grid.from_numpy(noise(grid.shape, int)), grid.field(dtype=int)
+    job.sweep(marked, u, out, over=grid.odd)
+    return out.to_numpy(), out.sum(axis=(0, 1)), out.sum(axis=2)
+
+
 SCENARIOS = [
+    long_in_time,
     stencil,
     red_black,
     chains,

@@ -22,6 +22,7 @@ from tests.canopy.wavefronts import small_as_large, story
 STORIES = {  # the shape, the boundary and the settings
     "rows": ((48, 32), "periodic", {"workers": 1}),
     "offloaded": ((48, 32), "periodic", {"workers": 2, "coalescing": "modern"}),
+    "long in time": ((8, 8, 24), "periodic", {"workers": 1, "coalescing": "offload"}),
     "columns": ((20, 48), "open", {"workers": 1, "coalescing": "keep,buffer_bytes=40"}),
 }
 START = noise((48, 32))
