@@ -14,9 +14,11 @@ import numpy as np
 
 import canopy
 from canopy import study
+from canopy.backends.cpu.kernel import Cpu
 from canopy.base.hardware import assembled
 from canopy.job.job import runner_of
 from canopy.lattice import memory
+from canopy.ranks.world import World
 from programs import index_gather
 from programs.sparse import requests
 from tests import launching
@@ -47,8 +49,11 @@ PREDICTED |= {name + TIMED: case for name, case in PREDICTED.items() if case[0] 
 TURNS_A_LAUNCH = len(PREDICTED)  # a launch has a limit on its time
 
 
-def ranks_cg(side=16, turns=4):
-    options = CG | {"lattice": (side,) * 4}
+def ranks_cg(side=16, length=None, turns=4):
+    """The ranks share the first axis, or the time if that has another `length`."""
+    options = CG | {"lattice": (side, side, side, length or side)}
+    name = f"{side}³×{length}" if length else f"{side}⁴"
+    half = (side, side, side, length // 2) if length else (side // 2, side, side, side)
     ways = {
         "": {},
         ", rounds merged": {"merge_rounds": True},
@@ -58,22 +63,22 @@ def ranks_cg(side=16, turns=4):
     cases = [(1, [{}]), (2, [*ways.values()])]
     times = [
         [x["measured"] for ranks, jobs in cases for x in _launch(ranks, "cg", options, jobs, 3)]
-        + [_two_halves(side)]
+        + [_two_halves(half)]
         for _ in range(turns)
     ]
     one, *two, halves = map(min, zip(*times, strict=True))
     for how, best in zip(ways, two, strict=True):
-        what, gain = f"CG at {side}⁴, 2 ranks ÷ 1{how}: measured speed", one / best
+        what, gain = f"CG at {name}, 2 ranks ÷ 1{how}: measured speed", one / best
         target = at_least(gain, 1.7 if "modern" in how else 1.6)
         yield Row(what, f"{gain:.2f} ({_ms(best)})", f"1 rank {_ms(one)}", *target)
     what = "Two processes with half of that lattice each and no message, ÷ 1: measured speed"
     yield Row(what, f"{one / halves:.2f} ({_ms(halves)})", f"1 rank {_ms(one)}")
 
 
-def _two_halves(side):
+def _two_halves(lattice):
     """What two ranks could reach on this host: the slower of two runs side by side."""
-    run = json.dumps(["cg", CG | {"lattice": (side // 2, side, side, side)}, [{}], 3])
-    done = launching.launch(2, "-m", __name__, run, CANOPY_MPI="0")
+    run = json.dumps(["cg", CG | {"lattice": lattice}, [{}], 3])
+    done = launching.launch(2, "-m", __name__, run, "--in-step", CANOPY_MPI="0")
     return max(float(x) for x in re.findall(r'"measured": ([^,]+)', done.stdout))
 
 
@@ -196,6 +201,19 @@ def _touched(nbytes, room=0, allocate=memory.allocate):
     return raw
 
 
+def _keep_in_step():
+    """Or one process would plan while the other ran, and leave it the memory and the cache.
+
+    They wait where ranks do, and that counts as planning.
+    """
+    from mpi4py import MPI
+
+    def then_waiting(function):
+        return lambda *args: (function(*args), MPI.COMM_WORLD.Barrier())[0]
+
+    World.meet, Cpu.wavefront = then_waiting(World.meet), then_waiting(Cpu.wavefront)
+
+
 def _run(job, main, options):
     job.random_epoch = 0  # so that every run does the same work
     result, report = main(job, **options), job.report()
@@ -218,6 +236,8 @@ if __name__ == "__main__":
         figures = list(_calibrated_runs(int(sys.argv[2])))
     else:
         memory.allocate = _touched
+        if "--in-step" in sys.argv:
+            _keep_in_step()
         figures = [runs[0] for runs in _sorted_runs(*json.loads(sys.argv[1]))]
     if canopy.Job().rank == 0:
         print(json.dumps(figures))
