@@ -62,10 +62,11 @@ class View:
 
     def get(self, slab: Box) -> NDArray[Any]:
         """The values in one of the `slabs` of the held sites."""
-        return self.storage.get(self._slots(slab), self.components)
+        found = self.storage.get(self._slots(slab), self.components)
+        return found.transpose(np.argsort(self._axes()))
 
     def put(self, slab: Box, piece: NDArray[Any]) -> None:
-        self.storage.put(self._slots(slab), self.components, piece)
+        self.storage.put(self._slots(slab), self.components, piece.transpose(self._axes()))
 
     def rows(self, indices: Ints) -> NDArray[Any]:
         """The values of the held sites with these C-order indices."""
@@ -162,9 +163,15 @@ class View:
             values.check_kind(piece.dtype, self.dtype, _ASSIGNED)
             yield slab, piece
 
+    def _axes(self) -> list[int]:
+        """Those of a slab's values, in the order in which a copy is kindest to the cache."""
+        ndim = self.domain.ndim
+        return [*self.domain.layout.axes, *range(ndim, ndim + len(self.shape))]
+
     def _slots(self, slab: Box) -> NDArray[np.int64]:
-        """Shaped to broadcast against the components."""
-        slots = self.domain.layout.slots_at(slab.coordinates())
+        """With the layout's order of the axes, and shaped to broadcast against the components."""
+        layout = self.domain.layout
+        slots = layout.slots_at(tuple(x.transpose(layout.axes) for x in slab.coordinates()))
         return slots.reshape(slots.shape + (1,) * len(self.shape))
 
     def _slots_of(self, indices: Ints) -> Ints:
