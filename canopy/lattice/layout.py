@@ -11,8 +11,8 @@ neighbours of a half also lie in one vector.
 A long line is first cut into *tiles*, and each tile into sub-boxes. Its reads are often irregular
 but near, as in a banded matrix, and the lanes of a block then share what they read in the cache.
 
-On a rank, the thin axes that other ranks share vary slowest, and are the last to be cut into
-sub-boxes. Its faces are then few, long stretches of whole vectors.
+On a rank, the axes that other ranks share vary slowest, and are the last to be cut into sub-boxes.
+Its faces are then few, long stretches of whole vectors, which lie at the ends of a wavefront.
 """
 
 import functools
@@ -28,7 +28,7 @@ from canopy.lattice.partition import factorizations
 
 T = TypeVar("T")
 
-_THIN = 512  # sites along an axis; with more, few of the blocks lie on its faces anyway
+_LONG = 512  # sites, along an axis or on a face
 _TILE_BLOCKS = 32
 _FEWEST_TILES = 32  # so that padding the last one costs little
 _FEW_EDGES = 1 / 16  # of the blocks; to have fewer would gain nothing
@@ -46,7 +46,7 @@ class Layout:
         self.box = box
         self.lanes = vector_bytes // 4
         shape = tuple(max(1, extent) for extent in box.shape)
-        shared = [mu for mu, extent in enumerate(whole) if shape[mu] < min(extent, _THIN)]
+        shared = [mu for mu, n in enumerate(whole) if shape[mu] < n and not _is_rod(shape, mu)]
         self.axes = (*shared, *(mu for mu in range(len(shape)) if mu not in shared))
         self._split = self._by_axis(_choose_split(self.in_order(shape), self.lanes, len(shared)))
         self.outer = self._sub_box = _outer_shape(shape, self._split)
@@ -166,6 +166,11 @@ class Layout:
 def lanes_for(itemsize: int, block_lanes: int) -> int:
     """How many sites lie side by side in a field of numbers of this size."""
     return block_lanes // 2 if itemsize == 8 else block_lanes
+
+
+def _is_rod(shape: tuple[int, ...], axis: int) -> bool:
+    """Few of a rod's sites lie at its ends, and the rows across it would be short."""
+    return math.prod(shape) // shape[axis] < _LONG <= shape[axis]
 
 
 def _outer_shape(shape: tuple[int, ...], split: tuple[int, ...]) -> tuple[int, ...]:

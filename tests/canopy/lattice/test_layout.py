@@ -33,3 +33,12 @@ def test_the_face_that_a_rank_shares_is_a_stretch_of_each_parity(width, axis):
     face = np.sort(slots.take(0, axis), axis=None)
     assert np.array_equal(face, np.r_[:256, box.size // 2 : box.size // 2 + 256])
     assert layout.site_in(int(slots[1, 2, 3, 4])) == (1, 2, 3, 4)
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "is_a_stretch"), [(512, 1024, True), (64, 256, True), (64, 1024, False)]
+)
+def test_only_a_rod_keeps_its_shared_axis_fastest(rows, columns, is_a_stretch):
+    box = Box((0, 0), (rows, columns))
+    slots = Layout(box, 32, (rows, 2 * columns)).slots_at(box.coordinates())
+    assert ((slots[:, 0] % (box.size // 2)).max() < rows // 2) == is_a_stretch
