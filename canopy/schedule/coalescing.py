@@ -1,9 +1,10 @@
 """The settings of a job's coalescing, and their form as text."""
 
+import contextlib
 import difflib
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import attrs
 import numpy as np
@@ -41,6 +42,14 @@ class Blocks:
     def __repr__(self) -> str:
         return f"Blocks(batch={self.batch!r}, nbytes={self.nbytes!r}, is_write={self.is_write!r})"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy has its arrays, and not what they are made from."""
+        made = {}
+        with contextlib.suppress(AsksWhere):
+            for name in "batch", "nbytes", "is_write", "node", "owner", "site":
+                made[name] = getattr(self, name)
+        return Blocks, (self._count, _nowhere), made
+
     @functools.cached_property
     def batch(self) -> Ints:
         """Counted from 0."""
@@ -66,6 +75,10 @@ class Blocks:
     def site(self) -> Ints:
         """The index, in C order, of the site that asks."""
         return self._column("site")
+
+
+def _nowhere(_: str) -> NoReturn:
+    raise AsksWhere
 
 
 def _switch(value: Any, name: str) -> bool:

@@ -1,5 +1,6 @@
 """How a user names a coalescing, or writes one."""
 
+import pickle
 from unittest import mock
 
 import numpy as np
@@ -125,6 +126,20 @@ def test_nodes_that_get_one_answer_from_a_policy_are_timed_as_each_alone(
             job.sweep(pull_and_push, u, v, (1, -2), over=over)
         found.append((schedules, model_figures(job)))
     assert found[0] == found[1]
+
+
+@pytest.mark.parametrize("policy", [in_pairs, lambda blocks: blocks.site % 2 + blocks.owner])
+def test_blocks_can_be_sent_to_another_process(policy):
+    def by_post(blocks):
+        return policy(pickle.loads(pickle.dumps(blocks)))
+
+    async def look_around(site, u):
+        await site.gather(u, site.grid.neighbors)
+
+    jobs = [canopy.Job(nodes=16, coalescing=x) for x in (policy, by_post)]
+    for job in jobs:
+        job.sweep(look_around, job.grid((32, 32)).field())
+    assert jobs[0].report().transfers == jobs[1].report().transfers > 16 * 4
 
 
 def test_a_policy_that_looks_at_sites_is_shown_each_block_but_few_nodes_are_played(monkeypatch):
