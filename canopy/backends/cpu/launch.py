@@ -203,6 +203,8 @@ class SplitLaunch(CpuLaunch):
         workers: int,
         boundary: tuple[Code, Tables],
     ) -> None:
+        own, plain = boundary[1], tables.halves[1]
+        assert (len(own.chunks), own.vectors) == (len(plain.chunks), plain.vectors)
         self._boundary = boundary
         super().__init__(code, tables, domain, workers)
         self._boundary_call = Call(*boundary, domain, self._call)

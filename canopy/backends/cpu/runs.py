@@ -33,14 +33,17 @@ class Runs(NamedTuple):
         return Runs(*(column.take(chosen, axis=-1) for column in self))
 
     def merged(self) -> "Runs":
-        """With each run joined to the one before it, where it carries that on."""
+        """With each run joined to the one before it, where it carries that on.
+
+        One that reads no site stays short, so that its idle loads keep to one vector, in the cache.
+        """
         length = self.length[:-1]
         begins = np.ones(len(self.group), bool)
         begins[1:] = (
             (np.diff(self.first) != length)
             | (self.group[1:] != self.group[:-1])
             | (self.mask[1:] != self.mask[:-1])
-            | (np.diff(self.sources) != length).any(axis=0)
+            | ((np.diff(self.sources) != length) | (self.sources[:, :-1] < 0)).any(axis=0)
             | (self.shuffles[:, 1:] != self.shuffles[:, :-1]).any(axis=0)
         )
         if begins.all():

@@ -167,6 +167,12 @@ def test_a_side_of_an_address_reads_what_the_whole_does_and_nothing_else(seed, m
         assert np.all(((read >= held) == is_ghost) | (read < case.lanes))
 
 
+def test_a_run_that_reads_nothing_is_not_carried_on_by_one_that_reads_the_first_vector():
+    same, first = np.ones(3, np.int32), np.arange(3, dtype=np.int32)
+    merged = runs.Runs(same, first, same, same, first[None] - 1, 0 * first[None]).merged()
+    assert (merged.length.tolist(), merged.sources.tolist()) == ([1, 2], [[-1, 0]])
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_shuffles_with_one_digest_are_told_apart(seed, monkeypatch):
     monkeypatch.setattr(runs, "_MIXER", np.int64(0))
