@@ -146,7 +146,7 @@ class View:
         world = self.domain.world
         for slab in self.slabs(self.domain.held_by(rank)):
             piece = self.get(slab) if rank == world.rank else array[slab.slices].copy()
-            world.broadcast(piece, rank)
+            world.broadcast(piece := np.ascontiguousarray(piece), rank)
             array[slab.slices] = piece
 
     def _share_rows(self, rank: int, array: NDArray[Any]) -> None:

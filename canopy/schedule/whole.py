@@ -123,6 +123,7 @@ def _models(inspector: Inspector, by_value: bool) -> tuple[Ints, Ints]:
     ):
         by_parity = any(x.parity is not None for x in (demand.sites, *(x.sites for x in faces)))
         find = functools.partial(symmetry.models, domain, wheres, by_parity, by_value)
+        # `by_value` matters only to maps, which are not remembered.
         return remembered(domain, wheres, ("models", by_parity), find)
     return (nodes := np.arange(domain.partition.count)), nodes
 

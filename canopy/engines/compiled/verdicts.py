@@ -23,7 +23,7 @@ class Verdict:
         # If NumPy is to act on floating-point errors, the real task must get its chance to.
         if trace.name and set(np.geterr().values()) <= {"ignore", "warn"}:
             domains = sites.domain, *(storage.domain for storage in inputs.storages)
-            code = backend.target(), [domain.layout.lanes for domain in domains]
+            code = backend.target(), [(x.layout.lanes, x.layout.axes) for x in domains]
             check = spot_check.CHECKED_SITES, sites.domain.world.size, sites.parity, sites.size
             self._source = repr(("passed", trace.name, kind, code, check))
 
