@@ -145,8 +145,9 @@ class View:
     def _share_box(self, rank: int, array: NDArray[Any]) -> None:
         world = self.domain.world
         for slab in self.slabs(self.domain.held_by(rank)):
-            piece = self.get(slab) if rank == world.rank else array[slab.slices].copy()
-            world.broadcast(piece := np.ascontiguousarray(piece), rank)
+            piece = self.get(slab) if rank == world.rank else array[slab.slices]
+            piece = np.ascontiguousarray(piece)
+            world.broadcast(piece, rank)
             array[slab.slices] = piece
 
     def _share_rows(self, rank: int, array: NDArray[Any]) -> None:
