@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from machine.schedule import Schedule
     from machine.simulator.floorplan import Floorplan, floorplan, places
     from machine.simulator.mix import Mix, speed_at
+    from machine.simulator.overflow import refusing_overflow
     from machine.simulator.simulation import simulate
     from machine.simulator.timing import DetailedTiming, Timeline, Timing
     from machine.spec.machine import Machine
@@ -44,6 +45,7 @@ else:
             "schedule": "Schedule",
             "simulator.floorplan": "Floorplan floorplan places",
             "simulator.mix": "Mix speed_at",
+            "simulator.overflow": "refusing_overflow",
             "simulator.simulation": "simulate",
             "simulator.timing": "DetailedTiming Timeline Timing",
             "spec.machine": "Machine",

@@ -310,6 +310,10 @@ class Ledger:
         return running_seconds([*self._accounts.values(), *self._collectives.values()])
 
     def report(self) -> Report:
+        with hardware.refusing_overflow(self.machine):
+            return self._report()
+
+    def _report(self) -> Report:
         by_task = defaultdict(list)
         by_phase: dict[str, list[_Account]] = {x: [] for x in self._phases if x is not None}
         for (task, phase), account in self._accounts.items():

@@ -151,5 +151,5 @@ def summable(times: NDArray[np.float64], seconds: float) -> NDArray[np.float64]:
 
     Totals then do not depend on how the sweeps were grouped, which differs between the engines.
     """
-    offset = math.ldexp(1.0, math.frexp(seconds)[1] + 52 - 36)
+    offset = math.ldexp(1.0, min(math.frexp(seconds)[1] + 52 - 36, 1022))
     return (times + offset) - offset

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from ..simulator.overflow import checked, refusing_overflow
 from ..simulator.routing import allocation_for, positions_of
 from ..simulator.simulation import node_times
 from ..spec.machine import Machine
@@ -46,7 +47,8 @@ def allreduce_seconds(
             sent.append((blocks, step.repeats))
     positions = positions_of(allocation_for(machine.spec, nodes), layout, placement)
     timed = _unhindered_seconds if count > MOST_MESSAGES else _seconds
-    return seconds + sum(n * timed(machine.spec, positions, blocks) for blocks, n in sent)
+    with refusing_overflow(machine):
+        return checked(seconds + sum(n * timed(machine.spec, positions, x) for x, n in sent))
 
 
 def _up_and_down(machine: Machine, nodes: int, nbytes: int) -> Iterator[Step]:

@@ -15,8 +15,9 @@ from .agenda import empty_agenda
 from .memory import Times, handling_time, most_moved, processors_for, shared_tiers
 from .messages import messages_of
 from .mix import Mix, as_run, speed_at, ways_to_run
+from .overflow import checked, refusing_overflow
 from .protocols import protocols_of
-from .routing import Routes, allocation_for, find_routes, positions_of
+from .routing import Allocation, Routes, allocation_for, find_routes, positions_of
 from .steps import Steps, Sums, steps_of
 from .timing import DetailedTiming, NodeTimes
 
@@ -44,7 +45,8 @@ def simulate(
     sweep = _Sweep(spec, tuple(layout), nodes, placement, resident_bytes, mix)
     _, tier = spec.tier_for(resident_bytes, nodes)
     ways = (as_run(x, mix, spec, tier) for x in ways_to_run(schedule, spec.node))
-    return min((_timed(sweep, x, timeline) for x in ways), key=lambda timing: timing.seconds)
+    with refusing_overflow(machine):
+        return min((_timed(sweep, x, timeline) for x in ways), key=lambda timing: timing.seconds)
 
 
 class _Sweep(NamedTuple):
@@ -74,9 +76,7 @@ def _timed(sweep: _Sweep, schedule: Schedule, timeline: bool) -> DetailedTiming:
     messages = messages_of(schedule, processors, spec.transfers.max_payload)
     handling = handling_time(processors, schedule, spec.node if is_traced else None)
     work, tied, sums = steps_of(messages, nodes, processors, rules, handling)
-    routes = find_routes(
-        allocation, layout, work.pairs, circuit=rules.is_circuit, placement=placement
-    )
+    routes = _routes(allocation, layout, work, rules, placement)
     states, flights = work.nodes, records.zeros(work.slots, records.FLIGHT)
     if starting:
         states["free_at"] = starting
@@ -88,6 +88,7 @@ def _timed(sweep: _Sweep, schedule: Schedule, timeline: bool) -> DetailedTiming:
     )
 
     seconds = float(states["clock"].max())
+    checked(seconds * nodes)
     spent = states["spent"]
     overheads, copying, gated = sums.totals["overhead"], 0.0, np.zeros(1)
     if tied is not None:
@@ -128,6 +129,20 @@ def _timed(sweep: _Sweep, schedule: Schedule, timeline: bool) -> DetailedTiming:
     )
 
 
+def _routes(
+    allocation: Allocation,
+    layout: tuple[int, ...],
+    work: Steps,
+    rules: records.Rules,
+    placement: Placement | None,
+) -> Routes:
+    routes = find_routes(
+        allocation, layout, work.pairs, circuit=rules.is_circuit, placement=placement
+    )
+    checked(routes.table["byte_time"].max(initial=0))  # or the event loop may meet NaN, and hang
+    return routes
+
+
 def _starting(node: Node, tier: MemoryTier, schedule: Schedule, mix: Mix) -> float:
     cold = tier.sweep_overhead + tier.exchange_overhead * (len(schedule.peer) > 0)
     return node.sweep_overhead + cold + node.timed_as(mix.signature)[1].overhead
@@ -144,7 +159,7 @@ def node_times(spec: Spec, nodes: int, positions: Indices, schedule: Schedule) -
     messages = messages_of(schedule, processors, spec.transfers.max_payload)
     work, tied, _ = steps_of(messages, count, processors, rules, np.zeros(0))
     placement = Placement.of("", positions)
-    routes = find_routes(allocation, (), work.pairs, circuit=rules.is_circuit, placement=placement)
+    routes = _routes(allocation, (), work, rules, placement)
     used, hops = np.unique(np.append(routes.hops, records.NOBODY), return_inverse=True)
     routes = routes._replace(hops=(hops[:-1] - 1).astype(np.int32))
     resources = allocation.costs[allocation.group[used[1:]]]
