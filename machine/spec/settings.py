@@ -15,6 +15,9 @@ from .values import whole_numbers
 # What a machine loses when it is set to switch circuits, which have no use for it.
 _OF_PACKETS = "transfers.reads", "transfers.protocol.", "host.protocol."
 
+_KNOWN_ERROR = "accuracy.known_error"
+_CHANGED = " Settings have since changed the machine, so its error may differ."
+
 
 def overridden(parameters: Iterable[Parameter], settings: Mapping[str, object]) -> Table:
     """The tables of a file that holds `parameters`, with `settings` in their place."""
@@ -22,6 +25,7 @@ def overridden(parameters: Iterable[Parameter], settings: Mapping[str, object]) 
         key: {"value": _as_toml(value), "origin": origin, "note": note}
         for key, value, _, origin, note in parameters
     }
+    before = {key: entry["value"] for key, entry in entries.items()}
     for key, value in settings.items():
         _check_key(key, entries)
         value = _from_text(value) if isinstance(value, str) else _as_toml(value)
@@ -31,6 +35,11 @@ def overridden(parameters: Iterable[Parameter], settings: Mapping[str, object]) 
         entries = {
             k: x for k, x in entries.items() if k in settings or not k.startswith(_OF_PACKETS)
         }
+
+    is_changed = before != {key: entry["value"] for key, entry in entries.items()}
+    if is_changed and _KNOWN_ERROR in before and _KNOWN_ERROR not in settings:
+        known = entries[_KNOWN_ERROR]
+        known["value"] = known["value"].removesuffix(_CHANGED) + _CHANGED
 
     tables: Table = {}
     for key, entry in entries.items():

@@ -77,3 +77,17 @@ def test_a_job_gets_a_box_that_holds_it_with_little_to_spare(nodes):
 def test_a_layout_that_the_search_cannot_fit_still_runs():
     assert place_closely((2,) * 10, job_box(FUGAKU.spec.torus, 1024)) is None
     assert writing(FUGAKU, (2,) * 10, [1], 8) > 0
+
+
+def test_a_known_error_says_when_settings_have_changed_the_machine():
+    def known(machine):
+        return machine.spec.accuracy.known_error
+
+    preset = Machine.load("fugaku")
+    changed = preset.with_settings({"node.flop_rate": 1e9})
+    assert known(changed).startswith(f"{known(preset)} Settings have since changed")
+    assert known(changed.with_settings({"node.flop_rate": 2e9})) == known(changed)
+    same = {"node.flop_rate": str(preset.spec.node.flop_rate)}
+    assert known(preset.with_settings(same)) == known(preset)
+    own = {"node.flop_rate": 1e9, "accuracy.known_error": "none is known."}
+    assert known(changed.with_settings(own)) == "none is known."
