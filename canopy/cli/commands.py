@@ -107,7 +107,8 @@ def tune(words: list[str]) -> None:
 
 
 def reproduce(words: list[str]) -> None:
-    own = (*_MACHINE, flags.JSON, flags.plot("the figure (default: PAPER.png)"))
+    plot = flags.plot("the figure (default: PAPER.png)")
+    own = flags.PAPER_MACHINE, flags.SET, flags.JSON, plot
     request = Request.parse("reproduce", SUMMARIES["reproduce"], own, words, kind="paper")
     request.given.setdefault("plot", Path(request.program.name.removesuffix(".py") + ".png"))
     with request.running(), advice.fitted_to(None):

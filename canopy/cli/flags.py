@@ -39,6 +39,7 @@ MACHINE = Flag(
     "A preset or a TOML file (default: the program's own, or acpmaps).",
     TEXT._replace(placeholder="NAME|FILE"),
 )
+PAPER_MACHINE = MACHINE._replace(help="A preset or a TOML file (default: the paper's own).")
 SET = Flag(
     "set",
     "Replace a parameter of the machine. May be repeated.",

@@ -56,7 +56,14 @@ class Request:
         return Request(program, values, given)
 
     def machine(self) -> Machine:
-        return with_settings(self.program.machine(self.given.get("machine")), self.given.get("set"))
+        machine = self.program.machine(self.given.get("machine"))
+        try:
+            return with_settings(machine, self.given.get("set"))
+        except CanopyError as error:
+            if "machine" in self.given:
+                raise
+            whose = f"The default machine for {self.program.name} is {machine.name}"
+            raise CanopyError(f"{error}\n{whose}; --machine chooses another.") from None
 
     def job_options(self) -> dict[str, Any]:
         return self.job_settings() | {"machine": self.machine()}

@@ -147,3 +147,9 @@ def test_a_program_keeps_the_name_of_a_study_option(canopy, write, tmp_path):
 
 def test_common_options_may_come_before_the_program(canopy, write):
     assert canopy("run --nodes 2x2 --json ring.py").json["report"]["nodes"] == 4
+
+
+def test_a_bad_setting_says_why_it_was_tried_on_that_machine(canopy):
+    found = canopy("reproduce mpi --set host.nodes=2").refusal
+    assert "The default machine for mpi is ideal; --machine chooses another." in found
+    assert "default" not in canopy("reproduce mpi --machine ideal --set host.nodes=2").refusal
