@@ -1,6 +1,7 @@
 """Refuse a machine that is so slow that its emulated times do not fit in a float."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Iterator
 
@@ -22,17 +23,25 @@ def checked(seconds: float) -> float:
 
 @contextlib.contextmanager
 def refusing_overflow(machine: Machine) -> Iterator[None]:
+    """It leaves a sound machine's warnings and errors as they are, since those tell of a bug."""
+    if (absurd := _absurd_value(machine)) is None:
+        yield
+        return
     try:
         with np.errstate(over="ignore", invalid="ignore"):
             yield
     except OverflowError:
-        key, value, unit, *_ = slowest = max(machine.parameters(), key=_slowness)
-        if _slowness(slowest) < _ABSURD:
-            raise
+        key, value, unit, *_ = absurd
         raise CanopyError(
             f"An emulated time on {machine.name} is too long for a float, as {key} is "
             f"{value}{f' {unit}' * bool(unit)}.\nGive it a value that real hardware could have."
         ) from None
+
+
+@functools.lru_cache(maxsize=16)
+def _absurd_value(machine: Machine) -> Parameter | None:
+    slowest = max(machine.parameters(), key=_slowness)
+    return slowest if _slowness(slowest) >= _ABSURD else None
 
 
 def _slowness(parameter: Parameter) -> float:

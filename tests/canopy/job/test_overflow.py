@@ -74,3 +74,9 @@ def test_a_time_that_fits_is_given():
 def test_a_sound_machine_is_not_blamed_for_another_overflow():
     with pytest.raises(OverflowError), refusing_overflow(canopy.Machine.load("fugaku")):
         float(10**400)
+
+
+def test_numpy_still_warns_on_a_sound_machine():
+    machine = canopy.Machine.load("fugaku")
+    with pytest.warns(RuntimeWarning, match="invalid value"), refusing_overflow(machine):
+        np.float64(0) / 0
